@@ -1,0 +1,1 @@
+"""The backend interface, the model folder, and one adapter per trainer."""

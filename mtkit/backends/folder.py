@@ -1,0 +1,69 @@
+"""The model folder: complete, movable, and versioned."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mtkit.errors import DataError
+from mtkit.streams.files import write_text
+
+FORMAT = 1
+
+
+@dataclass
+class Manifest:
+    """The content of model.json."""
+
+    backend: str
+    languages: list[str]  # source, target
+    settings: dict[str, Any]
+    origin: dict[str, Any] = field(default_factory=dict)  # data hashes, versions, seed, parent
+    finished: bool = False
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "ModelFolder":
+        file = path / "model.json"
+        if not file.is_file():
+            raise DataError(f"{path} is not a model folder: it has no model.json; `mtkit train` makes one")
+        try:
+            stored = json.loads(file.read_bytes())
+            if stored["format"] > FORMAT:
+                raise DataError(f"{path} has model format {stored['format']}; upgrade mtkit to open it")
+            return cls(path, Manifest(**stored))
+        except (ValueError, TypeError, KeyError) as error:
+            raise DataError(f"{file} is damaged ({error}); copy the model folder again") from None
+
+    def save(self) -> None:
+        write_text(self.path / "model.json", json.dumps(asdict(self.manifest), indent=2) + "\n")
+
+    @property
+    def preprocessing(self) -> Path:
+        """What text.preprocessor.Preprocessor saves and loads."""
+        return self.path / "preprocessing"
+
+    @property
+    def ctranslate2(self) -> Path:
+        """The float32 export; its vocabulary is the preprocessor's pieces."""
+        return self.path / "ctranslate2"
+
+    @property
+    def weights(self) -> Path:
+        """The backend's own final weights, from which a child model starts."""
+        return self.path / "weights"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def work(self) -> Path:
+        """Encoded data and checkpoints: needed only to resume."""
+        return self.path / "work"

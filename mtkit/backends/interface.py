@@ -1,0 +1,122 @@
+"""What every backend offers: train a job into a model folder, and load a folder as a translator."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from mtkit.backends.corpus import Corpus
+from mtkit.backends.folder import ModelFolder
+from mtkit.backends.settings import Settings
+from mtkit.errors import UsageError
+
+# Each module holds a `backend` object, and imports no toolkit until it trains or loads.
+BACKENDS = {
+    "native": "mtkit.backends.native",
+    "fairseq": "mtkit.backends.fairseq",
+    "opennmt": "mtkit.backends.opennmt",
+    "huggingface": "mtkit.backends.huggingface",
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """When training must end, at the latest: whichever limit comes first."""
+
+    steps: int | None = None
+    seconds: float | None = None  # all that the job may take, over every resumed run
+    started: float = 0.0  # the time.monotonic() at which it would have begun, had it never stopped
+
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+
+@dataclass(frozen=True)
+class Job:
+    """A training job in terms that no backend owns."""
+
+    folder: ModelFolder  # already holds the languages and the preprocessing
+    settings: Settings
+    corpus: Corpus
+    dev: Sequence[tuple[str, str]]  # raw text
+    budget: Budget
+    seed: int = 1
+    parent: ModelFolder | None = None  # start from its weights; its preprocessing is the folder's
+    python: Path | None = None  # the user's own environment for a toolkit
+    backend_args: Sequence[str] = ()  # passed to a toolkit as they are
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One line of the metrics log."""
+
+    step: int
+    seconds: float
+    loss: float | None = None  # per target token, in nats
+    rate: float | None = None
+    tokens_per_second: float | None = None  # target tokens, without padding
+    dev_score: float | None = None  # by Settings.metric
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How to search for translations."""
+
+    beam: int = 4
+    length_penalty: float = 1.0
+    nbest: int = 1
+    sample: bool = False
+    top_k: int = 0  # 0 samples from the whole distribution
+    temperature: float = 1.0
+    seed: int = 1
+    batch_size: int | None = None  # sentences; by default, batches are sized in tokens
+    precision: str = "int8"
+    device: str = "auto"
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    text: str
+    score: float  # log-probability in nats, after the length penalty
+
+
+class Translator(Protocol):
+    def translate(self, lines: Sequence[str], first_line: int = 1) -> list[list[Hypothesis]]:
+        """Raw text to raw text: for each line, in order, its hypotheses with the best first."""
+
+
+class Backend(Protocol):
+    name: str
+    abilities: frozenset[str]  # "train", "resume", "parent", and what Settings.needs() can name
+
+    def state(self) -> str:
+        """ "ready", or the command that makes it so."""
+
+    def check(self, python: Path | None) -> None:
+        """Raise, naming the remedy, unless the backend can run here."""
+
+    def describe(self, job: Job) -> str:
+        """The data, configuration and commands that `train` would use."""
+
+    def train(self, job: Job, report: Callable[[Progress], None]) -> None:
+        """Train, or go on from the checkpoint in `job.folder.work`; then export the weights."""
+
+    def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
+        """Open a finished model."""
+
+
+def get_backend(name: str) -> Backend:
+    if name not in BACKENDS:
+        raise UsageError(f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}")
+    return import_module(BACKENDS[name]).backend
+
+
+def check_abilities(backend: Backend, needs: frozenset[str]) -> None:
+    """Refuse a job that asks for more than the backend can do, naming those that can."""
+    if lacking := needs - backend.abilities:
+        able = [name for name in BACKENDS if needs <= get_backend(name).abilities]
+        remedy = f"use --backend {' or '.join(able)}" if able else "no backend can do all of this job"
+        raise UsageError(f"the {backend.name} backend lacks {', '.join(sorted(lacking))}; {remedy}")

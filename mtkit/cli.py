@@ -1,0 +1,124 @@
+"""The command table, and the one place where errors become messages and exit codes."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from types import FrameType
+from typing import NoReturn
+
+import typer
+
+from mtkit import __version__
+from mtkit.errors import MtkitError
+
+# `spm-train` is the function (or Typer app) `spm_train` in mtkit/commands/spm_train.py.
+COMMANDS = {
+    "convert": "Turn TMX, XLIFF, PO, tables and more into records, and back.",
+    "clean": "Repair text; drop what cannot be training data.",
+    "langid": "Keep records in the given languages, or label each line.",
+    "ratio-filter": "Drop pairs whose lengths do not fit.",
+    "dedup": "Keep first copies; remove overlap with test sets.",
+    "stats": "Describe a corpus.",
+    "shuffle": "Shuffle a corpus of any size.",
+    "split": "Hold out dev and test sets.",
+    "tokenize": "Split text into Moses tokens.",
+    "detokenize": "Join Moses tokens into text.",
+    "truecase-train": "Learn each word's usual casing.",
+    "truecase": "Give words their usual casing.",
+    "detruecase": "Capitalise sentence starts again.",
+    "spm-train": "Learn a SentencePiece model.",
+    "bpe-train": "Learn subword-nmt merges.",
+    "encode": "Split text into subwords.",
+    "decode": "Join subwords into text.",
+    "train": "Train a translation model.",
+    "translate": "Translate raw text with a model.",
+    "score": "Score translations by BLEU, chrF and TER.",
+    "backend": "List and install trainers.",
+}
+
+
+def build(chosen: str) -> typer.Typer:
+    """The application, with only the chosen command imported: the others are just listed."""
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=True,
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_top)
+    for name, summary in COMMANDS.items():
+        python_name = name.replace("-", "_")
+        command = _listed
+        if name == chosen:
+            command = getattr(import_module(f"mtkit.commands.{python_name}"), python_name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, short_help=summary)(command)
+    return app
+
+
+def main() -> None:
+    """Run the command line."""
+    # NumPy's idle BLAS threads cost more to start than a small job takes.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, _unwind)
+    chosen = next((word for word in sys.argv[1:] if word != "--"), "")
+    try:
+        application = typer.main.get_command(build(chosen))
+        try:
+            application(prog_name="mtkit")
+        finally:
+            sys.stdout.flush()
+    except MtkitError as error:
+        _fail(chosen, str(error), error.status)
+    except BrokenPipeError:
+        _leave(0)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(chosen, f"{place}{error.strerror or error}", 1)
+    except MemoryError:
+        _fail(chosen, "out of memory; try fewer workers (-j) or a smaller job", 1)
+    except KeyboardInterrupt:
+        _leave(128 + signal.SIGINT)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"mtkit {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    """From a raw corpus to a trained and scored translation model.
+
+    \b
+    Example:
+      cat crawl.tsv | mtkit clean | mtkit langid fr en | mtkit ratio-filter | mtkit dedup > train.tsv
+      mtkit train fr en train.tsv --dev dev.tsv -o model
+      mtkit translate model < test.fr | mtkit score test.en
+    """
+
+
+def _listed() -> None:
+    """Stands in for a command that was not asked for, so that its imports are not paid."""
+
+
+def _unwind(number: int, frame: FrameType | None) -> NoReturn:
+    """Leave by an exception, so that half-written files and child processes are cleared away."""
+    raise SystemExit(128 + number)
+
+
+def _fail(command: str, message: str, status: int) -> NoReturn:
+    print(f"mtkit {command}: {message}", file=sys.stderr)
+    _leave(status)
+
+
+def _leave(status: int) -> NoReturn:
+    # Python flushes standard output on exit, which would complain again of a closed pipe or full disk.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

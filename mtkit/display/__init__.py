@@ -1,0 +1,1 @@
+"""What people look at: progress on a terminal, and pages with plots."""

@@ -1,0 +1,1 @@
+"""Whole jobs, written against the backend interface only."""

@@ -1,0 +1,1 @@
+"""Languages, the word table, tokens, casing and subwords."""
