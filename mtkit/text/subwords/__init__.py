@@ -1,0 +1,1 @@
+"""Subword models in SentencePiece's and subword-nmt's own formats."""
