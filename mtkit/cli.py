@@ -5,9 +5,10 @@ import signal
 import sys
 from importlib import import_module
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from mtkit import __version__
 from mtkit.errors import MtkitError
@@ -38,9 +39,19 @@ COMMANDS = {
 }
 
 
+class _Group(TyperGroup):
+    def invoke(self, ctx: Any) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader has all that it wants; Typer would call that a failure
+            _leave(0)
+
+
 def build(chosen: str) -> typer.Typer:
     """The application, with only the chosen command imported: the others are just listed."""
     app = typer.Typer(
+        cls=_Group,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         no_args_is_help=True,
@@ -67,15 +78,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _unwind)
     chosen = next((word for word in sys.argv[1:] if word != "--"), "")
     try:
-        application = typer.main.get_command(build(chosen))
-        try:
-            application(prog_name="mtkit")
-        finally:
-            sys.stdout.flush()
+        typer.main.get_command(build(chosen))(prog_name="mtkit")
     except MtkitError as error:
         _fail(chosen, str(error), error.status)
-    except BrokenPipeError:
-        _leave(0)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(chosen, f"{place}{error.strerror or error}", 1)

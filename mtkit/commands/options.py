@@ -1,0 +1,111 @@
+"""The arguments and options that mean the same in every command."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit.display.progress import Bar, say
+from mtkit.errors import UsageError
+from mtkit.streams import Report, Source, Step, run
+from mtkit.streams.files import FilePath, check_outputs
+from mtkit.text.languages import known_code, language_code
+
+Input = Annotated[
+    list[str] | None,
+    Argument(metavar="[INPUT]", help="Nothing or - for standard input, one file, or two line-aligned files."),
+]
+Output = Annotated[
+    list[str] | None,
+    Option("--output", "-o", metavar="FILE", help="Write to this file; give it twice for the two sides."),
+]
+ReportFile = Annotated[
+    Path | None, Option("--report", metavar="FILE", help="Write counts and settings as JSON.")
+]
+Rejects = Annotated[
+    Path | None, Option("--rejects", metavar="FILE", help="Write each dropped record, with line and reason.")
+]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="The input's encoding, if not UTF-8.")
+]
+Columns = Annotated[
+    int | None,
+    Option(
+        "--columns", metavar="N", min=1, help="The number of columns. By default, the commonest at the start."
+    ),
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers. By default, all cores.")
+]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no summary and no progress.")]
+Seed = Annotated[
+    int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")
+]
+
+
+def open_source(
+    files: Sequence[str] | None, encoding: str | None = None, columns: int | None = None
+) -> Source:
+    return Source(*(files or ()), encoding=encoding, columns=columns)
+
+
+def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> tuple[list[str], list[str]]:
+    """Split `LANG [LANG] [INPUT]`: the first `least` words are languages, and up to `most` may be."""
+    rest = list(words or ())
+    if len(rest) < least:
+        raise UsageError(
+            f"name {'a language' if least == 1 else 'two languages'} first, such as fr; see --help"
+        )
+    languages = [language_code(rest.pop(0)) for _ in range(least)]
+    while rest and len(languages) < most:
+        word = rest[0]
+        code, exists = known_code(word), word == "-" or Path(word).is_file() or Path(word).is_fifo()
+        if code and exists:
+            raise UsageError(
+                f"{word} is both a language code and a file; write ./{word} for the file, or {word.upper()} for the language"
+            )
+        if not code:
+            if not exists and word.replace("-", "").isalpha():
+                raise UsageError(
+                    f"{word!r} is neither a language code, such as fr, nor a file; check the spelling"
+                )
+            break
+        languages.append(code)
+        rest.pop(0)
+    return languages, rest
+
+
+def stream(
+    command: str,
+    step: Step,
+    source: Source,
+    output: Sequence[str] | None,
+    *,
+    report: Path | None,
+    jobs: int | None,
+    quiet: bool,
+    rejects: Path | None = None,
+    also_read: Sequence[FilePath] = (),
+) -> None:
+    """Run a filter or a transform, with progress, a summary and a report."""
+    check_outputs([*(output or ["-"]), rejects, report], [*source.files, *also_read])
+    data_on_screen = not output and sys.stdout.isatty()
+    with Bar(command, source.size, enabled=not quiet and not data_on_screen) as bar:
+        result = run(
+            step,
+            source,
+            list(output or ()),
+            rejects=rejects,
+            workers=jobs,
+            progress=lambda so_far: bar.update(source.position, f"{so_far.read:,} read"),
+        )
+    conclude(command, result, report, quiet)
+
+
+def conclude(command: str, result: Report, report: Path | None, quiet: bool) -> None:
+    if report:
+        result.save(report)
+    if not quiet:
+        say(command, result.summary())

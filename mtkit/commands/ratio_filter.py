@@ -1,0 +1,35 @@
+from typing import Annotated
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.filters.ratio import RatioFilter
+
+
+def ratio_filter(
+    files: o.Input = None,
+    max_ratio: Annotated[
+        float | None,
+        Option(
+            metavar="R", min=1, help="Use Moses's rule instead: at most R times as many words on one side."
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float, Option(metavar="R", min=1, help="How many times longer one side of a long pair may be.")
+    ] = RatioFilter.tolerance,
+    output: o.Output = None,
+    report: o.ReportFile = None,
+    rejects: o.Rejects = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Drop pairs whose lengths do not fit. Length is measured to suit each script, and short pairs are forgiven.
+
+    \b
+    Example:
+      mtkit ratio-filter corpus.fr corpus.en -o kept.tsv
+    """
+    step, source = RatioFilter(tolerance, max_ratio), o.open_source(files, encoding, columns)
+    o.stream("ratio-filter", step, source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet)

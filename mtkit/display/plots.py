@@ -1,0 +1,93 @@
+"""Small SVG plots that stand alone or inside a page."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+
+COLOURS = ("#2563eb", "#e8710a", "#0f9d58", "#a142f4", "#d93025", "#12a4af", "#795548", "#5f6368")
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 64, 504, 36, 256
+
+
+def bars(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]], x_label: str = "") -> str:
+    """One group of bars for each label, with a bar for each series."""
+    y = _Axis([0, *(value for values in series.values() for value in values)], _BOTTOM, _TOP)
+    slot = (_RIGHT - _LEFT) / max(1, len(labels))
+    width = 0.8 * slot / max(1, len(series))
+    marks = []
+    for number, (name, values) in enumerate(series.items()):
+        for index, value in enumerate(values):
+            left = _LEFT + slot * (index + 0.1) + width * number
+            marks.append(
+                f'<rect x="{left:.1f}" y="{y.at(value):.1f}" width="{width:.1f}" height="{y.at(0) - y.at(value):.1f}" '
+                f'fill="{_colour(number)}"><title>{escape(f"{name}, {labels[index]}: {value:,.6g}")}</title></rect>'
+            )
+    every = math.ceil(6.5 * max(map(len, labels), default=1) / slot) or 1
+    ticks = [(_LEFT + slot * (index + 0.5), label) for index, label in enumerate(labels)][::every]
+    return _frame(title, x_label, y, ticks, marks, list(series))
+
+
+def lines(title: str, series: Mapping[str, Sequence[tuple[float, float]]], x_label: str = "") -> str:
+    """One line through the (x, y) points of each series."""
+    finite = {name: [point for point in points if math.isfinite(point[1])] for name, points in series.items()}
+    x = _Axis([point[0] for points in finite.values() for point in points], _LEFT, _RIGHT)
+    y = _Axis([point[1] for points in finite.values() for point in points], _BOTTOM, _TOP)
+    marks = []
+    for number, points in enumerate(finite.values()):
+        placed = [(f"{x.at(a):.1f}", f"{y.at(b):.1f}") for a, b in points]
+        path = " ".join(map(",".join, placed))
+        marks.append(f'<polyline points="{path}" fill="none" stroke="{_colour(number)}" stroke-width="2"/>')
+        if len(placed) <= 40:
+            marks += [f'<circle cx="{a}" cy="{b}" r="3" fill="{_colour(number)}"/>' for a, b in placed]
+    return _frame(title, x_label, y, [(x.at(tick), _number(tick)) for tick in x.ticks], marks, list(series))
+
+
+class _Axis:
+    """Round ticks that cover the values, laid between two pixel positions."""
+
+    def __init__(self, values: Sequence[float], start: float, end: float) -> None:
+        low, high = min(values, default=0), max(values, default=1)
+        rough = ((high - low) or abs(high) or 1) / 5
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        first = math.floor(low / step)
+        self.ticks = [index * step for index in range(first, max(first + 1, math.ceil(high / step)) + 1)]
+        self.start, self.end = start, end
+
+    def at(self, value: float) -> float:
+        return self.start + (self.end - self.start) * (value - self.ticks[0]) / (
+            self.ticks[-1] - self.ticks[0]
+        )
+
+
+def _frame(
+    title: str, x_label: str, y: _Axis, x_ticks: list[tuple[float, str]], marks: list[str], names: list[str]
+) -> str:
+    legend = names if len(names) > 1 else []
+    height = _BOTTOM + 48 + 18 * len(legend)
+    parts = [f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/>', _text(_LEFT, 20, title, "start", 14)]
+    for tick in y.ticks:
+        parts.append(f'<path d="M{_LEFT} {y.at(tick):.1f}H{_RIGHT}" stroke="#e3e7eb"/>')
+        parts.append(_text(_LEFT - 6, y.at(tick) + 4, _number(tick), "end"))
+    parts += [*marks, *(_text(position, _BOTTOM + 16, label) for position, label in x_ticks)]
+    parts.append(_text((_LEFT + _RIGHT) / 2, _BOTTOM + 36, x_label))
+    for number, name in enumerate(legend):
+        top = _BOTTOM + 46 + 18 * number
+        parts.append(f'<rect x="{_LEFT}" y="{top}" width="10" height="10" fill="{_colour(number)}"/>')
+        parts.append(_text(_LEFT + 16, top + 9, name, "start"))
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
+        f'font-family="sans-serif" role="img" aria-label="{escape(title)}">{"".join(parts)}</svg>'
+    )
+
+
+def _text(x: float, y: float, text: str, anchor: str = "middle", size: int = 11) -> str:
+    place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
+    return f'<text {place} font-size="{size}" fill="#3e4c59">{escape(text)}</text>'
+
+
+def _colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def _number(value: float) -> str:
+    return f"{value / 1e6:g}M" if abs(value) >= 1e6 else f"{value:,g}"

@@ -1,0 +1,174 @@
+"""A block of records, with array views of its lines and cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+TAB, LF = 9, 10
+Spans = tuple[np.ndarray, np.ndarray]  # byte offsets: starts, ends
+
+
+@dataclass
+class Block:
+    """Whole records, each ending in LF. A cell is a record's source or its target; extras are not cells."""
+
+    data: bytes
+    columns: int = 1
+    first_line: int = 1
+    names: tuple[str, ...] = ("input",)  # one file, or the file of each side
+    paused: bool = False  # no further input was waiting
+    inner_tabs: int = 0  # records in which a tab became a space when two files were joined
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Workers get the bytes alone: the views are quicker to rebuild than to send."""
+        return Block, tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def sides(self) -> int:
+        return min(self.columns, 2)
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.data, np.uint8)
+
+    @cached_property
+    def _length(self) -> int:
+        return int(np.count_nonzero(self.array == LF))
+
+    @cached_property
+    def _breaks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets of all tabs and LFs, and which of those offsets are LFs."""
+        offsets = np.flatnonzero(self.array <= LF)
+        offsets = offsets[self.array[offsets] >= TAB]
+        return offsets, np.flatnonzero(self.array[offsets] == LF)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Record i, with its LF, is data[bounds[i]:bounds[i + 1]]."""
+        offsets, line_ends = self._breaks
+        return np.concatenate(([0], offsets[line_ends] + 1))
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """Each record's number of columns. In one-column text a tab is white space."""
+        if self.columns == 1:
+            return np.ones(len(self), np.int64)
+        return np.diff(self._breaks[1], prepend=-1)
+
+    @cached_property
+    def cell_spans(self) -> Spans:
+        """All cells in order, `sides` to a record. A missing target is an empty span."""
+        if self.columns == 1:
+            return self.bounds[:-1], self.bounds[1:] - 1
+        offsets, line_ends = self._breaks
+        first = line_ends - self.widths + 1
+        has_target = self.widths > 1
+        starts = np.stack((self.bounds[:-1], offsets[first] + has_target), axis=1)
+        ends = np.stack((offsets[first], offsets[first + has_target]), axis=1)
+        return starts.ravel(), ends.ravel()
+
+    def spans(self, side: int) -> Spans:
+        """The cells of the source (0) or the target (1)."""
+        starts, ends = self.cell_spans
+        return starts[side :: self.sides].copy(), ends[side :: self.sides].copy()
+
+    def lines(self) -> list[bytes]:
+        """The records, each with its LF."""
+        return BytesIO(self.data).readlines()
+
+    def cells(self, side: int) -> list[bytes]:
+        return self.slices(*self.spans(side))
+
+    def texts(self, side: int) -> list[str]:
+        return [cell.decode() for cell in self.cells(side)]
+
+    def slices(self, starts: np.ndarray, ends: np.ndarray) -> list[bytes]:
+        data = self.data
+        return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+    def cell_text(self, cell: int) -> str:
+        starts, ends = self.cell_spans
+        return self.data[starts[cell] : ends[cell]].decode()
+
+    def cells_at(self, offsets: np.ndarray) -> np.ndarray:
+        """The cells that hold these bytes, once each; bytes in extras have none."""
+        starts, ends = self.cell_spans
+        cells = np.searchsorted(starts, offsets, side="right") - 1
+        return np.flatnonzero(np.bincount(cells[offsets < ends[cells]]))
+
+    def records(self) -> list[tuple[str, ...]]:
+        lines = self.data.decode().split("\n")[:-1]
+        return [(line,) if self.columns == 1 else tuple(line.split("\t")) for line in lines]
+
+    def select(self, keep: np.ndarray) -> bytes:
+        """The records marked in a boolean mask."""
+        edges = self.bounds[np.flatnonzero(np.diff(keep, prepend=False, append=False))].tolist()
+        view = memoryview(self.data)
+        return b"".join([view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
+
+    def with_sides(self, sides: Sequence[Sequence[bytes]]) -> bytes:
+        """The records with every cell replaced and extras untouched."""
+        step = 2 * self.sides
+        parts = ([b"", b"\n"] if self.sides == 1 else [b"", b"\t", b"", b"\n"]) * len(self)
+        for side, cells in enumerate(sides):
+            parts[2 * side :: step] = cells
+        last_ends = self.spans(self.sides - 1)[1]
+        uneven = np.flatnonzero(self.widths != self.sides)
+        tails = self.slices(last_ends[uneven], self.bounds[uneven + 1])
+        for index, tail in zip(uneven.tolist(), tails, strict=True):
+            parts[index * step + 3] = tail
+        for index in np.flatnonzero(self.widths < self.sides).tolist():
+            parts[index * step + 1] = b""
+        return b"".join(parts)
+
+    def with_cells(self, cells: Mapping[int, bytes]) -> "Block":
+        """A block with a few cells replaced."""
+        return self._spliced(self.cell_spans, cells)
+
+    def with_blanks(self, records: Sequence[int]) -> "Block":
+        """A block in which these records are empty lines."""
+        return self._spliced((self.bounds[:-1], self.bounds[1:] - 1), dict.fromkeys(records, b""))
+
+    def _spliced(self, spans: Spans, new: Mapping[int, bytes]) -> "Block":
+        if not new:
+            return self
+        order = sorted(new)
+        parts = [b""] * (2 * len(order) + 1)
+        parts[::2] = self.slices(np.append(0, spans[1][order]), np.append(spans[0][order], len(self.data)))
+        parts[1::2] = [new[index] for index in order]
+        return replace(self, data=b"".join(parts))
+
+    @cached_property
+    def beyond_ascii(self) -> str:
+        """Each run of other characters and the one that ends it: far less to decode than the block."""
+        high = self.array > 127
+        high[1:] |= high[:-1].copy()
+        return self.array[np.flatnonzero(high)].tobytes().decode()
+
+    @cached_property
+    def invalid(self) -> list[int]:
+        """The records that are not UTF-8."""
+        try:
+            self.beyond_ascii  # noqa: B018
+        except UnicodeDecodeError:
+            return [index for index, line in enumerate(self.lines()) if not is_utf8(line)]
+        return []
+
+    def place(self, record: int, side: int = 0) -> str:
+        """Where a record came from, for messages."""
+        return f"{self.names[min(side, len(self.names) - 1)]}, line {self.first_line + record}"
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

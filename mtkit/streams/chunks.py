@@ -1,0 +1,160 @@
+"""One file as runs of whole UTF-8 lines, given up as soon as they arrive."""
+
+import codecs
+import lzma
+import os
+import select
+import stat
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fcntl import fcntl
+from itertools import chain
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from mtkit.errors import DataError, UsageError
+from mtkit.streams import sniff
+from mtkit.streams.files import blaming
+
+BLOCK_BYTES = 1 << 20
+MAX_LINE_BYTES = 4 << 20
+PATIENCE = 0.1  # seconds to wait for a full block before passing on what there is
+COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+_SET_PIPE_SIZE = 1031  # Linux's F_SETPIPE_SZ
+
+
+class Chunk(NamedTuple):
+    data: bytes
+    paused: bool = False
+
+
+class LineReader:
+    """Iterates over one file. Lines end in LF alone, and a leading BOM is gone."""
+
+    def __init__(self, path: str, encoding: str | None, block_bytes: int) -> None:
+        self.path = path
+        self.name = "standard input" if path == "-" else path
+        self.encoding = encoding
+        self.block_bytes = block_bytes
+        self.position = 0  # bytes taken from the file as it is stored
+        self.line = 0  # lines passed on; whoever indexes them keeps this up to date
+
+    def __iter__(self) -> Iterator[Chunk]:
+        chunks = self._bytes()
+        head = Chunk(b"", paused=True)
+        for chunk in chunks:
+            head = Chunk(head.data + chunk.data, chunk.paused)
+            if len(head.data) >= sniff.HEAD_BYTES or (chunk.paused and b"\n" in head.data):
+                break
+        codec = sniff.check(self.name, head.data[: sniff.HEAD_BYTES], self.encoding)
+        chunks = chain([head], chunks)
+        yield from self._whole_lines(chunks if codec == "utf-8" else self._recoded(chunks, codec))
+
+    def _bytes(self) -> Iterator[Chunk]:
+        with (
+            blaming(self.name),
+            open(0 if self.path == "-" else self.path, "rb", 0, closefd=self.path != "-") as raw,
+        ):
+            regular = stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+            if not regular and not self.path.endswith(COMPRESSED):
+                yield from self._arrivals(raw.fileno())
+                return
+            with decompressed(raw, self.path) as file:
+                while data := file.read(self.block_bytes):
+                    self.position = raw.tell() if regular else 0
+                    yield Chunk(data)
+
+    def _arrivals(self, pipe: int) -> Iterator[Chunk]:
+        widen(pipe)
+        parts: list[bytes] = []
+        size, deadline = 0, 0.0
+        patience = 0 if os.isatty(pipe) else PATIENCE
+        while data := os.read(pipe, self.block_bytes):
+            if not parts:
+                deadline = time.monotonic() + patience
+            parts.append(data)
+            size += len(data)
+            paused = not select.select([pipe], [], [], max(0, deadline - time.monotonic()))[0]
+            if paused or size >= self.block_bytes:
+                yield Chunk(b"".join(parts), paused)
+                parts, size = [], 0
+        yield Chunk(b"".join(parts))
+
+    def _recoded(self, chunks: Iterator[Chunk], codec: str) -> Iterator[Chunk]:
+        decoder = codecs.getincrementaldecoder(codec)()
+        line = 1
+        try:
+            for data, paused in chunks:
+                text = decoder.decode(data)
+                line += text.count("\n")
+                yield Chunk(text.encode(), paused)
+            yield Chunk(decoder.decode(b"", final=True).encode())
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(codec, "replace").count("\n")
+            raise DataError(
+                f"{self.name}, line {line}: not valid {self.encoding}; name the right one with --encoding"
+            ) from None
+
+    def _whole_lines(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        rest, started = b"", False
+        for data, paused in chunks:
+            first_end = data.find(b"\n")
+            if len(rest) + (len(data) if first_end < 0 else first_end) > MAX_LINE_BYTES:
+                raise DataError(sniff.endless_line(self.name, self.line + 1, rest, MAX_LINE_BYTES))
+            if first_end < 0:
+                rest += data
+                continue
+            cut = data.rfind(b"\n") + 1
+            yield Chunk(_plain(b"".join((rest, memoryview(data)[:cut])), started), paused)
+            rest, started = data[cut:], True
+        if not started:
+            sniff.check_only_line(self.name, rest)
+        if rest.removeprefix(codecs.BOM_UTF8):
+            yield Chunk(_plain(rest + b"\n", started))
+
+
+def _plain(lines: bytes, started: bool) -> bytes:
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\n", b"\n")
+    return lines if started else lines.removeprefix(codecs.BOM_UTF8)
+
+
+@contextmanager
+def decompressed(raw: IO[bytes], path: str) -> Iterator[IO[bytes]]:
+    """`raw`, unpacked if the suffix of `path` says so; damage becomes a DataError."""
+    if not path.endswith(COMPRESSED):
+        yield raw
+        return
+    from xopen import xopen
+
+    try:
+        if Path(path).is_file() and not Path(path).stat().st_size:
+            raise EOFError("it is empty")
+        with xopen(raw, "rb", threads=0, format=Path(path).suffix[1:]) as file:
+            yield file
+    except Exception as error:
+        # Each codec has its own error class, and which codecs xopen uses depends on the machine.
+        damage = (EOFError, OSError, lzma.LZMAError, zlib.error)
+        if not isinstance(error, damage) and type(error).__name__ not in ("error", "IsalError", "ZstdError"):
+            raise
+        raise DataError(
+            f"{path} is cut off or is not a {Path(path).suffix} file ({error}); copy or compress it again"
+        ) from None
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        b"\n\n\n\n".decode(encoding, "replace")
+    except LookupError:
+        raise UsageError(
+            f"unknown encoding {encoding!r}; examples are latin-1, cp1252, utf-16, gb18030"
+        ) from None
+
+
+def widen(pipe: int) -> None:
+    """Let a pipe hold a whole block, where the system allows: its two ends then wait far less."""
+    with suppress(OSError):
+        fcntl(pipe, _SET_PIPE_SIZE, BLOCK_BYTES)

@@ -1,0 +1,42 @@
+"""Accounting: records read = records written + records dropped."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from mtkit import __version__
+from mtkit.streams.files import FilePath, write_text
+
+
+@dataclass
+class Report:
+    read: int = 0
+    written: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    repaired: Counter[str] = field(default_factory=Counter)
+    settings: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # what the user should know, in sentences
+
+    def summary(self) -> list[str]:
+        parts = [f"read {self.read:,}", f"written {self.written:,}"]
+        for verb, counts in (("dropped", self.dropped), ("repaired", self.repaired)):
+            if counts.total():
+                reasons = ", ".join(f"{reason} {count:,}" for reason, count in _ranked(counts).items())
+                parts.append(f"{verb} {counts.total():,} ({reasons})")
+        return [", ".join(parts), *self.notes]
+
+    def as_dict(self) -> dict[str, Any]:
+        ranked = {"dropped": _ranked(self.dropped), "repaired": _ranked(self.repaired)}
+        return {**vars(self), **ranked, "version": __version__}
+
+    def save(self, path: FilePath) -> None:
+        write_text(path, json.dumps(self.as_dict(), indent=2, default=str) + "\n")
+
+
+def _ranked(counts: Counter[str]) -> dict[str, int]:
+    """Commonest first, and then by name, so that the order never depends on the blocks."""
+    return {
+        reason: int(count) for reason, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])) if count
+    }

@@ -1,0 +1,116 @@
+"""The one loop behind every stream command."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from mtkit.errors import JobError
+from mtkit.streams.block import Block
+from mtkit.streams.files import FilePath, check_outputs
+from mtkit.streams.parallel import ordered_map
+from mtkit.streams.report import Report
+from mtkit.streams.sink import Sink
+from mtkit.streams.source import Record, Source, require_utf8
+from mtkit.streams.step import Outcome, Step
+from mtkit.streams.validity import EncodingWatch
+
+INVALID = "invalid-utf8"
+
+
+def run(
+    step: Step,
+    source: Source,
+    output: FilePath | Sequence[FilePath] = (),
+    *,
+    rejects: FilePath | None = None,
+    workers: int | None = None,
+    progress: Callable[[Report], None] | None = None,
+) -> Report:
+    """Pass `source` through `step` into one file, two sides, or standard output."""
+    sink = Sink(*output) if isinstance(output, list | tuple) else Sink(output)  # type: ignore[arg-type]
+    check_outputs([*sink.files, rejects], source.files)
+    report = Report()
+    with ExitStack() as stack:
+        refuse = stack.enter_context(Sink(rejects)) if rejects else None
+        stack.enter_context(sink)
+        for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers))):
+            sink.check(block.columns)
+            sink.write(survivors(block, outcome))
+            if refuse:
+                refuse.write(_rejects(block, outcome))
+            if progress:
+                progress(report)
+    return report
+
+
+def apply(
+    step: Step, records: Source | Iterable[Record], *, workers: int | None = 1
+) -> Iterator[tuple[str, ...]]:
+    """The records that `step` writes, for use in Python."""
+    source = records if isinstance(records, Source) else Source.of(records)
+    for block, outcome in outcomes(step, source, Report(), workers):
+        yield from Block(survivors(block, outcome), block.columns).records()
+
+
+def outcomes(
+    step: Step, source: Source, report: Report, workers: int | None = None
+) -> Generator[tuple[Block, Outcome], None, None]:
+    """Each block as it was read, with what `step` made of it; `report` is kept up to date."""
+    report.settings = {**step.settings(), "input": list(source.files), "encoding": source.encoding or "utf-8"}
+    blocks = source.unchecked_blocks()
+    if first := next(blocks, None):
+        report.settings["columns"] = first.columns
+        step.start(first.columns)
+        _keep_heap()
+        watch = None if source.encoding else EncodingWatch()
+        for block, (outcome, invalid) in ordered_map(partial(_work, step), chain([first], blocks), workers):
+            if watch:
+                watch.see(block, invalid)
+            step.settle(block, outcome)
+            _count(report, block, outcome)
+            yield block, outcome
+        if watch:
+            watch.judge()
+    step.finish(report)
+
+
+def survivors(block: Block, outcome: Outcome) -> bytes:
+    written = block if outcome.data is None else Block(outcome.data)
+    if len(written) != len(block):
+        raise JobError(f"{block.place(0)}: {len(block)} lines from here became {len(written)}; this is a bug")
+    return written.select(outcome.kept) if outcome.codes.any() else written.data
+
+
+def _work(step: Step, block: Block) -> tuple[Outcome, list[int]]:
+    if not step.may_drop:
+        require_utf8(block)
+    outcome = Outcome(len(block))
+    outcome.drop(block.invalid, INVALID)
+    step.work(block.with_blanks(block.invalid), outcome)
+    return outcome, block.invalid
+
+
+def _count(report: Report, block: Block, outcome: Outcome) -> None:
+    report.read += len(block)
+    report.written += int(np.count_nonzero(outcome.kept))
+    report.dropped += outcome.dropped()
+    report.repaired += outcome.repaired
+    if block.inner_tabs:
+        report.repaired["tab"] += block.inner_tabs
+
+
+def _rejects(block: Block, outcome: Outcome) -> bytes:
+    dropped = np.flatnonzero(outcome.codes)
+    records = block.slices(block.bounds[dropped], block.bounds[dropped + 1])
+    return b"".join(
+        f"{block.first_line + index}\t{outcome.reasons[outcome.codes[index] - 1]}\t".encode() + record
+        for index, record in zip(dropped.tolist(), records, strict=True)
+    )
+
+
+def _keep_heap() -> None:
+    """Freeing one large buffer teaches glibc to reuse memory, instead of mapping each block's afresh."""
+    np.empty(30 << 20, np.uint8)

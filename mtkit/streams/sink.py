@@ -1,0 +1,90 @@
+"""Output in either form: one file or two sides, compressed by suffix, whole or not at all."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Self
+
+import numpy as np
+
+from mtkit.errors import DataError, UsageError
+from mtkit.streams.block import Block
+from mtkit.streams.chunks import COMPRESSED, widen
+from mtkit.streams.files import FilePath, atomic, blaming
+
+
+class Sink:
+    """Nothing or "-" (standard output), one file, or two sides. Files appear when the `with` block succeeds."""
+
+    def __init__(self, *files: FilePath) -> None:
+        self.files = tuple(map(os.fspath, files)) or ("-",)
+        self._lines = 0
+        if len(self.files) > 2:
+            raise UsageError("-o is given once for one file, or twice for the two sides")
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            # Every draft is closed before any is renamed, so one side never appears without the other.
+            drafts = [None if file == "-" else stack.enter_context(atomic(file)) for file in self.files]
+            self._handles = [
+                stack.enter_context(_opened(*pair)) for pair in zip(self.files, drafts, strict=True)
+            ]
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stack.__exit__(*failure)  # type: ignore[arg-type]
+
+    def check(self, columns: int) -> None:
+        """Refuse records that two files cannot hold."""
+        if len(self.files) == 2 and columns != 2:
+            raise UsageError(
+                f"-o twice writes two sides, but these records have {columns} column(s); "
+                "give -o once, or choose two columns with cut"
+            )
+
+    def write(self, records: bytes) -> None:
+        """Write whole records, each ending in LF."""
+        parts = [records] if len(self.files) == 1 else self._sides(records)
+        for file, handle, part in zip(self.files, self._handles, parts, strict=True):
+            with blaming("standard output" if file == "-" else file):
+                handle.write(part)
+                if not file.endswith(COMPRESSED):  # flushing would make an archive depend on the block size
+                    handle.flush()
+
+    def _sides(self, records: bytes) -> list[bytes]:
+        block = Block(records, 2)
+        uneven = np.flatnonzero((block.widths != 2) & (np.diff(block.bounds) > 1))
+        if len(uneven):
+            raise DataError(
+                f"output line {self._lines + uneven[0] + 1} has {block.widths[uneven[0]]} column(s), so it "
+                "cannot be split into two sides; drop such records with `mtkit clean`, or give -o once"
+            )
+        self._lines += len(block)
+        return [b"\n".join([*block.cells(side), b""]) for side in range(2)]
+
+
+@contextmanager
+def _opened(file: str, draft: Path | None) -> Iterator[IO[bytes]]:
+    if draft is None:
+        sys.stdout.flush()
+        with suppress(OSError):
+            widen(sys.stdout.fileno())
+        yield sys.stdout.buffer
+        return
+    with ExitStack() as stack:
+        handle: IO[bytes] = stack.enter_context(draft.open("ab"))
+        if file.endswith(COMPRESSED):
+            from xopen import xopen
+
+            handle = stack.enter_context(xopen(handle, "wb", threads=0, format=Path(file).suffix[1:]))
+        try:
+            yield handle
+        except BaseException:
+            with suppress(OSError):  # a second failure, on closing, would hide the first
+                stack.close()
+            raise
+        with blaming(file):
+            stack.close()

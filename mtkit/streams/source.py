@@ -1,0 +1,185 @@
+"""Input in either form, one file or two sides, as blocks of records."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+
+from mtkit.errors import DataError, UsageError
+from mtkit.streams.block import Block, is_utf8
+from mtkit.streams.chunks import BLOCK_BYTES, Chunk, LineReader, check_encoding
+from mtkit.streams.columns import count_columns
+from mtkit.streams.files import FilePath
+
+Record = str | Sequence[str]
+_TSV_EVIDENCE = 5  # lines; on fewer, one side's tabs are taken to be stray
+
+
+class Source:
+    """Nothing or "-" (standard input), one file, or two line-aligned files. Files can be read many times."""
+
+    def __init__(
+        self,
+        *files: FilePath,
+        encoding: str | None = None,
+        columns: int | None = None,
+        block_bytes: int = BLOCK_BYTES,
+    ) -> None:
+        self.files = tuple(map(os.fspath, files)) or ("-",)
+        self.encoding = encoding
+        self.columns = columns
+        self.block_bytes = block_bytes
+        self._readers: list[LineReader] = []
+        if len(self.files) > 2:
+            raise UsageError(
+                f"got {len(self.files)} input files; give one, or two sides, and join more with cat"
+            )
+        if self.files == ("-", "-"):
+            raise UsageError("standard input can be only one of the two sides")
+        if encoding:
+            check_encoding(encoding)
+        for file in self.files:
+            if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
+                problem = "is a folder, not a file" if Path(file).is_dir() else "does not exist"
+                raise UsageError(f"{file} {problem}; check the name")
+
+    @staticmethod
+    def of(records: Iterable[Record]) -> "Source":
+        """Records from Python: lines of text, or tuples of columns."""
+        return _Memory(records)
+
+    @property
+    def name(self) -> str:
+        return " and ".join("standard input" if file == "-" else file for file in self.files)
+
+    @property
+    def size(self) -> int | None:
+        """Bytes as stored, where that is known."""
+        paths = [Path("/dev/stdin" if file == "-" else file) for file in self.files]
+        return sum(path.stat().st_size for path in paths) if paths and all(map(Path.is_file, paths)) else None
+
+    @property
+    def position(self) -> int:
+        """How much of `size` has been read."""
+        return sum(reader.position for reader in self._readers)
+
+    def blocks(self) -> Iterator[Block]:
+        """Blocks of valid UTF-8: any other line stops the reading, with its place."""
+        for block in self.unchecked_blocks():
+            require_utf8(block)
+            yield block
+
+    def records(self) -> Iterator[tuple[str, ...]]:
+        for block in self.blocks():
+            yield from block.records()
+
+    def unchecked_blocks(self) -> Iterator[Block]:
+        """Blocks, none of them empty, for those who look at `Block.invalid` themselves."""
+        self._readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
+        return self._one_file(*self._readers) if len(self.files) == 1 else self._two_files(self._readers)
+
+    def _one_file(self, reader: LineReader) -> Iterator[Block]:
+        chunks, columns = iter(reader), self.columns
+        if columns is None:
+            census, chunks = count_columns(reader.name, chunks)
+            columns = census.columns
+        for data, paused in chunks:
+            block = Block(data, columns, reader.line + 1, (reader.name,), paused)
+            reader.line += len(block)
+            yield block
+
+    def _two_files(self, readers: list[LineReader]) -> Iterator[Block]:
+        streams = self._sides(readers)
+        names = tuple(reader.name for reader in readers)
+        waiting: list[list[bytes]] = [[], []]
+        done, paused = 0, False
+        while True:
+            for side, reader in enumerate(readers):
+                if not waiting[side]:
+                    data, paused = next(streams[side], Chunk(b""))
+                    waiting[side] = BytesIO(data).readlines()
+                    reader.line += len(waiting[side])
+            count = min(map(len, waiting))
+            if not count:
+                break
+            data, inner_tabs = _paste(waiting[0][:count], waiting[1][:count])
+            yield Block(data, 2, done + 1, names, paused, inner_tabs)
+            waiting = [lines[count:] for lines in waiting]
+            done += count
+        if any(waiting):
+            short, long = names if waiting[1] else names[::-1]
+            raise DataError(
+                f"{short} ends after {done:,} lines but {long} goes on, so pairs may be misaligned; "
+                "compare them with `wc -l` and export both sides again"
+            )
+
+    def _sides(self, readers: list[LineReader]) -> list[Iterator[Chunk]]:
+        if self.columns is not None:
+            return [iter(reader) for reader in readers]
+        counted = [count_columns(reader.name, iter(reader)) for reader in readers]
+        tables = {
+            r.name: census for r, (census, _) in zip(readers, counted, strict=True) if census.columns > 1
+        }
+        if len(tables) == 2 or any(census.lines >= _TSV_EVIDENCE for census in tables.values()):
+            raise UsageError(
+                f"two files are the two sides, of one column each, but there are tabs throughout {' and '.join(tables)}; "
+                "join TSV files with cat, or add --columns 1 to read tabs as spaces"
+            )
+        return [chunks for _, chunks in counted]
+
+
+def _paste(sources: list[bytes], targets: list[bytes]) -> tuple[bytes, int]:
+    """Lines side by side, and the number of records in which a tab had to become a space."""
+    parts = [b""] * (2 * len(sources))
+    parts[::2], parts[1::2] = sources, targets
+    inner_tabs = 0
+    if b"\t" in b"".join(parts):
+        inner_tabs = len({index // 2 for index, line in enumerate(parts) if b"\t" in line})
+        parts = [line.replace(b"\t", b" ") for line in parts]
+    parts[::2] = [line.replace(b"\n", b"\t") for line in parts[::2]]
+    return b"".join(parts), inner_tabs
+
+
+class _Memory(Source):
+    def __init__(self, records: Iterable[Record]) -> None:
+        super().__init__()
+        self.files = ()
+        self._records = records
+
+    @property
+    def name(self) -> str:
+        return "input"
+
+    def unchecked_blocks(self) -> Iterator[Block]:
+        records, done, columns = iter(self._records), 0, 0
+        while batch := list(islice(records, 4096)):
+            rows = [(record,) if isinstance(record, str) else record for record in batch]
+            columns = columns or len(rows[0])
+            text = "\n".join(map("\t".join, rows)) + "\n"
+            block = Block(text.encode(errors="surrogatepass"), columns, done + 1)
+            if len(block) != len(rows) or block.widths.tolist() != list(map(len, rows)):
+                index = next(i for i, row in enumerate(rows) if _breaks_up(row, columns))
+                raise DataError(f"{block.place(index)}: a tab or LF within a column; replace it with a space")
+            done += len(rows)
+            yield block
+
+
+def _breaks_up(row: Sequence[str], columns: int) -> bool:
+    if columns == 1:
+        return len(row) != 1 or "\n" in row[0]
+    return not row or any("\t" in text or "\n" in text for text in row)
+
+
+def invalid_place(block: Block) -> str:
+    """The file and line of a block's first record that is not UTF-8."""
+    index = block.invalid[0]
+    return block.place(index, side=int(is_utf8(block.cells(0)[index])))
+
+
+def require_utf8(block: Block) -> None:
+    if block.invalid:
+        raise DataError(
+            f"{invalid_place(block)}: not UTF-8; name the file's encoding with --encoding "
+            "(such as latin-1), or drop stray lines with `mtkit clean`"
+        )

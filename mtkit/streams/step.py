@@ -1,0 +1,80 @@
+"""What a stream command does to each block: filter it or transform it."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mtkit.streams.block import Block
+from mtkit.streams.report import Report
+
+
+class Outcome:
+    """What a step decided about one block. It is small, because it travels back from a worker."""
+
+    def __init__(self, records: int) -> None:
+        self.codes = np.zeros(records, np.uint8)  # 0 keeps a record; n drops it for reasons[n - 1]
+        self.reasons: list[str] = []
+        self.repaired: Counter[str] = Counter()
+        self.data: bytes | None = None  # every record, dropped ones too, if any was rewritten
+        self.extra: Any = None  # from Step.work to Step.settle
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.codes == 0
+
+    def drop(self, records: np.ndarray | Sequence[int], reason: str) -> None:
+        """Drop records, given by mask or index. The first reason given for a record stands."""
+        if reason not in self.reasons:
+            self.reasons.append(reason)
+        codes = self.codes[records]
+        self.codes[records] = np.where(codes, codes, self.reasons.index(reason) + 1)
+
+    def dropped(self) -> Counter[str]:
+        counts = np.bincount(self.codes, minlength=len(self.reasons) + 1)[1:]
+        return +Counter(dict(zip(self.reasons, counts.tolist(), strict=True)))
+
+
+class Step(ABC):
+    """Make subclasses dataclasses: their fields are the settings in the report."""
+
+    may_drop: ClassVar[bool]
+
+    def start(self, columns: int) -> None:  # noqa: B027
+        """Before the first block: refuse records of this shape, or get ready for them."""
+
+    @abstractmethod
+    def work(self, block: Block, outcome: Outcome) -> None:
+        """Decide about a block of valid UTF-8. This may run in a worker, so it cannot count or remember."""
+
+    def settle(self, block: Block, outcome: Outcome) -> None:  # noqa: B027
+        """Finish a block in the main process, in input order: the place for state."""
+
+    def finish(self, report: Report) -> None:  # noqa: B027
+        """After the last block: add notes and details."""
+
+    def settings(self) -> dict[str, Any]:
+        public = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
+        return {name: getattr(self, name) for name in public}
+
+
+class Filter(Step):
+    """May drop records, each under a named reason."""
+
+    may_drop = True
+
+
+class Transform(Step):
+    """Writes exactly one line for each line read."""
+
+    may_drop = False
+
+    @abstractmethod
+    def apply(self, block: Block) -> bytes:
+        """The block's new records; `Block.with_sides` puts new cells beside the old extras."""
+
+    def work(self, block: Block, outcome: Outcome) -> None:
+        outcome.data = self.apply(block)
