@@ -30,9 +30,7 @@ def count_edits(tokens: Tokens, references: int) -> np.ndarray:
         [tokens.ids[start:end] for start, end in zip(*bounds, strict=True)]
         for bounds in zip((ends - tokens.lengths).tolist(), ends.tolist(), strict=True)
     ]
-    return np.array(
-        [[list(map(_edits, hyps, refs)) for refs in texts[:references]] for hyps in texts[references:]]
-    )
+    return np.array([[list(map(_edits, hyps, refs)) for refs in texts[:references]] for hyps in texts[references:]])
 
 
 def _edits(hyp: np.ndarray, ref: np.ndarray) -> int:
@@ -61,7 +59,7 @@ def _search(
 
     shifts = trials = 0
     while True:
-        distance = _distance(hyp, ref, table, table, np.int64(0))
+        distance = _distance(hyp, ref, table, table, np.int64(0))  # a plain 0 compiles a copy
         _align(hyp, ref, table, partner, hyp_errors, ref_errors)
         gain = best_length = best_start = best_target = 0
         for start in range(n):
@@ -96,7 +94,7 @@ def _search(
 
 
 @njit(cache=True)
-def _distance(hyp: np.ndarray, ref: np.ndarray, known: np.ndarray, table: np.ndarray, same: int) -> int:
+def _distance(hyp: np.ndarray, ref: np.ndarray, known: np.ndarray, table: np.ndarray, same: int | np.int64) -> int:
     """Fill `table` and return the distance. `known` is the table of a text with the `same` first words."""
     for column in range(table.shape[1]):
         table[same, column] = known[same, column]

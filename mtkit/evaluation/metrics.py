@@ -6,7 +6,7 @@ subsets and resamples of a test set need no second look at its text.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -182,9 +182,7 @@ class Ter(Metric):
         return np.dstack([edits, np.broadcast_to(tokens.lengths[:references].mean(0), edits.shape)])
 
 
-def corpus_score(
-    metric: Literal["bleu", "chrf"], hypotheses: Text, references: Text, language: str | None
-) -> float:
+def corpus_score(metric: Literal["bleu", "chrf"], hypotheses: Text, references: Text, language: str | None) -> float:
     """One score, from 0 to 100, of raw text against one reference for each line."""
     if len(hypotheses) != len(references) or not references:
         raise DataError(f"cannot score {len(hypotheses)} translations against {len(references)} references")
@@ -196,5 +194,5 @@ def _batches(texts: list[Text]) -> Iterator[list[Text]]:
     """The same few lines of every text."""
     sizes = np.sum([list(map(len, text)) for text in texts], axis=0) + 1
     cuts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_CHARACTERS)) + 1
-    for start, end in zip(chain([0], cuts), chain(cuts, [len(sizes)]), strict=True):
+    for start, end in pairwise([0, *cuts.tolist(), len(sizes)]):
         yield [text[start:end] for text in texts]

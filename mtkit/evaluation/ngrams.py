@@ -63,7 +63,7 @@ def matches(tokens: Tokens, references: int, orders: int, pooled: bool) -> np.nd
         for pair in np.ndindex(shared.shape[:2]):
             found[pair][:, order] = np.bincount(line, shared[pair], lines)
         # Only an n-gram that matched can grow into a longer match.
-        alive = shared.any((0, 1))[gram] & (room[starts] > order + 1)
+        alive = (shared.max((0, 1)) > 0)[gram] & (room[starts] > order + 1)
         starts, gram = starts[alive], gram[alive]
     return found
 

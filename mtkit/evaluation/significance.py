@@ -36,10 +36,7 @@ def interval(scores: np.ndarray) -> tuple[float, float]:
 def paired_bootstrap(metric: Metric, rows: np.ndarray, resampled: np.ndarray) -> list[float]:
     """The p-value of each later system against the first, from the result of `bootstrap`."""
     gaps = abs(resampled[1:] - resampled[0])
-    return [
-        _p_value(metric, rows[0], system, gap - gap.mean())
-        for system, gap in zip(rows[1:], gaps, strict=True)
-    ]
+    return [_p_value(metric, rows[0], system, gap - gap.mean()) for system, gap in zip(rows[1:], gaps, strict=True)]
 
 
 def approximate_randomisation(metric: Metric, rows: np.ndarray, samples: int, seed: int) -> list[float]:
@@ -50,13 +47,9 @@ def approximate_randomisation(metric: Metric, rows: np.ndarray, samples: int, se
         heads = random.integers(2, size=(size, lines), dtype=bool).astype(float)
         kept, swapped = heads @ counts, (1 - heads) @ counts  # (systems, size, counts)
         for system, found in enumerate(gaps, 1):
-            pairs = zip(
-                (kept[0] + swapped[system]).tolist(), (swapped[0] + kept[system]).tolist(), strict=True
-            )
+            pairs = zip((kept[0] + swapped[system]).tolist(), (swapped[0] + kept[system]).tolist(), strict=True)
             found += [abs(metric.score(one).score - metric.score(other).score) for one, other in pairs]
-    return [
-        _p_value(metric, rows[0], system, np.array(gap)) for system, gap in zip(rows[1:], gaps, strict=True)
-    ]
+    return [_p_value(metric, rows[0], system, np.array(gap)) for system, gap in zip(rows[1:], gaps, strict=True)]
 
 
 def _p_value(metric: Metric, baseline: np.ndarray, system: np.ndarray, chance_gaps: np.ndarray) -> float:

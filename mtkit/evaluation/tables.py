@@ -1,0 +1,104 @@
+"""Scores as a table of text, as JSON, and line by line."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mtkit.evaluation.scoring import Result, System
+from mtkit.evaluation.significance import LEVEL
+
+Table = list[list[str]]  # the first row is the header
+
+
+def scores_table(systems: Sequence[System], width: int = 1) -> Table:
+    return [
+        _header("system", systems),
+        *([system.name, *(_cell(result, width) for result in system.results.values())] for system in systems),
+    ]
+
+
+def unseen_table(systems: Sequence[System], seen: np.ndarray, width: int = 1) -> Table:
+    rows = [_header("unseen lines only", systems)]
+    for system in systems:
+        scores = [result.subset(~seen) for result in system.results.values()]
+        rows.append([system.name, *("-" if score is None else f"{score:.{width}f}" for score in scores)])
+    return rows
+
+
+def seen_summary(seen: np.ndarray) -> str:
+    return f"{seen.sum():,} of {len(seen):,} test lines ({seen.mean():.1%}) are in the training data"
+
+
+def legend(systems: Sequence[System]) -> list[str]:
+    """What the table's marks mean, then the signatures."""
+    results = list(systems[-1].results.values())
+    lines = []
+    if results[0].ci is not None:
+        lines.append("± gives the 95% confidence interval")
+    if results[0].p_value is not None:
+        lines.append(f"p is against {systems[0].name}; * marks p < {LEVEL}")
+    return lines + [f"{result.metric.label}|{result.signature}" for result in results]
+
+
+def as_text(systems: Sequence[System], seen: np.ndarray | None = None, width: int = 1) -> Iterator[str]:
+    yield from _aligned(scores_table(systems, width))
+    if seen is not None:
+        yield from ["", seen_summary(seen), *_aligned(unseen_table(systems, seen, width))]
+    yield from ["", *legend(systems)]
+
+
+def as_json(
+    systems: Sequence[System], seen: np.ndarray | None = None, sentences: bool = False, warnings: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """One object for each system, with unrounded scores; a metric that was not asked for is null."""
+    objects = []
+    for system in systems:
+        details: dict[str, Any] = {key: result.details() for key, result in system.results.items()}
+        for key, result in system.results.items() if sentences else ():
+            details[key]["sentences"] = result.sentences()
+        details.update(lines=len(system.lines), warnings=list(warnings))
+        if seen is not None:
+            details["seen"] = {"lines": int(seen.sum()), "share": float(seen.mean())}
+            unseen = {key: result.subset(~seen) for key, result in system.results.items()}
+            details["unseen"] = {"lines": int((~seen).sum()), **unseen}
+        scores = {key: result.score for key, result in system.results.items()}
+        objects.append({"name": system.name, "bleu": None, "chrf": None, "ter": None, **scores, "details": details})
+    return objects
+
+
+def as_sentences(systems: Sequence[System], width: int = 1) -> Iterator[str]:
+    """One line for each sentence, ready for `paste`: each system's metrics in turn, between tabs."""
+    columns = [result.sentences() for system in systems for result in system.results.values()]
+    for scores in zip(*columns, strict=True):
+        yield "\t".join(f"{score:.{width}f}" for score in scores)
+
+
+def as_numbers(systems: Sequence[System], width: int = 1) -> Iterator[str]:
+    for system in systems:
+        yield "\t".join(f"{result.score:.{width}f}" for result in system.results.values())
+
+
+def _header(first: str, systems: Sequence[System]) -> list[str]:
+    return [first, *(result.metric.label for result in systems[0].results.values())]
+
+
+def _cell(result: Result, width: int) -> str:
+    text = f"{result.score:.{width}f}"
+    if result.ci is not None:
+        text += f" ± {result.ci:.{width}f}"
+    if result.p_value is not None:
+        text += f" (p = {result.p_value:.4f}){'*' if result.significant else ''}"
+    return text
+
+
+def _aligned(table: Table) -> Iterator[str]:
+    widths = [max(map(_columns, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        padded = (cell + " " * (width - _columns(cell)) for cell, width in zip(row, widths, strict=True))
+        yield "  ".join(padded).rstrip()
+
+
+def _columns(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
