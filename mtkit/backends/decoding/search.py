@@ -1,0 +1,146 @@
+"""Beam search and sampling over subwords, in batches that depend on the input alone."""
+
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ctranslate2
+
+from mtkit.backends.interface import Decoding
+from mtkit.errors import DataError, JobError, UsageError
+
+PRECISIONS = ("int8", "float32", "float16", "bfloat16")
+# Source subwords times beams. A CPU does best with a batch that stays in its cache.
+BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
+
+
+class Output(NamedTuple):
+    pieces: list[str]
+    log_probability: float
+    steps: int  # the length that the penalty counts, end token included
+    finished: bool  # False if it was stopped at the length limit
+
+
+class Search:
+    """A loaded model, and the way to search it."""
+
+    def __init__(self, model: Path, decoding: Decoding, longest_output: int, target_prefix: Sequence[str] = ()) -> None:
+        check_decoding(decoding)
+        self.decoding = decoding
+        self.longest_output = longest_output
+        self._prefix = list(target_prefix)
+        self._device = _choose_device(decoding)
+        self._beam = 1 if decoding.sample else max(decoding.beam, decoding.nbest)
+        try:
+            self._end = json.loads((model / "config.json").read_bytes())["eos_token"]
+            self._engine = ctranslate2.Translator(
+                str(model),
+                self._device,
+                compute_type=decoding.precision,
+                max_queued_batches=-1,
+                **self._threads(),
+            )
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise DataError(f"cannot load {model} ({error}); copy or make the model again") from None
+
+    def __call__(self, sources: Sequence[list[str]], place: str) -> list[list[Output]]:
+        """The best outputs for each source. `place` says where in the input they are, to seed sampling."""
+        started = []
+        try:
+            for number, batch in enumerate(self._batches(sources)):
+                if self.decoding.sample:
+                    ctranslate2.set_random_seed(_seed(self.decoding.seed, place, number))
+                futures = self._start([sources[index] for index in batch])
+                if self.decoding.sample:
+                    futures[0].result()  # a new seed would reach the batch that is under way too
+                started.extend(zip(batch, futures, strict=True))
+            found = {index: self._outputs(future.result()) for index, future in started}
+        except RuntimeError as error:
+            raise JobError(f"decoding failed ({error}); try a smaller --batch-size or --beam") from None
+        return [found[index] for index in range(len(sources))]
+
+    def _threads(self) -> dict[str, int]:
+        """Share out the cores so that their number cannot change a result."""
+        cores = self.decoding.threads or _cores()
+        if self._device == "cpu" and not self.decoding.sample:
+            return {"inter_threads": cores, "intra_threads": 1}
+        # Threads that share a product add in another order, which only integers forgive.
+        return {"inter_threads": 1, "intra_threads": cores if self.decoding.precision == "int8" else 1}
+
+    def _batches(self, sources: Sequence[list[str]]) -> Iterator[list[int]]:
+        """Indices of sources of like length; the longest come first, so that the cores end together."""
+        order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
+        tokens = BATCH_TOKENS[self._device] // max(self._beam, self.decoding.nbest)
+        start = 0
+        while start < len(order):
+            size = self.decoding.batch_size or max(1, tokens // len(sources[order[start]]))
+            yield order[start : start + size]
+            start += size
+
+    def _start(self, batch: list[list[str]]) -> list[Any]:
+        decoding = self.decoding
+        return self._engine.translate_batch(
+            batch,
+            [self._prefix] * len(batch) if self._prefix else None,
+            asynchronous=True,
+            beam_size=self._beam,
+            num_hypotheses=decoding.nbest,
+            length_penalty=decoding.length_penalty,
+            sampling_topk=decoding.top_k if decoding.sample else 1,
+            sampling_temperature=decoding.temperature if decoding.sample else 1,
+            max_input_length=0,  # by default, CTranslate2 cuts long sources without a word
+            max_decoding_length=self.longest_output,
+            min_decoding_length=len(self._prefix) + 1,
+            disable_unk=True,
+            return_scores=True,
+            return_end_token=True,
+        )
+
+    def _outputs(self, result: Any) -> list[Output]:
+        outputs = []
+        for pieces, score in zip(result.hypotheses, result.scores, strict=True):
+            steps, finished = len(pieces), pieces[-1:] == [self._end]
+            total = score * steps**self.decoding.length_penalty
+            outputs.append(Output(pieces[len(self._prefix) : steps - finished], total, steps, finished))
+        return outputs
+
+
+def check_decoding(decoding: Decoding) -> None:
+    """Refuse settings that mean nothing, before a model is fetched or loaded."""
+    counts = (decoding.beam, decoding.nbest, 1 if decoding.batch_size is None else decoding.batch_size)
+    rules = {
+        "--beam, --nbest and --batch-size must be 1 or more": min(counts) >= 1,
+        "--top-k must be 0 or more": decoding.top_k >= 0,
+        "--temperature must be a number above 0": 0 < decoding.temperature < math.inf,
+        "--length-penalty must be between -10 and 10": abs(decoding.length_penalty) <= 10,
+        f"--precision must be one of {', '.join(PRECISIONS)}": decoding.precision in PRECISIONS,
+        "--device must be auto, cpu or cuda": decoding.device in ("auto", "cpu", "cuda"),
+        "--sample with --top-k 1 has only one outcome; raise --top-k or drop --nbest": not (
+            decoding.sample and decoding.top_k == 1 and decoding.nbest > 1
+        ),
+    }
+    for rule, kept in rules.items():
+        if not kept:
+            raise UsageError(rule)
+
+
+def _choose_device(decoding: Decoding) -> str:
+    gpu = decoding.device != "cpu" and ctranslate2.get_cuda_device_count() > 0
+    if decoding.device == "cuda" and not gpu:
+        raise UsageError("--device cuda finds no GPU; use --device cpu")
+    device = "cuda" if gpu else "cpu"
+    if decoding.precision not in ctranslate2.get_supported_compute_types(device):
+        raise UsageError(f"this {device} device cannot compute in {decoding.precision}; use --precision float32")
+    return device
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _seed(*parts: object) -> int:
+    return zlib.crc32(repr(parts).encode()) >> 1  # CTranslate2 takes 2**32 - 1 to mean "unseeded"
