@@ -1,0 +1,6 @@
+"""Moses tokens, and the way back to ordinary text."""
+
+from mtkit.text.tokens.detokenizer import Detokenizer
+from mtkit.text.tokens.tokenizer import Tokenizer
+
+__all__ = ["Detokenizer", "Tokenizer"]

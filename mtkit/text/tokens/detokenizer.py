@@ -1,0 +1,83 @@
+"""Tokens back to text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtkit.text.languages import language_code
+from mtkit.text.tokens.characters import (
+    LINE_END,
+    SPACE,
+    Codes,
+    Flags,
+    by_line,
+    doubled_spaces,
+    in_chunks,
+    plain_spaces,
+    to_codes,
+    to_text,
+    without,
+)
+from mtkit.text.tokens.joins import Joins, flag_table
+from mtkit.text.tokens.moses_joins import join_as_moses
+from mtkit.text.tokens.plain_joins import join_plainly
+from mtkit.text.tokens.protected import Protected
+from mtkit.text.tokens.tokenizer import ESCAPES
+
+# Three entities of early Moses versions first; &amp; last, so that nothing is unescaped twice.
+_ENTITIES = [("|", "&bar;"), ("[", "&bra;"), ("]", "&ket;"), *reversed(ESCAPES.items())]
+
+
+@dataclass(frozen=True)
+class Detokenizer:
+    """Undo a `Tokenizer`: `Detokenizer("fr")(["L' eau , enfin ."])` gives `["L'eau, enfin."]`.
+
+    With `moses` the result is sacremoses's, and `unescape` is on unless set.
+    """
+
+    language: str
+    moses: bool = False
+    unescape: bool | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "language", language_code(self.language))
+
+    def __call__(self, lines: Sequence[str]) -> list[str]:
+        return by_line(self.rewrite, lines)
+
+    def rewrite(self, text: str) -> str:
+        """Detokenise lines that each end in LF."""
+        return in_chunks(self._detokenize, text)
+
+    def _detokenize(self, text: str) -> str:
+        if "@" in text and "@-@" in text:
+            tidy = to_text(self._tidy(text)[0])
+            text = "\n" + tidy[1:].replace("\n", " \n ").join("  ").replace(" @-@ ", "-").rstrip(" ")
+        if (self.moses if self.unescape is None else self.unescape) and "&" in text:
+            text = _unescape(text)
+        codes, flags = self._tidy(text)
+        if self.moses:
+            tokens = Joins(codes, flags, [])
+            join_as_moses(tokens, self.language)
+        else:
+            protected = Protected(codes)
+            tokens = Joins(codes, flags, protected.spans)
+            join_plainly(tokens, self.language, protected)
+        return to_text(tokens.joined())
+
+    def _tidy(self, text: str) -> tuple[Codes, Flags]:
+        """The text with one space between tokens and none at the ends of lines."""
+        codes = to_codes(text)
+        flags = flag_table(self.moses).take(codes)
+        plain_spaces(codes, flags)
+        codes, flags = without(doubled_spaces(codes), codes, flags)
+        ends = np.flatnonzero(codes == LINE_END)
+        beside = np.concatenate([ends[1:] - 1, ends[:-1] + 1])
+        return without(beside[codes[beside] == SPACE], codes, flags)
+
+
+def _unescape(text: str) -> str:
+    for character, entity in _ENTITIES:
+        text = text.replace(entity, character)
+    return text

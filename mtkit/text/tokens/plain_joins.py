@@ -1,0 +1,93 @@
+"""Which spaces to remove so that tokens read as ordinary text does."""
+
+import numpy as np
+
+from mtkit.text.tokens.characters import ALPHA, Mask
+from mtkit.text.tokens.joins import CJK, CLOSES, CURRENCY, DIGIT, LINKS, OPENS, QUOTE, UPPER, Joins
+from mtkit.text.tokens.moses_joins import clitics, elisions
+from mtkit.text.tokens.protected import Protected
+from mtkit.text.tokens.tokenizer import ELIDING
+
+_UNSPACED = ("zh", "ja", "yue")
+_SPACE_BEFORE_PERCENT = ("fr", "de", "cs", "sk", "sv", "fi", "nb", "no", "da")
+_OPENING_RIGHT_MARKS = {"sv": "”»", "fi": "”»", "da": "»›", "de": "»›", "hu": "»", "sl": "»", "hr": "»"}
+_CLOSED_BY = {"„": '“”"', "“": '”“"', "”": "”", '"': '"”', "«": "»", "»": "«»", "‹": "›", "›": "‹"}
+_CLOSED_BY |= {"‚": "‘’'", "‘": "’'", "'": "'’", "’": "’'"}
+
+
+def join_plainly(tokens: Joins, language: str, protected: Protected) -> None:
+    tokens.right |= tokens.made_of(OPENS)
+    tokens.left |= tokens.made_of(CLOSES)
+    links = tokens.made_of(LINKS) | _links_in_context(tokens)
+    if language in _UNSPACED:
+        links |= tokens.single("“”‘’—…")
+        tokens.left |= (tokens.first & CJK != 0) & tokens.after(tokens.last & CJK != 0)
+    _join_numbers(tokens, language)
+    if language == "en":
+        tokens.left |= clitics(tokens, "'’")
+    if language in ELIDING:
+        tokens.right |= elisions(tokens, "'’")
+    if language == "fr":
+        tokens.apart |= tokens.single("?!:;") & ~links & ~tokens.after(tokens.single("?!(["))
+    tokens.left |= links
+    tokens.right |= links
+    _join_quotes(tokens, language)
+    _join_tags(tokens, protected)
+    # (EU)-Staaten, "Brexit"-Deal
+    suffixes = (tokens.initial == ord("-")) & (tokens.last & ALPHA != 0)
+    tokens.left |= suffixes & tokens.after(tokens.left & (tokens.single(")%") | (tokens.last & QUOTE != 0)))
+
+
+def _links_in_context(tokens: Joins) -> Mask:
+    """Marks that bind both neighbours only between certain tokens: 10:30, 1914–18, R&D."""
+    numbers = tokens.first & tokens.last & DIGIT != 0
+    between_numbers = tokens.after(numbers) & tokens.before(numbers)
+    times = tokens.single(":") & tokens.after(tokens.lengths <= 2) & tokens.before(tokens.lengths <= 2)
+    initials = (tokens.first & tokens.last & UPPER != 0) & (tokens.lengths <= 2)
+    names = tokens.single("&") & tokens.after(initials) & tokens.before(initials)
+    return names | between_numbers & (times | tokens.single("–"))
+
+
+def _join_numbers(tokens: Joins, language: str) -> None:
+    after_number, before_number = tokens.after(tokens.last & DIGIT != 0), tokens.before(tokens.first & DIGIT != 0)
+    currency = tokens.made_of(CURRENCY)
+    tokens.right |= currency & before_number & (~after_number | (language == "en"))
+    tokens.left |= tokens.single("°") & tokens.after(tokens.single("nN") | (tokens.last & DIGIT != 0))
+    if language in _SPACE_BEFORE_PERCENT:
+        tokens.apart |= tokens.single("%") & after_number
+
+
+def _join_quotes(tokens: Joins, language: str) -> None:
+    marks = (tokens.first & QUOTE != 0) & (tokens.lengths == 1)
+    if language == "fr":
+        marks &= ~tokens.single("«»‹›")  # these keep their spaces
+    if not marks.any():
+        return
+    closers = "".join(set("”»›’") - set(_OPENING_RIGHT_MARKS.get(language, "")))
+    # Where a quotation began in an earlier line, its end still shows: no word follows, or a clause goes on.
+    ending = tokens.ends_line | tokens.before(tokens.single(",.;:?!)"))
+    lower = (tokens.first & (ALPHA | UPPER)) == ALPHA
+    likely_end = ending | tokens.after(tokens.single(",.?!")) & tokens.before(lower)
+    for quotes in tokens.by_line(marks):
+        expected: list[str] = []  # for each open quotation, the marks that would close it
+        for token, mark in quotes:
+            depth = next((depth for depth in (1, 2) if mark in "".join(expected[-depth:][:1])), 0)
+            if depth:
+                del expected[-depth:]
+            unpaired = len(quotes) % 2 == 1 and token == quotes[0][0] and mark in "\"'“”"
+            plural = language == "en" and mark == "'" and tokens.follows_s(token) and len(quotes) % 2 == 1
+            closes = depth or mark in closers or plural or (unpaired and likely_end[token]) or ending[token]
+            if closes and not tokens.opens_line[token]:
+                tokens.left[token] = True
+            else:
+                tokens.right[token] = True
+                expected.append(_CLOSED_BY[mark])
+
+
+def _join_tags(tokens: Joins, protected: Protected) -> None:
+    """A paired tag that is a token of its own goes back on the text that it encloses."""
+    for spans, side in [(protected.opening, tokens.right), (protected.closing, tokens.left)]:
+        if spans:
+            starts, ends = np.array(spans).T
+            found = np.searchsorted(tokens.starts, starts, "right") - 1
+            side[found[(tokens.starts[found] == starts) & (tokens.ends[found] == ends)]] = True
