@@ -1,0 +1,1 @@
+"""The files that translators and data sets come in, to and from records."""
