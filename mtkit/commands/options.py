@@ -51,6 +51,11 @@ def open_source(
     return Source(*(files or ()), encoding=encoding, columns=columns)
 
 
+def check_one_stdin(files: Sequence[FilePath]) -> None:
+    if list(files).count("-") > 1:
+        raise UsageError("standard input can be read only once; give the other input as a file")
+
+
 def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> tuple[list[str], list[str]]:
     """Split `LANG [LANG] [INPUT]`: the first `least` words are languages, and up to `most` may be."""
     rest = list(words or ())

@@ -1,0 +1,34 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.filters.dedup import Dedup
+
+
+def dedup(
+    files: o.Input = None,
+    key: Annotated[Literal["pair", "src", "tgt"], Option(help="What must be equal. Extras never count.")] = "pair",
+    near: Annotated[bool, Option("--near", help="Ignore case, digits, punctuation and accents.")] = False,
+    against: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Also drop records with a side that is in this file. Repeatable."),
+    ] = None,
+    output: o.Output = None,
+    report: o.ReportFile = None,
+    rejects: o.Rejects = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Keep the first copy of each record, and remove overlap with test sets.
+
+    \b
+    Example:
+      mtkit dedup corpus.tsv --against dev.tsv --against test.fr > train.tsv
+    """
+    source, against = o.open_source(files, encoding, columns), against or []
+    o.check_one_stdin([*source.files, *against])
+    step = Dedup(key, near, [o.open_source([file], encoding) for file in against])
+    o.stream("dedup", step, source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet, also_read=against)

@@ -1,0 +1,163 @@
+"""Repair text, and drop what cannot be training data."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtkit.errors import UsageError
+from mtkit.filters import junk
+from mtkit.filters.measure import Measures
+from mtkit.filters.repairs import Repair, repairs
+from mtkit.streams import Block, Filter, Outcome
+
+Cells = np.ndarray | Sequence[int]
+MAX_ROUNDS = 12  # of repairs; real text, even if garbled twice over, needs three or four
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A line of `--list-rules`."""
+
+    name: str
+    action: str
+    on: bool
+    summary: str
+
+
+@dataclass
+class Clean(Filter):
+    skip: Collection[str] = ()  # names of rules to switch off
+    max_words: int = 250
+    min_words: int = 0
+    copy_words: int = 2
+    max_markup: float = 0.5
+    loop_repeats: int = 5
+    drop_patterns: Sequence[str] = ()
+    normalize_punctuation: bool = False
+    strip_tags: bool = False
+    lowercase: bool = False
+    languages: Sequence[str] = ()  # of each side, for normalising punctuation
+
+    def __post_init__(self) -> None:
+        self.skip = sorted(self.skip)
+        asked = {
+            "punctuation": self.normalize_punctuation,
+            "tags": self.strip_tags,
+            "lowercase": self.lowercase,
+            "too-short": self.min_words > 0,
+            "pattern": bool(self.drop_patterns),
+        }
+        self._off = {*self.skip, *(name for name, wanted in asked.items() if not wanted)}
+        self._patterns = [_compiled(pattern) for pattern in self.drop_patterns]
+        languages = [*self.languages, None, None][:2]
+        self._repairs = [[repair for repair in repairs(code) if repair.name not in self._off] for code in languages]
+        if "invalid-utf8" in self.skip:
+            raise UsageError("output is always UTF-8, so invalid-utf8 cannot be skipped; name the --encoding instead")
+        if unknown := set(self.skip) - {rule.name for rule in self.rules()}:
+            raise UsageError(f"there is no rule {min(unknown)!r}; `mtkit clean --list-rules` shows the names")
+
+    def rules(self) -> list[Rule]:
+        named = [(repair.name, "repair", repair.summary) for repair in repairs()]
+        named += [("invalid-utf8", "drop", "bytes that are not UTF-8")]
+        named += [(name, "drop", summary) for name, summary, _ in self._drops()]
+        named += [("garbled", "drop", f"still changing after {MAX_ROUNDS} rounds of repairs")]
+        return [Rule(name, action, name not in self._off, summary) for name, action, summary in named]
+
+    def _drops(self) -> list[tuple[str, str, Callable[[Measures], Cells]]]:
+        return [
+            ("missing-column", "fewer columns than the rest (--columns)", _missing_column),
+            ("extra-column", "more columns than the rest: a stray tab may have shifted the sides", _extra_column),
+            ("empty", "a side with no text", lambda m: np.flatnonzero(m.tokens == 0)),
+            ("too-long", f"over {self.max_words} words (--max-words)", lambda m: junk.too_long(m, self.max_words)),
+            ("too-short", "too few words (--min-words)", lambda m: np.flatnonzero(m.words < self.min_words)),
+            ("no-letters", "a side with no letter and no placeholder", junk.no_letters),
+            (
+                "markup",
+                f"over {self.max_markup:.0%} tags (--max-markup)",
+                lambda m: junk.markup(m, self.max_markup),
+            ),
+            (
+                "loop",
+                f"mostly one phrase, {self.loop_repeats} times or more in a row (--loop-repeats)",
+                lambda m: junk.loops(m, self.loop_repeats),
+            ),
+            (
+                "copy",
+                f"the same on both sides, with {self.copy_words} words or more (--copy-words)",
+                lambda m: junk.copies(m, self.copy_words),
+            ),
+            ("pattern", "a side matches a regular expression (--drop-pattern)", self._matching),
+        ]
+
+    def work(self, block: Block, outcome: Outcome) -> None:
+        measures = Measures(block)
+        changes, unsettled = self._repair(measures)
+        if changes:
+            measures = Measures(block.with_cells({cell: text.encode() for cell, (text, _) in changes.items()}))
+            outcome.data = measures.block.data
+        for name, _, test in self._drops():
+            if name not in self._off:
+                outcome.drop(np.asarray(test(measures), np.int64) // block.sides, name)
+        if "garbled" not in self._off:
+            outcome.drop([cell // block.sides for cell in unsettled], "garbled")
+        kept = outcome.kept
+        done = {(cell // block.sides, name) for cell, (_, names) in changes.items() for name in names}
+        outcome.repaired.update(name for record, name in done if kept[record])
+
+    def repaired(self, block: Block) -> Block:
+        """The block with its text repaired and nothing dropped."""
+        changes, _ = self._repair(Measures(block))
+        return block.with_cells({cell: text.encode() for cell, (text, _) in changes.items()})
+
+    def _repair(self, measures: Measures) -> tuple[dict[int, tuple[str, set[str]]], list[int]]:
+        """Each changed cell's text and repairs, and the cells that never came to rest.
+
+        One repair can uncover another, as an entity may hide a control character, so changed
+        cells go round again until nothing applies: cleaning twice equals cleaning once.
+        """
+        changes: dict[int, tuple[str, set[str]]] = {}
+        cells: Sequence[int] = range(len(measures.starts))
+        sides = measures.block.sides
+        for _ in range(MAX_ROUNDS):
+            texts: dict[int, str] = {}
+            for position, repair in enumerate(self._repairs[0]):
+                for index in _suspects(repair, measures):
+                    before = texts[index] if index in texts else measures.block.cell_text(index)
+                    after = self._repairs[cells[index] % sides][position].fix(before)
+                    if after != before:
+                        texts[index] = after
+                        names = changes[cells[index]][1] if cells[index] in changes else set()
+                        changes[cells[index]] = after, names | {repair.name}
+            cells = [cells[index] for index in texts]
+            if not cells:
+                break
+            measures = Measures(Block(("\n".join(texts.values()) + "\n").encode()))
+        return changes, list(cells)
+
+    def _matching(self, measures: Measures) -> Cells:
+        cells = np.arange(len(measures.starts))
+        return junk.confirmed(measures, cells, lambda text: any(pattern.search(text) for pattern in self._patterns))
+
+
+def _suspects(repair: Repair, measures: Measures) -> list[int]:
+    offsets = repair.suspects(measures)
+    return measures.block.cells_at(offsets).tolist() if len(offsets) else []
+
+
+def _missing_column(measures: Measures) -> Cells:
+    block = measures.block
+    has_text = measures.tokens[:: block.sides] + measures.tokens[block.sides - 1 :: block.sides] > 0
+    return np.flatnonzero((block.widths < block.columns) & has_text) * block.sides
+
+
+def _extra_column(measures: Measures) -> Cells:
+    return np.flatnonzero(measures.block.widths > measures.block.columns) * measures.block.sides
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise UsageError(f"--drop-pattern {pattern!r} is not a regular expression: {error}") from None

@@ -1,0 +1,96 @@
+"""What cannot be training data. Each test takes a block's measures and gives the cells that fail."""
+
+import re
+from collections.abc import Callable
+from itertools import repeat
+
+import numpy as np
+
+from mtkit.filters.measure import Measures
+from mtkit.filters.repairs import TAG, offsets_of
+
+_LETTERS = re.compile(r"[^\W\d_]+")
+_PLACEHOLDER = re.compile(r"\{\d*\}|%\d|%@|\$\{\d+\}")  # those with letters need no help
+_CHARACTERS_PER_WORD = 20  # beyond any language: catches blobs with no spaces in them
+_LEAST_MARKUP = 20  # characters; <b>Save</b> is text
+_LEAST_LOOP = 24  # bytes; "no, no, no" is text
+_LOOP_SHARE = 0.6
+_PROBE = 4  # bytes
+
+
+def confirmed(measures: Measures, cells: np.ndarray, test: Callable[[str], object]) -> list[int]:
+    """Those of the cells whose text passes a test."""
+    texts = measures.block.slices(measures.starts[cells], measures.ends[cells])
+    return [cell for cell, text in zip(cells.tolist(), texts, strict=True) if test(text.decode())]
+
+
+def too_long(measures: Measures, max_words: int) -> np.ndarray:
+    blob = measures.characters > _CHARACTERS_PER_WORD * max(max_words, 50)
+    return np.flatnonzero((measures.words > max_words) | blob)
+
+
+def no_letters(measures: Measures) -> list[int]:
+    cells = np.flatnonzero((measures.letters == 0) & (measures.tokens > 0))
+    return confirmed(measures, cells, lambda text: not _PLACEHOLDER.search(text))
+
+
+def copies(measures: Measures, least_words: int) -> list[int]:
+    """Targets with the letters of their source. A word or so is often a name, and rightly the same."""
+    if measures.block.sides == 1:
+        return []
+    letters, vowels = measures.letters, measures.count(measures.array | 32 == ord("a"))
+    found = []
+    for cell in (2 * np.flatnonzero((letters[::2] == letters[1::2]) & (vowels[::2] == vowels[1::2]))).tolist():
+        source, target = (measures.block.cell_text(cell + side).lower() for side in range(2))
+        if _LETTERS.findall(source) == _LETTERS.findall(target):
+            tokens = source.split()
+            wordless = sum(not _LETTERS.search(token) or token[0] in "%{$" for token in tokens)
+            if measures.words[cell] - wordless >= least_words:
+                found.append(cell)
+    return found
+
+
+def markup(measures: Measures, share: float) -> list[int]:
+    def mostly_tags(text: str) -> bool:
+        rest = TAG.sub("", text)
+        size = len(text) - len(rest)
+        return size > share * len(text) and (size >= _LEAST_MARKUP or not rest.strip())
+
+    return confirmed(measures, measures.block.cells_at(offsets_of("<", measures)), mostly_tags)
+
+
+def loops(measures: Measures, repeats: int) -> list[int]:
+    """Cells that are mostly one phrase, over and over. Such a run covers the middle, so the middle recurs."""
+    cells = np.flatnonzero(measures.ends - measures.starts >= _LEAST_LOOP)
+    starts, ends = measures.starts[cells], measures.ends[cells]
+    middles = (starts + ends - _PROBE) // 2
+    probes = measures.array[middles[:, None] + np.arange(_PROBE)].view(f"V{_PROBE}").ravel().tolist()
+    counts = map(bytes.count, repeat(measures.block.data), probes, starts.tolist(), ends.tolist())
+    suspects = cells[np.fromiter(counts, np.int64, len(cells)) >= max(3, repeats - 2)]
+    texts = measures.block.slices(measures.starts[suspects], measures.ends[suspects])
+    return [cell for cell, text in zip(suspects.tolist(), texts, strict=True) if _is_loop(text, repeats)]
+
+
+def _is_loop(text: bytes, repeats: int) -> bool:
+    middle = at = (len(text) - _PROBE) // 2
+    probe = text[middle : middle + _PROBE]
+    for _ in range(8):  # the probe may also recur within the phrase
+        at = text.find(probe, at + 1)
+        if at < 0 or (at - middle) * repeats > len(text) + 1:
+            break
+        if _run_covers(text, middle, at - middle, repeats):
+            return True
+    # A run that ends soon after the middle shows its period only to the left.
+    at = text.rfind(probe, 0, middle + _PROBE - 1)
+    return at >= 0 and _run_covers(text, at, middle - at, repeats)
+
+
+def _run_covers(text: bytes, start: int, period: int, repeats: int) -> bool:
+    phrase, end = text[start : start + period], start + period
+    if not text.startswith(phrase, end) and not text.endswith(phrase, 0, start):
+        return False
+    array = np.frombuffer(text, np.uint8)
+    breaks = np.concatenate(([-1], np.flatnonzero(array[period:] != array[:-period]), [len(text) - period]))
+    run = int(np.diff(breaks).max()) + period  # with one byte of grace: the last copy lacks its space
+    worded = _LETTERS.search((2 * phrase).decode(errors="ignore"))
+    return bool(worded) and run >= max(period * repeats, _LEAST_LOOP, _LOOP_SHARE * len(text))

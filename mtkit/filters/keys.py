@@ -1,0 +1,64 @@
+"""Hashes that stand for records or their sides."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from mtkit.filters.measure import CharacterTable, code_points
+from mtkit.streams import Block
+
+# 96 of the 128 bits are used: two of a billion records then share a key less than once in 10^11 runs.
+KEY = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])
+
+
+def keys_of(texts: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(xxh3_128_digest, texts)), KEY)
+
+
+def side_hashes(block: Block, side: int) -> np.ndarray:
+    """A 64-bit hash of each source (0) or target (1)."""
+    return keys_of(block.cells(side))["high"].copy()
+
+
+def spaceless(block: Block) -> Block:
+    """The block without its spaces."""
+    return Block(block.data.translate(None, b" \t" if block.columns == 1 else b" "), block.columns)
+
+
+def letters_only(block: Block) -> Block:
+    """The block without case, accents, digits, punctuation or spaces. Cells with no letter stay as they are."""
+    text = block.data.decode()
+    points = code_points(text)
+    folded = _FOLDED(points)
+    if (folded == _SEVERAL).any():
+        for point in set(points[folded == _SEVERAL].tolist()):
+            text = text.replace(chr(point), _fold(chr(point)))
+        folded = _FOLDED(code_points(text))
+    kept = folded > (ord("\t") if block.columns == 1 else 0)
+    result = Block(folded.compress(kept).tobytes().decode("utf-32-le").encode(), block.columns)
+    starts, ends = result.cell_spans
+    bare = np.flatnonzero((starts == ends) & (block.cell_spans[0] < block.cell_spans[1]))
+    return result.with_cells({cell: block.cell_text(cell).encode() for cell in bare.tolist()})
+
+
+_SEVERAL = 0x110000
+_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "œ": "oe", "æ": "ae"})
+
+
+def _fold(character: str) -> str:
+    if character in "\t\n":
+        return character
+    parts = unicodedata.normalize("NFKD", character).casefold().translate(_STROKED)
+    # Marks outside the block of accents are the vowels of Indic scripts and the like.
+    letters = [c for c in parts if unicodedata.category(c)[0] in "LM" and not "\u0300" <= c <= "\u036f"]
+    return unicodedata.normalize("NFC", "".join(letters))
+
+
+def _folded_point(character: str) -> int:
+    folded = _fold(character)
+    return _SEVERAL if len(folded) > 1 else ord(folded or "\0")
+
+
+_FOLDED = CharacterTable(_folded_point, np.uint32)

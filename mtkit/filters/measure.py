@@ -1,0 +1,121 @@
+"""Counts for every cell of a block, taken with a few array passes."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from mtkit.streams import Block
+from mtkit.text.scripts import script_of
+
+LETTERS_PER_WORD = 6  # with its space; gives unspaced text a length in words
+
+
+class CharacterTable:
+    """A function of one character, applied to arrays of code points and computed once for each."""
+
+    def __init__(self, function: Callable[[str], int], dtype: type = np.uint8) -> None:
+        self._function = function
+        self._values: np.ndarray = np.zeros(0x110000, dtype)  # the value plus one; 0 is not yet known
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        values = self._values.take(points)
+        if not values.all():
+            new = list(set(points[values == 0].tolist()))
+            self._values[new] = [self._function(chr(point)) + 1 for point in new]
+            values = self._values.take(points)
+        return values - 1
+
+
+_LETTER = CharacterTable(str.isalpha)
+_SPACE = CharacterTable(str.isspace)
+_WEIGHT = CharacterTable(lambda c: 0 if unicodedata.category(c) == "Cf" else round(20 * script_of(c).weight))
+_UNSPACED = CharacterTable(lambda c: 0 if script_of(c).spaced else round(20 * script_of(c).weight))
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
+
+
+class Measures:
+    """Each count is an array over the block's cells, made when first asked for."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.array = block.array
+        self.starts, self.ends = block.cell_spans
+
+    def by_record(self, values: np.ndarray) -> np.ndarray:
+        """One row for each record, one column for each side."""
+        return values.reshape(-1, self.block.sides)
+
+    def count(self, mask: np.ndarray) -> np.ndarray:
+        """The marked bytes in each cell. Counting packed bits is many times quicker than summing bytes."""
+        packed = np.packbits(mask, bitorder="little")
+        bits = np.concatenate((packed, np.zeros(8 - len(packed) % 8, np.uint8))).view("<u8")
+        totals = np.cumsum(np.bitwise_count(bits), dtype=np.int64)
+
+        def before(offsets: np.ndarray) -> np.ndarray:
+            return totals[offsets >> 6] - np.bitwise_count(bits[offsets >> 6] >> (offsets & 63).astype(np.uint64))
+
+        return before(self.ends) - before(self.starts)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where each character beyond ASCII starts."""
+        return np.flatnonzero(self.array >= 0xC0)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The code point at each of `offsets`."""
+        points = code_points(self.block.beyond_ascii)
+        return points.compress(points > 127)
+
+    @cached_property
+    def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.searchsorted(self.offsets, self.starts), np.searchsorted(self.offsets, self.ends)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum in each cell of a value for each of `points`."""
+        totals = np.zeros(len(values) + 1, np.int64)
+        np.cumsum(values, out=totals[1:])
+        return totals[self._ranks[1]] - totals[self._ranks[0]]
+
+    @cached_property
+    def _ascii(self) -> np.ndarray:
+        return self.count(self.array < 128)
+
+    @cached_property
+    def characters(self) -> np.ndarray:
+        return self._ascii + self._ranks[1] - self._ranks[0]
+
+    @cached_property
+    def letters(self) -> np.ndarray:
+        return self.count((self.array | 32) - np.uint8(97) < 26) + self.total(_LETTER(self.points))
+
+    @cached_property
+    def length(self) -> np.ndarray:
+        """Characters, each weighted by how much its script says with one."""
+        return self._ascii + self.total(_WEIGHT(self.points)) / 20
+
+    @cached_property
+    def wide_spaces(self) -> np.ndarray:
+        """The offsets of white space beyond ASCII."""
+        return self.offsets[_SPACE(self.points) > 0]
+
+    @cached_property
+    def tokens(self) -> np.ndarray:
+        """Runs between Unicode white space."""
+        space = (self.array == 32) | (self.array - np.uint8(9) < 5)
+        space[self.wide_spaces] = space[self.wide_spaces + 1] = True
+        space[self.wide_spaces[self.array[self.wide_spaces] >= 0xE0] + 2] = True
+        begins = ~space
+        begins[1:] &= space[:-1]
+        return self.count(begins)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        """Tokens; for unspaced scripts, the words that a translation would have."""
+        unspaced = self.total(_UNSPACED(self.points)) // (20 * LETTERS_PER_WORD)
+        return np.maximum(self.tokens, unspaced)

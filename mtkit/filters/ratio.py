@@ -1,0 +1,32 @@
+"""Pairs whose lengths do not fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mtkit.filters.measure import Measures
+from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.streams import Block, Filter, Outcome
+
+ALLOWANCE = 20  # letters added to both sides, so that a ratio means little on a few words
+
+
+@dataclass
+class RatioFilter(Filter):
+    tolerance: float = 1.55
+    max_ratio: float | None = None  # of words, as in Moses's clean-corpus-n; replaces `tolerance`
+
+    def start(self, columns: int) -> None:
+        require_pairs(columns, "a length ratio")
+
+    def work(self, block: Block, outcome: Outcome) -> None:
+        drop_lone_sources(block, outcome)
+        if self.max_ratio is None:
+            lengths, allowance, limit = Measures(block).length, ALLOWANCE, self.tolerance
+        else:
+            # Moses deletes its factor separator before it counts.
+            lengths = Measures(replace(block, data=block.data.replace(b"|", b""))).tokens
+            allowance, limit = 0, self.max_ratio
+        shorter, longer = np.minimum(lengths[::2], lengths[1::2]), np.maximum(lengths[::2], lengths[1::2])
+        outcome.drop(shorter == 0, "empty")
+        outcome.drop((longer + allowance) / np.maximum(shorter + allowance, 1) > limit, "ratio")

@@ -1,0 +1,19 @@
+"""Records that lack a column."""
+
+from mtkit.errors import UsageError
+from mtkit.streams import Block, Outcome
+
+
+def require_pairs(columns: int, what: str) -> None:
+    if columns < 2:
+        raise UsageError(
+            f"{what} needs pairs, but the input has one column; give source TAB target on each line, or two files"
+        )
+
+
+def drop_lone_sources(block: Block, outcome: Outcome) -> None:
+    """Drop records with no target to judge."""
+    lone = block.widths < block.sides
+    starts, ends = block.spans(0)
+    outcome.drop(lone & (starts == ends), "empty")
+    outcome.drop(lone, "missing-column")

@@ -1,0 +1,34 @@
+"""How much text one character of each script holds."""
+
+from typing import NamedTuple
+
+
+class Script(NamedTuple):
+    weight: float = 1.0  # in Latin letters of a translation
+    spaced: bool = True  # are its words set apart by spaces?
+
+
+_HAN, _KANA, _HANGUL = Script(3.4, False), Script(1.7, False), Script(2.4)
+# Set so that software messages and news come out about as long as in the average European language.
+_RANGES = (
+    (0x0370, 0x03FF, Script(0.95)),  # Greek
+    (0x0590, 0x05FF, Script(1.45)),  # Hebrew
+    (0x0600, 0x06FF, Script(1.25)),  # Arabic
+    (0x0900, 0x0B7F, Script(1.1)),  # Devanagari to Oriya
+    (0x0E00, 0x0EFF, Script(1.15, False)),  # Thai, Lao
+    (0x0F00, 0x0FFF, Script(0.85, False)),  # Tibetan
+    (0x1000, 0x109F, Script(0.95, False)),  # Myanmar
+    (0x1200, 0x139F, Script(1.7)),  # Ethiopic, a syllabary
+    (0x1780, 0x17FF, Script(1.05, False)),  # Khmer
+    (0x3040, 0x30FF, _KANA),
+    (0x3400, 0x9FFF, _HAN),
+    (0xAC00, 0xD7A3, _HANGUL),
+    (0xF900, 0xFAFF, _HAN),
+    (0xFF66, 0xFF9F, _KANA),
+    (0x20000, 0x3FFFF, _HAN),
+)
+
+
+def script_of(character: str) -> Script:
+    point = ord(character)
+    return next((script for first, last, script in _RANGES if first <= point <= last), Script())
