@@ -1,0 +1,186 @@
+"""Any format that mtkit reads to any that it writes, by way of records."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+
+from mtkit.errors import UsageError
+from mtkit.formats.document import Choices, Document, Skip
+from mtkit.formats.reading import FORMATS, named_format, reading
+from mtkit.streams import Report, Sink, Source
+from mtkit.streams.chunks import check_encoding
+from mtkit.streams.files import FilePath, check_outputs
+from mtkit.text.languages import language_code
+
+WRITTEN = ("tsv", "tmx", "csv", "jsonl", "parquet")
+Record = Sequence[str]
+_BATCH = 1 << 20  # characters
+
+
+def convert(
+    files: FilePath | Sequence[FilePath] = (),
+    output: FilePath | Sequence[FilePath] = (),
+    *,
+    to: str | None = None,
+    kind: str | None = None,
+    columns: int | None = None,
+    choices: Choices = Choices(),  # noqa: B008
+    progress: Callable[[Report, int], None] | None = None,
+) -> Report:
+    """Read `files`, of the format `kind`, and write the format `to`; both follow the suffixes by default.
+
+    `progress` is given the counts so far and the number of bytes read.
+    """
+    inputs, sink = _paths(files) or ["-"], Sink(*_paths(output))
+    to = _output_format(to, sink)
+    _check(kind, choices)
+    check_outputs(sink.files, inputs)
+    report = Report(settings={"input": inputs, "format": to, **asdict(choices)})
+    plain = kind == "tsv" or (not kind and to != "tsv" and not any(map(named_format, inputs)))
+    opened: AbstractContextManager[tuple[Document, Iterator[Record]]]
+    opened = _plain(inputs, columns, choices, report) if plain else reading(inputs, kind, choices, report)
+    with opened as (document, records), sink:
+        first = next(records, None)  # by now the reader has settled the sides and their languages
+        report.details["languages"] = list(document.langs)
+        width = len(first) if first else document.sides
+        if first:
+            sink.check(width)
+        batches = _batches(chain([first] if first else [], records))
+        counted = _counted(batches, report, lambda: progress and progress(report, document.position))
+        _write(counted, to, document, width, sink)
+    if document.langs and not choices.langs:
+        report.notes.append(f"languages: {', '.join(document.langs)}")
+    return report
+
+
+def read_records(*files: FilePath, kind: str | None = None, choices: Choices = Choices()) -> Iterator[tuple[str, ...]]:  # noqa: B008
+    """The records of a file, for use in Python."""
+    _check(kind, choices)
+    with reading(_paths(files), kind, choices, Report()) as (_, records):
+        yield from map(tuple, records)
+
+
+def _paths(files: FilePath | Sequence[FilePath]) -> list[str]:
+    return [os.fspath(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+
+
+def _output_format(to: str | None, sink: Sink) -> str:
+    named = next(filter(None, map(named_format, sink.files)), None)
+    chosen = (to or named or "tsv").lower()
+    if chosen not in WRITTEN:
+        raise UsageError(f"cannot write {chosen.upper()}; choose from {', '.join(WRITTEN)}")
+    if chosen != "tsv" and len(sink.files) == 2:
+        raise UsageError(f"{chosen.upper()} holds both sides in one file; give -o once")
+    return chosen
+
+
+def _check(kind: str | None, choices: Choices) -> None:
+    if kind and kind not in (*FORMATS, "tsv"):
+        raise UsageError(f"cannot read {kind!r}; choose from {', '.join(FORMATS)}, tsv")
+    for lang in choices.langs:
+        language_code(lang)
+    if len(choices.langs) > 2 or len({lang.lower() for lang in choices.langs}) < len(choices.langs):
+        raise UsageError("--langs takes one language or two different ones, as in --langs fr,en")
+    if choices.fields and len(choices.fields) < len(choices.langs):
+        raise UsageError("--fields needs a column for each of --langs")
+    if choices.fields[1:] and len(choices.langs) == 1:
+        raise UsageError("two --fields make pairs, so --langs needs two languages")
+    if choices.delimiter is not None and (len(choices.delimiter) != 1 or choices.delimiter in '"\r\n '):
+        raise UsageError("--delimiter takes one character, such as ';', or the word tab")
+    if choices.encoding:
+        check_encoding(choices.encoding)
+
+
+@contextmanager
+def _plain(
+    files: list[str], columns: int | None, choices: Choices, report: Report
+) -> Iterator[tuple[Document, Iterator[Record]]]:
+    """Records as the other commands read them. A table needs all of one width, so that no side can shift."""
+    if choices != Choices(choices.langs, choices.encoding):
+        raise UsageError("the input is read as records, so only --langs, --encoding and --columns apply; see --from")
+    source = Source(*files, encoding=choices.encoding, columns=columns)
+    document = Document(source.name, Path(source.files[0]), choices, len(choices.langs) or 2, choices.langs)
+    report.settings["from"] = "tsv"
+
+    def records() -> Iterator[Record]:
+        for block in source.blocks():
+            document.sides, width = block.sides, block.columns
+            if choices.langs and len(choices.langs) != block.sides:
+                raise UsageError(f"{source.name} has {width} column(s); name a language for each side in --langs")
+            report.read += len(block)
+            report.repaired["tab"] += block.inner_tabs
+            for record in block.records():
+                if len(record) > width:
+                    report.dropped[Skip.TOO_MANY_COLUMNS.value] += 1
+                elif len(record) < block.sides:
+                    report.dropped[(Skip.NO_TARGET if record[0].strip() else Skip.EMPTY).value] += 1
+                else:
+                    yield record + ("",) * (width - len(record))
+
+    yield document, records()
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += 100 + sum(map(len, record))
+        if size > _BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _counted(batches: Iterator[list[Record]], report: Report, tell: Callable[[], object]) -> Iterator[list[Record]]:
+    for batch in batches:
+        yield batch
+        report.written += len(batch)
+        tell()
+
+
+def _write(batches: Iterator[list[Record]], to: str, document: Document, width: int, sink: Sink) -> None:
+    if to == "tsv":
+        texts: Iterator[str] = ("\n".join(map("\t".join, batch)) + "\n" for batch in batches)
+    elif to == "tmx":
+        from mtkit.formats import tmx
+
+        if not document.langs:
+            raise UsageError("TMX must state its languages; name them, as in --langs fr,en")
+        texts = tmx.write(batches, document.langs)
+    else:
+        from mtkit.formats import csv_files, jsonl, parquet, tables
+
+        headings = tables.headings_for(document.langs, document.sides, width)
+        batches = _of_width(batches, width, document)
+        if to == "parquet":
+            return parquet.write(batches, headings, _Stream(sink))
+        texts = (csv_files if to == "csv" else jsonl).write(batches, headings)
+    for text in texts:
+        sink.write(text.encode())
+
+
+def _of_width(batches: Iterator[list[Record]], width: int, document: Document) -> Iterator[list[Record]]:
+    for batch in batches:
+        if any(len(record) != width for record in batch):
+            raise document.error("its records differ in their further columns; write records, and cut them")
+        yield batch
+
+
+class _Stream(io.RawIOBase):
+    """A sink as the file that Arrow writes to."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self._sink.write(data)
+        return len(data)

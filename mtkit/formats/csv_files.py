@@ -1,0 +1,87 @@
+"""CSV, with whichever delimiter the spreadsheet's country uses."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+from mtkit.formats import tables
+from mtkit.formats.document import Document, Unit
+
+LONGEST_CELL = 1 << 24
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_STATED = re.compile(r'"?sep=(.)"?\s*', re.I)  # a first line that Excel understands
+# A spreadsheet runs a cell that starts so, unless an apostrophe comes first. Text that already has
+# apostrophes there gets one more, so that reading can always take one away.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
+
+
+def read(document: Document) -> Iterator[Unit]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    with document.text(newline="") as lines:
+        top = list(islice(lines, tables.SURVEY))
+        if stated := _STATED.fullmatch(top[0]) if top else None:
+            del top[0]
+        delimiter = document.choices.delimiter or (stated[1] if stated else _delimiter(document, top))
+        yield from tables.read_rows(document, _rows(document, chain(top, lines), delimiter, bool(stated)))
+
+
+def _rows(document: Document, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[list[str]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    done = 0
+    try:
+        for row in reader:
+            done = reader.line_num
+            for place, cell in enumerate(row):
+                if cell.startswith("'") and _FORMULA.match(cell):
+                    row[place] = cell[1:]
+                    document.repaired["apostrophe before a formula sign"] += 1
+            yield row
+    except csv.Error:
+        cause = "a quoted cell does not end where a cell ends; double the quotes within it, or name the --delimiter"
+        raise document.error(cause, skipped + done + 1) from None
+
+
+def _delimiter(document: Document, lines: list[str]) -> str:
+    """The one that shows a header, or else the one that gives nearly all rows the same width."""
+    parsed = {mark: _sample(lines, mark) for mark in _DELIMITERS}
+    evenness = {mark: _evenness(rows) for mark, rows in parsed.items()}
+    fits = [mark for mark, rows in parsed.items() if evenness[mark] and tables.has_header(document, rows)]
+    fits = fits or [mark for mark in parsed if evenness[mark] == max(evenness.values()) >= 0.7]
+    if len(fits) == 1:
+        return fits[0]
+    if fits := fits or [mark for mark in parsed if evenness[mark]]:
+        marks = " or ".join(_DELIMITERS[mark] for mark in fits)
+        raise document.error(f"it is not clear whether {marks} part its columns; name the --delimiter")
+    return ","
+
+
+def _sample(lines: list[str], delimiter: str) -> list[list[str]]:
+    rows = []
+    with suppress(csv.Error):  # the sample may end within a cell; true faults are reported on reading
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+            if any(map(str.strip, row)):
+                rows.append(row)
+    return rows
+
+
+def _evenness(rows: list[list[str]]) -> float:
+    """The share of rows with the commonest width above one. A few narrow rows at the top are titles."""
+    widths = [len(row) for row in rows]
+    wide = Counter(width for width in widths if width > 1).most_common(1)
+    if not wide:
+        return 0.0
+    width, count = wide[0]
+    return count / (len(widths) - min(widths.index(width), 3, count - 1))
+
+
+def write(batches: Iterable[Sequence[Sequence[str]]], headings: Sequence[str]) -> Iterator[str]:
+    """Every cell is quoted, so that its spaces and any other country's delimiter stay within it."""
+    for batch in chain([[headings]], batches):
+        text = io.StringIO()
+        rows = (["'" + cell if _FORMULA.match(cell) else cell for cell in record] for record in batch)
+        csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+        yield text.getvalue()

@@ -1,0 +1,116 @@
+"""What every format's reader is given, and what it gives back."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import IO
+
+from mtkit.errors import DataError
+from mtkit.streams.chunks import decompressed
+
+
+class Skip(StrEnum):
+    """Why a unit gives no record."""
+
+    EMPTY = "empty"
+    NO_SOURCE = "no source"
+    NO_TARGET = "no target"
+    OTHER_LANGUAGES = "other languages"
+    UNTRANSLATED = "untranslated"
+    FUZZY = "fuzzy"
+    OBSOLETE = "obsolete"
+    NOT_FOR_TRANSLATION = "not for translation"
+    ABOVE_HEADER = "above the header"
+    REPEATED_HEADER = "repeated header"
+    TOO_MANY_COLUMNS = "too many columns"
+    CELL_ERROR = "spreadsheet error"
+    INVALID_UNICODE = "invalid Unicode"
+    PAGE_WITHOUT_TEXT = "page without text"
+
+
+# A record's columns, which may still hold tabs and line breaks, or the reason why there is none.
+Unit = list[str] | Skip
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says about a file. Each field is the option of `mtkit convert` so named."""
+
+    langs: tuple[str, ...] = ()
+    encoding: str | None = None
+    fields: tuple[str, ...] = ()
+    header: bool | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    translation: str | None = None
+
+
+@dataclass
+class Document:
+    """A file being read. Its reader notes here what it finds, before it yields the first record."""
+
+    name: str  # as the user gave it, for messages
+    path: Path  # a regular file, which can be read more than once
+    choices: Choices
+    sides: int = 2  # 1 for monolingual text
+    langs: tuple[str, ...] = ()  # those of the sides, where known
+    repaired: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    _raw: IO[bytes] | None = None
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        with self.path.open("rb") as self._raw, decompressed(self._raw, str(self.path)) as stream:
+            yield stream
+
+    @property
+    def position(self) -> int:
+        """Bytes read so far, as stored."""
+        return 0 if self._raw is None or self._raw.closed else self._raw.tell()
+
+    @contextmanager
+    def text(self, encoding: str | None = None, newline: str | None = None) -> Iterator[Iterator[str]]:
+        """The lines, in the encoding that the user names, or else the one that the format does, or UTF-8."""
+        encoding = self.choices.encoding or encoding or "UTF-8"
+        with self.binary() as data, io.TextIOWrapper(data, encoding, "surrogateescape", newline) as stream:
+            yield self._checked(stream, encoding)
+
+    def error(self, cause: str, line: int | None = None) -> DataError:
+        return DataError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
+
+    def _checked(self, lines: Iterator[str], encoding: str) -> Iterator[str]:
+        number = 1
+        try:
+            for line in lines:
+                if number == 1 and (wide := _wide(line)):
+                    raise self.error(f"looks like UTF-16; add --encoding {wide}")
+                line.encode()  # fails on the bytes that could not be decoded, and so finds their line
+                yield line.removeprefix("\ufeff")
+                number += 1
+        except UnicodeError:
+            raise self.error(f"not {encoding}; name the encoding, as in --encoding cp1252", number) from None
+
+
+def _wide(line: str) -> str | None:
+    """The encoding to suggest for a first line that was UTF-16 and was read as something else."""
+    if line.startswith(("\udcff\udcfe", "\udcfe\udcff", "ÿþ", "þÿ")):
+        return "utf-16"
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(line[:2].find("\0"))
+
+
+def complete(cells: list[str], sides: int) -> Unit:
+    """The cells, unless a side is blank."""
+    source, target = cells[0].strip(), cells[sides - 1].strip()
+    if source and target:
+        return cells
+    return Skip.NO_TARGET if source else Skip.NO_SOURCE if target else Skip.EMPTY
+
+
+def listing(names: Iterable[str], most: int = 20) -> str:
+    """Names from a file, fit for a message of one line."""
+    shown = [" ".join(name.split())[:40] for name in names]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "") or "none"

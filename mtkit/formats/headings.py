@@ -1,0 +1,78 @@
+"""What a table's column heading names: a language, the source or the target."""
+
+import re
+from functools import cache, lru_cache
+
+import langcodes
+from babel import Locale, UnknownLocaleError
+
+from mtkit.formats.sides import base, standard
+
+SOURCE, TARGET, TEXT = "<source>", "<target>", "<text>"
+_ROLES = {
+    **dict.fromkeys(["source", "src", "original", "msgid", "input", "quelle", "origen"], SOURCE),
+    **dict.fromkeys(["target", "tgt", "trg", "translation", "translated", "reference", "msgstr"], TARGET),
+    **dict.fromkeys(["output", "cible", "traduction", "ziel", "übersetzung", "traducción"], TARGET),
+}
+_FILLERS = {"text", "texte", "sentence", "segment", "string", "phrase", "term", "content", "version"}
+_NAMING_LOCALES = ("pl", "nl", "pt", "it", "ru", "ja", "zh", "es", "de", "fr", "en")
+_TAG = re.compile(r"[a-z]{2,3}(?:[-_][a-z]{4})?(?:[-_](?:[a-z]{2}|\d{3}))?")
+_PARTS = re.compile(r"[^\s_.:()\[\],/-]+")
+
+
+@lru_cache(maxsize=4096)
+def meaning(heading: str, asked: tuple[str, ...] = ()) -> str | None:
+    """A language tag for `fr_FR`, `French`, `text_fr` or `Source (fr)`; else a role; else nothing."""
+    heading = heading.strip().casefold()
+    if len(heading) > 60:
+        return None
+    parts = _PARTS.findall(heading)
+    rest = [part for part in parts if part not in _FILLERS and part not in _ROLES]
+    if not rest:
+        return next((_ROLES[part] for part in parts if part in _ROLES), TEXT if parts else None)
+    if tag := _tag("-".join(rest), asked):
+        return tag
+    names = _names(asked)
+    if name := names.get(" ".join(rest)):
+        return name
+    if "(" in heading and (name := names.get(" ".join(_PARTS.findall(heading.partition("(")[0])))):
+        detail = "-".join(_PARTS.findall(heading.partition("(")[2]))  # French (fr-CA), French (Canada)
+        tag = _tag(detail, asked)
+        return tag if tag and base(tag) == base(name) else _regional(name, detail)
+    return None
+
+
+def is_code(heading: str) -> bool:
+    """Codes are also words (no, it, cat), so one alone does not make a header."""
+    return bool(_TAG.fullmatch(heading.strip(" .:").casefold()))
+
+
+def _tag(text: str, asked: tuple[str, ...]) -> str | None:
+    if not _TAG.fullmatch(text) or not langcodes.tag_is_valid(text):
+        return None
+    # Thousands of three-letter words are codes of rare languages, and `id` is seldom Indonesian.
+    usual = len(base(text)) == 2 and text != "id"
+    return standard(text) if usual or base(text) in map(base, asked) else None
+
+
+def _regional(language: str, detail: str) -> str:
+    english = Locale("en")
+    for code, name in (*english.territories.items(), *english.scripts.items()):
+        if detail in (code.casefold(), "-".join(_PARTS.findall(name.casefold()))):
+            return standard(f"{language}-{code}")
+    return language
+
+
+@cache
+def _names(asked: tuple[str, ...]) -> dict[str, str]:
+    """Languages by their names, in some widely used languages and in those asked for."""
+    names = {}
+    for locale in (*map(base, asked), *_NAMING_LOCALES):
+        try:
+            languages = Locale(locale).languages
+        except (UnknownLocaleError, ValueError):
+            continue
+        for code, name in languages.items():
+            if len(base(code)) == 2 or base(code) in map(base, asked):
+                names[" ".join(_PARTS.findall(name.casefold()))] = standard(code)
+    return names

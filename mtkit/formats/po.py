@@ -1,0 +1,93 @@
+"""Gettext catalogues: one record a message, and two for a message with a plural."""
+
+import codecs
+import gettext
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import polib
+
+from mtkit.formats.document import Document, Skip, Unit
+from mtkit.formats.sides import UNKNOWN, Entry, base, choose_sides
+
+_CHARSET = re.compile(rb'^"Content-Type:[^\n"]{0,40}charset= ?([\w.:-]+)', re.M | re.I)
+
+
+def read(document: Document) -> Iterator[Unit]:
+    catalogue = _parse(document)
+    tags = _languages(catalogue.metadata, document.choices.langs)
+    forms = _plural_forms(catalogue.metadata)
+    return choose_sides(document, lambda: _entries(catalogue, tags, forms))
+
+
+def _entries(catalogue: polib.POFile, tags: tuple[str, str], forms: tuple[int, int]) -> Iterator[Entry]:
+    for message in catalogue:
+        pairs = [(message.msgid, message.msgstr)]
+        if message.msgid_plural:
+            targets = message.msgstr_plural
+            singular, plural = (targets.get(min(form, len(targets) - 1), "") for form in forms)
+            pairs = [(message.msgid, singular), (message.msgid_plural, plural)]
+        for pair in pairs:
+            doubt = Skip.UNTRANSLATED if not pair[1] else Skip.FUZZY if message.fuzzy else None
+            yield Entry(tags, pair, tags[0], Skip.OBSOLETE if message.obsolete else doubt)
+
+
+def _languages(header: dict[str, str], asked: tuple[str, ...]) -> tuple[str, str]:
+    """A catalogue names its target at most; by gettext's convention the source is English."""
+    target = header.get("Language")
+    if source := header.get("X-Source-Language"):
+        return source, target or UNKNOWN
+    if target:
+        return UNKNOWN if base(target) == "en" else "en", target
+    return asked[0] if len(asked) == 2 and "en" not in map(base, asked) else "en", UNKNOWN
+
+
+def _plural_forms(header: dict[str, str]) -> tuple[int, int]:
+    """The forms for one and for three. They are not always 0 and 1: Arabic begins with zero, and has a dual."""
+    try:
+        form = gettext.c2py(header["Plural-Forms"].partition("plural=")[2].partition(";")[0])
+        return form(1), form(3)
+    except (KeyError, ValueError, ArithmeticError):  # a template leaves the rule unfilled
+        return 0, 1
+
+
+def _parse(document: Document) -> polib.POFile:
+    # Given text in place of a file, polib would also end lines at U+2028, form feeds and the like.
+    with tempfile.TemporaryDirectory(prefix="mtkit-") as folder:
+        copy = Path(folder, "copy.po")
+        with document.text(_charset(document)) as lines, copy.open("w", encoding="utf-8") as stream:
+            stream.writelines(_checked(document, lines))
+        try:
+            return polib.pofile(str(copy), encoding="utf-8")
+        except OSError as error:
+            line = re.search(r"\(line (\d+)\)", str(error))
+            cause = "not valid PO; mend it there (msgfmt -c tells more)"
+            raise document.error(cause, int(line[1]) if line else None) from None
+
+
+def _checked(document: Document, lines: Iterator[str]) -> Iterator[str]:
+    """Guards against two ways in which polib loses text without a word."""
+    comments: list[str] = []
+    for number, line in enumerate(lines, 1):
+        bare = line.strip()
+        if bare.startswith(('"', "msg")) and not bare.endswith('"'):
+            raise document.error("a string has no closing quote; is the file cut short?", number)
+        comments.append(line)
+        if bare and (not bare.startswith("#") or bare.startswith("#~")):  # a last comment hides the last entry
+            yield from comments
+            comments.clear()
+
+
+def _charset(document: Document) -> str | None:
+    with document.binary() as stream:
+        stated = _CHARSET.search(stream.read(1 << 20))
+    if not stated or stated[1] == b"CHARSET" or document.choices.encoding:
+        return None
+    name = stated[1].decode()
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise document.error(f"its charset, {name}, is unknown; name the encoding with --encoding") from None
+    return name

@@ -1,0 +1,140 @@
+"""Which format a file is in, and its units as records."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from mtkit.errors import UsageError
+from mtkit.formats.document import Choices, Document, Skip, Unit
+from mtkit.streams import Report
+from mtkit.streams.chunks import COMPRESSED, decompressed
+
+
+class Format(NamedTuple):
+    reader: str  # module and function, imported only when needed
+    suffixes: str
+    choices: str = "encoding"  # those that apply, besides the languages
+    magic: bytes = b""  # first bytes of a binary format, which is read from an unpacked file
+
+
+FORMATS = {
+    "tmx": Format("tmx.read", ".tmx"),
+    "xliff": Format("xliff.read", ".xlf .xliff .sdlxliff .mqxliff .mxliff"),
+    "po": Format("po.read", ".po .pot"),
+    "sgml": Format("wmt.read_sgml", ".sgm .sgml", "encoding translation"),
+    "xml": Format("wmt.read_xml", ".xml", "encoding translation"),
+    "csv": Format("csv_files.read", ".csv", "encoding fields header delimiter"),
+    "xlsx": Format("xlsx.read", ".xlsx .xlsm", "fields header sheet", b"PK\x03\x04"),
+    "jsonl": Format("jsonl.read", ".jsonl .ndjson .json", "encoding fields header"),
+    "parquet": Format("parquet.read", ".parquet", "fields", b"PAR1"),
+    "srt": Format("subtitles.read", ".srt"),
+    "pdf": Format("pdf.read", ".pdf", "", b"%PDF-"),
+}
+_ROOTS = {"tmx": "tmx", "xliff": "xliff", "dataset": "xml", "srcset": "sgml", "refset": "sgml", "tstset": "sgml"}
+
+
+def named_format(file: str) -> str | None:
+    """The format that a file's suffix stands for, beneath any compression."""
+    suffix = Path(Path(file).stem if file.endswith(COMPRESSED) else file).suffix.lower()
+    return next((name for name, known in FORMATS.items() if suffix in known.suffixes.split()), None)
+
+
+@contextmanager
+def reading(
+    files: Sequence[str], kind: str | None, choices: Choices, report: Report
+) -> Iterator[tuple[Document, Iterator[list[str]]]]:
+    """The document and its records; `report` counts what is read, dropped and repaired."""
+    with ExitStack() as stack:
+        documents = [stack.enter_context(_opened(file, kind, choices)) for file in files]
+        kinds = [kind or _recognise(document) for document in documents]
+        if len(files) > 1 and kinds != ["sgml", "sgml"]:
+            raise UsageError("give one file at a time; only a source and a reference in WMT SGML go together")
+        report.settings["from"] = kinds[0]
+        _check_choices(kinds[0], choices)
+        document = documents[0]
+        document.repaired, document.notes = report.repaired, report.notes
+        module, function = FORMATS[kinds[0]].reader.split(".")
+        units = getattr(import_module(f"mtkit.formats.{module}"), function)(*documents)
+        stack.callback(units.close)
+        yield document, _records(units, report)
+
+
+def _records(units: Iterator[Unit], report: Report) -> Iterator[list[str]]:
+    for unit in units:
+        report.read += 1
+        if isinstance(unit, Skip):
+            report.dropped[unit.value] += 1
+            continue
+        text = "".join(unit)
+        try:
+            text.encode()
+        except UnicodeEncodeError:  # half of a surrogate pair, which JSON and XLIFF can spell
+            report.dropped[Skip.INVALID_UNICODE.value] += 1
+            continue
+        if "\t" in text or "\n" in text or "\r" in text:
+            cells = list(map(_one_line, unit))
+            report.repaired["tab or line break"] += cells != unit
+            unit = cells
+        yield unit
+
+
+def _one_line(cell: str) -> str:
+    """Tabs and line ends, with the spaces around them, become one space. A CR within a line is text."""
+    parts = cell.replace("\t", "\n").rstrip("\r").split("\n")
+    if len(parts) == 1:
+        return parts[0]
+    return " ".join(filter(None, (part.strip(" \r") for part in parts)))
+
+
+@contextmanager
+def _opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]:
+    """Readers go back and forth, so a pipe, or a binary format within an archive, is copied out first."""
+    name = "standard input" if file == "-" else file
+    if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
+        raise UsageError(f"{file} {'is a folder' if Path(file).is_dir() else 'does not exist'}; check the name")
+    known = FORMATS.get(kind or named_format(file) or "")
+    if file != "-" and Path(file).is_file() and not (file.endswith(COMPRESSED) and (not known or known.magic)):
+        yield Document(name, Path(file), choices)
+        return
+    with tempfile.NamedTemporaryFile(prefix="mtkit-") as copy:
+        with open(os.dup(0) if file == "-" else file, "rb") as raw, decompressed(raw, file) as data:  # noqa: PTH123
+            shutil.copyfileobj(data, copy)
+        copy.flush()
+        yield Document(name, Path(copy.name), choices)
+
+
+def _recognise(document: Document) -> str:
+    """By the suffix; or, where that is .xml or says nothing, by the first bytes or the root element."""
+    kind = named_format(document.name)
+    if kind not in (None, "xml"):
+        return str(kind)
+    with document.binary() as stream:
+        head = stream.read(64)
+    for name, known in FORMATS.items():
+        if known.magic and head.startswith(known.magic):
+            return name
+    if kind or head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \r\n").startswith(b"<"):
+        from mtkit.formats.markup import root_name
+
+        root = root_name(document)
+        if root not in _ROOTS:
+            raise document.error(f"is XML with the root <{root[:40]}>, not TMX, XLIFF or a WMT test set")
+        return _ROOTS[root]
+    raise UsageError(
+        f"the format of {document.name} is not known; name it with --from ({', '.join(FORMATS)}), "
+        "or, if it holds records, say what to write with --format"
+    )
+
+
+def _check_choices(kind: str, choices: Choices) -> None:
+    for name in (field.name for field in fields(choices)):
+        if getattr(choices, name) not in (None, ()) and name not in ["langs", *FORMATS[kind].choices.split()]:
+            raise UsageError(f"--{name} does not apply to {kind.upper()}; leave it out")
+    if kind in ("srt", "pdf") and len(choices.langs) > 1:
+        raise UsageError(f"{kind.upper()} gives text in one language; name one with --langs, or none")

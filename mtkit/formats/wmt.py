@@ -1,0 +1,143 @@
+"""The test sets of the WMT shared tasks, in their old SGML and their newer XML.
+
+A test set is scored line by line, so a side read alone keeps its blank segments.
+"""
+
+import html
+import re
+from collections.abc import Iterator
+from html.entities import html5
+
+from mtkit.formats import markup
+from mtkit.formats.document import Document, Skip, Unit, complete, listing
+from mtkit.formats.markup import Element
+from mtkit.formats.sides import UNKNOWN, closest
+
+# These files are not valid SGML: segments hold bare & and <, so a parser would lose text.
+_TAG = re.compile(r"<(/?)(srcset|refset|tstset|doc|seg)\b([^<>]{0,2000})>", re.I)
+_ATTRIBUTE = re.compile(r"""\b(\w{1,20})\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+_ENTITY = re.compile(r"&(#\d{1,7}|#x[0-9a-fA-F]{1,6}|[a-zA-Z]\w{1,30});")
+
+Place = tuple[str, str, int]  # document, segment id, and turn among those with the same ids
+
+
+def read_sgml(document: Document, second: Document | None = None) -> Iterator[Unit]:
+    """One file's segments, or two files' pairs, matched by document and segment id."""
+    asked = document.choices.langs
+    files = [document, second] if second else [document]
+    if asked and len(asked) != len(files):
+        raise document.error("an SGML file holds one language; give as many files as --langs names")
+    sides = [_sgml_segments(file, asked[place] if asked else None) for place, file in enumerate(files)]
+    document.sides, document.langs = len(files), asked
+    if second is None:
+        yield from ([text] for text in sides[0].values())
+        return
+    if not sides[0].keys() & sides[1].keys():
+        raise document.error(f"shares no segment id with {second.name}; are they of the same test set?")
+    yield from (complete([side.get(place, "") for side in sides], 2) for place in sides[0] | sides[1])
+
+
+def _sgml_segments(document: Document, lang: str | None) -> dict[Place, str]:
+    with document.text() as lines:
+        text = "".join(lines)
+    versions: dict[str, dict[Place, str]] = {}
+    turns: dict[tuple[str, str, str], int] = {}
+    doc: dict[str, str] = {}
+    opened = None
+    for tag in _TAG.finditer(text):
+        kind = tag[1] + tag[2].lower()
+        if opened and kind != "/seg":
+            break
+        if kind == "/seg" and opened:
+            system, *ids = key = doc.get("sysid", ""), doc.get("docid", ""), _attributes(opened).get("id", "")
+            turns[key] = turns.get(key, 0) + 1
+            words = _ENTITY.sub(_unescape, text[opened.end() : tag.start()]).strip(" \t\n")
+            versions.setdefault(system, {})[ids[0], ids[1], turns[key]] = words
+            opened = None
+        elif kind == "seg":
+            opened = tag
+        elif kind == "doc":
+            doc = _attributes(tag)
+        elif lang and kind in ("srcset", "refset", "tstset"):
+            stated = _attributes(tag).get("srclang" if kind == "srcset" else "trglang", "any")
+            if len(stated) == 2 and not closest(lang, [stated]):
+                raise document.error(f"has no {lang}; its language is {stated}")
+    if opened:
+        raise document.error("this <seg> is never closed", text.count("\n", 0, opened.start()) + 1)
+    if not versions:
+        raise document.error("has no <seg>, so it is not a WMT SGML file")
+    return versions[_choose(document, list(versions)) if len(versions) > 1 else next(iter(versions))]
+
+
+def _attributes(tag: re.Match[str]) -> dict[str, str]:
+    return {key.lower(): "".join(values) for key, *values in _ATTRIBUTE.findall(tag[3])}
+
+
+def _unescape(entity: re.Match[str]) -> str:
+    return html.unescape(entity[0]) if entity[1][0] == "#" else html5.get(entity[0][1:], entity[0])
+
+
+def read_xml(document: Document) -> Iterator[Unit]:
+    """The source beside one translation: the reference, or the one named."""
+    wanted = _versions_wanted(document)
+    document.sides = len(wanted)
+    document.langs = document.choices.langs or tuple(lang for _, lang, _ in wanted)
+    for doc in markup.elements(document, "doc"):
+        versions = {_version(part): _xml_segments(part) for part in _parts(doc)}
+        sides = [versions.get(version, {}) for version in wanted]
+        # Follow the source, so that a segment which a translation lacks is counted.
+        places = {place: None for part in (*list(versions.values())[:1], *sides) for place in part}
+        for place in places:
+            if len(sides) == 2:
+                yield complete([side.get(place, "") for side in sides], 2)
+            else:
+                yield [sides[0].get(place, "")] if sides[0] else Skip.NO_TARGET
+
+
+def _parts(doc: Element) -> list[Element]:
+    return [*doc.iterfind("{*}src"), *doc.iterchildren("{*}ref", "{*}hyp")]
+
+
+def _version(part: Element) -> tuple[str, str, str]:
+    """Its kind (src, ref or hyp), its language and its author."""
+    lang = part.get("lang") or part.get("language") or UNKNOWN
+    return markup.name(part), lang, part.get("system") or part.get("translator") or ""
+
+
+def _xml_segments(part: Element) -> dict[tuple[str, int], str]:
+    segments: dict[tuple[str, int], str] = {}
+    turns: dict[str, int] = {}
+    for segment in part.iter("{*}seg"):
+        key = segment.get("id", "")
+        turns[key] = turns.get(key, 0) + 1
+        segments[key, turns[key]] = markup.text(segment)
+    return segments
+
+
+def _versions_wanted(document: Document) -> list[tuple[str, str, str]]:
+    found = dict.fromkeys(_version(part) for doc in markup.elements(document, "doc") for part in _parts(doc))
+    if not found:
+        raise document.error("has no <doc> with a <src>, so it is not a WMT test set")
+    tags = list(dict.fromkeys(lang for _, lang, _ in found))
+    asked = document.choices.langs
+    if not asked and len(tags) > 2:
+        raise document.error(f"its languages are {listing(tags)}; choose two with --langs")
+    wanted = []
+    for lang in asked or tags:
+        tag = closest(lang, tags)
+        if tag is None:
+            raise document.error(f"has no {lang}; its languages are {listing(tags)}: choose with --langs")
+        versions = {version[2]: version for version in found if version[1] == tag}
+        sources = [version for version in found if version[:2] == ("src", tag)]
+        references = [name for name, version in versions.items() if version[0] == "ref"]
+        wanted.append(sources[0] if sources else versions[_choose(document, list(versions), references)])
+    return wanted
+
+
+def _choose(document: Document, names: list[str], references: list[str] | None = None) -> str:
+    """The translation that the user names, or the only reference, or the only one of any kind."""
+    asked = document.choices.translation
+    candidates = [name for name in names if name == asked] if asked else references or names
+    if len(candidates) != 1:
+        raise document.error(f"its translations are {listing(names, 50)}; choose one with --translation")
+    return candidates[0]

@@ -1,0 +1,87 @@
+"""Excel workbooks: one sheet, with the values that its cells showed when it was saved."""
+
+import datetime
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from mtkit.formats import tables
+from mtkit.formats.document import Document, Unit, listing
+
+LARGEST = 2 << 30  # bytes, unpacked
+_DIGITS = re.compile(r"(#,##)?(0+)(?:\.(0+))?( ?%)?")
+
+
+def read(document: Document) -> Iterator[Unit]:
+    try:
+        with zipfile.ZipFile(document.path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > LARGEST:
+                raise document.error("unpacks to over 2 GB; save the sheet as CSV")
+        with document.path.open("rb") as stream, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and such, which are not read
+            with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
+                yield from tables.read_rows(document, _rows(document, _sheet(document, book)))
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError):
+        raise document.error("is damaged, locked or not XLSX; open it and save it as .xlsx or CSV") from None
+
+
+def _sheet(document: Document, book: openpyxl.Workbook) -> Any:
+    asked = document.choices.sheet
+    sheets = book.worksheets
+    if asked:
+        fits = [sheet for sheet in sheets if sheet.title.casefold() == asked.casefold()]
+    else:
+        trial = replace(document, repaired=document.repaired.copy())
+        tops = {sheet: list(islice(_rows(trial, sheet), 100)) for sheet in sheets if sheet.sheet_state == "visible"}
+        used = [sheet for sheet, rows in tops.items() if any(map(any, rows))] or sheets[:1]
+        fits = [sheet for sheet in used if tables.has_header(document, tops.get(sheet, []))] or used
+        if len(fits) == 1 < len(used):
+            document.notes.append(f"read the sheet {fits[0].title!r} only; --sheet names another")
+    if len(fits) != 1:
+        raise document.error(f"its sheets are {listing(book.sheetnames)}; choose one with --sheet")
+    return fits[0]
+
+
+def _rows(document: Document, sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some programs state too small a range, which would cut the table short
+    widest = 0
+    for row in sheet.iter_rows():
+        widest = max(widest, len(row))
+        yield [_text(document, cell) for cell in row] + [""] * (widest - len(row))
+
+
+def _text(document: Document, cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if cell.data_type == "e":
+        return tables.ERROR_CELL
+    if isinstance(value, str):
+        return unescape(value)
+    document.repaired["number or date written as text"] += 1
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return _number(value, cell.number_format) if isinstance(value, int | float) else str(value)
+
+
+def _number(value: float, pattern: str) -> str:
+    """As shown, for the formats that look alike in every country: 007, 2.50, 15%. No digit is rounded away."""
+    found = _DIGITS.fullmatch(pattern)
+    percent = found[4] or "" if found else ""
+    plain = f"{value * (100 if percent else 1):.15g}"
+    if not found or "e" in plain:
+        return plain + percent
+    whole, _, fraction = plain.partition(".")
+    fraction = fraction.ljust(len(found[3] or ""), "0")
+    return whole.zfill(len(found[2])) + ("." + fraction if fraction else "") + percent
