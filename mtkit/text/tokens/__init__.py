@@ -1,6 +1,7 @@
 """Moses tokens, and the way back to ordinary text."""
 
 from mtkit.text.tokens.detokenizer import Detokenizer
+from mtkit.text.tokens.rewriting import EachSide
 from mtkit.text.tokens.tokenizer import Tokenizer
 
-__all__ = ["Detokenizer", "Tokenizer"]
+__all__ = ["Detokenizer", "EachSide", "Tokenizer"]

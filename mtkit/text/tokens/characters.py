@@ -3,7 +3,7 @@
 A rule then costs a few array operations for thousands of lines, in any script.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -84,10 +84,3 @@ def in_chunks(rewrite: Callable[[str], str], text: str) -> str:
         parts.append(rewrite("\n" + text[start:end])[1:])
         start = end
     return "".join(parts)
-
-
-def by_line(rewrite: Callable[[str], str], lines: Sequence[str]) -> list[str]:
-    """Apply a rewrite of LF-ended lines to a list, in which an LF is only white space."""
-    if isinstance(lines, str):
-        raise TypeError("expected a list of lines, not one string")
-    return rewrite("".join([line.replace("\n", " ") + "\n" for line in lines])).split("\n")[:-1]

@@ -1,6 +1,5 @@
 """Tokens back to text."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,6 @@ from mtkit.text.tokens.characters import (
     SPACE,
     Codes,
     Flags,
-    by_line,
     doubled_spaces,
     in_chunks,
     plain_spaces,
@@ -23,6 +21,7 @@ from mtkit.text.tokens.joins import Joins, flag_table
 from mtkit.text.tokens.moses_joins import join_as_moses
 from mtkit.text.tokens.plain_joins import join_plainly
 from mtkit.text.tokens.protected import Protected
+from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.tokens.tokenizer import ESCAPES
 
 # Three entities of early Moses versions first; &amp; last, so that nothing is unescaped twice.
@@ -30,7 +29,7 @@ _ENTITIES = [("|", "&bar;"), ("[", "&bra;"), ("]", "&ket;"), *reversed(ESCAPES.i
 
 
 @dataclass(frozen=True)
-class Detokenizer:
+class Detokenizer(Rewriter):
     """Undo a `Tokenizer`: `Detokenizer("fr")(["L' eau , enfin ."])` gives `["L'eau, enfin."]`.
 
     With `moses` the result is sacremoses's, and `unescape` is on unless set.
@@ -43,11 +42,7 @@ class Detokenizer:
     def __post_init__(self) -> None:
         object.__setattr__(self, "language", language_code(self.language))
 
-    def __call__(self, lines: Sequence[str]) -> list[str]:
-        return by_line(self.rewrite, lines)
-
     def rewrite(self, text: str) -> str:
-        """Detokenise lines that each end in LF."""
         return in_chunks(self._detokenize, text)
 
     def _detokenize(self, text: str) -> str:

@@ -17,7 +17,6 @@ from mtkit.text.tokens.characters import (
     Flags,
     Places,
     among,
-    by_line,
     in_chunks,
     new_table,
     to_codes,
@@ -26,6 +25,7 @@ from mtkit.text.tokens.characters import (
 )
 from mtkit.text.tokens.cuts import ALNUM, ATTACHED, CONTROL, LOWER, NUMBER, PUNCTUATION, Cuts
 from mtkit.text.tokens.protected import Protected, compile_patterns, pattern_spans
+from mtkit.text.tokens.rewriting import Rewriter
 
 ESCAPES = {"&": "&amp;", "|": "&#124;", "<": "&lt;", ">": "&gt;"}
 ESCAPES |= {"'": "&apos;", '"': "&quot;", "[": "&#91;", "]": "&#93;"}
@@ -37,7 +37,7 @@ _MOSES_DOTS = re.compile("(?<!DOT)((?:DOT)++)MULTI")
 
 
 @dataclass(frozen=True)
-class Tokenizer:
+class Tokenizer(Rewriter):
     """Split lines into tokens: `Tokenizer("fr")(["L'eau, enfin."])` gives `["L' eau , enfin ."]`.
 
     With `moses` the result is sacremoses's, and `escape` is on unless set. `protected` holds regular
@@ -55,11 +55,7 @@ class Tokenizer:
         object.__setattr__(self, "language", language_code(self.language))
         _ = self._patterns  # a bad pattern fails now, not at the first line
 
-    def __call__(self, lines: Sequence[str]) -> list[str]:
-        return by_line(self.rewrite, lines)
-
     def rewrite(self, text: str) -> str:
-        """Tokenise lines that each end in LF."""
         return in_chunks(self._tokenize, text)
 
     @cached_property

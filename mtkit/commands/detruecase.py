@@ -1,0 +1,28 @@
+from typing import Annotated
+
+from typer import Option
+
+from mtkit.commands import options as o
+
+
+def detruecase(
+    files: o.Input = None,
+    moses: Annotated[bool, Option("--moses", help="Write exactly what sacremoses writes.")] = False,
+    output: o.Output = None,
+    report: o.ReportFile = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Give each sentence a capital letter again, in raw or tokenised text, on both sides of pairs.
+
+    \b
+    Example:
+      mtkit detruecase output.en | mtkit detokenize en
+    """
+    from mtkit.text.casing import Detruecaser
+    from mtkit.text.tokens import EachSide
+
+    step, source = EachSide([Detruecaser(moses)], noun=None), o.open_source(files, encoding, columns)
+    o.stream("detruecase", step, source, output, report=report, jobs=jobs, quiet=quiet)

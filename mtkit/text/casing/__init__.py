@@ -1,0 +1,7 @@
+"""Truecasing: learn each word's usual casing, apply it, and put sentence capitals back."""
+
+from mtkit.text.casing.learning import learn_casing, train_truecasers
+from mtkit.text.casing.model import CasingModel
+from mtkit.text.casing.recasing import Detruecaser, Truecaser
+
+__all__ = ["CasingModel", "Detruecaser", "Truecaser", "learn_casing", "train_truecasers"]

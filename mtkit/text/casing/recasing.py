@@ -1,0 +1,111 @@
+"""Truecasing and its inverse. Each word type is recased once, for every place it can have in a sentence."""
+
+import re
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+from mtkit.text.casing.model import CasingModel
+from mtkit.text.casing.sentences import Sentences, with_plain_blanks, with_tags_apart, with_whole_tags
+from mtkit.text.casing.words import CONTINUES, DEFERS, TOKEN_ROLES, RawWord, has_tag, is_protected
+from mtkit.text.tokens.rewriting import Rewriter
+from mtkit.text.word_table import Spellings
+
+_HEAD = re.compile(r"[^'’\s]+['’\s]")  # what a tokeniser would split from L'eau or It's
+
+
+class _Recaser(Rewriter):
+    moses: bool
+
+    def __post_init__(self) -> None:
+        self._spellings = Spellings()
+        self._sentences = Sentences(self._role, self._fill, tokens_only=self.moses)
+
+    def rewrite(self, text: str) -> str:
+        numbers, bounds = self._sentences.read(self._as_moses(text) if self.moses else with_whole_tags(text))
+        return b"\n".join([*self._spellings.join(numbers, bounds), b""]).decode(errors="surrogatepass")
+
+    def _fill(self, first: int, words: list[str], raw: list[RawWord | None]) -> None:
+        spellings: list[str] = []
+        for word, parts in zip(words, raw, strict=True):
+            if parts is None:
+                spellings += self._token(word) * 2
+                continue
+            lead, core, trail = parts[:3]
+            protected = is_protected(word)
+            spellings += (word, word) if protected else self._token(word)
+            inside, starting = (core, core) if protected and is_protected(core) else self._core(core)
+            spellings += (lead + inside + trail, lead + starting + trail)
+        self._spellings.store(first, "\n".join(spellings).encode(errors="surrogatepass").split(b"\n"))
+
+    @abstractmethod
+    def _as_moses(self, text: str) -> str:
+        """The text with a plain space wherever sacremoses sees the end of a word."""
+
+    @abstractmethod
+    def _role(self, word: str) -> int: ...
+
+    @abstractmethod
+    def _token(self, word: str) -> tuple[str, str]:
+        """A token inside a sentence, and at the start of one."""
+
+    @abstractmethod
+    def _core(self, word: str) -> tuple[str, str]:
+        """The same for a word of raw text, without the punctuation around it."""
+
+
+@dataclass
+class Truecaser(_Recaser):
+    """Give the first word of each sentence its usual casing, and likewise any casing never seen.
+
+    With `moses` the result is that of the sacremoses command, which reads every line as tokens and
+    recases seen forms too, unless `keep_known` is set.
+    """
+
+    model: CasingModel = field(repr=False)
+    moses: bool = False
+    keep_known: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        keep_known = not self.moses if self.keep_known is None else self.keep_known
+        self._best, self._kept = self.model.best, self.model.counts if keep_known else {}
+
+    def _as_moses(self, text: str) -> str:
+        return with_plain_blanks(with_tags_apart(text))
+
+    def _role(self, word: str) -> int:
+        return DEFERS if word[0] == "|" or has_tag(word) else TOKEN_ROLES.get(word, CONTINUES)
+
+    def _token(self, word: str) -> tuple[str, str]:
+        if has_tag(word):
+            return word, word
+        form, bar, factors = word.partition("|")
+        best = self._best.get(form.lower(), form) + bar + factors
+        return word if form in self._kept else best, best
+
+    def _core(self, word: str) -> tuple[str, str]:
+        if word.lower() not in self._best and (head := _HEAD.match(word)):
+            for form in (head[0], head[0][:-1]):
+                if best := self._best.get(form.lower()):
+                    return word, best + word[len(form) :]
+        return self._token(word)
+
+
+@dataclass
+class Detruecaser(_Recaser):
+    """Give each sentence a capital. With `moses` the result is sacremoses's."""
+
+    moses: bool = False
+
+    def _as_moses(self, text: str) -> str:
+        return with_plain_blanks(text)
+
+    def _role(self, word: str) -> int:
+        return DEFERS if has_tag(word) and not self.moses else TOKEN_ROLES.get(word, CONTINUES)
+
+    def _token(self, word: str) -> tuple[str, str]:
+        # Georgian has upper case but starts no sentence with it; title() knows that.
+        return word, (word[:1].upper() if self.moses else word[:1].title()) + word[1:]
+
+    def _core(self, word: str) -> tuple[str, str]:
+        return (word, word) if word[1:2].isupper() else self._token(word)  # iPhone

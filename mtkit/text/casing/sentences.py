@@ -1,0 +1,98 @@
+"""Find the words of many lines, and the ones that start a sentence."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+
+from mtkit.text.casing.words import ANYWHERE, AT_LINE_END, DEFERS, ENDS, MOSES_TAG, RawWord, read_raw
+from mtkit.text.tokens.protected import TAG
+from mtkit.text.word_table import WordTable, grown
+
+# A word type has four readings: inside or starting a sentence, in a tokenised line and then in a raw one.
+READINGS = 4
+
+_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_ODD_BLANKS = [blank for blank in _BLANKS if not blank.encode().isspace()]
+# Surrogates, which no text holds, stand for the blanks inside a tag, so that the tag is one word.
+_STAND_INS = "".join(chr(0xD800 + index) for index in range(len(_BLANKS)))
+_HIDE, _SHOW = str.maketrans(_BLANKS, _STAND_INS), str.maketrans(_STAND_INS, _BLANKS)
+_MOSES_WORD = re.compile(rf"(?:{MOSES_TAG}|[^\s<>]++|\S++)(?:(?<=\|){MOSES_TAG}\|*+)*+")
+
+
+def with_whole_tags(text: str) -> str:
+    return re.sub(TAG, lambda tag: tag[0].translate(_HIDE), text) if "<" in text else text
+
+
+def with_tags_apart(text: str) -> str:
+    """As Moses reads a line: each tag is a word, even where it touches another."""
+    if "<" not in text and ">" not in text:
+        return text
+    return "\n".join(
+        " ".join(word.translate(_HIDE) for word in _MOSES_WORD.findall(line)) if "<" in line or ">" in line else line
+        for line in text.split("\n")
+    )
+
+
+def with_plain_blanks(text: str) -> str:
+    for blank in _ODD_BLANKS:
+        text = text.replace(blank, " ")
+    return text
+
+
+class Sentences:
+    """Gives each word a number, `READINGS * type + reading`.
+
+    `role(word)` is a token's role. `fill(first, words, raw)` is told new types as the word table
+    finds them, and how each is read in a raw line: None if just as in a tokenised one.
+    """
+
+    def __init__(
+        self,
+        role: Callable[[str], int],
+        fill: Callable[[int, list[str], list[RawWord | None]], None],
+        *,
+        tokens_only: bool,
+        ends_alternate: bool = False,
+    ) -> None:
+        self._role, self._fill = role, fill
+        self._tokens_only, self._ends_alternate = tokens_only, ends_alternate
+        self._table = WordTable()
+        self._facts = np.zeros((0, 3), np.uint8)  # role as a token, role when raw, where it shows rawness
+
+    def read(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the words in LF-ended lines, and the bounds of each line among them."""
+        data = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+        ends = np.flatnonzero(data == ord("\n"))
+        words = self._table.look_up(data, np.append(0, ends + 1)[:-1], ends, self._learn)
+        return _readings(words.ids, words.bounds, self._facts, self._ends_alternate), words.bounds
+
+    def _learn(self, first: int, types: list[bytes]) -> None:
+        words = b"\n".join(types).decode(errors="surrogatepass").split("\n")
+        words = [word if word.isprintable() else word.translate(_SHOW) for word in words]
+        raw = [None if self._tokens_only or word.isalnum() else read_raw(word) for word in words]
+        self._facts = grown(self._facts, first + len(words))
+        facts = self._facts[first : first + len(words)]
+        facts[:, 0] = list(map(self._role, words))
+        facts[:, 1] = [word.role if word else 0 for word in raw]
+        facts[:, 2] = [word.shows_raw if word else 0 for word in raw]
+        self._fill(READINGS * first, words, raw)
+
+
+@njit(cache=True)
+def _readings(ids: np.ndarray, bounds: np.ndarray, facts: np.ndarray, ends_alternate: bool) -> np.ndarray:
+    numbers = np.empty_like(ids)
+    for line in range(len(bounds) - 1):
+        start, end = bounds[line], bounds[line + 1]
+        raw = int(end > start and facts[ids[end - 1], 2] == AT_LINE_END)
+        for position in range(start, end):
+            raw |= facts[ids[position], 2] == ANYWHERE
+        starting = 1
+        for position in range(start, end):
+            numbers[position] = READINGS * ids[position] + 2 * raw + starting
+            role = facts[ids[position], raw]
+            if role != DEFERS:
+                # In training, Moses does not let a mark that starts a sentence end it too.
+                starting = int(role == ENDS and not (ends_alternate and starting and not raw))
+    return numbers

@@ -1,0 +1,66 @@
+"""Rewriting lines one for one: on a list in Python, or on each side of a stream."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+from mtkit.errors import UsageError
+from mtkit.streams import Block, Transform
+
+
+class Rewriter(ABC):
+    @abstractmethod
+    def rewrite(self, text: str) -> str:
+        """Rewrite lines that each end in LF."""
+
+    def __call__(self, lines: Sequence[str]) -> list[str]:
+        return self.rewrite(as_text(lines)).split("\n")[:-1]
+
+
+def as_text(lines: Sequence[str]) -> str:
+    """Lines that each end in LF, from a list in which an LF is only white space."""
+    if isinstance(lines, str):
+        raise TypeError("expected a list of lines, not one string")
+    return "\n".join([*(line.replace("\n", " ") for line in lines), ""])
+
+
+def side_text(block: Block, side: int) -> str:
+    return (block.data if block.columns == 1 else b"\n".join([*block.cells(side), b""])).decode()
+
+
+def check_sides(given: int, columns: int, noun: str) -> None:
+    """Refuse one language or model for pairs, and two for plain text."""
+    if given < min(columns, 2):
+        raise UsageError(
+            f"the input has {columns} columns, so name two {noun}s, source and target; "
+            "if its tabs are only white space, add --columns 1"
+        )
+    if given > columns:
+        raise UsageError(f"the input has one column, so name one {noun}; for pairs give TSV or two files")
+
+
+@dataclass
+class EachSide(Transform):
+    """The stream step for a rewriter of each side. With no `noun` to ask for, one rewriter serves both."""
+
+    rewriters: Sequence[Rewriter]
+    noun: str | None = "language"
+
+    def start(self, columns: int) -> None:
+        if self.noun:
+            check_sides(len(self.rewriters), columns, self.noun)
+
+    def apply(self, block: Block) -> bytes:
+        rewriters = [self.rewriters[0], self.rewriters[-1]]
+        sides = [rewriters[side].rewrite(side_text(block, side)).encode() for side in range(block.sides)]
+        return sides[0] if block.columns == 1 else block.with_sides([side.split(b"\n")[:-1] for side in sides])
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "sides": [
+                {field.name: getattr(rewriter, field.name) for field in fields(rewriter) if field.repr}
+                for rewriter in self.rewriters
+                if is_dataclass(rewriter)
+            ]
+        }

@@ -1,0 +1,98 @@
+import random
+
+import pytest
+from sacremoses import MosesDetruecaser, MosesTruecaser
+from support import shared_lines
+
+from mtkit.errors import DataError
+from mtkit.text.casing import CasingModel, Detruecaser, Truecaser, learn_casing
+from mtkit.text.tokens import Detokenizer, Tokenizer
+
+WORDS = ["the", "The", "THE", "Éa", "éa", "ß", "İ", "us", "US", "Mr.", "L&apos;", "l&apos;", "5", "中"]
+WORDS += [".", ".", ":", "?", "(", "&quot;", "«", ","]
+ROUGH = ["<b>", "</b>", "<a The\xa0x>", "<", ">", "|", "The|NN", "\xa0", "\t", "\x1c", *[" "] * 12]
+RAW = ['He saw the cat, "the dog" and Paris.', "Well, it is l'eau that we copied, so he says."]
+
+
+def random_lines(pieces, joiner):
+    chance = random.Random(0)
+    return [joiner.join(chance.choices(pieces, k=chance.randint(0, 12))) for _ in range(1500)]
+
+
+def check_against_sacremoses(lines, folder, moses):
+    theirs = MosesTruecaser()
+    theirs.train([line.split() for line in lines[::2]], save_to=folder / "theirs")
+    learn_casing(lines[::2], moses).save(folder / "ours")
+    if theirs.model["best"]:
+        assert (folder / "ours").read_bytes() == (folder / "theirs").read_bytes()
+    theirs, model = MosesTruecaser(folder / "ours"), CasingModel.load(folder / "theirs")
+    for keep_known in (True, False):
+        expected = [theirs.truecase(line, return_str=True, use_known=keep_known) for line in lines]
+        assert Truecaser(model, moses, keep_known)(lines) == expected
+    return expected
+
+
+def test_moses_mode_equals_sacremoses_on_anything(tmp_path):
+    lines = random_lines(WORDS + ROUGH, "")
+    check_against_sacremoses(lines, tmp_path, moses=True)
+    assert Detruecaser(moses=True)(lines) == [MosesDetruecaser().detruecase(x, return_str=True) for x in lines]
+
+
+def test_the_default_equals_sacremoses_on_tokens(tmp_path):
+    check_against_sacremoses(random_lines(WORDS, " "), tmp_path, moses=False)
+
+
+@pytest.mark.parametrize("language", ["en", "fr", "de", "ru", "el", "tr", "vi", "zh", "ar"])
+def test_the_default_equals_sacremoses_on_tokenised_news(language, tmp_path):
+    tokens = Tokenizer(language, moses=True)(shared_lines(f"ntrex/test.{language}.xz")[:300])
+    cased = check_against_sacremoses(tokens, tmp_path, moses=False)
+    assert Detruecaser()(cased) == [MosesDetruecaser().detruecase(line, return_str=True) for line in cased]
+
+
+@pytest.mark.parametrize("training", [RAW, Tokenizer("fr")(RAW)], ids=["raw", "tokenised"])
+@pytest.mark.parametrize(
+    ("text", "cased"),
+    [
+        ('"The cat left. He saw Paris!" he says.', '"the cat left. he saw Paris!" he says.'),
+        ("Paris, Mr. Smith: the CAT.", "Paris, Mr. Smith: the cat."),
+        ("L'eau\xa0? « He saw. »", "l'eau\xa0? « he saw. »"),
+        ("It's the U.S. Navy.", "it's the U.S. Navy."),
+        ('<a title="The Dog">The dog</a>.', '<a title="The Dog">the dog</a>.'),
+        ("- The dog? - The cat.", "- the dog? - the cat."),
+    ],
+)
+def test_raw_text(training, text, cased):
+    assert Truecaser(learn_casing(training))([text]) == [cased]
+    assert Detruecaser()([cased]) == [text.replace("CAT", "cat")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Copied %1$s of {total} to <b>${dir}</b> (%d%%).",
+        "{total} copied. %s <B>is</B> www.Example.org/A.",
+        "www.example.org is <i>the</i> place.",
+        "<b>The</b> cat.",
+    ],
+)
+def test_protected_text_keeps_its_case(text):
+    truecase = Truecaser(learn_casing([*RAW, "x {TOTAL} %S %D%% ${DIR} www.example.org/a <b> <I>"]))
+    tokens = Tokenizer("en")([text])
+    assert Detokenizer("en")(Detruecaser()(truecase(tokens))) == [text]
+    assert Detruecaser()(truecase([text])) == [text]
+
+
+def test_capitals_that_would_be_wrong():
+    lines = ["iPhone sales, too.", "გამარჯობა ."]
+    assert Detruecaser()(lines) == lines
+
+
+def test_models_as_the_perl_script_and_windows_write_them(tmp_path):
+    (tmp_path / "model").write_bytes("\ufeffthe (2.1/3.1) The (1) \r\nParis (1/1)".encode())
+    assert Truecaser(CasingModel.load(tmp_path / "model"))(["The PARIS The"]) == ["the Paris The"]
+
+
+def test_a_damaged_model_is_refused_with_its_line(tmp_path):
+    (tmp_path / "model").write_text("the (2/2)\ncat (2/\n")
+    with pytest.raises(DataError, match="line 2: not a truecasing model"):
+        CasingModel.load(tmp_path / "model")
