@@ -1,33 +1,137 @@
-"""Learning a SentencePiece model from word counts."""
+"""Learning a SentencePiece model. The library gets word counts, which is much less to read than the text."""
 
 import io
-import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
 
+import numpy as np
 import sentencepiece
 
-_UNFIT = re.compile(r"[\s\x00-\x1f\x7f-\x9f▁▅]")
+from mtkit.errors import DataError, JobError, UsageError
+from mtkit.streams import Block, Report
+from mtkit.text.subwords.counting import NO_TEXT, Sample, WordCounter, sides_text
+from mtkit.text.subwords.spm import MARK, SentencePieces
+from mtkit.text.subwords.symbols import SPECIALS, code_points, is_unfit, line_ends
+
+SAMPLE_MEGABYTES = {"bpe": 256, "unigram": 32}  # the library needs some 15 times a unigram sample in memory
+_BREAK = "<unk>"  # the library lets no piece cross the name of a special piece
+_SKIPPED = "▅"  # the library skips any text that holds this
+_LONGEST_WORD = 1000  # characters; longer ones are cut up
 
 
-def learn_spm(words: Mapping[str, int], vocab_size: int, kind: str) -> bytes:
-    counts: Counter[str] = Counter()
-    for word, count in words.items():
-        counts[_UNFIT.sub("<unk>", word)] += count
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=(f"{word}\t{count}" for word, count in counts.items()),
-        input_format="tsv",
-        model_writer=model,
-        model_type=kind,
-        vocab_size=vocab_size,
-        hard_vocab_limit=False,
-        byte_fallback=vocab_size >= 400,
-        character_coverage=0.9999,
-        normalization_rule_name="identity",
-        remove_extra_whitespaces=False,
-        pad_id=3,
-        minloglevel=2,
-        num_threads=1,
-    )
-    return model.getvalue()
+@dataclass(frozen=True)
+class SpmTrainer:
+    vocab_size: int = 8000
+    kind: Literal["bpe", "unigram"] = "bpe"
+    symbols: Sequence[str] = ()  # always one piece each
+    coverage: float = 0.9999  # of the text, by the characters that get pieces
+    nfkc: bool = False
+    sample: float | None = None  # megabytes
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        for symbol in self.symbols:
+            if not symbol or symbol in SPECIALS or any(is_unfit(c) or c == MARK for c in symbol):
+                raise UsageError(
+                    f"cannot reserve {symbol!r}: a symbol has no white space or {MARK}, "
+                    f"and {', '.join(SPECIALS)} are there already"
+                )
+        if self._room < 2:
+            least = self.vocab_size - self._room + 2
+            raise UsageError(f"a vocabulary of {self.vocab_size} has no room for text; ask for {least} or more")
+        if not 0 < self.coverage <= 1 or (self.sample is not None and not self.sample > 0):
+            raise UsageError("the coverage must be above 0 and at most 1, and the sample above 0")
+
+    @property
+    def _room(self) -> int:
+        return self.vocab_size - len(SPECIALS) - len(set(self.symbols)) - len({MARK, "<"})
+
+    def learn(self, blocks: Iterable[Block], threads: int = 1) -> tuple[SentencePieces, Report]:
+        """A joint model of both sides, and an account of the records and characters that it was learnt from."""
+        limit = (self.sample or SAMPLE_MEGABYTES[self.kind]) * 2**20
+        words, report = _sampled_words(blocks, int(min(limit, 2**62)), self.seed)
+        report.settings = asdict(self)
+        text, counts = self._normalised(words), list(words.values())
+        letters, rare, unfit = _letters(text, counts, self.coverage)
+        if not letters:
+            raise DataError(NO_TEXT)
+        # Byte pieces spell any character, but in a tiny vocabulary they would crowd out the text's own.
+        byte_pieces = self._room - 256 >= min(len(letters), 256)
+        most = (self._room - 256 * byte_pieces) * 9 // 10  # the rest is for longer pieces
+        letters, rare = letters[:most], letters[most:] + rare
+        text = text.translate(dict.fromkeys(map(ord, rare + unfit), "\t"))
+        model = self._train(_rows(text, counts), byte_pieces, threads)
+        size = len(model.vocabulary)
+        report.details = {"vocab_size": size, "characters": len(letters), "rare_characters": len(rare)}
+        short = f", the most that this text allows; {self.vocab_size:,} were asked for"
+        report.notes.append(f"learnt {size:,} pieces{short if size < self.vocab_size else ''}")
+        if rare:
+            fate = "are spelt in bytes" if byte_pieces else "have no id"
+            report.notes.append(f"{len(rare):,} rare characters got no piece and {fate}")
+        return model, report
+
+    def _normalised(self, words: Iterable[str]) -> str:
+        """The words, one a line, with a tab for each reserved symbol."""
+        if self.nfkc:
+            words = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").normalize(list(words))
+        text = "\n".join([*words, ""])
+        for symbol in sorted(self.symbols, key=len, reverse=True):
+            text = text.replace(symbol, "\t")
+        return text
+
+    def _train(self, rows: Iterable[str], byte_pieces: bool, threads: int) -> SentencePieces:
+        model = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(rows),
+                input_format="tsv",
+                max_sentence_length=8 * _LONGEST_WORD,
+                model_writer=model,
+                model_type=self.kind,
+                vocab_size=self.vocab_size,
+                hard_vocab_limit=False,
+                byte_fallback=byte_pieces,
+                character_coverage=1.0,
+                required_chars="" if byte_pieces else "<",  # or unknown text could spell a special piece
+                user_defined_symbols=list(dict.fromkeys(self.symbols)),
+                normalization_rule_name="nmt_nfkc" if self.nfkc else "identity",
+                remove_extra_whitespaces=self.nfkc,
+                pad_id=SPECIALS.index("<pad>"),
+                num_threads=threads,
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            reason = str(error).rpartition("] ")[2].strip()
+            raise JobError(f"SentencePiece could not learn from this text: {reason}") from None
+        return SentencePieces(model.getvalue())
+
+
+def _sampled_words(blocks: Iterable[Block], limit: int, seed: int) -> tuple[dict[str, int], Report]:
+    sample, counter = Sample(map(sides_text, blocks), limit, seed), WordCounter()
+    for text in sample:
+        counter.add(text)
+    left_out = Counter({"not-sampled": sample.read - len(sample)})
+    return counter.counts(), Report(sample.read, len(sample), +left_out)
+
+
+def _letters(text: str, counts: list[int], coverage: float) -> tuple[str, str, str]:
+    """The characters that deserve a piece, commonest first; those that are too rare; those that none may hold."""
+    points = code_points(text)
+    weights = np.repeat(counts, np.diff(line_ends(points), prepend=-1))
+    totals = np.bincount(points, weights)
+    seen = np.flatnonzero(totals)
+    ranked = [chr(point) for point in seen[np.argsort(-totals[seen], kind="stable")] if chr(point) not in " \n"]
+    unfit = "".join(c for c in ranked if is_unfit(c) or c in (MARK, _SKIPPED))
+    fit = "".join(c for c in ranked if c not in unfit)
+    covered = totals[code_points(fit)].cumsum()
+    enough = np.searchsorted(covered, coverage * covered.max(initial=0)) + 1
+    return fit[:enough], fit[enough:], unfit
+
+
+def _rows(text: str, counts: list[int]) -> Iterable[str]:
+    for word, count in zip(text.split("\n"), counts, strict=False):
+        for start in range(0, len(word), _LONGEST_WORD):
+            part = word[start : start + _LONGEST_WORD].replace("\t", _BREAK)
+            yield f"{part}\t{count}"

@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.commands.spm_train import Model, watched
+from mtkit.streams.files import check_outputs
+from mtkit.text.subwords import BpeTrainer
+from mtkit.text.subwords.model import check_model_path
+
+
+def bpe_train(
+    output: Model,
+    files: o.Input = None,
+    merges: Annotated[int, Option(metavar="N", min=1, max=10**9, help="How many merges to learn.")] = BpeTrainer.merges,
+    min_frequency: Annotated[
+        int, Option(metavar="N", min=1, help="Stop when no pair occurs this often.")
+    ] = BpeTrainer.min_frequency,
+    write_vocabulary: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Write each piece's count, for encode --vocabulary; twice for the two sides."),
+    ] = None,
+    report: o.ReportFile = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,  # each merge waits for the last
+    quiet: o.Quiet = False,
+) -> None:
+    """Learn subword-nmt's merges from both sides of tokenised text.
+
+    \b
+    Example:
+      mtkit bpe-train tokens.tsv -o joint.codes --merges 40000
+    """
+    source, vocabularies = o.open_source(files, encoding, columns), write_vocabulary or []
+    check_model_path(output)
+    check_outputs([output, report, *vocabularies], source.files)
+    model, result = BpeTrainer(merges, min_frequency).learn(watched("bpe-train", source, quiet), vocabularies)
+    model.save(output)
+    o.conclude("bpe-train", result, report, quiet)

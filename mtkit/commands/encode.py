@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit.commands import options as o
+from mtkit.text.subwords.steps import Encode
+
+
+def encode(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A SentencePiece model or subword-nmt's codes.")],
+    files: o.Input = None,
+    dropout: Annotated[
+        float, Option(metavar="P", min=0, max=1, help="Leave out merges or pieces with this probability.")
+    ] = 0.0,
+    seed: o.Seed = 1,
+    merges: Annotated[int | None, Option(metavar="N", min=0, help="Codes only: use the first N merges.")] = None,
+    vocabulary: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Codes only: split pieces that this file lacks; twice for the two sides."),
+    ] = None,
+    vocabulary_threshold: Annotated[
+        int, Option(metavar="N", min=0, help="Also split pieces that the vocabulary counts fewer than N times.")
+    ] = 0,
+    glossary: Annotated[
+        list[str] | None,
+        Option(metavar="REGEX", help="Codes only: keep what matches as one piece; repeatable."),
+    ] = None,
+    output: o.Output = None,
+    report: o.ReportFile = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Split text into subwords, as SentencePiece or subword-nmt would. Of pairs, both sides are split.
+
+    \b
+    Example:
+      mtkit encode joint.model train.tsv -o train.pieces.fr -o train.pieces.en
+    """
+    vocabularies = vocabulary or []
+    step = Encode(model, dropout, seed, merges, vocabularies, vocabulary_threshold, glossary or [])
+    source, also_read = o.open_source(files, encoding, columns), [model, *vocabularies]
+    o.stream("encode", step, source, output, report=report, jobs=jobs, quiet=quiet, also_read=also_read)

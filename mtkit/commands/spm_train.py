@@ -1,0 +1,66 @@
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.display.progress import Bar
+from mtkit.streams import Block, Source
+from mtkit.streams.files import check_outputs
+from mtkit.streams.parallel import cores
+from mtkit.text.subwords import SpmTrainer
+from mtkit.text.subwords.model import check_model_path
+
+Model = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
+
+
+def spm_train(
+    output: Model,
+    files: o.Input = None,
+    vocab_size: Annotated[
+        int, Option(metavar="N", min=1, max=10**7, help="Pieces; fewer if the text has no more.")
+    ] = SpmTrainer.vocab_size,
+    kind: Annotated[
+        Literal["bpe", "unigram"], Option("--type", "--model-type", help="How pieces are chosen.")
+    ] = SpmTrainer.kind,
+    symbol: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Reserve a string, such as <2fr>, as one piece; repeatable.")
+    ] = None,
+    character_coverage: Annotated[
+        float, Option(metavar="SHARE", help="Give pieces to the commonest characters that make up this share.")
+    ] = SpmTrainer.coverage,
+    nfkc: Annotated[
+        bool, Option("--nfkc", help="Fold compatibility characters and white space; decoding cannot undo it.")
+    ] = False,
+    sample: Annotated[
+        float | None,
+        Option(metavar="MB", help="Learn from this much text, drawn at random. By default 256, or 32 for unigram."),
+    ] = None,
+    seed: o.Seed = SpmTrainer.seed,
+    report: o.ReportFile = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Learn one SentencePiece model from both sides. Text that it encodes decodes to exactly itself.
+
+    \b
+    Example:
+      mtkit spm-train train.tsv -o joint.model --vocab-size 8000
+    """
+    trainer = SpmTrainer(vocab_size, kind, symbol or (), character_coverage, nfkc, sample, seed)
+    source = o.open_source(files, encoding, columns)
+    check_model_path(output)
+    check_outputs([output, report], source.files)
+    model, result = trainer.learn(watched("spm-train", source, quiet), jobs or cores())
+    model.save(output)
+    o.conclude("spm-train", result, report, quiet)
+
+
+def watched(command: str, source: Source, quiet: bool) -> Iterator[Block]:
+    """The source's blocks, with a progress bar."""
+    with Bar(command, source.size, enabled=not quiet) as bar:
+        for block in source.blocks():
+            bar.update(source.position, f"{block.first_line - 1:,} read")
+            yield block
