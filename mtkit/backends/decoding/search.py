@@ -2,9 +2,8 @@
 
 import json
 import math
-import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +11,19 @@ import ctranslate2
 
 from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, JobError, UsageError
+from mtkit.streams.parallel import cores
 
 PRECISIONS = ("int8", "float32", "float16", "bfloat16")
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
 BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
+
+
+class Frame(NamedTuple):
+    """The subwords that tell a model its task."""
+
+    before: tuple[str, ...] = ()  # the source
+    after: tuple[str, ...] = ()
+    opening: tuple[str, ...] = ()  # of the output; forced, then removed
 
 
 class Output(NamedTuple):
@@ -28,11 +36,11 @@ class Output(NamedTuple):
 class Search:
     """A loaded model, and the way to search it."""
 
-    def __init__(self, model: Path, decoding: Decoding, longest_output: int, target_prefix: Sequence[str] = ()) -> None:
+    def __init__(self, model: Path, decoding: Decoding, longest_output: int, frame: Frame | None = None) -> None:
         check_decoding(decoding)
         self.decoding = decoding
         self.longest_output = longest_output
-        self._prefix = list(target_prefix)
+        self._frame = frame or Frame()
         self._device = _choose_device(decoding)
         self._beam = 1 if decoding.sample else max(decoding.beam, decoding.nbest)
         try:
@@ -41,17 +49,21 @@ class Search:
                 str(model),
                 self._device,
                 compute_type=decoding.precision,
-                max_queued_batches=-1,
+                max_queued_batches=1,  # what is queued must be decoded even after Ctrl-C
                 **self._threads(),
             )
         except (OSError, RuntimeError, ValueError, KeyError) as error:
             raise DataError(f"cannot load {model} ({error}); copy or make the model again") from None
 
-    def __call__(self, sources: Sequence[list[str]], place: str) -> list[list[Output]]:
+    def __call__(
+        self, sources: Sequence[list[str]], place: str, progress: Callable[[float], None] | None = None
+    ) -> list[list[Output]]:
         """The best outputs for each source. `place` says where in the input they are, to seed sampling."""
-        started = []
+        started: list[tuple[int, Any]] = []
         try:
             for number, batch in enumerate(self._batches(sources)):
+                if progress:
+                    progress(len(started) / len(sources))
                 if self.decoding.sample:
                     ctranslate2.set_random_seed(_seed(self.decoding.seed, place, number))
                 futures = self._start([sources[index] for index in batch])
@@ -60,16 +72,17 @@ class Search:
                 started.extend(zip(batch, futures, strict=True))
             found = {index: self._outputs(future.result()) for index, future in started}
         except RuntimeError as error:
-            raise JobError(f"decoding failed ({error}); try a smaller --batch-size or --beam") from None
+            other = "--device cpu" if self._device == "cuda" else "a smaller --beam"
+            raise JobError(f"decoding failed ({error}); try a smaller --batch-size, or {other}") from None
         return [found[index] for index in range(len(sources))]
 
     def _threads(self) -> dict[str, int]:
         """Share out the cores so that their number cannot change a result."""
-        cores = self.decoding.threads or _cores()
+        threads = self.decoding.threads or cores()
         if self._device == "cpu" and not self.decoding.sample:
-            return {"inter_threads": cores, "intra_threads": 1}
+            return {"inter_threads": threads, "intra_threads": 1}
         # Threads that share a product add in another order, which only integers forgive.
-        return {"inter_threads": 1, "intra_threads": cores if self.decoding.precision == "int8" else 1}
+        return {"inter_threads": 1, "intra_threads": threads if self.decoding.precision == "int8" else 1}
 
     def _batches(self, sources: Sequence[list[str]]) -> Iterator[list[int]]:
         """Indices of sources of like length; the longest come first, so that the cores end together."""
@@ -82,10 +95,10 @@ class Search:
             start += size
 
     def _start(self, batch: list[list[str]]) -> list[Any]:
-        decoding = self.decoding
+        decoding, (before, after, opening) = self.decoding, self._frame
         return self._engine.translate_batch(
-            batch,
-            [self._prefix] * len(batch) if self._prefix else None,
+            [[*before, *source, *after] for source in batch],
+            [list(opening)] * len(batch) if opening else None,
             asynchronous=True,
             beam_size=self._beam,
             num_hypotheses=decoding.nbest,
@@ -94,7 +107,7 @@ class Search:
             sampling_temperature=decoding.temperature if decoding.sample else 1,
             max_input_length=0,  # by default, CTranslate2 cuts long sources without a word
             max_decoding_length=self.longest_output,
-            min_decoding_length=len(self._prefix) + 1,
+            min_decoding_length=len(opening) + 1,
             disable_unk=True,
             return_scores=True,
             return_end_token=True,
@@ -105,7 +118,7 @@ class Search:
         for pieces, score in zip(result.hypotheses, result.scores, strict=True):
             steps, finished = len(pieces), pieces[-1:] == [self._end]
             total = score * steps**self.decoding.length_penalty
-            outputs.append(Output(pieces[len(self._prefix) : steps - finished], total, steps, finished))
+            outputs.append(Output(pieces[len(self._frame.opening) : steps - finished], total, steps, finished))
         return outputs
 
 
@@ -136,10 +149,6 @@ def _choose_device(decoding: Decoding) -> str:
     if decoding.precision not in ctranslate2.get_supported_compute_types(device):
         raise UsageError(f"this {device} device cannot compute in {decoding.precision}; use --precision float32")
     return device
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _seed(*parts: object) -> int:

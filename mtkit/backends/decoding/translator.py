@@ -1,7 +1,7 @@
 """One translation for each line: empty lines stay empty, and long ones are split and joined."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -45,19 +45,26 @@ class TextTranslator:
     codec: Codec
     longest_source: int  # subwords
 
-    def translate(self, lines: Sequence[str], first_line: int = 1) -> list[list[Hypothesis]]:
-        """For each line, in order, its hypotheses with the best first."""
+    def translate(
+        self, lines: Sequence[str], first_line: int = 1, progress: Callable[[float], None] | None = None
+    ) -> list[list[Hypothesis]]:
+        """For each line, in order, its hypotheses with the best first. `progress` hears each window's share done."""
         translations: list[list[Hypothesis]] = []
         while (start := len(translations)) < len(lines):
             number = first_line + start
-            translations += self._window(lines[start : start + window_room(number)], number)
+            translations += self._window(lines[start : start + window_room(number)], number, progress)
         return translations
 
-    def _window(self, lines: Sequence[str], first_line: int) -> list[list[Hypothesis]]:
+    def _window(
+        self, lines: Sequence[str], first_line: int, progress: Callable[[float], None] | None
+    ) -> list[list[Hypothesis]]:
         rows = [self._fit(part) for part in self._encode([line.strip() for line in lines])]
         attempt = 0
         while waiting := [part for row in rows for part in row if not part.outputs]:
-            self._decode(waiting, f"{first_line}.{attempt}")
+            found = self.search(
+                [part.pieces for part in waiting], f"{first_line}.{attempt}", None if attempt else progress
+            )
+            self._decode(waiting, found)
             rows = [[smaller for part in row for smaller in self._fit(part)] for row in rows]
             attempt += 1
         return [self._assemble(row) for row in rows]
@@ -80,8 +87,7 @@ class TextTranslator:
         overflowed = bool(part.outputs) and not part.outputs[0].finished
         return len(part.pieces) > (self.search.longest_output // 4 if overflowed else self.longest_source)
 
-    def _decode(self, parts: list[_Part], place: str) -> None:
-        found = self.search([part.pieces for part in parts], place)
+    def _decode(self, parts: list[_Part], found: list[list[Output]]) -> None:
         texts = iter(self.codec.decode([output.pieces for outputs in found for output in outputs]))
         for part, outputs in zip(parts, found, strict=True):
             part.outputs = outputs

@@ -1,0 +1,110 @@
+"""Turn a Transformers model into a model folder. Only Transformers' own classes run, never a repository's code."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import torch
+import transformers
+from ctranslate2.converters import TransformersConverter
+
+from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.huggingface.codec import SENTENCEPIECE, TOKENIZER
+from mtkit.backends.huggingface.families import describe
+from mtkit.backends.huggingface.store import export_of
+from mtkit.errors import DataError, MtkitError
+
+MODELS = {
+    "marian": "MarianMTModel",
+    "m2m_100": "M2M100ForConditionalGeneration",
+    "t5": "T5ForConditionalGeneration",
+}
+
+
+def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> None:
+    """`name` is a folder if it is a Path, and otherwise a name on the hub."""
+    model, tokenizer = _read(name, revision)
+    origin = {
+        "model": str(name),
+        "commit": getattr(model.config, "_commit_hash", None),
+        "stamp": stamp,
+        "versions": {"transformers": transformers.__version__, "ctranslate2": ctranslate2.__version__},
+    }
+    folder = ModelFolder(path, Manifest("huggingface", [], describe(model.config, tokenizer), origin, finished=True))
+    folder.preprocessing.mkdir(parents=True)
+    if tokenizer.is_fast:
+        (folder.preprocessing / TOKENIZER).write_bytes(tokenizer.backend_tokenizer.to_str().encode())
+    else:
+        subwords = tokenizer.spm_source if model.config.model_type == "marian" else tokenizer.sp_model
+        (folder.preprocessing / SENTENCEPIECE).write_bytes(subwords.serialized_model_proto())
+    try:
+        for precision in ("float32", "int8"):
+            _Converter(name, revision, model, tokenizer).convert(str(export_of(folder, precision)), None, precision)
+    except (ValueError, KeyError, NotImplementedError) as error:
+        raise DataError(f"CTranslate2 cannot convert {name} ({_brief(error)}); choose another model") from None
+    folder.save()
+
+
+class _Converter(TransformersConverter):
+    """CTranslate2's converter, on a model that is already loaded and checked."""
+
+    def __init__(self, name: str | Path, revision: str | None, model: Any, tokenizer: Any) -> None:
+        super().__init__(str(name), revision=revision, trust_remote_code=False)
+        self._model, self._tokenizer = model, tokenizer
+
+    def load_model(self, *arguments: Any, **options: Any) -> Any:
+        return self._model
+
+    def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:
+        return self._tokenizer
+
+
+def _read(name: str | Path, revision: str | None) -> tuple[Any, Any]:
+    _quieten()
+    if isinstance(name, str) and Path(name).exists():  # Transformers would take the folder instead
+        raise DataError(f"hf:{name} is also a path here; drop hf: to use it, or run from another folder")
+    safely: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, **safely)
+        if config.model_type not in MODELS:
+            raise DataError(f"{name} is a {config.model_type} model; mtkit opens OPUS-MT, NLLB, M2M and T5")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safely)
+        model, loading = getattr(transformers, MODELS[config.model_type]).from_pretrained(
+            name,
+            dtype=torch.float32,
+            attn_implementation="eager",  # a configuration could name a kernel to fetch and run
+            weights_only=True,
+            output_loading_info=True,
+            **safely,
+        )
+    except MtkitError:
+        raise
+    except Exception as error:  # the hub, and each file format, has errors of its own
+        remedy = "copy the folder again" if isinstance(name, Path) else "check the name and the connection"
+        raise DataError(f"cannot load {name} ({_brief(error)}); {remedy}") from None
+    _check(name, model, tokenizer, sorted(loading["missing_keys"]))
+    return model, tokenizer
+
+
+def _check(name: str | Path, model: Any, tokenizer: Any, missing: list[str]) -> None:
+    """Transformers makes up weights and vocabularies that it does not find."""
+    if missing:
+        raise DataError(f"{name} lacks {len(missing)} weight(s), such as {missing[0]}; save the whole model")
+    if len(tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()) < 2:
+        raise DataError(f"{name} has no tokenizer files; add them with tokenizer.save_pretrained")
+    if getattr(tokenizer, "separate_vocabs", False):
+        raise DataError(f"{name} has two vocabularies, which CTranslate2 cannot convert; choose another model")
+
+
+def _quieten() -> None:
+    # Otherwise Transformers asks the hub to convert old checkpoints, in the background.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
+    transformers.logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
+
+
+def _brief(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

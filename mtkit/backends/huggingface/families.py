@@ -1,0 +1,52 @@
+"""What each family of models says about its languages, as plain settings for `directions`."""
+
+import re
+from typing import Any
+
+from mtkit.text.languages import known_code
+
+Facts = dict[str, Any]
+
+
+def describe(config: Any, tokenizer: Any) -> Facts:
+    """An empty list of sources or targets means that the model does not say."""
+    facts = {"marian": _opus_mt, "m2m_100": _m2m_or_nllb, "t5": _t5}[config.model_type](config, tokenizer)
+    special = {*tokenizer.all_special_tokens, *facts.pop("tags", ())} - {tokenizer.unk_token}
+    return {
+        "style": "plain",
+        "sources": [],
+        "targets": [],
+        "prompts": {},
+        "special_tokens": sorted(special),
+        "max_length": min(getattr(config, "max_position_embeddings", 512), 512),
+    } | facts
+
+
+def _opus_mt(config: Any, tokenizer: Any) -> Facts:
+    sources, tags = _single(tokenizer.source_lang), tokenizer.supported_language_codes
+    if not tags:
+        return {"sources": sources, "targets": _single(tokenizer.target_lang)}
+    return {"style": "target-tag", "sources": sources, "targets": sorted(tag[2:-2] for tag in tags), "tags": tags}
+
+
+def _single(name: str | None) -> list[str]:
+    """Groups such as "roa", "mul" and "ROMANCE" never have a two-letter code."""
+    code = known_code(name or "")
+    return [code] if code and len(code) == 2 else []
+
+
+def _m2m_or_nllb(config: Any, tokenizer: Any) -> Facts:
+    if hasattr(tokenizer, "lang_code_to_token"):
+        style, tags = "m2m", tokenizer.lang_code_to_token
+    else:
+        style = "nllb-legacy" if tokenizer.legacy_behaviour else "nllb"
+        tags = {tag: tag for tag in tokenizer.get_added_vocab() if re.fullmatch(r"[a-z]{3}_[A-Z][a-z]{3}", tag)}
+    return {"style": style, "sources": sorted(tags), "targets": sorted(tags), "tags": tags.values()}
+
+
+def _t5(config: Any, tokenizer: Any) -> Facts:
+    prompts: dict[str, dict[str, str]] = {}
+    for task, details in (getattr(config, "task_specific_params", None) or {}).items():
+        if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", task)) and "prefix" in details:
+            prompts.setdefault(pair[1], {})[pair[2]] = details["prefix"]
+    return {"style": "prompt", "sources": sorted(prompts), "prompts": prompts} if prompts else {}
