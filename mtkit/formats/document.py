@@ -1,5 +1,6 @@
 """What every format's reader is given, and what it gives back."""
 
+import codecs
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from mtkit.errors import DataError
+from mtkit.streams import sniff
 from mtkit.streams.chunks import decompressed
 
 
@@ -75,9 +77,28 @@ class Document:
     @contextmanager
     def text(self, encoding: str | None = None, newline: str | None = None) -> Iterator[Iterator[str]]:
         """The lines, in the encoding that the user names, or else the one that the format does, or UTF-8."""
-        encoding = self.choices.encoding or encoding or "UTF-8"
+        encoding = self.codec(self.choices.encoding or encoding or "utf-8")
         with self.binary() as data, io.TextIOWrapper(data, encoding, "surrogateescape", newline) as stream:
             yield self._checked(stream, encoding)
+
+    def head(self) -> bytes:
+        with self.binary() as stream:
+            return stream.read(sniff.HEAD_BYTES)
+
+    def codec(self, encoding: str) -> str:
+        """The codec for this encoding, unless the file is plainly in another."""
+        try:
+            codec = codecs.lookup(encoding).name.removesuffix("-sig")
+            b"\n\n\n\n".decode(codec, "replace")  # refuses codecs that are not for text
+        except (LookupError, UnicodeError):
+            raise self.error(f"its encoding, {encoding}, is unknown; name one with --encoding") from None
+        head = self.head()
+        wide = sniff._wide_codec(head)
+        if wide and not wide.startswith(codec):
+            raise self.error(f"looks like {wide[:6].upper()}; add --encoding {wide}")
+        if not wide and codec != "utf-8" and sniff._plainly_utf8(head, codec):
+            raise self.error(f"is UTF-8, and reading it as {encoding} would garble it; use --encoding utf-8")
+        return wide or codec
 
     def error(self, cause: str, line: int | None = None) -> DataError:
         return DataError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
@@ -86,20 +107,11 @@ class Document:
         number = 1
         try:
             for line in lines:
-                if number == 1 and (wide := _wide(line)):
-                    raise self.error(f"looks like UTF-16; add --encoding {wide}")
                 line.encode()  # fails on the bytes that could not be decoded, and so finds their line
                 yield line.removeprefix("\ufeff")
                 number += 1
         except UnicodeError:
-            raise self.error(f"not {encoding}; name the encoding, as in --encoding cp1252", number) from None
-
-
-def _wide(line: str) -> str | None:
-    """The encoding to suggest for a first line that was UTF-16 and was read as something else."""
-    if line.startswith(("\udcff\udcfe", "\udcfe\udcff", "ÿþ", "þÿ")):
-        return "utf-16"
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(line[:2].find("\0"))
+            raise self.error(f"not {encoding.upper()}; name the encoding, as in --encoding cp1252", number) from None
 
 
 def complete(cells: list[str], sides: int) -> Unit:

@@ -1,15 +1,17 @@
 """XML read safely in bounded memory, and the text of a segment without its inline codes."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 from lxml import etree
 
 from mtkit.errors import DataError
 from mtkit.formats.document import Document
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # The type of the TMX placeholder that stands for a character which XML forbids; its content is U+XXXX.
 CHARACTER = "x-character"
@@ -19,6 +21,7 @@ _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
 _BREAK_TYPES = {"lb", "pb", "cb", "x-lb", "x-br", "x-tab", "xlf:lb", "xlf:pb"}
 _BREAK_CODE = re.compile(r'<(?:\w+:)?(?:br|tab)\b|\\(?:line|par|tab|n|t)\b|<mq:ch val="\s|\s+$', re.I)
 _CODE_POINT = re.compile(r"(?:U\+)?(10[0-9A-F]{4}|0?[0-9A-F]{1,5})", re.I)
+_DECLARED = re.compile(rb"""<\?xml[^>]{0,40} encoding=["']([\w.:-]+)""")
 _SPACES = re.compile(" {2,}")
 
 
@@ -88,10 +91,10 @@ def _is_deleted(mark: Element) -> bool:
 
 @contextmanager
 def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[str, Element]]]:
-    with document.binary() as stream:
+    with _bytes(document) as stream:
         events = etree.iterparse(
             stream,
-            encoding=document.choices.encoding,
+            encoding="utf-8" if document.choices.encoding else None,
             resolve_entities="internal",
             load_dtd=False,
             no_network=True,
@@ -104,6 +107,19 @@ def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[st
             yield events
         except etree.XMLSyntaxError as error:
             raise _explain(document, error, events.error_log.filter_from_errors()) from None
+
+
+@contextmanager
+def _bytes(document: Document) -> Iterator[Any]:
+    """XML names its own encoding. If the user names another, Python decodes it, as for every other format."""
+    encoding = document.choices.encoding
+    if not encoding and (declared := _DECLARED.match(document.head())):
+        document.codec(declared[1].decode())
+    with document.binary() as stream:
+        try:
+            yield codecs.EncodedFile(stream, "utf-8", document.codec(encoding)) if encoding else stream
+        except UnicodeError:
+            raise document.error(f"is not {encoding}; name its true encoding with --encoding") from None
 
 
 def _explain(document: Document, error: etree.XMLSyntaxError, log: etree._ListErrorLog) -> DataError:

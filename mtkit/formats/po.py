@@ -1,6 +1,5 @@
 """Gettext catalogues: one record a message, and two for a message with a plural."""
 
-import codecs
 import gettext
 import re
 import tempfile
@@ -81,13 +80,5 @@ def _checked(document: Document, lines: Iterator[str]) -> Iterator[str]:
 
 
 def _charset(document: Document) -> str | None:
-    with document.binary() as stream:
-        stated = _CHARSET.search(stream.read(1 << 20))
-    if not stated or stated[1] == b"CHARSET" or document.choices.encoding:
-        return None
-    name = stated[1].decode()
-    try:
-        codecs.lookup(name)
-    except LookupError:
-        raise document.error(f"its charset, {name}, is unknown; name the encoding with --encoding") from None
-    return name
+    stated = _CHARSET.search(document.head())
+    return stated[1].decode() if stated and stated[1] != b"CHARSET" else None  # a template leaves it unfilled

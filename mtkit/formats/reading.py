@@ -114,8 +114,7 @@ def _recognise(document: Document) -> str:
     kind = named_format(document.name)
     if kind not in (None, "xml"):
         return str(kind)
-    with document.binary() as stream:
-        head = stream.read(64)
+    head = document.head()
     for name, known in FORMATS.items():
         if known.magic and head.startswith(known.magic):
             return name

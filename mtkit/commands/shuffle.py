@@ -1,0 +1,54 @@
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.display.progress import Bar
+from mtkit.streams import Report, Source
+from mtkit.streams import shuffle as library
+from mtkit.streams.files import check_outputs
+
+
+def shuffle(
+    files: o.Input = None,
+    seed: o.Seed = 1,
+    memory: Annotated[
+        int, Option(metavar="MB", min=1, help="Hold this much; the rest waits on disk. The order stays the same.")
+    ] = library.MEMORY,
+    temp_dir: Annotated[
+        Path | None,
+        Option(metavar="DIR", exists=True, file_okay=False, help="Where the rest waits. By default, $TMPDIR."),
+    ] = None,
+    output: o.Output = None,
+    report: o.ReportFile = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Put records in random order. The corpus may be larger than memory, and its sides stay together.
+
+    \b
+    Example:
+      mtkit shuffle corpus.fr corpus.en --seed 7 -o mixed.fr -o mixed.en
+    """
+    source = o.open_source(files, encoding, columns)
+    check_outputs([*(output or ()), report], source.files)
+    with two_passes("shuffle", source, not quiet and bool(output or not sys.stdout.isatty())) as progress:
+        result = library.shuffle(source, output or (), seed=seed, memory=memory, temp_dir=temp_dir, progress=progress)
+    o.conclude("shuffle", result, report, quiet)
+
+
+@contextmanager
+def two_passes(command: str, source: Source, enabled: bool) -> Iterator[Callable[[Report], None]]:
+    """A bar whose first half is the reading and whose second is the writing."""
+    size = source.size
+    with Bar(command, 2 if size else None, enabled=enabled) as bar:
+        yield lambda so_far: bar.update(
+            source.position / (size or 1) + so_far.written / (so_far.read or 1),
+            f"{so_far.read:,} read, {so_far.written:,} written",
+        )

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.commands.shuffle import two_passes
+from mtkit.filters import split as library
+from mtkit.streams.files import check_outputs
+
+
+def split(
+    folder: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for train, dev and test.")],
+    files: o.Input = None,
+    dev_size: Annotated[int, Option(metavar="N", min=0, help="Records for dev.")] = 0,
+    test_size: Annotated[int, Option(metavar="N", min=0, help="Records for test.")] = 0,
+    group: Annotated[
+        int | None, Option(metavar="COLUMN", min=1, help="Keep together records that agree in this column, from 1.")
+    ] = None,
+    last: Annotated[bool, Option("--last", help="Hold out the end of the input: dev, then test.")] = False,
+    seed: o.Seed = 1,
+    suffix: Annotated[
+        list[str] | None,
+        Option(metavar="END", help="End the names so, in place of tsv; give it twice for the two sides."),
+    ] = None,
+    report: o.ReportFile = None,
+    rejects: o.Rejects = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write train.tsv, dev.tsv and test.tsv, with no source or target in two of them.
+
+    \b
+    Example:
+      mtkit split corpus.tsv --dev-size 2000 --test-size 2000 -o data
+      mtkit split talks.tsv --group 3 --last --dev-size 2000 --test-size 2000 -o data
+    """
+    source, suffixes = o.open_source(files, encoding, columns), suffix or ["tsv"]
+    parts = [file for part in library.part_files(folder, suffixes) for file in part]
+    # The report is written last, so it may go into a folder that is yet to be made.
+    check_outputs(
+        [file for file in (*parts, report) if file and (folder.is_dir() or file.parent != folder)] + [rejects],
+        source.files,
+    )
+    plan = library.Plan(dev_size, test_size, seed, group, last)
+    with two_passes("split", source, not quiet) as progress:
+        result = library.split(source, folder, plan, suffixes=suffixes, rejects=rejects, progress=progress)
+    o.conclude("split", result, report, quiet)
