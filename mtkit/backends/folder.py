@@ -64,6 +64,10 @@ class ModelFolder:
         return self.path / "metrics.jsonl"
 
     @property
+    def curve(self) -> Path:
+        return self.path / "learning-curve.svg"
+
+    @property
     def work(self) -> Path:
         """Encoded data and checkpoints: needed only to resume."""
         return self.path / "work"

@@ -1,7 +1,15 @@
 """Every training setting, in terms that mean the same on each backend."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from mtkit.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -54,3 +62,82 @@ class Settings:
             "moving-average": self.moving_average > 0,
         }
         return frozenset(name for name, wanted in asked.items() if wanted)
+
+    def check(self) -> None:
+        """Refuse values that do not go together."""
+        step = 2 * self.heads if self.positions == "rotary" else math.lcm(2, self.heads)
+        if self.width % step:
+            raise UsageError(f"with {self.heads} heads, width must be a multiple of {step}, not {self.width}")
+        if self.precision == "fp16" and self.device == "cpu":
+            raise UsageError("precision fp16 needs a GPU; on a CPU use bf16 or fp32")
+
+
+# What a trained model cannot change.
+FIXED = (
+    *("subwords", "vocab_size", "tokenize", "truecase"),
+    *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
+)
+_KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+_SHARES = ("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average")
+_MAY_BE_ZERO = ("warmup_steps", "threads", "validate_every", "patience")
+_MOST = {"max_length": 4096, "encoder_layers": 100, "decoder_layers": 100, "width": 16384, "threads": 1024}
+
+
+def read_choices(config: Path | None, assignments: Iterable[str] = ()) -> dict[str, Any]:
+    """The settings of a TOML file, overridden by `key=value` strings."""
+    chosen: dict[str, Any] = {}
+    if config:
+        try:
+            chosen = checked(tomllib.loads(config.read_text(encoding="utf-8-sig")))
+        except (ValueError, OSError, UsageError) as error:
+            raise UsageError(f"{config}: {getattr(error, 'strerror', error)}") from None
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UsageError(f"--set takes key=value, such as dropout=0.2, not {assignment!r}")
+        chosen |= checked({name: _parsed(text)})
+    return chosen
+
+
+def checked(choices: Mapping[str, Any]) -> dict[str, Any]:
+    """Some settings, each under its proper name and of its proper type and range."""
+    chosen = {name.replace("-", "_"): value for name, value in choices.items()}
+    for name, value in chosen.items():
+        if name not in _KINDS:
+            raise UsageError(f"there is no setting {name!r}; {_hint(name)}")
+        fits, wanted = _judge(name, value)
+        if not fits:
+            raise UsageError(f"{name} must be {wanted}, not {value!r}")
+    return {name: float(value) if _KINDS[name] is float else value for name, value in chosen.items()}
+
+
+def _parsed(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _hint(name: str) -> str:
+    if name in ("steps", "minutes", "seed", "preset", "backend"):
+        return f"use the option --{name}"
+    close = get_close_matches({"lr": "learning_rate"}.get(name, name), _KINDS)
+    return f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(_KINDS)}"
+
+
+def _judge(name: str, value: Any) -> tuple[bool, str]:
+    """Whether a value fits a setting, and what would."""
+    kind = _KINDS[name]
+    if options := get_args(kind):
+        return value in options, f"one of {', '.join(options)}"
+    if kind is bool:
+        return type(value) is bool, "true or false"
+    if kind is int:
+        least, most = int(name not in _MAY_BE_ZERO), _MOST.get(name, 10**9)
+        return type(value) is int and least <= value <= most, f"a whole number from {least} to {most:,}"
+    number = type(value) in (int, float)
+    if name in _SHARES:
+        return number and 0 <= value < 1, "at least 0 and below 1"
+    if name == "learning_rate":
+        return number and 0 < value <= 1e30, "a number above 0"
+    return number and 0 <= value <= 1000, "a number from 0 to 1,000"

@@ -1,0 +1,57 @@
+"""Training state and weights as safetensors files, so that nothing is ever unpickled."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from mtkit.backends.native.batches import Position
+from mtkit.errors import DataError, JobError
+from mtkit.streams.files import atomic
+
+
+@dataclass
+class State:
+    """All that a run needs, beside its tensors, to go on exactly as it would have."""
+
+    step: int = 0
+    position: Position = (0, 0)
+    rate: float = 0.0  # of the last update
+    began: float = 0.0  # seconds of the budget that were spent before the first step
+    loss_scale: float = 1.0  # above 1 only in fp16
+    validated: list[int] = field(default_factory=list)  # steps
+    scores: list[float] = field(default_factory=list)
+
+    def since_best(self) -> int:
+        """Validations since the last gain."""
+        return len(self.scores) - 1 - self.scores.index(max(self.scores)) if self.scores else 0
+
+
+def save(path: Path, tensors: Mapping[str, Tensor], state: State | None = None) -> None:
+    metadata = {"state": json.dumps(asdict(state))} if state else None
+    with atomic(path) as draft:
+        draft.touch()
+        mode = draft.stat().st_mode  # the library would make the file private
+        try:
+            save_file({name: tensor.cpu() for name, tensor in tensors.items()}, draft, metadata)
+        except SafetensorError as error:
+            raise JobError(f"cannot write {path} ({error}); make room, and run the command again") from None
+        draft.chmod(mode)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def load(path: Path, into: Mapping[str, Tensor]) -> State:
+    """Fill these tensors from the file, and return its state."""
+    try:
+        with safe_open(path, "pt") as file:
+            for name, tensor in into.items():
+                tensor.copy_(file.get_tensor(name).view(tensor.shape))
+            return State(**json.loads((file.metadata() or {}).get("state", "{}")))
+    except (SafetensorError, OSError, RuntimeError, ValueError, TypeError) as error:
+        raise DataError(f"{path} is missing or damaged ({error}); restore it, or train into a new folder") from None

@@ -1,0 +1,68 @@
+"""Weights to a CTranslate2 model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ctranslate2 import specs
+from torch import Tensor
+
+from mtkit.backends.native.model import ROTARY_BASE, sinusoids
+from mtkit.backends.settings import Settings
+
+POSITIONS = 4096  # rows of the sinusoid table: well past the longest input or output
+
+
+def export(weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequence[str], path: Path) -> None:
+    """Write a float32 model into the new folder `path`."""
+    arrays = {name: weight.cpu().numpy() for name, weight in weights.items()}
+    spec = _blank(settings)
+    spec.encoder.embeddings[0].weight = arrays["embeddings"]
+    spec.decoder.embeddings.weight = spec.decoder.projection.weight = arrays["embeddings"]
+    for name, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
+        if settings.positions == "sinusoidal":
+            rows = max(POSITIONS, 4 * settings.max_length)
+            stack.position_encodings.encodings = sinusoids(rows, settings.width).numpy()
+        if settings.norm == "pre":
+            _fill_norm(stack.layer_norm, arrays, f"{name}.norm")
+        for index, layer in enumerate(stack.layer):
+            _fill_layer(layer, arrays, f"{name}.layers.{index}")
+    spec.config.add_source_eos = True
+    spec.config.layer_norm_epsilon = 1e-5
+    spec.register_source_vocabulary(list(vocabulary))
+    spec.register_target_vocabulary(list(vocabulary))
+    spec.validate()
+    spec.optimize()  # stores the tied embeddings once
+    path.mkdir()
+    spec.save(str(path))
+
+
+def _blank(settings: Settings) -> Any:
+    shared: dict[str, Any] = {
+        "num_heads": settings.heads,
+        "pre_norm": settings.norm == "pre",
+        "activation": specs.Activation.RELU if settings.activation == "relu" else specs.Activation.GELU,
+    }
+    if settings.positions == "rotary":
+        shared |= {"rotary_dim": 0, "rotary_interleave": True, "rotary_base": ROTARY_BASE}  # 0: all of a head
+    return specs.TransformerSpec(
+        specs.TransformerEncoderSpec(settings.encoder_layers, **shared),
+        specs.TransformerDecoderSpec(settings.decoder_layers, **shared),
+    )
+
+
+def _fill_layer(layer: Any, arrays: Mapping[str, Any], prefix: str) -> None:
+    blocks = [
+        ("self_attention", layer.self_attention, layer.self_attention.linear, ["query_key_value", "output"]),
+        ("feed_forward", layer.ffn, [layer.ffn.linear_0, layer.ffn.linear_1], ["inner", "output"]),
+    ]
+    if hasattr(layer, "attention"):
+        blocks.append(("cross_attention", layer.attention, layer.attention.linear, ["query", "key_value", "output"]))
+    for block, spec, linears, names in blocks:
+        _fill_norm(spec.layer_norm, arrays, f"{prefix}.{block}.norm")
+        for linear, name in zip(linears, names, strict=True):
+            linear.weight = arrays[f"{prefix}.{block}.{name}.weight"]
+
+
+def _fill_norm(spec: Any, arrays: Mapping[str, Any], prefix: str) -> None:
+    spec.gamma, spec.beta = arrays[f"{prefix}.weight"], arrays[f"{prefix}.bias"]

@@ -1,0 +1,104 @@
+"""One training step, shared among lanes.
+
+A lane is a thread with its own share of each batch and its own gradient. Lanes meet twice a step, whereas
+threads inside each small operation meet a thousand times, and all but stop when another program takes a core.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+import numpy as np
+import torch
+
+from mtkit.backends.hardware import Hardware
+from mtkit.backends.native.model import Transformer
+from mtkit.backends.native.optimizer import Optimizer
+from mtkit.backends.native.packing import Batch
+from mtkit.backends.settings import Settings
+from mtkit.errors import JobError, UsageError
+
+MOST_LANES = 4  # more would queue for the interpreter
+LANE_TOKENS = 512  # the least that is worth a lane
+
+Pairs = tuple[np.ndarray, np.ndarray]  # ids laid end to end, and (B, 2) lengths
+Result = TypeVar("Result")
+
+
+def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
+    """The device, the type of the activations, and the number of threads."""
+    hardware = Hardware.detect(settings.device, settings.precision, settings.threads)
+    if hardware.gpu and not torch.cuda.is_available():
+        raise UsageError("torch finds no GPU; use --set device=cpu, or install a CUDA build of torch")
+    if settings.precision == "fp16" and not hardware.gpu:
+        raise UsageError("precision fp16 needs a GPU; on a CPU use bf16 or fp32")
+    half = torch.float16 if hardware.gpu and settings.precision != "fp32" else torch.float32
+    return torch.device("cuda" if hardware.gpu else "cpu"), torch.bfloat16 if hardware.bf16 else half, hardware.threads
+
+
+class Learner:
+    def __init__(self, settings: Settings, vocabulary: int, seed: int) -> None:
+        self.device, self.dtype, threads = placement(settings)
+        most = 1 if self.device.type == "cuda" else min(MOST_LANES, max(1, settings.batch_tokens // LANE_TOKENS))
+        self.lanes = max(range(1, most + 1), key=lambda lanes: (threads // lanes * lanes, lanes))
+        _tune_libraries()
+        self._models = [
+            Transformer(settings, vocabulary, seed * MOST_LANES + lane, self.dtype).to(self.device)
+            for lane in range(self.lanes)
+        ]
+        self.optimizer = Optimizer(self._models[0], settings, self.dtype)
+        self._gradients = [self.optimizer.adopt(model) for model in self._models]
+        self._threads_before = torch.get_num_threads()
+        self._pool = ThreadPoolExecutor(self.lanes, initializer=_start_lane, initargs=(threads // self.lanes,))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._pool.shutdown()
+        torch.set_num_threads(self._threads_before)
+
+    def learn(self, shares: Sequence[Sequence[Pairs]], step: int, scale: float) -> tuple[float, int]:
+        """Form `scale` times the gradient of each lane's pairs; return the loss per target token, and their number."""
+        tokens = sum(int(lengths[:, 1].sum()) + len(lengths) for share in shares for _, lengths in share)
+
+        def work(lane: int) -> float:
+            model = self._models[lane]
+            self._gradients[lane].zero_()
+            for dropout in model.dropouts:
+                dropout.start(step)
+            return float(sum(model.learn(Batch.build(*pairs, self.device), scale / tokens) for pairs in shares[lane]))
+
+        return sum(self._each(work)) / tokens, tokens
+
+    def update(self, step: int, rate: float, scale: float) -> bool:
+        """Apply the gradient, unless it overflowed fp16."""
+        if self.dtype == torch.float16 and not self._gradients[0].div_(scale).sum().isfinite():
+            return False
+        self._each(lambda lane: self.optimizer.update(self._gradients, step, rate, lane))
+        return True
+
+    def _each(self, work: Callable[[int], Result]) -> list[Result]:
+        try:
+            return list(self._pool.map(work, range(self.lanes)))
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+                raise JobError("out of memory; lower batch_tokens and raise accumulate by the same factor") from None
+            raise
+
+
+def _start_lane(threads: int) -> None:
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # arithmetic on them is many times slower
+
+
+def _tune_libraries() -> None:
+    # oneDNN compiles a kernel for each shape, and by default keeps too few of them.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
+    # glibc would hand each step's activations back to the system, and fault them in again.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, size in ((trim_threshold, 1 << 30), (top_pad, 1 << 26), (mmap_threshold, 1 << 25)):
+            mallopt(option, size)

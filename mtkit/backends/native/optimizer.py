@@ -1,0 +1,105 @@
+"""Muon and AdamW over one flat buffer of weights, and the learning-rate schedules."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import groupby
+
+import torch
+from torch import Tensor, nn
+
+from mtkit.backends.settings import Settings
+
+BETAS = 0.9, 0.98
+MOMENTUM = 0.95
+ADAM_SHARE = 0.3  # beside Muon, the embeddings and norms learn at this share of its rate
+DECAY_SHARE = 0.6  # of the budget, over which the linear schedule falls to zero
+NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+
+
+def learning_rate(settings: Settings, step: int, used: float) -> float:
+    """The rate of update `step` (from 1), which starts with the share `used` of the budget spent."""
+    peak, warmup = settings.learning_rate, settings.warmup_steps
+    if step <= warmup:
+        return peak * step / warmup
+    if settings.schedule == "inverse-sqrt":
+        return peak * (max(warmup, 1) / step) ** 0.5
+    if settings.schedule == "linear":
+        return peak * min(1.0, max(0.0, 1 - used) / DECAY_SHARE)
+    return peak
+
+
+class Optimizer:
+    """Owns the weights as one flat tensor. Matrices of one shape lie together, and Muon takes them as a batch."""
+
+    def __init__(self, model: nn.Module, settings: Settings, dtype: torch.dtype) -> None:
+        self.settings = settings
+        self.dtype = torch.float32 if dtype == torch.float16 else dtype
+        named = dict(model.named_parameters())
+        matrices = [name for name in named if named[name].dim() == 2 and name != "embeddings"]
+        matrices.sort(key=lambda name: named[name].shape)
+        vectors = [name for name in named if named[name].dim() == 1]
+        self.shapes = {name: named[name].shape for name in [*matrices, "embeddings", *vectors]}
+        self.weights = torch.cat([named[name].detach().flatten() for name in self.shapes])
+        self._decayed = len(self.weights) - sum(named[name].numel() for name in vectors)
+        muon = [self.shapes[name] for name in matrices] if settings.optimizer == "muon" else []
+        self._groups = [(len(list(same)), shape) for shape, same in groupby(muon)]
+        self._split = sum(shape.numel() for shape in muon)  # Muon before it, Adam after
+        self.momentum = torch.zeros_like(self.weights)
+        self.variance = torch.zeros_like(self.weights[self._split :])
+
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        """Views of a tensor laid out like the weights, by parameter name."""
+        parts = flat.split([shape.numel() for shape in self.shapes.values()])
+        return {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+
+    def adopt(self, model: nn.Module) -> Tensor:
+        """Make a model use these weights, and return the flat tensor that receives its gradient."""
+        gradient = torch.zeros_like(self.weights)
+        weights, gradients = self.named(self.weights), self.named(gradient)
+        for name, parameter in model.named_parameters():
+            parameter.data, parameter.grad = weights[name], gradients[name]
+        return gradient
+
+    def update(self, gradients: Sequence[Tensor], step: int, rate: float, share: int) -> None:
+        """Apply the sum of the gradients, which are spoilt, to share `share` of as many shares of the weights."""
+
+        def summed(start: int, count: int, size: int) -> tuple[slice, Tensor]:
+            first, last = (start + count * part // len(gradients) * size for part in (share, share + 1))
+            return slice(first, last), reduce(Tensor.add_, (gradient[first:last] for gradient in gradients))
+
+        start = 0
+        for count, shape in self._groups:
+            self._muon(*summed(start, count, shape.numel()), shape, rate)
+            start += count * shape.numel()
+        self._adam(*summed(start, len(self.variance), 1), step, rate * ADAM_SHARE if self._groups else rate)
+
+    def _muon(self, span: slice, gradient: Tensor, shape: torch.Size, rate: float) -> None:
+        momentum = self.momentum[span].lerp_(gradient, 1 - MOMENTUM)
+        direction = _orthogonalize(gradient.lerp_(momentum, MOMENTUM).view(-1, *shape), self.dtype)
+        self._decay(span, rate)
+        self.weights[span].sub_(direction.flatten(), alpha=rate * max(1, shape[0] / shape[1]) ** 0.5)
+
+    def _adam(self, span: slice, gradient: Tensor, step: int, rate: float) -> None:
+        momentum = self.momentum[span].lerp_(gradient, 1 - BETAS[0])
+        variance = self.variance[span.start - self._split : span.stop - self._split]
+        variance.lerp_(gradient.square_(), 1 - BETAS[1])
+        correction = (1 - BETAS[1] ** step) ** 0.5
+        deviation = torch.sqrt(variance, out=gradient).add_(1e-8 * correction)
+        self._decay(span, rate)
+        self.weights[span].addcdiv_(momentum, deviation, value=-rate * correction / (1 - BETAS[0] ** step))
+
+    def _decay(self, span: slice, rate: float) -> None:
+        if self.settings.weight_decay:
+            self.weights[span.start : min(span.stop, self._decayed)].mul_(1 - rate * self.settings.weight_decay)
+
+
+def _orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Bring each matrix's singular values near 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.div_(torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12).to(dtype)
+    for a, b, c in NEWTON_SCHULZ:
+        gram = x.mT @ x if tall else x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        x = x @ factor if tall else factor @ x
+    return x

@@ -1,0 +1,6 @@
+"""From raw pairs to a finished model folder, on any backend."""
+
+from mtkit.recipes.training.recipe import dry_run, train
+from mtkit.recipes.training.request import Request
+
+__all__ = ["Request", "dry_run", "train"]
