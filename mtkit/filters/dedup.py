@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mtkit.filters.key_set import KeySet
-from mtkit.filters.keys import keys_of, letters_only, spaceless
+from mtkit.filters.keys import keys_of, letters_only, record_keys, spaceless
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Source
 
@@ -39,7 +39,7 @@ class Dedup(Filter):
                 hits = held_out.holds(cells).reshape(-1, block.sides).any(axis=1)
                 outcome.drop(hits, "overlap")
                 overlap[name] = int(hits.sum())
-        outcome.extra = keys_of(text.slices(text.spans(first)[0], text.spans(last)[1])), overlap
+        outcome.extra = record_keys(text, first, last), overlap
 
     def settle(self, block: Block, outcome: Outcome) -> None:
         keys, overlap = outcome.extra

@@ -17,9 +17,14 @@ def keys_of(texts: Iterable[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(map(xxh3_128_digest, texts)), KEY)
 
 
+def record_keys(block: Block, first: int, last: int) -> np.ndarray:
+    """A key for each record, from its sides `first` to `last`."""
+    return keys_of(block.slices(block.spans(first)[0], block.spans(last)[1]))
+
+
 def side_hashes(block: Block, side: int) -> np.ndarray:
     """A 64-bit hash of each source (0) or target (1)."""
-    return keys_of(block.cells(side))["high"].copy()
+    return record_keys(block, side, side)["high"].copy()
 
 
 def spaceless(block: Block) -> Block:

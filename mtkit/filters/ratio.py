@@ -8,7 +8,7 @@ from mtkit.filters.measure import Measures
 from mtkit.filters.shape import drop_lone_sources, require_pairs
 from mtkit.streams import Block, Filter, Outcome
 
-ALLOWANCE = 20  # letters added to both sides, so that a ratio means little on a few words
+ALLOWANCE = 30  # letters added to both sides, so that a ratio means little on a few words
 
 
 @dataclass

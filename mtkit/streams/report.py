@@ -23,19 +23,19 @@ class Report:
         parts = [f"read {self.read:,}", f"written {self.written:,}"]
         for verb, counts in (("dropped", self.dropped), ("repaired", self.repaired)):
             if counts.total():
-                reasons = ", ".join(f"{reason} {count:,}" for reason, count in _ranked(counts).items())
+                reasons = ", ".join(f"{reason} {count:,}" for reason, count in ranked(counts).items())
                 parts.append(f"{verb} {counts.total():,} ({reasons})")
         return [", ".join(parts), *self.notes]
 
     def as_dict(self) -> dict[str, Any]:
-        ranked = {"dropped": _ranked(self.dropped), "repaired": _ranked(self.repaired)}
-        return {**vars(self), **ranked, "version": __version__}
+        counts = {"dropped": ranked(self.dropped), "repaired": ranked(self.repaired)}
+        return {**vars(self), **counts, "version": __version__}
 
     def save(self, path: FilePath) -> None:
         write_text(path, json.dumps(self.as_dict(), indent=2, default=str) + "\n")
 
 
-def _ranked(counts: Counter[str]) -> dict[str, int]:
+def ranked(counts: Counter[str]) -> dict[str, int]:
     """Commonest first, and then by name, so that the order never depends on the blocks."""
     return {
         reason: int(count) for reason, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])) if count

@@ -8,7 +8,7 @@ class Script(NamedTuple):
     spaced: bool = True  # are its words set apart by spaces?
 
 
-_HAN, _KANA, _HANGUL = Script(3.4, False), Script(1.7, False), Script(2.4)
+_HAN, _KANA, _HANGUL = Script(3.6, False), Script(1.65, False), Script(2.4)
 # Set so that software messages and news come out about as long as in the average European language.
 _RANGES = (
     (0x0370, 0x03FF, Script(0.95)),  # Greek

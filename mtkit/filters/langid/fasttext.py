@@ -1,0 +1,59 @@
+"""Any fastText language identifier: lid.176, GlotLID, OpenLID."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mtkit.errors import DataError, UsageError, require
+from mtkit.filters.langid.identifier import Guesses
+from mtkit.streams import Block
+
+_PREFIX = "__label__"
+_LETTER = re.compile(r"[^\W\d_]")
+ODDS = 20  # how much likelier another language must be, on a long line
+ENOUGH = 40  # bytes; on fewer, the odds must be longer still
+
+
+class FastText:
+    def __init__(self, model: str) -> None:
+        path = _model_file(model)
+        try:
+            self._model = require("fasttext", "fasttext").load_model(str(path))
+            # The bindings list no labels, but a prediction with no threshold names them all.
+            names = sorted(self._model.predict("a", k=-1, threshold=-1.0)[0])
+        except (ValueError, RuntimeError, MemoryError):
+            raise DataError(f"{path} is not a fastText classifier; name a .bin or .ftz file such as lid.176.ftz") from None
+        self._index = {name: index for index, name in enumerate(names)}
+        self.labels: Sequence[str] = [name.removeprefix(_PREFIX) for name in names]
+
+    def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses:
+        guesses = Guesses(np.full(len(block), -1), np.zeros(len(block)), np.zeros(len(block), bool))
+        for line, text in enumerate(block.texts(side)):
+            if not _LETTER.search(text):
+                continue
+            # These models read capitals as other languages.
+            names, chances = self._model.predict(text.lower(), k=20 if expected else 1, threshold=1e-4)
+            labels = [self._index[name] for name in names]
+            if labels:
+                ours = sum(chance for label, chance in zip(labels, chances, strict=True) if label in expected)
+                needed = ODDS ** max(1, ENOUGH / len(text.encode()))
+                guesses.best[line], guesses.confidence[line] = labels[0], min(1, chances[0])
+                guesses.foreign[line] = chances[0] > needed * max(ours, 1e-4)
+        return guesses
+
+
+def _model_file(model: str) -> Path:
+    """A file as it is; or, from the hub, ORG/NAME (its model.bin) or ORG/NAME/FILE."""
+    if Path(model).is_file():
+        return Path(model)
+    match = re.fullmatch(r"(?:hf:)?(\w[\w.-]*/\w[\w.-]*)(?:/(.+))?", model)
+    if not match or match[1].endswith((".bin", ".ftz")) or Path(model).parent.is_dir():
+        raise UsageError(f"{model} does not exist; --model takes a fastText file, or a hub id such as cis-lmu/glotlid")
+    hub = require("huggingface_hub", "fasttext")
+    try:
+        return Path(hub.hf_hub_download(match[1], match[2] or "model.bin"))
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise DataError(f"cannot fetch {model} from the hub ({cause}); check the id, or name a file") from None
