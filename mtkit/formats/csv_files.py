@@ -26,7 +26,11 @@ def read(document: Document) -> Iterator[Unit]:
         if stated := _STATED.fullmatch(top[0]) if top else None:
             del top[0]
         delimiter = document.choices.delimiter or (stated[1] if stated else _delimiter(document, top))
-        yield from tables.read_rows(document, _rows(document, chain(top, lines), delimiter, bool(stated)))
+        rows = _rows(document, chain(top, lines), delimiter, bool(stated))
+        # Spaces around a cell are padding, except in a file that quotes all its cells, as mtkit's own do.
+        if not all(line.startswith('"') and line.rstrip().endswith('"') for line in top[:1]):
+            rows = ([cell.strip(" ") for cell in row] for row in rows)
+        yield from tables.read_rows(document, rows, delimited=True)
 
 
 def _rows(document: Document, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[list[str]]:

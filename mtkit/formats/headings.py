@@ -24,7 +24,7 @@ _PARTS = re.compile(r"[^\s_.:()\[\],/-]+")
 def meaning(heading: str, asked: tuple[str, ...] = ()) -> str | None:
     """A language tag for `fr_FR`, `French`, `text_fr` or `Source (fr)`; else a role; else nothing."""
     heading = heading.strip().casefold()
-    if len(heading) > 60:
+    if len(heading) > 60 or heading == "no.":  # a row's number, not Norwegian
         return None
     parts = _PARTS.findall(heading)
     rest = [part for part in parts if part not in _FILLERS and part not in _ROLES]
@@ -45,6 +45,11 @@ def meaning(heading: str, asked: tuple[str, ...] = ()) -> str | None:
 def is_code(heading: str) -> bool:
     """Codes are also words (no, it, cat), so one alone does not make a header."""
     return bool(_TAG.fullmatch(heading.strip(" .:").casefold()))
+
+
+def is_usual_tag(heading: str) -> bool:
+    """Is this a well-known language's tag, spelt as a program would write it?"""
+    return is_code(heading) and heading == standard(heading) and base(heading) in Locale("en").languages
 
 
 def _tag(text: str, asked: tuple[str, ...]) -> str | None:

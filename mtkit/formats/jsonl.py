@@ -8,6 +8,7 @@ from typing import Any
 from mtkit.formats import tables
 from mtkit.formats.document import Document, Skip, Unit, complete
 
+_LIST = "a JSON list, not JSON Lines; jq -c '.[]' makes those from it"
 # Numbers keep their spelling.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -17,7 +18,8 @@ def read(document: Document) -> Iterator[Unit]:
     with document.text(newline="\n") as lines:
         values = _values(document, lines)
         top = list(islice(values, tables.SURVEY))
-        keys = list(dict.fromkeys(key for value in top if isinstance(value, dict) for key in value))
+        fullest_first = sorted((value for value in top if isinstance(value, dict)), key=len, reverse=True)
+        keys = list(dict.fromkeys(chain.from_iterable(fullest_first)))
         if not keys:
             yield from tables.read_rows(document, ([*map(_text, value)] for value in chain(top, values)))
             return
@@ -37,9 +39,12 @@ def _values(document: Document, lines: Iterator[str]) -> Iterator[dict[str, Any]
             value = _decode(line)
             value = dict(_flat(value)) if isinstance(value, dict) else value
         except (ValueError, RecursionError):
-            raise document.error("not JSON; each line must hold one whole object or array", number) from None
+            cause = (
+                _LIST if line.lstrip().startswith("[") and not kind else "not one whole JSON object or array; mend it"
+            )
+            raise document.error(cause, number) from None
         if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-            raise document.error("a JSON list, not JSON Lines; jq -c '.[]' makes those from it", number)
+            raise document.error(_LIST, number)
         kind = kind or type(value)
         if type(value) is not kind:
             raise document.error("not of the same kind as the lines above; mend or remove it", number)

@@ -67,16 +67,17 @@ def _parse(document: Document) -> polib.POFile:
 
 
 def _checked(document: Document, lines: Iterator[str]) -> Iterator[str]:
-    """Guards against two ways in which polib loses text without a word."""
-    comments: list[str] = []
+    """polib would pass over an unclosed string, lose an entry that a last comment follows, and refuse #this."""
+    waiting: list[str] = []
     for number, line in enumerate(lines, 1):
         bare = line.strip()
         if bare.startswith(('"', "msg")) and not bare.endswith('"'):
             raise document.error("a string has no closing quote; is the file cut short?", number)
-        comments.append(line)
-        if bare and (not bare.startswith("#") or bare.startswith("#~")):  # a last comment hides the last entry
-            yield from comments
-            comments.clear()
+        if bare and (not bare.startswith("#") or bare.startswith(("#~ msg", '#~ "'))):
+            yield from (*waiting, line)
+            waiting.clear()
+        else:
+            waiting.append(f"#, {bare[2:]}\n" if bare.startswith("#,") else "\n")
 
 
 def _charset(document: Document) -> str | None:

@@ -62,7 +62,10 @@ def reading(
         module, function = FORMATS[kinds[0]].reader.split(".")
         units = getattr(import_module(f"mtkit.formats.{module}"), function)(*documents)
         stack.callback(units.close)
-        yield document, _records(units, report)
+        try:
+            yield document, _records(units, report)
+        except RecursionError:
+            raise document.error("its markup is nested hundreds deep, so it is refused") from None
 
 
 def _records(units: Iterator[Unit], report: Report) -> Iterator[list[str]]:
@@ -110,9 +113,9 @@ def _opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]
 
 
 def _recognise(document: Document) -> str:
-    """By the suffix; or, where that is .xml or says nothing, by the first bytes or the root element."""
+    """By the suffix; or, where that says XML or nothing, by the first bytes or the root element."""
     kind = named_format(document.name)
-    if kind not in (None, "xml"):
+    if kind not in (None, "xml", "tmx", "xliff"):
         return str(kind)
     head = document.head()
     for name, known in FORMATS.items():

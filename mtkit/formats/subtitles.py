@@ -22,6 +22,8 @@ def read(document: Document) -> Iterator[Unit]:
             if "-->" in words and re.search(r"\d:\d\d\S{0,9} ?-->", words):
                 raise document.error(f"the cue after number {cue.index} has a broken time line; mend it")
             yield complete([" ".join(filter(None, map(str.strip, words.split("\n"))))], 1)
+    except OverflowError:
+        raise document.error("a cue's time is beyond any calendar; mend it") from None
     except srt.SRTParseError as error:
         found = error.unmatched_content.strip().partition("\n")[0][:40]
         raise document.error(f"{found!r} is not part of an SRT cue; remove or mend it") from None

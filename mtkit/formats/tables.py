@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from mtkit.formats.document import Document, Skip, Unit, complete, listing
-from mtkit.formats.headings import SOURCE, TARGET, TEXT, is_code, meaning
+from mtkit.formats.headings import SOURCE, TARGET, TEXT, is_code, is_usual_tag, meaning
 from mtkit.formats.sides import base, closest, standard
 
 Row = Sequence[str]
@@ -13,17 +13,21 @@ SURVEY = 1000  # rows that show a table's shape
 TITLE_ROWS = 20  # rows with text that may stand above a header
 ERROR_CELL = "\ud800"  # stands for #N/A and the like; no text can hold it
 _ROLES = (SOURCE, TARGET, TEXT)
+_LABELS = {"id", "key", "index", "#", "no.", "n°", "row", "line", "url", "date"}
 _FURTHER = re.compile(r"column\d+")
 
 
 def headings_for(langs: Sequence[str], sides: int, width: int) -> list[str]:
     """The header that mtkit writes. The columns after the sides are so named that they are read back."""
-    named = langs or (("source", "target") if sides == 2 else ("text",))
+    named = [*map(standard, langs)] or (("source", "target") if sides == 2 else ("text",))
     return [*named, *(f"column{number}" for number in range(sides + 1, width + 1))]
 
 
-def read_rows(document: Document, rows: Iterator[Row]) -> Iterator[Unit]:
-    """A table as people make them: maybe a title, maybe a header, maybe gaps."""
+def read_rows(document: Document, rows: Iterator[Row], *, delimited: bool = False) -> Iterator[Unit]:
+    """A table as people make them: maybe a title, maybe a header, maybe gaps.
+
+    In `delimited` text, a row wider than the table has been shifted by a stray delimiter, and is dropped.
+    """
     top = list(islice(rows, SURVEY))
     if not any(map(_filled, top)):
         top += next(([row] for row in rows if _filled(row)), [])
@@ -31,12 +35,12 @@ def read_rows(document: Document, rows: Iterator[Row]) -> Iterator[Unit]:
     if place is None:
         used = sorted({column for row in top for column in _filled(row)})
         columns = _unnamed_columns(document, used)
-        yield from _records(document, chain(top, rows), columns, used[-1] + 1 if used else 0)
+        yield from _records(document, chain(top, rows), columns, used[-1] + 1 if used and delimited else None)
         return
     header = top[place]
     columns = named_columns(document, header)
     yield from (Skip.ABOVE_HEADER if _filled(row) else Skip.EMPTY for row in top[:place])
-    yield from _records(document, chain(top[place + 1 :], rows), columns, len(header), header)
+    yield from _records(document, chain(top[place + 1 :], rows), columns, len(header) if delimited else None, header)
 
 
 def has_header(document: Document, rows: Iterable[Row]) -> bool:
@@ -73,15 +77,21 @@ def _sides(document: Document, header: Row, meanings: dict[int, str | None]) -> 
         others = roles[0] + roles[1] or [column for column in meanings if column not in tags]
         if len(others) == 1:
             return [others[0] if column is None else column for column in chosen]
-    plain = [column for column in meanings if not _FURTHER.fullmatch(header[column])] or list(meanings)
+    plain = [column for column in meanings if not _is_aside(header[column])]
     for columns in (list(tags), roles[0] + roles[1], roles[0] + list(tags), list(tags) + roles[1], plain):
         if len(columns) == (len(asked) or 2) and not (asked and tags.keys() & set(columns)):
             return columns
-    if not asked and len(plain) == 1:
-        return plain
+    maybe_indonesian = tags and "id" in map(_plain, header)
+    for columns in (plain, roles[2]):
+        if len(columns) == 1 and len(asked) < 2 and not (tags and (asked or columns != plain)) and not maybe_indonesian:
+            return columns
     missing = [lang for lang, column in zip(asked, chosen, strict=True) if column is None]
     cause = f"has no column for {missing[0]}" if missing else "which columns are the sides is not clear"
     raise document.error(f"{cause}; it has {_headings(header)}: choose with --langs or --fields")
+
+
+def _is_aside(heading: str) -> bool:
+    return _plain(heading) in _LABELS or bool(_FURTHER.fullmatch(heading))
 
 
 def _language_column(document: Document, header: Row, tags: dict[int, str], lang: str) -> int | None:
@@ -133,12 +143,14 @@ def _header_row(document: Document, top: list[Row]) -> int | None:
                 return place
             raise _doubt(document, top, place)
     words = [cell for cell in top[first] if not is_code(cell) and meaning(cell, choices.langs)]
-    if not several and (words or meaning("".join(top[first]), choices.langs) in choices.langs):
+    cells = [cell for cell in top[first] if cell.strip() and not _FURTHER.fullmatch(cell)]
+    codes = len(set(cells)) == len(cells) and all(map(is_usual_tag, cells))
+    if (not several and words) or (codes and all(len(base(cell)) == 2 or cell in choices.langs for cell in cells)):
         return first
     if choices.header or any(not name.isdecimal() for name in choices.fields):
         widest = max(len(_filled(top[place])) for place in places)
         return next(place for place in places if len(_filled(top[place])) > widest / 2)
-    if words:
+    if words or codes:
         raise _doubt(document, top, first)
     return None
 
@@ -162,12 +174,12 @@ def _only_titles(rows: list[Row], header: Row) -> bool:
 
 
 def _records(
-    document: Document, rows: Iterable[Row], columns: list[int], width: int, header: Row | None = None
+    document: Document, rows: Iterable[Row], columns: list[int], width: int | None, header: Row | None = None
 ) -> Iterator[Unit]:
     needed, sides = max(columns) + 1, document.sides
     for row in rows:
-        if len(row) > width and any(cell.strip() for cell in row[width:]):
-            yield Skip.TOO_MANY_COLUMNS  # a delimiter in unquoted text has shifted the cells
+        if width and len(row) > width and any(cell.strip() for cell in row[width:]):
+            yield Skip.TOO_MANY_COLUMNS
         elif row == header:
             yield Skip.REPEATED_HEADER
         else:

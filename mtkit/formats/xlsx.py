@@ -53,10 +53,8 @@ def _sheet(document: Document, book: openpyxl.Workbook) -> Any:
 
 def _rows(document: Document, sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state too small a range, which would cut the table short
-    widest = 0
     for row in sheet.iter_rows():
-        widest = max(widest, len(row))
-        yield [_text(document, cell) for cell in row] + [""] * (widest - len(row))
+        yield [_text(document, cell) for cell in row]
 
 
 def _text(document: Document, cell: Any) -> str:
@@ -66,7 +64,7 @@ def _text(document: Document, cell: Any) -> str:
     if cell.data_type == "e":
         return tables.ERROR_CELL
     if isinstance(value, str):
-        return unescape(value)
+        return unescape(value).strip(" ")
     document.repaired["number or date written as text"] += 1
     if isinstance(value, bool):
         return str(value).upper()
