@@ -58,6 +58,9 @@ class _Converter(TransformersConverter):
         return self._model
 
     def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:
+        # M2M's tokenizer leaves its language tokens out of the vocabulary that the converter asks for.
+        vocabulary = self._tokenizer.get_vocab() | getattr(self._tokenizer, "lang_token_to_id", {})
+        self._tokenizer.get_vocab = lambda: vocabulary
         return self._tokenizer
 
 

@@ -10,6 +10,7 @@ from mtkit.errors import UsageError
 from mtkit.text.languages import known_code, language_code
 
 END = "</s>"
+_SAME = {"no": ["no", "nb"], "nb": ["no", "nb"]}  # models write Norwegian Bokmål either way
 
 
 def directed(folder: ModelFolder, source: str | None, target: str | None) -> ModelFolder:
@@ -59,7 +60,7 @@ def _matches(asked: str, codes: Sequence[str]) -> list[str]:
     from langcodes import Language
 
     language, wanted = language_code(asked), Language.get(asked).prefer_macrolanguage()
-    tags = {code: Language.get(code) for code in codes if known_code(code) == language}
+    tags = {code: Language.get(code) for code in codes if known_code(code) in _SAME.get(language, [language])}
     if wanted.script:  # stated, so no other will do
         tags = {code: tag for code, tag in tags.items() if tag.script in (None, wanted.script)}
     # Then the usual script (Hant for zh-TW), and the region asked for or none.
