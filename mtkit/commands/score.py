@@ -20,7 +20,7 @@ from mtkit.streams import Source
 from mtkit.streams.files import check_outputs, write_text
 from mtkit.text.languages import known_code, language_code
 
-TER_NOTE = "TER takes text between spaces for a word; for Chinese or Japanese, --ter-asian counts characters"
+TER_NOTE = "TER takes text between spaces for a word; --ter-asian makes each Chinese character one"
 
 
 def score(

@@ -18,7 +18,7 @@ LENGTH_GROUPS = 6
 LONGEST_SHOWN = 2000  # characters
 _PIECES = re.compile(rf"\s+|[{UNSPACED}]|[^\s{UNSPACED}!-/:-@\[-`{{-~\u2010-\u205e\u3001-\u303f\uff01-\uff20]+|.")
 _STYLE = """
-td { overflow-wrap: anywhere; }
+th, td { text-align: left; overflow-wrap: anywhere; }
 .note { color: #52606d; margin: .1rem 0; overflow-wrap: anywhere; }
 summary { cursor: pointer; font-weight: 600; margin-top: 1rem; overflow-wrap: anywhere; }
 .example { width: 100%; table-layout: fixed; }

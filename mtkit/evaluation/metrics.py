@@ -15,6 +15,7 @@ from sacrebleu.metrics.base import Score
 
 from mtkit.errors import DataError, JobError, UsageError
 from mtkit.evaluation import ngrams
+from mtkit.evaluation.tokens import split
 
 Text = Sequence[str]
 
@@ -98,16 +99,11 @@ class Bleu(Metric):
             "reference_length": score.ref_len,
         }
 
-    def split(self, line: str) -> list[str]:
-        """The tokens that BLEU sees."""
-        if self.tokenize != "13a":
-            return self.library._preprocess_segment(line).split()
-        # No rule of 13a looks across a space, so each distinct word needs tokenising only once.
-        words = (line.lower() if self.library.lowercase else line).rstrip().split(" ")
-        return " ".join(map(self.library.tokenizer, words)).split()
+    def _split(self, line: str) -> list[str]:
+        return split((line.lower() if self.library.lowercase else line).rstrip(), self.library.tokenizer)
 
     def _count(self, texts: list[Text], references: int) -> np.ndarray:
-        tokens = ngrams.words(list(map(self.split, text)) for text in texts)
+        tokens = ngrams.words(list(map(self._split, text)) for text in texts)
         orders = self.library.max_ngram_order
         lengths, choices = tokens.lengths[references:], np.sort(tokens.lengths[:references], axis=0)
         closest = abs(lengths[:, None] - choices).argmin(1)  # a tie goes to the shorter reference

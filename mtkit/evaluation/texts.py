@@ -10,7 +10,7 @@ from mtkit.streams import Source
 from mtkit.streams.files import FilePath
 from mtkit.streams.source import invalid_place
 
-SAMPLE = 2000  # lines that are enough to judge a text by
+SAMPLE = 300  # lines that are enough to judge a text by
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Burmese, Khmer, kana, Han
 HANGUL = "\uac00-\ud7a3"
 # What a text looks like, the mark that shows it, and the command that undoes it.
