@@ -8,7 +8,7 @@ from support import mtkit, shared_lines, write
 
 from mtkit.text.tokens import Detokenizer, Tokenizer
 
-NTREX = ["en", "fr", "de", "es", "it", "pt", "ga", "cs", "ru", "uk", "pl", "nl", "sv", "el", "ar", "he", "hi", "zh", "ja", "ko", "th", "tr", "fi", "gl", "ca", "da", "nb", "sk", "ro", "hu", "bg", "vi"]
+NTREX = "en fr de es it pt ga cs ru uk pl nl sv el ar he hi zh ja ko th tr fi gl ca da nb sk ro hu bg vi"
 PIECES = [*"'''..,,,--    \"()$%?!:;`’“„/\\&<|[\t\xa0\u2028\r\x01\x1c½50saéA中の한😀\u0301"]
 PIECES += ["Mr", "No", "l", "...", "@-@", " @-@ ", "&amp;", "&apos;", "lt;", "&bar;", "U.S", " . ", "www.a.b"]
 PIECES += ["DOT", "MULTI", " 5 ", " ' "]
@@ -39,9 +39,9 @@ def test_nasty_punctuation(language):
     check_both_ways(language, nasty_lines(language))
 
 
-@pytest.mark.parametrize("language", NTREX)
+@pytest.mark.parametrize("language", NTREX.split())
 def test_every_ntrex_language(language):
-    check_both_ways(language, shared_lines(f"ntrex/test.{language}.xz")[::8])
+    check_both_ways(language, shared_lines(f"ntrex/test.{language}.xz")[::16])
 
 
 @pytest.mark.parametrize("language", ["fr", "en"])

@@ -42,6 +42,8 @@ TEXTS = [
     ("fr", "« Quoi ?! » dit-il : c’est 5 € ou 10 % de l’aide."),
     ("de", "Er sagte: „Nein“, dann »ja«."),
     ("ru", "Он сказал: «Это „да“»."),
+    ("fi", "EU:n mukaan: ei."),
+    ("he", 'ד"ר כהן אמר "כן".'),
     ("es", "¿Qué? ¡Sí!"),
     ("ca", "L’home d'aquí col·labora."),
     ("zh", "他说：“真的吗？好，走吧！”"),

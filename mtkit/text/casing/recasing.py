@@ -28,7 +28,7 @@ class _Recaser(Rewriter):
         spellings: list[str] = []
         for word, parts in zip(words, raw, strict=True):
             if parts is None:
-                spellings += self._token(word) * 2
+                spellings += self._token(word) * 2 if self.moses else self._token(word) + self._core(word)
                 continue
             lead, core, trail = parts[:3]
             protected = is_protected(word)
@@ -84,7 +84,7 @@ class Truecaser(_Recaser):
         return word if form in self._kept else best, best
 
     def _core(self, word: str) -> tuple[str, str]:
-        if word.lower() not in self._best and (head := _HEAD.match(word)):
+        if (head := _HEAD.match(word)) and word.lower() not in self._best:
             for form in (head[0], head[0][:-1]):
                 if best := self._best.get(form.lower()):
                     return word, best + word[len(form) :]

@@ -41,7 +41,9 @@ class RawWord(NamedTuple):
 def read_raw(word: str) -> RawWord:
     start = _length(_LEAD, word)
     end = len(word) - _length(_TRAIL_REVERSED, word[start:][::-1])
-    if (word.startswith(";", end) and "&" in word) or (word.startswith(".", end) and not word.startswith("..", end) and _is_abbreviation(word[start:end])):  # the end of an entity
+    ends_entity = word.startswith(";", end) and "&" in word
+    lone_dot = word.startswith(".", end) and not word.startswith("..", end)
+    if ends_entity or (lone_dot and _is_abbreviation(word[start:end])):
         end += 1
     lead, core, trail = word[:start], word[start:end], word[end:]
     marks = _TAGS.sub("", trail) if "<" in trail else trail

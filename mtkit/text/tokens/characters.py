@@ -35,7 +35,7 @@ def to_text(codes: Codes) -> str:
     return codes.view(f"U{len(codes)}").item()
 
 
-def among(codes: Codes, members: str) -> Mask:
+def among(codes: NDArray[np.unsignedinteger], members: str) -> Mask:
     found = codes == ord(members[0])
     for member in members[1:]:
         found |= codes == ord(member)

@@ -1,6 +1,6 @@
 """Lines on their way to tokens: where the rules have put spaces so far."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -48,7 +48,9 @@ class Cuts:
         self.gaps = np.zeros(len(self.codes), np.uint8)
         self.gaps[doubled - np.arange(len(doubled))] = 1
         self.marks = np.flatnonzero(self.flags & PUNCTUATION != 0)
-        self.margins = np.empty(0, np.intp)
+        self._mark_codes = self.codes[self.marks]
+        self._margins = np.empty(0, np.intp)
+        self._spellings: list[tuple[Places, Codes]] = []
 
     def hide(self, spans: Iterable[Span]) -> None:
         for start, end in spans:
@@ -58,11 +60,17 @@ class Cuts:
         """Make a space at either end of a line part of the line end."""
         ends = np.flatnonzero(self.seen == LINE_END)
         beside = np.concatenate([ends[1:] - 1, ends[:-1] + 1])
-        self.margins = beside[self.seen[beside] == SPACE]
-        self.seen[self.margins], self.gaps[self.margins] = LINE_END, 0
+        self._margins = beside[self.seen[beside] == SPACE]
+        self.seen[self._margins], self.gaps[self._margins] = LINE_END, 0
 
     def find(self, mark: str) -> Places:
-        return self.marks[self.seen[self.marks] == ord(mark)]
+        places = self.marks[np.flatnonzero(self._mark_codes == ord(mark))]
+        return places[self.seen[places] == ord(mark)]  # a rule may have hidden some since
+
+    def read_as(self, mark: str, other: str) -> None:
+        """Let the rules take one mark for another."""
+        self.seen[self.find(mark)] = ord(other)
+        self._mark_codes = self.seen[self.marks]
 
     def left(self, places: Places) -> Codes:
         codes = self.seen[places - 1]
@@ -100,7 +108,8 @@ class Cuts:
             if not missed or missed[-1] != index - 1:
                 taken = places[index - 1]
             place = places[index]
-            if place - taken + int(self.gaps[taken + 1 : place + 1].sum()) <= reach:
+            distance = place - taken + int(self.gaps[taken + 1 : place + 1].sum())
+            if distance <= reach and self.seen[place - 1] != HIDDEN:  # hidden text is never one character
                 missed.append(index)
         return missed
 
@@ -111,17 +120,31 @@ class Cuts:
         starts = np.flatnonzero(begins)
         return starts[np.searchsorted(starts, places, "right") - 1]
 
-    def spaced(self) -> Codes:
-        """The text with one space at each cut."""
+    def respell(self, places: Places, spelling: str) -> None:
+        """Write several characters in place of each of these."""
+        if len(places):
+            self._spellings.append((places, to_codes(spelling)))
+
+    def escape(self, entities: Mapping[str, str]) -> None:
+        """Respell marks, hidden or not."""
+        written = self.codes[self.marks]
+        for mark, entity in entities.items():
+            self.respell(self.marks[np.flatnonzero(written == ord(mark))], entity)
+
+    def written(self) -> Codes:
+        """The text with one space at each cut, and with its new spellings."""
         cuts = np.flatnonzero(self.gaps > 0)
         cuts = cuts[(self.flags[cuts - 1] | self.flags[cuts]) & BLANK == 0]
-        codes = self.codes
-        if len(self.margins):
-            margins = np.unique(self.margins)
-            codes, cuts = np.delete(codes, margins), cuts - np.searchsorted(margins, cuts)
-        cuts += np.arange(len(cuts))
-        spaced = np.full(len(codes) + len(cuts), SPACE, np.uint32)
-        kept = np.ones(len(spaced), np.bool_)
-        kept[cuts] = False
-        spaced[kept] = codes
-        return spaced
+        room = [np.repeat(places + 1, len(spelling) - 1) for places, spelling in self._spellings]
+        slots = np.sort(np.concatenate([cuts, *room]), kind="stable")
+        kept = np.ones(len(self.codes) + len(slots), np.bool_)
+        kept[slots + np.arange(len(slots))] = False
+        text = np.full(len(kept), SPACE, np.uint32)
+        text[kept] = self.codes
+        for places, spelling in self._spellings:
+            moved = places + np.searchsorted(slots, places, "right")
+            for offset, code in enumerate(spelling):
+                text[moved + offset] = code
+        if len(self._margins):
+            return np.delete(text, self._margins + np.searchsorted(slots, self._margins, "right"))
+        return text

@@ -1,5 +1,6 @@
 """Tokens back to text."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,9 @@ from mtkit.text.tokens.protected import Protected
 from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.tokens.tokenizer import ESCAPES
 
-# Three entities of early Moses versions first; &amp; last, so that nothing is unescaped twice.
-_ENTITIES = [("|", "&bar;"), ("[", "&bra;"), ("]", "&ket;"), *reversed(ESCAPES.items())]
+_CHARACTERS = {entity: character for character, entity in ESCAPES.items()}
+_CHARACTERS |= {"&bar;": "|", "&bra;": "[", "&ket;": "]"}  # from early versions of Moses
+_ENTITY = re.compile(f"({'|'.join(_CHARACTERS)})")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,6 @@ class Detokenizer(Rewriter):
 
 
 def _unescape(text: str) -> str:
-    for character, entity in _ENTITIES:
-        text = text.replace(entity, character)
-    return text
+    parts = _ENTITY.split(text)
+    parts[1::2] = map(_CHARACTERS.__getitem__, parts[1::2])
+    return "".join(parts)

@@ -23,7 +23,7 @@ from mtkit.text.tokens.characters import (
 )
 from mtkit.text.tokens.protected import Span
 
-CJK, OPENS, CLOSES, QUOTE, DIGIT, CURRENCY, LINKS, UPPER = (FIRST_FREE_FLAG << shift for shift in range(8))
+CJK, OPENS, CLOSES, QUOTE, DIGIT, CURRENCY, LINKS, UPPER, LOWER = (FIRST_FREE_FLAG << shift for shift in range(9))
 
 # The blocks that Moses writes without spaces, first and last code point.
 _CJK_BLOCKS = [(0x1100, 0x11FF), (0x2E80, 0xA4CF), (0xA840, 0xA87F), (0xAC00, 0xD7AF), (0xF900, 0xFAFF)]
@@ -47,6 +47,7 @@ def flag_table(moses: bool) -> Flags:
         members[LINKS] = "/\\_·־״，。、；：？！（）［］｛｝「」『』《》〈〉【】〔〕・～／％＆＝＋－．"
         table[unicode_class(r"[\p{L}\p{M}]")] |= ALPHA
         table[unicode_class(r"\p{Lu}")] |= UPPER
+        table[unicode_class(r"\p{Ll}")] |= LOWER
     for flag, characters in members.items():
         table[to_codes(characters)] |= flag
     return table

@@ -3,13 +3,13 @@
 import numpy as np
 
 from mtkit.text.tokens.characters import ALPHA, Mask
-from mtkit.text.tokens.joins import CJK, CLOSES, CURRENCY, DIGIT, LINKS, OPENS, QUOTE, UPPER, Joins
+from mtkit.text.tokens.joins import CJK, CLOSES, CURRENCY, DIGIT, LINKS, LOWER, OPENS, QUOTE, UPPER, Joins
 from mtkit.text.tokens.moses_joins import clitics, elisions
 from mtkit.text.tokens.protected import Protected
 from mtkit.text.tokens.tokenizer import ELIDING
 
 _UNSPACED = ("zh", "ja", "yue")
-_SPACE_BEFORE_PERCENT = ("fr", "de", "cs", "sk", "sv", "fi", "nb", "no", "da")
+_SPACE_BEFORE_PERCENT = ("fr", "de", "es", "cs", "sk", "sv", "fi", "nb", "no", "da")
 _OPENING_RIGHT_MARKS = {"sv": "”»", "fi": "”»", "da": "»›", "de": "»›", "hu": "»", "sl": "»", "hr": "»"}
 _CLOSED_BY = {"„": '“”"', "“": '”“"', "”": "”", '"': '"”', "«": "»", "»": "«»", "‹": "›", "›": "‹"}
 _CLOSED_BY |= {"‚": "‘’'", "‘": "’'", "'": "'’", "’": "’'"}
@@ -66,17 +66,18 @@ def _join_quotes(tokens: Joins, language: str) -> None:
     closers = "".join(set("”»›’") - set(_OPENING_RIGHT_MARKS.get(language, "")))
     # Where a quotation began in an earlier line, its end still shows: no word follows, or a clause goes on.
     ending = tokens.ends_line | tokens.before(tokens.single(",.;:?!)"))
-    lower = (tokens.first & (ALPHA | UPPER)) == ALPHA
-    likely_end = ending | tokens.after(tokens.single(",.?!")) & tokens.before(lower)
+    lower = tokens.first & LOWER != 0
+    likely_end = tokens.after(tokens.single(",.?!")) & tokens.before(lower)
     for quotes in tokens.by_line(marks):
-        expected: list[str] = []  # for each open quotation, the marks that would close it
+        expected = ["", ""]  # then, for each open quotation, the marks that would close it
         for token, mark in quotes:
-            depth = next((depth for depth in (1, 2) if mark in "".join(expected[-depth:][:1])), 0)
+            depth = 1 if mark in expected[-1] else 2 if mark in expected[-2] else 0
             if depth:
                 del expected[-depth:]
-            unpaired = len(quotes) % 2 == 1 and token == quotes[0][0] and mark in "\"'“”"
-            plural = language == "en" and mark == "'" and tokens.follows_s(token) and len(quotes) % 2 == 1
-            closes = depth or mark in closers or plural or (unpaired and likely_end[token]) or ending[token]
+            closes = depth or mark in closers or ending[token]
+            if not closes and len(quotes) % 2:  # one mark has no partner in this line
+                began_earlier = token == quotes[0][0] and mark in "\"'“”" and likely_end[token]
+                closes = began_earlier or (mark == "'" and tokens.follows_s(token))
             if closes and not tokens.opens_line[token]:
                 tokens.left[token] = True
             else:
@@ -88,6 +89,6 @@ def _join_tags(tokens: Joins, protected: Protected) -> None:
     """A paired tag that is a token of its own goes back on the text that it encloses."""
     for spans, side in [(protected.opening, tokens.right), (protected.closing, tokens.left)]:
         if spans:
-            starts, ends = np.array(spans).T
+            starts, ends = np.array(spans)[:, 0], np.array(spans)[:, 1]
             found = np.searchsorted(tokens.starts, starts, "right") - 1
             side[found[(tokens.starts[found] == starts) & (tokens.ends[found] == ends)]] = True

@@ -38,6 +38,7 @@ BUILT_IN = re.compile(
     """,
     re.VERBOSE,
 )
+_MOSES_MATCHES = 1000  # in a line; sacremoses refuses more, and here they are protected where they stand
 _TAG_NAME = re.compile(r"<(/?)([^\s<>/]*+)[^<>]*+>")
 
 
@@ -107,8 +108,9 @@ def pattern_spans(patterns: Sequence[re.Pattern[str]], codes: Codes) -> Iterator
     text = to_text(codes)
     for before, end in pairwise(np.flatnonzero(codes == LINE_END).tolist()):
         line = text[before + 1 : end]
-        found = {match.group(): None for pattern in patterns for match in pattern.finditer(line)}
-        if found:
-            for piece in sorted(found, key=len, reverse=True):
+        matches = [match for pattern in patterns for match in pattern.finditer(line)]
+        if 0 < len(matches) <= _MOSES_MATCHES:
+            for piece in sorted((match[0] for match in matches), key=len, reverse=True):
                 line = line.replace(piece, "\0" * len(piece))
-            yield from ((before + 1 + run.start(), before + 1 + run.end()) for run in re.finditer("\0+", line))
+            matches = list(re.finditer("\0+", line))
+        yield from ((before + 1 + match.start(), before + 1 + match.end()) for match in matches)

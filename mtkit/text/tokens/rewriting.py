@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from mtkit.errors import UsageError
@@ -10,6 +10,8 @@ from mtkit.streams import Block, Transform
 
 
 class Rewriter(ABC):
+    """Make subclasses dataclasses: their fields are the settings in the report."""
+
     @abstractmethod
     def rewrite(self, text: str) -> str:
         """Rewrite lines that each end in LF."""
@@ -57,10 +59,8 @@ class EachSide(Transform):
         return sides[0] if block.columns == 1 else block.with_sides([side.split(b"\n")[:-1] for side in sides])
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "sides": [
-                {field.name: getattr(rewriter, field.name) for field in fields(rewriter) if field.repr}
-                for rewriter in self.rewriters
-                if is_dataclass(rewriter)
-            ]
-        }
+        return {"sides": [_options(rewriter) for rewriter in self.rewriters]}
+
+
+def _options(rewriter: Any) -> dict[str, Any]:
+    return {field.name: getattr(rewriter, field.name) for field in fields(rewriter) if field.repr}
