@@ -24,7 +24,7 @@ ALPHA = 4
 FIRST_FREE_FLAG = 8  # the tokeniser and the detokeniser each define the rest
 
 _CODE_POINTS = 0x110000
-_CHUNK = 1 << 17  # characters handled at once: the arrays stay in the processor's cache
+_CHUNK = 1 << 18  # characters handled at once: the arrays stay in the processor's cache
 
 
 def to_codes(text: str) -> Codes:
