@@ -14,6 +14,7 @@ from mtkit.formats.document import Document, Unit
 LONGEST_CELL = 1 << 24
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _STATED = re.compile(r'"?sep=(.)"?\s*', re.I)  # a first line that Excel understands
+_ALL_QUOTED = re.compile(r'(?:"[\w-]+",)*"[\w-]+"\s*')
 # A spreadsheet runs a cell that starts so, unless an apostrophe comes first. Text that already has
 # apostrophes there gets one more, so that reading can always take one away.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
@@ -27,10 +28,15 @@ def read(document: Document) -> Iterator[Unit]:
             del top[0]
         delimiter = document.choices.delimiter or (stated[1] if stated else _delimiter(document, top))
         rows = _rows(document, chain(top, lines), delimiter, bool(stated))
-        # Spaces around a cell are padding, except in a file that quotes all its cells, as mtkit's own do.
-        if not all(line.startswith('"') and line.rstrip().endswith('"') for line in top[:1]):
+        # Spaces around a cell are padding, except in a file that quotes even its plain headings, as ours do.
+        if not _ALL_QUOTED.fullmatch(top[0] if top else ""):
             rows = ([cell.strip(" ") for cell in row] for row in rows)
-        yield from tables.read_rows(document, rows, delimited=True)
+        for unit in tables.read_rows(document, rows, delimited=True):
+            if isinstance(unit, list) and "'" in [cell[:1] for cell in unit]:
+                cells = [cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in unit]
+                document.repaired["apostrophe before a formula sign"] += cells != unit
+                unit = cells
+            yield unit
 
 
 def _rows(document: Document, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[list[str]]:
@@ -39,10 +45,6 @@ def _rows(document: Document, lines: Iterable[str], delimiter: str, skipped: int
     try:
         for row in reader:
             done = reader.line_num
-            for place, cell in enumerate(row):
-                if cell.startswith("'") and _FORMULA.match(cell):
-                    row[place] = cell[1:]
-                    document.repaired["apostrophe before a formula sign"] += 1
             yield row
     except csv.Error:
         cause = "a quoted cell does not end where a cell ends; double the quotes within it, or name the --delimiter"

@@ -88,12 +88,14 @@ def _paragraphs(document: Document, lines: list[Line]) -> Iterator[Unit]:
 
 
 def _ends_paragraph(line: Line, following: Line, spacing: float, margin: float) -> bool:
-    """It does before a gap or another type size, or if the next word would have fitted on the line."""
+    """It does before a gap, a bullet or another type size, or if the next word would have fitted on the line."""
     step = line.bottom - following.bottom
-    if step < -line.height:  # the top of the next column
-        return not following.text[0].islower()
-    if step > min(1.25 * spacing, 2.5 * line.height) or abs(line.height - following.height) > 0.15 * line.height:
+    if step > min(1.25 * spacing, 2.5 * line.height) or following.text[0] in "•◦▪●":
         return True
+    if following.text[0].islower():
+        return False
+    if step < -line.height or abs(line.height - following.height) > 0.25 * line.height:
+        return True  # the top of the next column, or a heading
     letter = (following.right - following.left) / len(following.text)
     word = 1 if _UNSPACED.match(following.text) else len(following.text.split()[0])
-    return margin - line.right > letter * (word + 4) and not following.text[0].islower()
+    return margin - line.right > letter * (word + 4)

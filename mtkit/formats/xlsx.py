@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -21,6 +20,10 @@ LARGEST = 2 << 30  # bytes, unpacked
 _DIGITS = re.compile(r"(#,##)?(0+)(?:\.(0+))?( ?%)?")
 
 
+class _Spelt(str):
+    """A cell that held a number or a date, whose spelling is therefore ours."""
+
+
 def read(document: Document) -> Iterator[Unit]:
     try:
         with zipfile.ZipFile(document.path) as archive:
@@ -29,7 +32,10 @@ def read(document: Document) -> Iterator[Unit]:
         with document.path.open("rb") as stream, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and such, which are not read
             with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-                yield from tables.read_rows(document, _rows(document, _sheet(document, book)))
+                for unit in tables.read_rows(document, _rows(_sheet(document, book))):
+                    if any(isinstance(cell, _Spelt) for cell in unit):
+                        document.repaired["number or date written as text"] += 1
+                    yield unit
     except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError):
         raise document.error("is damaged, locked or not XLSX; open it and save it as .xlsx or CSV") from None
 
@@ -40,8 +46,7 @@ def _sheet(document: Document, book: openpyxl.Workbook) -> Any:
     if asked:
         fits = [sheet for sheet in sheets if sheet.title.casefold() == asked.casefold()]
     else:
-        trial = replace(document, repaired=document.repaired.copy())
-        tops = {sheet: list(islice(_rows(trial, sheet), 100)) for sheet in sheets if sheet.sheet_state == "visible"}
+        tops = {sheet: list(islice(_rows(sheet), 100)) for sheet in sheets if sheet.sheet_state == "visible"}
         used = [sheet for sheet, rows in tops.items() if any(map(any, rows))] or sheets[:1]
         fits = [sheet for sheet in used if tables.has_header(document, tops.get(sheet, []))] or used
         if len(fits) == 1 < len(used):
@@ -51,13 +56,13 @@ def _sheet(document: Document, book: openpyxl.Workbook) -> Any:
     return fits[0]
 
 
-def _rows(document: Document, sheet: Any) -> Iterator[list[str]]:
+def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state too small a range, which would cut the table short
     for row in sheet.iter_rows():
-        yield [_text(document, cell) for cell in row]
+        yield [_text(cell) for cell in row]
 
 
-def _text(document: Document, cell: Any) -> str:
+def _text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
@@ -65,12 +70,15 @@ def _text(document: Document, cell: Any) -> str:
         return tables.ERROR_CELL
     if isinstance(value, str):
         return unescape(value).strip(" ")
-    document.repaired["number or date written as text"] += 1
+    return _Spelt(_spell(value, cell.number_format))
+
+
+def _spell(value: Any, pattern: str) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    return _number(value, cell.number_format) if isinstance(value, int | float) else str(value)
+    return _number(value, pattern) if isinstance(value, int | float) else str(value)
 
 
 def _number(value: float, pattern: str) -> str:

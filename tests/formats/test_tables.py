@@ -16,6 +16,7 @@ ROWS = '"Yes, please","Oui, merci"\nTea,Thé\n'
     [
         ROWS,
         "en,fr\n" + ROWS,
+        ROWS.replace("Tea", " Tea "),
         "\ufeffEnglish,French\r\n" + ROWS.replace("\n", "\r\n").rstrip(),
         "Source text,Target text\r" + ROWS.replace("\n", "\r"),
         "Anglais;Français\nYes, please;Oui, merci\nTea;Thé\n",
@@ -92,7 +93,7 @@ def test_xlsx_cells(converted, tmp_path):
     lines, report = converted(path)
     assert lines == ["2024\t0.3", "2024-03-05\tTRUE", "15%\t007", "A b\tC"]
     assert report.dropped == {"above the header": 1, "empty": 1, "spreadsheet error": 1}
-    assert report.repaired["number or date written as text"] == 6
+    assert report.repaired["number or date written as text"] == 3
 
 
 def test_rival_sheets_are_named(converted, tmp_path):
