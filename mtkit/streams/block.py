@@ -40,7 +40,7 @@ class Block:
 
     @cached_property
     def _length(self) -> int:
-        return int(np.count_nonzero(self.array == LF))
+        return count_lines(self.data)
 
     @cached_property
     def _breaks(self) -> tuple[np.ndarray, np.ndarray]:
@@ -164,6 +164,10 @@ class Block:
     def place(self, record: int, side: int = 0) -> str:
         """Where a record came from, for messages."""
         return f"{self.names[min(side, len(self.names) - 1)]}, line {self.first_line + record}"
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF))  # several times quicker than bytes.count
 
 
 def is_utf8(data: bytes) -> bool:

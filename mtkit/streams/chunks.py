@@ -16,6 +16,7 @@ from typing import IO, NamedTuple
 
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import sniff
+from mtkit.streams.block import count_lines
 from mtkit.streams.files import blaming
 
 BLOCK_BYTES = 1 << 20
@@ -39,7 +40,6 @@ class LineReader:
         self.encoding = encoding
         self.block_bytes = block_bytes
         self.position = 0  # bytes taken from the file as it is stored
-        self.line = 0  # lines passed on; whoever indexes them keeps this up to date
 
     def __iter__(self) -> Iterator[Chunk]:
         chunks = self._bytes()
@@ -99,27 +99,27 @@ class LineReader:
             ) from None
 
     def _whole_lines(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        rest, started = b"", False
+        rest, done = b"", 0
         for data, paused in chunks:
             first_end = data.find(b"\n")
             if len(rest) + (len(data) if first_end < 0 else first_end) > MAX_LINE_BYTES:
-                raise DataError(sniff.endless_line(self.name, self.line + 1, rest, MAX_LINE_BYTES))
+                raise DataError(sniff.endless_line(self.name, done + 1, rest, MAX_LINE_BYTES))
             if first_end < 0:
                 rest += data
                 continue
             cut = data.rfind(b"\n") + 1
-            yield Chunk(_plain(b"".join((rest, memoryview(data)[:cut])), started), paused)
-            rest, started = data[cut:], True
-        if not started:
+            yield Chunk(_plain(b"".join((rest, memoryview(data)[:cut])), done), paused)
+            rest, done = data[cut:], done + count_lines(data)
+        if not done:
             sniff.check_only_line(self.name, rest)
         if rest.removeprefix(codecs.BOM_UTF8):
-            yield Chunk(_plain(rest + b"\n", started))
+            yield Chunk(_plain(rest + b"\n", done))
 
 
-def _plain(lines: bytes, started: bool) -> bytes:
+def _plain(lines: bytes, before: int) -> bytes:
     if b"\r" in lines:
         lines = lines.replace(b"\r\n", b"\n")
-    return lines if started else lines.removeprefix(codecs.BOM_UTF8)
+    return lines if before else lines.removeprefix(codecs.BOM_UTF8)
 
 
 @contextmanager

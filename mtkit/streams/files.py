@@ -68,6 +68,8 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath 
     read = {_identity("/dev/stdin" if path == "-" else path) for path in inputs if path}
     written = set()
     for path in outputs:
+        if path == "-" and Path("/dev/stdout").is_file() and _identity("/dev/stdout") in read:
+            raise UsageError("standard output goes to an input file; write to another file")
         if path is None or path == "-" or is_special(path):
             continue
         if Path(path).is_dir():

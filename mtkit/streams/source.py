@@ -84,9 +84,10 @@ class Source:
         if columns is None:
             census, chunks = count_columns(reader.name, chunks)
             columns = census.columns
+        done = 0
         for data, paused in chunks:
-            block = Block(data, columns, reader.line + 1, (reader.name,), paused)
-            reader.line += len(block)
+            block = Block(data, columns, done + 1, (reader.name,), paused)
+            done += len(block)
             yield block
 
     def _two_files(self, readers: list[LineReader]) -> Iterator[Block]:
@@ -95,11 +96,10 @@ class Source:
         waiting: list[list[bytes]] = [[], []]
         done, paused = 0, False
         while True:
-            for side, reader in enumerate(readers):
+            for side in range(2):
                 if not waiting[side]:
                     data, paused = next(streams[side], Chunk(b""))
                     waiting[side] = BytesIO(data).readlines()
-                    reader.line += len(waiting[side])
             count = min(map(len, waiting))
             if not count:
                 break
