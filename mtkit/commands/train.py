@@ -58,7 +58,8 @@ def train(
     languages, files = o.languages_and_files(words, 2, 2)
     source = o.open_source(files, encoding, columns)
     o.check_one_stdin([*source.files, *(dev or ())])
-    check_outputs([report], [*source.files, *(dev or ()), config, output / "model.json", output / "metrics.jsonl"])
+    if not (report and report.parent == output and not output.exists()):  # training will make that folder
+        check_outputs([report], [*source.files, *(dev or ()), config, output / "model.json"])
     request = training.Request(
         languages,
         source,

@@ -110,10 +110,11 @@ class Stack(nn.Module):
         x = self.dropout(x)  # (N, D) throughout
         for layer in self.layers:
             for block in layer.children():
+                norm = block.get_submodule("norm")
                 if self.norm:
-                    x = self.dropout.add(x, block(block.norm(x), own, source, memory))
+                    x = self.dropout.add(x, block(norm(x), own, source, memory))
                 else:
-                    x = block.norm(self.dropout.add(x, block(x, own, source, memory)))
+                    x = norm(self.dropout.add(x, block(x, own, source, memory)))
         return self.norm(x) if self.norm else x
 
 

@@ -11,7 +11,7 @@ from mtkit.backends.settings import Settings
 
 BETAS = 0.9, 0.98
 MOMENTUM = 0.95
-ADAM_SHARE = 0.3  # beside Muon, the embeddings and norms learn at this share of its rate
+ADAM_SHARE = 1.0  # beside Muon, the embeddings and norms learn at this share of its rate
 DECAY_SHARE = 0.6  # of the budget, over which the linear schedule falls to zero
 NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 

@@ -47,6 +47,8 @@ class Request:
     def able_backend(self) -> Backend:
         backend = get_backend(self.backend)
         check_abilities(backend, asked_abilities(self.settings) | ({"train", "parent"} if self.parent else {"train"}))
+        if self.backend == "native" and (self.python or self.backend_args):
+            raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
         return backend
 
     def open_parent(self) -> ModelFolder | None:

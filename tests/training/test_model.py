@@ -1,0 +1,142 @@
+"""The fast operations, against plain torch and against CTranslate2."""
+
+from dataclasses import replace
+
+import ctranslate2
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from mtkit.backends.corpus import flatten  # noqa: E402
+from mtkit.backends.native import ops  # noqa: E402
+from mtkit.backends.native.export import export  # noqa: E402
+from mtkit.backends.native.learner import Learner  # noqa: E402
+from mtkit.backends.native.model import Transformer  # noqa: E402
+from mtkit.backends.native.optimizer import Optimizer, learning_rate  # noqa: E402
+from mtkit.backends.native.packing import Batch  # noqa: E402
+from mtkit.backends.settings import Settings  # noqa: E402
+
+torch.set_num_threads(1)
+CPU, WORDS = torch.device("cpu"), 50
+BASE = Settings(encoder_layers=2, decoder_layers=2, width=16, feed_forward=24, heads=2, dropout=0.0)
+VARIANTS = [
+    BASE,
+    replace(BASE, norm="post", activation="gelu"),
+    replace(BASE, positions="sinusoidal"),
+    replace(BASE, positions="sinusoidal", norm="post"),
+]
+
+
+def sentences(count=14):
+    draw = np.random.default_rng(0)
+    return [tuple(draw.integers(4, WORDS, draw.integers(1, 12)).tolist() for _ in range(2)) for _ in range(count)]
+
+
+def build(settings, dtype=torch.float32):
+    model = Transformer(settings, WORDS, 1, dtype)
+    optimizer = Optimizer(model, settings, dtype)
+    optimizer.weights += 0.1 * torch.randn_like(optimizer.weights)  # so that the norms count too
+    return model, optimizer, optimizer.adopt(model)
+
+
+def plain_loss(model, pairs):
+    batch = Batch.build(*flatten(pairs), CPU)
+    logits = model(batch)[: batch.target.count] @ model.embeddings.T
+    return torch.nn.functional.cross_entropy(logits, batch.labels, label_smoothing=0.1, reduction="sum")
+
+
+@pytest.mark.parametrize("settings", VARIANTS)
+def test_the_export_gives_the_same_log_probabilities(settings, tmp_path):
+    model, optimizer, _ = build(settings)
+    vocabulary = ["<unk>", "<s>", "</s>", "<pad>", *map(str, range(4, WORDS))]
+    export(optimizer.named(optimizer.weights), settings, vocabulary, tmp_path / "export")
+    sides = [[list(map(str, ids)) for ids in side] for side in zip(*sentences(), strict=True)]
+    theirs = ctranslate2.Translator(str(tmp_path / "export"), intra_threads=1).score_batch(*sides)
+    batch = Batch.build(*flatten(sentences()), CPU)
+    ours = (model(batch) @ model.embeddings.T).log_softmax(-1).gather(1, batch.labels[:, None])
+    assert ours.flatten().tolist() == pytest.approx([p for result in theirs for p in result.log_probs], abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", VARIANTS)
+def test_a_packed_batch_has_the_gradient_of_its_sentences_under_plain_autograd(settings, monkeypatch):
+    model, _, gradient = build(settings)
+    model.learn(Batch.build(*flatten(sentences()), CPU), 0.5)
+    packed = gradient.clone()
+
+    def gather(rows, there, back, turns):
+        moved = rows[there]
+        if turns is None:
+            return moved
+        turned, values = moved.tensor_split([len(moved) // 3 * 2])
+        turned = torch.view_as_real(torch.view_as_complex(turned.view(-1, *turns.shape, 2)) * turns)
+        return torch.cat([turned.view(-1, moved.shape[1]), values])
+
+    monkeypatch.setattr(ops._Gather, "apply", gather)
+    gradient.zero_()
+    for pair in sentences():
+        (0.5 * plain_loss(model, [pair])).backward()
+    torch.testing.assert_close(packed, gradient, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(torch.bfloat16, 1), (torch.float16, 64)])
+def test_half_precision_points_the_same_way(dtype, scale):
+    gradients = []
+    for kind in (torch.float32, dtype):
+        model, _, gradient = build(BASE, kind)
+        model.learn(Batch.build(*flatten(sentences()), CPU), scale / 100)
+        gradients.append(gradient)
+    assert (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()
+
+
+def test_lanes_and_accumulation_do_not_change_a_step():
+    pairs, weights = sentences(), []
+    whole, parts = [[flatten(pairs)]], [[flatten(pairs[:3]), flatten(pairs[3:8])], [flatten(pairs[8:])], []]
+    for shares in (whole, parts):
+        settings = replace(BASE, threads=len(shares), precision="fp32", device="cpu", weight_decay=0.1)
+        with Learner(settings, WORDS, 1) as learner:
+            before, _ = learner.learn(shares, 1, 1.0)
+            learner.update(1, 0.01, 1.0)
+            assert learner.learn(shares, 2, 1.0)[0] < before
+            weights.append(learner.optimizer.weights)
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+
+
+def test_adam_is_torchs_adamw():
+    settings = replace(BASE, optimizer="adam", weight_decay=0.1)
+    (model, optimizer, gradient), (twin, reference, twin_gradient) = build(settings), build(settings)
+    groups = [
+        {"params": [p for p in twin.parameters() if p.dim() == rank], "weight_decay": decay}
+        for rank, decay in ((2, 0.1), (1, 0.0))
+    ]
+    adamw = torch.optim.AdamW(groups, 0.01, (0.9, 0.98))
+    for step in (1, 2, 3):
+        twin_gradient.copy_(gradient.normal_())
+        optimizer.update([gradient], step, 0.01, 0)
+        adamw.step()
+    torch.testing.assert_close(optimizer.weights, reference.weights)
+    assert torch.equal(model.embeddings, optimizer.named(optimizer.weights)["embeddings"])
+
+
+def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
+    ones, first, second = torch.ones(300, 128), ops.Dropout(0.25, 1), ops.Dropout(0.25, 1)
+    first(torch.ones(1_500_000))
+    first.start(7), second.start(7)
+    masked = first(ones)
+    assert torch.equal(masked, second(ones)) and not torch.equal(masked, first(ones))
+    assert masked.mean() == pytest.approx(1, abs=0.02)
+    assert (masked == 0).float().mean() == pytest.approx(0.25, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "step", "used", "rate"),
+    [
+        ("linear", 25, 0.9, 0.25),
+        ("linear", 101, 0.05, 1.0),
+        ("linear", 1000, 1.0, 0.0),
+        ("inverse-sqrt", 400, 0.5, 0.5),
+        ("constant", 400, 0.99, 1.0),
+    ],
+)
+def test_schedules(schedule, step, used, rate):
+    assert learning_rate(Settings(schedule=schedule, learning_rate=1, warmup_steps=100), step, used) == rate
