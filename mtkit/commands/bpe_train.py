@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.commands.spm_train import Model, watched
+from mtkit.commands.spm_train import IgnoredJobs, Model, watched
 from mtkit.streams.files import check_outputs
 from mtkit.text.subwords import BpeTrainer
 from mtkit.text.subwords.model import check_model_path
@@ -24,7 +24,7 @@ def bpe_train(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,  # each merge waits for the last
+    jobs: IgnoredJobs = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn subword-nmt's merges from both sides of tokenised text.

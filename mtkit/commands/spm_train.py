@@ -7,11 +7,11 @@ from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.streams import Block, Source
 from mtkit.streams.files import check_outputs
-from mtkit.streams.parallel import cores
 from mtkit.text.subwords import SpmTrainer
 from mtkit.text.subwords.model import check_model_path
 
 Model = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
+IgnoredJobs = Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)]  # so one set of flags fits all commands
 
 
 def spm_train(
@@ -40,7 +40,7 @@ def spm_train(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: o.Jobs = None,
+    jobs: IgnoredJobs = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn one SentencePiece model from both sides. Text that it encodes decodes to exactly itself.
@@ -53,7 +53,7 @@ def spm_train(
     source = o.open_source(files, encoding, columns)
     check_model_path(output)
     check_outputs([output, report], source.files)
-    model, result = trainer.learn(watched("spm-train", source, quiet), jobs or cores())
+    model, result = trainer.learn(watched("spm-train", source, quiet))
     model.save(output)
     o.conclude("spm-train", result, report, quiet)
 

@@ -151,7 +151,8 @@ def _escape(points: np.ndarray, symbols: np.ndarray) -> None:
     That is the only text which the usual `sed 's/@@ //g'` would not give back.
     """
     at = points == ord("@")
-    symbols[1:-1][at[:-2] & at[1:-1] & (symbols[2:] == GAP)] = OTHER
+    after_word = (points == ord(" ")) | (points == ord("\n"))
+    symbols[1:-1][at[:-2] & at[1:-1] & after_word[2:]] = OTHER
 
 
 def _glossary(pattern: str) -> re.Pattern[str]:

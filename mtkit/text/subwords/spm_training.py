@@ -18,6 +18,7 @@ from mtkit.text.subwords.symbols import SPECIALS, code_points, is_unfit, line_en
 SAMPLE_MEGABYTES = {"bpe": 256, "unigram": 32}  # the library needs some 15 times a unigram sample in memory
 _BREAK = "<unk>"  # the library lets no piece cross the name of a special piece
 _SKIPPED = "▅"  # the library skips any text that holds this
+_THREADS = 8  # fixed, because unigram scores depend on how the sums are divided
 _LONGEST_WORD = 1000  # characters; longer ones are cut up
 
 
@@ -48,7 +49,7 @@ class SpmTrainer:
     def _room(self) -> int:
         return self.vocab_size - len(SPECIALS) - len(set(self.symbols)) - len({MARK, "<"})
 
-    def learn(self, blocks: Iterable[Block], threads: int = 1) -> tuple[SentencePieces, Report]:
+    def learn(self, blocks: Iterable[Block]) -> tuple[SentencePieces, Report]:
         """A joint model of both sides, and an account of the records and characters that it was learnt from."""
         limit = (self.sample or SAMPLE_MEGABYTES[self.kind]) * 2**20
         words, report = _sampled_words(blocks, int(min(limit, 2**62)), self.seed)
@@ -62,7 +63,7 @@ class SpmTrainer:
         most = (self._room - 256 * byte_pieces) * 9 // 10  # the rest is for longer pieces
         letters, rare = letters[:most], letters[most:] + rare
         text = text.translate(dict.fromkeys(map(ord, rare + unfit), "\t"))
-        model = self._train(_rows(text, counts), byte_pieces, threads)
+        model = self._train(_rows(text, counts, self.kind == "unigram"), byte_pieces)
         size = len(model.vocabulary)
         report.details = {"vocab_size": size, "characters": len(letters), "rare_characters": len(rare)}
         short = f", the most that this text allows; {self.vocab_size:,} were asked for"
@@ -81,13 +82,13 @@ class SpmTrainer:
             text = text.replace(symbol, "\t")
         return text
 
-    def _train(self, rows: Iterable[str], byte_pieces: bool, threads: int) -> SentencePieces:
+    def _train(self, rows: Iterable[str], byte_pieces: bool) -> SentencePieces:
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(rows),
                 input_format="tsv",
-                max_sentence_length=8 * _LONGEST_WORD,
+                max_sentence_length=16 * _LONGEST_WORD,
                 model_writer=model,
                 model_type=self.kind,
                 vocab_size=self.vocab_size,
@@ -99,7 +100,7 @@ class SpmTrainer:
                 normalization_rule_name="nmt_nfkc" if self.nfkc else "identity",
                 remove_extra_whitespaces=self.nfkc,
                 pad_id=SPECIALS.index("<pad>"),
-                num_threads=threads,
+                num_threads=_THREADS,
                 minloglevel=2,
             )
         except (RuntimeError, ValueError) as error:
@@ -130,8 +131,15 @@ def _letters(text: str, counts: list[int], coverage: float) -> tuple[str, str, s
     return fit[:enough], fit[enough:], unfit
 
 
-def _rows(text: str, counts: list[int]) -> Iterable[str]:
+def _rows(text: str, counts: list[int], doubled: bool) -> Iterable[str]:
+    """Lines of text and a count. Unigram training considers a string only if different things follow it, so
+    without a `doubled` line most whole words could never become pieces.
+    """
     for word, count in zip(text.split("\n"), counts, strict=False):
         for start in range(0, len(word), _LONGEST_WORD):
             part = word[start : start + _LONGEST_WORD].replace("\t", _BREAK)
-            yield f"{part}\t{count}"
+            alone = count - 2 if doubled and count >= 2 else count
+            if alone < count:
+                yield f"{part} {part}\t1"
+            if alone:
+                yield f"{part}\t{alone}"
