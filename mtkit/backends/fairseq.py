@@ -1,0 +1,100 @@
+"""fairseq 0.12: a job as its binary data and the arguments of fairseq-train."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+
+from mtkit.backends.corpus import Corpus
+from mtkit.backends.interface import Job
+from mtkit.backends.toolkit.adapter import PARENT, Toolkit
+from mtkit.backends.toolkit.environment import Environment
+
+_BLOCK = 100_000  # pairs converted at a time
+_END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
+
+
+class Fairseq(Toolkit):
+    name = "fairseq"
+    abilities = frozenset({"train", "resume", "parent", "post-norm"})
+    environment = Environment(
+        name,
+        "fairseq",
+        "0.12.2",
+        pins="omegaconf==2.0.6 hydra-core==1.0.7 antlr4-python3-runtime==4.8 bitarray==3.13.0 tqdm==4.70.2",
+        build_pins="Cython==3.3.2 wheel==0.48.0 packaging==26.4",
+    )
+    program = "fairseq-train"
+    data_files = "dict.{src,tgt}.txt and train.src-tgt.{src,tgt}.{bin,idx}, as fairseq-preprocess would write them"
+    scheduler = "--lr-scheduler"
+    rate_options = "lr warmup-updates warmup-init-lr"
+    taken_options = MappingProxyType(
+        {
+            "max-update max-epoch stop-time-hours stop-min-lr": "use --steps or --minutes",
+            "patience eval-bleu best-checkpoint-metric valid-subset validate-interval validate-interval-updates "
+            "save-interval save-interval-updates": "use --dev, and --set metric=, validate_every= or patience=",
+            "save-dir restore-file finetune-from-model no-save no-save-optimizer-state reset-optimizer "
+            "reset-dataloader keep-last-epochs keep-best-checkpoints": "mtkit keeps the checkpoints and resumes them",
+            "cpu fp16 bf16 tpu distributed-world-size": "use --set device= or precision=; mtkit trains on one device",
+        }
+    )
+
+    def write_data(self, job: Job, pieces: Sequence[str], folder: Path) -> None:
+        for side, name in enumerate(("src", "tgt")):
+            (folder / f"dict.{name}.txt").write_text("".join(f"{piece} 1\n" for piece in pieces[4:]), "utf-8")
+            _write_side(job.corpus, side, len(pieces), f"{folder}/train.src-tgt.{name}")
+
+    def arguments(self, job: Job, checkpoint: str | None) -> list[str]:
+        s = job.settings
+        # fairseq skips a pair that is longer than a batch.
+        longest = max(int(lengths.max()) for _, lengths in _blocks(job.corpus)) + 1
+        stack = "--{0}-layers {1} --{0}-embed-dim {2} --{0}-ffn-embed-dim {3} --{0}-attention-heads {4}"
+        stack += " --{0}-normalize-before" * (s.norm == "pre")
+        positions = max(1024, s.max_length + 2)
+        start = f"--finetune-from-model {PARENT}" if job.parent else ""
+        return f"""
+            data --source-lang src --target-lang tgt --arch transformer --share-all-embeddings
+            {stack.format("encoder", s.encoder_layers, s.width, s.feed_forward, s.heads)}
+            {stack.format("decoder", s.decoder_layers, s.width, s.feed_forward, s.heads)}
+            --activation-fn {s.activation} --dropout {s.dropout} --attention-dropout {s.attention_dropout}
+            --max-source-positions {positions} --max-target-positions {positions}
+            --criterion label_smoothed_cross_entropy --label-smoothing {s.label_smoothing}
+            --optimizer adam --adam-betas (0.9,0.98) --weight-decay {s.weight_decay} --lr {s.learning_rate}
+            --max-tokens {max(s.batch_tokens, longest)} --required-batch-size-multiple 1 --update-freq {s.accumulate}
+            --seed {job.seed % 2**31} --distributed-world-size 1 --num-workers 0 --log-format json
+            --disable-validation --valid-subset train --save-dir checkpoints
+            {f"--restore-file {checkpoint}" if checkpoint else start}
+        """.split()
+
+    def device_arguments(self, job: Job, gpu: bool) -> list[str]:
+        if not gpu:
+            return ["--cpu"]
+        return [] if job.settings.precision == "fp32" else ["--fp16"]
+
+
+def _blocks(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The numbers of some pairs, and their lengths as two columns."""
+    for first in range(0, len(corpus), _BLOCK):
+        pairs = np.arange(first, min(first + _BLOCK, len(corpus)))
+        yield pairs, corpus.lengths(pairs)
+
+
+def _write_side(corpus: Corpus, side: int, vocabulary_size: int, stem: str) -> None:
+    """Write fairseq's memory-mapped format directly: fairseq-preprocess would need text, and work line by line."""
+    kind, code = ("<u2", 8) if vocabulary_size < 65500 else ("<u4", 9)
+    blocks = []
+    with Path(f"{stem}.bin").open("wb") as file:
+        for pairs, lengths in _blocks(corpus):
+            ids = corpus.take(pairs)[np.repeat(np.tile([side == 0, side == 1], len(pairs)), lengths.ravel())]
+            ids = np.insert(np.where(ids < 4, _UNKNOWN, ids), lengths[:, side].cumsum(), _END)
+            file.write(ids.astype(kind).tobytes())
+            blocks.append((lengths[:, side] + 1).astype("<i4"))
+    sizes = np.concatenate(blocks)
+    offsets = (sizes.cumsum(dtype="<i8") - sizes) * np.dtype(kind).itemsize
+    with Path(f"{stem}.idx").open("wb") as file:
+        file.writelines([b"MMIDIDX\0\0", struct.pack("<QBQ", 1, code, len(sizes)), sizes.data, offsets.data])
+
+
+backend = Fairseq()

@@ -1,0 +1,113 @@
+"""OpenNMT-py 3.5: a job as its text files, its configuration and the arguments of onmt_train."""
+
+import json
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+
+from mtkit.backends.interface import Job
+from mtkit.backends.toolkit.adapter import PARENT, Toolkit
+from mtkit.backends.toolkit.environment import Environment
+
+_BLOCK = 20_000  # pairs written at a time
+_BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
+
+
+class OpenNMT(Toolkit):
+    name = "opennmt"
+    abilities = frozenset({"train", "resume", "parent"})
+    environment = Environment(
+        name,
+        "OpenNMT-py",
+        "3.5.1",
+        pins="ConfigArgParse==1.10.2 pyonmttok==1.38.1 pyahocorasick==2.3.1 RapidFuzz==4.0.1 six==1.17.0",
+    )
+    program = "onmt_train"
+    data_files = "vocabulary.txt, and train.src and train.tgt: shuffled text, split into subwords"
+    scheduler = "-decay_method"
+    rate_options = "learning_rate warmup_steps learning_rate_decay start_decay_steps decay_steps"
+    taken_options = MappingProxyType(
+        {
+            "train_steps single_pass": "use --steps or --minutes",
+            "early_stopping early_stopping_criteria valid_metrics valid_steps save_checkpoint_steps": (
+                "use --dev, and --set metric=, validate_every= or patience="
+            ),
+            "save_model save_format train_from reset_optim keep_checkpoint": (
+                "mtkit keeps the checkpoints and resumes them"
+            ),
+            "average_decay": "use --set average_checkpoints=",
+            "config data src_vocab tgt_vocab num_workers bucket_size_init": "mtkit writes and feeds the data",
+            "gpu_ranks world_size model_dtype": "use --set device= or precision=; mtkit trains on one device",
+        }
+    )
+
+    def write_data(self, job: Job, pieces: Sequence[str], folder: Path) -> None:
+        (folder / "vocabulary.txt").write_text("".join(f"{piece}\n" for piece in pieces[4:]), "utf-8")
+        words = np.array([piece.encode() for piece in pieces], object)
+        # OpenNMT-py reads in file order, so a corpus of one domain after another would be learnt that way.
+        order = np.random.default_rng(job.seed % 2**31).permutation(len(job.corpus))
+        with (folder / "train.src").open("wb") as sources, (folder / "train.tgt").open("wb") as targets:
+            for pairs in np.split(order, range(_BLOCK, len(order), _BLOCK)):
+                tokens, ends = words[job.corpus.take(pairs)].tolist(), job.corpus.lengths(pairs).cumsum().tolist()
+                lines = [b" ".join(tokens[start:end]) + b"\n" for start, end in pairwise([0, *ends])]
+                sources.writelines(lines[0::2])
+                targets.writelines(lines[1::2])
+
+    def configuration(self, job: Job) -> dict[str, str]:
+        s = job.settings
+        options = {
+            "data": {"corpus": {"path_src": "data/train.src", "path_tgt": "data/train.tgt"}},
+            "src_vocab": "data/vocabulary.txt",
+            "src_vocab_size": 0,  # no limit
+            "vocab_size_multiple": 1,
+            "share_vocab": True,
+            "encoder_type": "transformer",
+            "decoder_type": "transformer",
+            "self_attn_type": "scaled-dot",  # the only kind that CTranslate2 converts
+            "enc_layers": s.encoder_layers,
+            "dec_layers": s.decoder_layers,
+            "hidden_size": s.width,
+            "word_vec_size": s.width,
+            "transformer_ff": s.feed_forward,
+            "heads": s.heads,
+            "pos_ffn_activation_fn": s.activation,
+            "position_encoding": True,
+            "norm_eps": 1e-5,  # what the export will use, whatever is set here
+            "share_embeddings": True,
+            "share_decoder_embeddings": True,
+            "param_init": 0,
+            "param_init_glorot": True,
+            "dropout": [s.dropout],
+            "attention_dropout": [s.attention_dropout],
+            "label_smoothing": s.label_smoothing,
+            "optim": "adam",
+            "adam_beta2": 0.98,
+            "learning_rate": s.learning_rate,
+            "max_grad_norm": 0,
+            "batch_type": "tokens",
+            "batch_size": s.batch_tokens,
+            "accum_count": [s.accumulate],
+            "normalization": "tokens",
+            "bucket_size": min(_BUCKET, len(job.corpus)),
+            "num_workers": 0,
+            "seed": job.seed % 2**31 + 1,  # 0 would mean unseeded
+            "train_steps": 0,  # no limit
+            "save_model": "checkpoints/unfinished",
+            "save_checkpoint_steps": 0,
+            "override_opts": True,  # or a parent's dropout would replace the job's
+        }
+        return {"config.yaml": "".join(f"{name}: {json.dumps(value)}\n" for name, value in options.items())}
+
+    def arguments(self, job: Job, checkpoint: str | None) -> list[str]:
+        start = f"-train_from {PARENT} -reset_optim all" if job.parent else ""
+        return f"-config config.yaml {f'-train_from {checkpoint}' if checkpoint else start}".split()
+
+    def device_arguments(self, job: Job, gpu: bool) -> list[str]:
+        precision = "fp32" if job.settings.precision == "fp32" else "fp16"
+        return ["-gpu_ranks", "0", "-model_dtype", precision] if gpu else []
+
+
+backend = OpenNMT()

@@ -1,0 +1,106 @@
+"""A backend that is somebody else's trainer. A subclass says how a job becomes its files and arguments."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from mtkit.backends.folder import ModelFolder
+from mtkit.backends.interface import Decoding, Job, Progress, Translator, check_abilities
+from mtkit.backends.toolkit.environment import Environment
+from mtkit.errors import DataError, UsageError
+
+WEIGHTS = "model.pt"  # in a finished model's weights folder
+PARENT = "parent.pt"  # in the folder where the toolkit runs
+
+
+class Toolkit(ABC):
+    """The toolkit runs in `workplace(job)` and sees only relative paths, which none of its parsers can misread."""
+
+    name: str
+    abilities: frozenset[str]
+    environment: Environment
+    program: str  # the toolkit's own command, which takes the same arguments
+    data_files: str  # what `write_data` makes, in words
+    scheduler: str  # the option that, when the user passes it, leaves the learning rate to the toolkit
+    rate_options: str  # options that would do nothing while mtkit sets the rate
+    taken_options: Mapping[str, str]  # options that mtkit must keep, each group with what to use instead
+
+    @abstractmethod
+    def write_data(self, job: Job, pieces: Sequence[str], folder: Path) -> None:
+        """Write the corpus, in which id i stands for pieces[i], and the vocabulary."""
+
+    @abstractmethod
+    def arguments(self, job: Job, checkpoint: str | None) -> list[str]:
+        """Those that start the job, or resume it from a checkpoint."""
+
+    @abstractmethod
+    def device_arguments(self, job: Job, gpu: bool) -> list[str]: ...
+
+    def configuration(self, job: Job) -> dict[str, str]:
+        """The text of any files that the arguments name."""
+        return {}
+
+    def workplace(self, job: Job) -> Path:
+        return job.folder.work.absolute() / self.name
+
+    def state(self) -> str:
+        return "ready" if self.environment.installed() else self.environment.remedy
+
+    def check(self, python: Path | None) -> None:
+        self.environment.check(python)
+
+    def describe(self, job: Job) -> str:
+        self._check_job(job)
+        python = self.environment.interpreter(job.python)
+        command = [str(python), str(self.environment.script), *self.arguments(job, None), *job.backend_args]
+        on_cpu, on_gpu = (shlex.join(self.device_arguments(job, gpu)) or "nothing" for gpu in (False, True))
+        rate = "" if self.keeps_rate(job) else f"sets the learning rate ({job.settings.schedule} schedule), "
+        return "\n".join(
+            [
+                f"# Data, in {self.workplace(job) / 'data'}: {len(job.corpus):,} pairs",
+                self.data_files,
+                *(f"# Configuration, in {name}\n{text.rstrip()}" for name, text in self.configuration(job).items()),
+                f"# Command, in {self.workplace(job)}; the script runs {self.program} with these arguments",
+                shlex.join(command),
+                f"# On a CPU it adds {on_cpu}; on a GPU, {on_gpu}.",
+                f"# Between steps, mtkit {rate}saves checkpoints, validates and stops the run.",
+            ]
+        )
+
+    def train(self, job: Job, report: Callable[[Progress], None]) -> None:
+        from mtkit.backends.toolkit.training import train
+
+        self._check_job(job)
+        self.check(job.python)
+        train(self, job, report)
+
+    def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
+        from mtkit.backends.decoding import load_translator
+
+        return load_translator(folder, decoding)
+
+    def keeps_rate(self, job: Job) -> bool:
+        return _bare(self.scheduler) in map(_bare, _options(job.backend_args))
+
+    def _check_job(self, job: Job) -> None:
+        check_abilities(self, job.settings.needs())
+        if job.parent and job.parent.manifest.backend != self.name:
+            raise UsageError(f"{job.parent.path} was not trained by {self.name}; continue it on its own backend")
+        if job.parent and not (job.parent.weights / WEIGHTS).is_file():
+            raise DataError(f"{job.parent.weights / WEIGHTS} is missing; copy the model folder again")
+        taken = dict(self.taken_options)
+        if not self.keeps_rate(job):
+            taken[self.rate_options] = f"use --set learning_rate= and warmup_steps=, or pass {self.scheduler} as well"
+        for option in _options(job.backend_args):
+            for group, remedy in taken.items():
+                if _bare(option) in group.split():
+                    raise UsageError(f"--backend-arg {option} would clash with what mtkit does itself; {remedy}")
+
+
+def _options(arguments: Sequence[str]) -> list[str]:
+    return [argument.partition("=")[0] for argument in arguments if argument.startswith("-")]
+
+
+def _bare(option: str) -> str:
+    return option.lstrip("-")

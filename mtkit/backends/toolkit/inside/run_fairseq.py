@@ -1,0 +1,58 @@
+"""fairseq-train, pausing after each step for mtkit's orders. The arguments are fairseq-train's own."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import mtkit_patches  # noqa: F401
+
+# isort: split
+from ctranslate2.converters import FairseqConverter
+from fairseq import checkpoint_utils
+from fairseq.trainer import Trainer
+from fairseq_cli import train
+from mtkit_link import Link
+
+
+def main() -> None:
+    link = Link(partial(FairseqConverter, data_dir="data"), ("model",), "last_optimizer_state")
+    stock_load, stock_step = checkpoint_utils.load_checkpoint, Trainer.train_step
+    outcome: dict[str, float] = {}
+
+    def save(trainer: Any, batches: Any, path: str) -> None:
+        trainer.consolidate_optimizer()
+        trainer.save_checkpoint(path, {"train_iterator": batches.state_dict(), "val_loss": None})
+
+    def load_checkpoint(config: Any, trainer: Any, **options: Any) -> Any:
+        extra, batches = stock_load(config, trainer, **options)
+        link.wait(trainer.model, partial(save, trainer, batches))
+        return extra, batches
+
+    def train_step(trainer: Any, samples: list[Any]) -> Any:
+        if link.rate is not None:
+            trainer.optimizer.set_lr(link.rate)
+        rate = float(trainer.get_lr())
+        try:
+            logged = stock_step(trainer, samples)
+        except FloatingPointError:
+            logged = {"loss": math.nan}
+        if logged is not None:  # None: fp16 overflowed or memory ran out, and fairseq skipped the step
+            tokens = sum(sample["ntokens"] for sample in samples if sample)
+            outcome.update(loss=float(logged["loss"]) * math.log(2), tokens=tokens, rate=rate)
+        return logged
+
+    def validate_and_save(config: Any, trainer: Any, task: Any, batches: Any, *others: Any) -> Any:
+        if outcome:
+            link.wait(trainer.model, partial(save, trainer, batches), **outcome)
+            outcome.clear()
+        return [None], False
+
+    checkpoint_utils.load_checkpoint, Trainer.train_step = load_checkpoint, train_step
+    train.validate_and_save = validate_and_save
+    train.cli_main()
+
+
+if __name__ == "__main__":
+    main()

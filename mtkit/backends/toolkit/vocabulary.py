@@ -1,0 +1,24 @@
+"""The vocabulary as a toolkit may see it, and its way back into the export."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+_PAD = "<blank>"  # its name in OpenNMT-py, and in what CTranslate2 converts from either toolkit
+_FEATURE_MARK = "￨"  # OpenNMT-py splits a token here
+
+
+def safe_pieces(vocabulary: Sequence[str]) -> list[str]:
+    """The pieces, with a stand-in for each one that a toolkit would read as more than text."""
+    reserved = {_PAD, *vocabulary[:4]}
+    return [*vocabulary[:3], _PAD] + [
+        f"｟{index}｠" if piece in reserved or _FEATURE_MARK in piece or "｟" in piece else piece
+        for index, piece in enumerate(vocabulary[4:], 4)
+    ]
+
+
+def restore_pieces(export: Path, vocabulary: Sequence[str]) -> None:
+    """Give a CTranslate2 model the real pieces in place of the stand-ins."""
+    real = dict(zip(safe_pieces(vocabulary), vocabulary, strict=True))
+    for file in export.glob("*_vocabulary.json"):
+        file.write_text(json.dumps([real.get(piece, piece) for piece in json.loads(file.read_bytes())]))

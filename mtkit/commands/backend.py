@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from mtkit.backends.interface import BACKENDS, get_backend
+from mtkit.backends.toolkit.adapter import Toolkit
+from mtkit.display.progress import say
+from mtkit.errors import UsageError
+
+backend = Typer(
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    help="List and install trainers.\n\n\b\nExample:\n  mtkit backend install fairseq\n  mtkit backend list",
+)
+
+
+@backend.command("list")
+def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
+    """Show each backend, whether it is ready, and what it can do.
+
+    \b
+    Example:
+      mtkit backend list --json
+    """
+    rows = [(found.name, found.state(), sorted(found.abilities)) for found in map(get_backend, BACKENDS)]
+    if as_json:
+        keys = ("name", "state", "abilities")
+        print(json.dumps([dict(zip(keys, row, strict=True)) | {"ready": row[1] == "ready"} for row in rows], indent=2))
+        return
+    table = [("backend", "state", "abilities")] + [
+        (name, state if state == "ready" else f"run: {state}", ", ".join(["translate", *abilities]))
+        for name, state, abilities in rows
+    ]
+    width = max(len(state) for _, state, _ in table)
+    print("\n".join(f"{name:<13}{state:<{width}}  {abilities}" for name, state, abilities in table))
+
+
+@backend.command()
+def install(
+    name: Annotated[str, Argument(metavar="NAME", help="fairseq or opennmt.")],
+    python: Annotated[
+        Path | None, Option(metavar="PATH", help="The Python 3.11 to build on, if mtkit cannot find one.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Make the environment again, even if it is complete.")] = False,
+) -> None:
+    """Make a toolkit's pinned environment in the cache folder (MTKIT_CACHE, or ~/.cache/mtkit).
+
+    \b
+    Example:
+      mtkit backend install opennmt
+    """
+    chosen = get_backend(name)
+    if isinstance(chosen, Toolkit):
+        chosen.environment.install(python, force, lambda stage: say("backend", stage))
+        say("backend", f"{name} is ready in {chosen.environment.folder}")
+    elif chosen.state() == "ready":
+        say("backend", f"{name} is ready; it runs inside mtkit")
+    else:
+        raise UsageError(f"{name} runs inside mtkit; in mtkit's source folder, run: {chosen.state()}")

@@ -1,0 +1,100 @@
+"""From a job to a toolkit's files and arguments."""
+
+import random
+import subprocess
+from dataclasses import fields, replace
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from mtkit.backends import fairseq, opennmt
+from mtkit.backends.corpus import Corpus
+from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.interface import Budget, Job, get_backend
+from mtkit.backends.settings import Settings
+from mtkit.backends.toolkit.course import Course, Record
+from mtkit.backends.toolkit.vocabulary import safe_pieces
+from mtkit.errors import UsageError
+
+PLAIN = Settings(optimizer="adam", positions="sinusoidal")
+PIECES = safe_pieces(["<unk>", "<s>", "</s>", "<pad>", *(f"é{number}" for number in range(50))])
+# These act in mtkit itself, on any backend's data or between a toolkit's steps.
+IN_MTKIT = {"subwords", "vocab_size", "tokenize", "truecase", "max_length", "warmup_steps", "weight_decay", "device"}
+IN_MTKIT |= {"threads", "metric", "validate_every", "patience", "average_checkpoints"}
+
+
+@pytest.fixture
+def pairs():
+    draw = random.Random(3)
+    return [[draw.choices([0, *range(4, 54)], k=draw.randint(1, 9)) for _ in range(2)] for _ in range(200)]
+
+
+@pytest.fixture
+def job(tmp_path, pairs):
+    sides = [side for pair in pairs for side in pair]
+    corpus = Corpus(np.concatenate(sides).astype(np.int32), np.cumsum([0, *map(len, sides)]))
+    return Job(ModelFolder(tmp_path, Manifest("", ["en", "fr"], {})), PLAIN, corpus, [], Budget(10))
+
+
+def text(ids):
+    return " ".join(PIECES[index] for index in ids)
+
+
+@pytest.mark.parametrize("name", ["fairseq", "opennmt"])
+@pytest.mark.parametrize(
+    "setting", [field for field in fields(Settings) if field.name not in IN_MTKIT], ids=lambda field: field.name
+)
+def test_a_setting_changes_the_plan_or_is_refused(job, name, setting):
+    backend, value = get_backend(name), getattr(PLAIN, setting.name)
+    for other in set(get_args(setting.type) or [2 * value or 0.5]) - {value, "fp16"}:  # "auto" is fp16 on a GPU
+        changed = replace(job, settings=replace(PLAIN, **{setting.name: other}))
+        if changed.settings.needs() <= backend.abilities:
+            assert backend.describe(changed) != backend.describe(job)
+        else:
+            with pytest.raises(UsageError, match="lacks"):
+                backend.describe(changed)
+
+
+def test_fairseq_data_is_what_its_own_preprocessor_writes(job, pairs, tmp_path, monkeypatch):
+    environment = fairseq.backend.environment
+    if not environment.installed():
+        pytest.skip(f"needs the real toolkit; run: {environment.remedy}")
+    monkeypatch.setattr(fairseq, "_BLOCK", 64)
+    fairseq.backend.write_data(job, PIECES, tmp_path)
+    for side, name in enumerate(["src", "tgt"]):
+        (tmp_path / f"text.{name}").write_text("".join(text(pair[side]) + "\n" for pair in pairs))
+    options = "-s src -t tgt --trainpref text --srcdict dict.src.txt --joined-dictionary --destdir theirs"
+    command = [environment.python.with_name("fairseq-preprocess"), *options.split()]
+    subprocess.run(command, cwd=tmp_path, env=environment.variables(), check=True, capture_output=True)
+    ours = list(tmp_path.glob("train.*"))
+    assert len(ours) == 4 and all(file.read_bytes() == (tmp_path / "theirs" / file.name).read_bytes() for file in ours)
+
+
+def test_a_fairseq_batch_has_room_for_the_longest_pair(job):
+    arguments = fairseq.backend.arguments(replace(job, settings=replace(PLAIN, batch_tokens=4)), None)
+    assert arguments[arguments.index("--max-tokens") + 1] == "10"
+
+
+def test_opennmt_data_is_shuffled_and_stays_aligned(job, pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(opennmt, "_BLOCK", 64)
+    opennmt.backend.write_data(job, PIECES, tmp_path)
+    written = list(
+        zip(*((tmp_path / f"train.{side}").read_text().splitlines() for side in ("src", "tgt")), strict=True)
+    )
+    expected = [(text(source), text(target)) for source, target in pairs]
+    assert written != expected and sorted(written) == sorted(expected)
+
+
+def test_stand_ins_never_collide():
+    vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "a￨b", "｟4｠", "<blank>", "plain"]
+    safe = safe_pieces(vocabulary)
+    assert len(set(safe)) == len(vocabulary) and "￨" not in "".join(safe) and safe[-1] == "plain"
+
+
+@pytest.mark.parametrize("schedule", ["linear", "inverse-sqrt", "constant"])
+def test_a_schedule_means_the_same_as_on_the_native_backend(schedule):
+    native = pytest.importorskip("mtkit.backends.native.optimizer")
+    settings = replace(PLAIN, schedule=schedule, warmup_steps=10)
+    rates = [Course(settings, Budget(100), Record(0, step), 0).rate() for step in range(100)]
+    assert rates == pytest.approx([native.learning_rate(settings, step + 1, step / 100) for step in range(100)])

@@ -1,0 +1,188 @@
+"""The real toolkits, through the command and the Python API."""
+
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import ctranslate2
+import pytest
+from support import COMMAND, mtkit, write
+
+from mtkit.backends.interface import get_backend
+from mtkit.backends.toolkit.vocabulary import safe_pieces
+from mtkit.errors import JobError, UsageError
+from mtkit.evaluation.metrics import corpus_score
+from mtkit.text.preprocessor import Preprocessor
+
+MEAN = """
+import sys, torch
+mean, *parts = (torch.load(path)["model"] for path in sys.argv[1:])
+assert any(not torch.equal(parts[0][name], parts[1][name]) for name in mean)
+for name in mean:
+    torch.testing.assert_close(mean[name], (parts[0][name] + parts[1][name]) / 2)
+"""
+
+
+def run_inside(task, program, *arguments, cwd=None):
+    environment = get_backend(task.backend).environment
+    command = [environment.python.with_name(program), *map(str, arguments)]
+    done = subprocess.run(command, env=environment.variables(), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def processes_in(folder):
+    """The processes whose working directory is within the folder."""
+    return [link for link in Path("/proc").glob("[0-9]*") if os.path.realpath(link / "cwd").startswith(str(folder))]
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_moved_model_translates_without_its_toolkit(task, trained, tmp_path):
+    moved = shutil.copytree(trained, tmp_path / "moved", ignore=shutil.ignore_patterns("work", "weights"))
+    sources, references = zip(*task.dev, strict=True)
+    no_toolkit = os.environ | {"MTKIT_CACHE": str(tmp_path)}
+    lines = mtkit("translate", moved, "--beam", 1, stdin="\n".join(sources) + "\n\n", env=no_toolkit).lines
+    score = corpus_score("bleu", lines[:-1], references, "fr")
+    assert lines[-1] == "" and score > 85
+    assert task.origin(trained)["result"]["dev_score"] == pytest.approx(score, abs=1)
+    assert {"￨", "<blank>", "#fairseq:overwrite"} <= set(" ".join(lines).split())
+
+
+def test_the_export_has_our_pieces_and_states_its_end_token(task, trained):
+    pieces = json.loads((trained / "ctranslate2" / "shared_vocabulary.json").read_text())
+    assert sorted(pieces) == sorted(Preprocessor.load(trained / "preprocessing").vocabulary)
+    config = json.loads((trained / "ctranslate2" / "config.json").read_text())
+    assert config["add_source_eos"] == (task.backend == "fairseq")
+    assert ctranslate2.Translator(str(trained / "ctranslate2")).compute_type == "float32"
+
+
+def test_the_export_agrees_with_the_toolkits_own_decoder(task, trained, tmp_path):
+    preprocessor = Preprocessor.load(trained / "preprocessing")
+    safe = dict(zip(preprocessor.vocabulary, safe_pieces(preprocessor.vocabulary), strict=True))
+    sources = preprocessor.pieces([source for source, _ in task.dev], 0)
+    write(tmp_path / "in", "".join(" ".join(map(safe.get, source)) + "\n" for source in sources))
+    shutil.copytree(trained / "weights", tmp_path / "w")
+    if task.backend == "fairseq":
+        options = "w -s src -t tgt --path w/model.pt --input in --beam 1 --unnormalized --cpu"
+        printed = run_inside(task, "fairseq-interactive", *options.split(), cwd=tmp_path)
+        rows = [line.split("\t") for line in printed.splitlines() if line.startswith("H-")]
+        own = [(text, float(score) * math.log(2)) for _, score, text in rows]
+    else:
+        options = "-model w/model.pt -src in -output out -beam_size 1 -length_penalty none -with_score"
+        run_inside(task, "onmt_translate", *options.split(), cwd=tmp_path)
+        rows = [line.split("\t") for line in (tmp_path / "out").read_text().splitlines()]
+        own = [(text, float(score)) for text, score in rows]
+    export = ctranslate2.Translator(str(trained / "ctranslate2"))
+    found = export.translate_batch(sources, beam_size=1, length_penalty=0, return_scores=True)
+    assert [" ".join(map(safe.get, one.hypotheses[0])) for one in found] == [text for text, _ in own]
+    assert [one.scores[0] for one in found] == pytest.approx([score for _, score in own], abs=2e-3)
+
+
+def test_progress_is_logged(task, trained):
+    log = {entry["step"]: entry for entry in task.metrics(trained)}
+    assert [step for step in log if log[step]["dev_score"] is not None] == [50, 100, 150, 200, 250, 300]
+    rates = [log[step]["rate"] for step in (20, 40, 100, 210, 300)]
+    assert rates == pytest.approx([0.005, 0.01, 0.01, 0.01 * 91 / 180, 0.01 / 180])
+    assert log[300]["loss"] < 1.5 < 4 < log[1]["loss"] < 8
+    assert all(entry["tokens_per_second"] > 0 for entry in log.values())
+    assert get_backend(task.backend).environment.version in task.origin(trained)["versions"].values()
+
+
+def test_the_weights_are_the_mean_of_the_last_checkpoints(task, trained):
+    parts = [trained / "work" / task.backend / "checkpoints" / f"step-{step}.pt" for step in (250, 300)]
+    run_inside(task, "python", "-c", MEAN, trained / "weights" / "model.pt", *parts)
+    assert task.origin(trained)["result"]["averaged_steps"] == [250, 300]
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
+def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_path):
+    model = tmp_path / "model"
+    command = task.command(model, "--steps", 300, validate_every=50, average_checkpoints=2)
+    for number, step in (signal.SIGINT, 20), (signal.SIGKILL, 70), (signal.SIGTERM, 160):
+        with subprocess.Popen([*COMMAND, *map(str, command)], stderr=subprocess.PIPE, preexec_fn=_heed_ctrl_c) as run:
+            wait_for(lambda step=step: any(entry["step"] >= step for entry in task.metrics(model)), 300)
+            assert processes_in(model)
+            run.send_signal(number)
+            assert b"Traceback" not in run.communicate()[1] and run.returncode in (-number, 128 + number)
+        wait_for(lambda: not processes_in(model), 5)
+    assert "resumed" in mtkit(*command).err
+    exports = [(folder / "ctranslate2" / "model.bin").read_bytes() for folder in (model, trained)]
+    assert exports[0] == exports[1]
+    steps = [entry["step"] for entry in task.metrics(model)]
+    assert steps == sorted(set(steps))
+
+
+def _heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell starts background jobs with it ignored
+
+
+def test_a_child_starts_from_its_parent_and_stops_early(task, trained, tmp_path, capsys):
+    """In the user's own environment, too."""
+    settings = {"schedule": "constant", "learning_rate": 1e-9, "warmup_steps": 0, "dropout": 0.6}
+    settings |= {"metric": "chrf", "validate_every": 2, "patience": 3}
+    own = get_backend(task.backend).environment.folder
+    log = task.train(tmp_path / "child", settings, steps=100, parent=trained, python=own)
+    assert "unpickles" in capsys.readouterr().err
+    assert (log[0]["step"], log[-1]["step"]) == (1, 8) and {entry["rate"] for entry in log} == {1e-9}
+    assert log[-1]["dev_score"] > 85
+    assert log[0]["loss"] > 1.5 * task.metrics(trained)[-1]["loss"]  # the child's own dropout is at work
+
+
+def test_the_schedule_and_the_export_fit_the_time(task, trained, tmp_path):
+    seconds = 8 + 1.5 * task.metrics(trained)[0]["seconds"]  # longer where the toolkit starts slowly
+    started = time.monotonic()
+    log = task.train(tmp_path / "model", {"warmup_steps": 5}, minutes=seconds / 60)
+    assert 0.5 * seconds < time.monotonic() - started < seconds
+    assert log[-1]["rate"] < 0.002 and (tmp_path / "model" / "ctranslate2" / "model.bin").exists()
+
+
+def test_arguments_reach_the_toolkit_and_may_bring_its_own_schedule(task, tmp_path):
+    arguments = {
+        "fairseq": "--lr-scheduler inverse_sqrt --warmup-updates=4 --warmup-init-lr 0",
+        "opennmt": "-decay_method rsqrt -warmup_steps=4 -learning_rate 0.02",
+    }
+    settings = {"norm": "post"} if task.backend == "fairseq" else {}
+    log = task.train(tmp_path / "model", settings, steps=40, backend_args=arguments[task.backend].split())
+    assert log[-1]["rate"] == pytest.approx(0.01 * (4 / 40) ** 0.5, rel=0.02)
+
+
+def test_a_failure_names_its_cause_and_log_and_leaves_the_folder_free(task, tmp_path):
+    command = task.command(tmp_path / "model", "--steps", 1, "--backend-arg=--no-such-option")
+    (message,) = mtkit(*command, status=1, env=os.environ | {"TMPDIR": str(tmp_path)}).err.splitlines()
+    cause, log = message.split("; the log is ")
+    assert cause == f"mtkit train: {task.backend} failed: unrecognized arguments: --no-such-option"
+    assert "usage:" in Path(log).read_text() and not (tmp_path / "model").exists()
+
+
+def test_divergence_stops_the_run_and_keeps_a_checkpoint(task, tmp_path):
+    with pytest.raises(JobError, match=r"diverged at step \d+ .*learning_rate 1e\+06 .*checkpoint is intact"):
+        task.train(tmp_path / "model", {"learning_rate": 1e6, "warmup_steps": 10**8, "weight_decay": 0}, steps=10**4)
+    work = tmp_path / "model" / "work" / task.backend
+    assert (work / "checkpoints" / f"step-{json.loads((work / 'record.json').read_text())['step']}.pt").exists()
+    assert not (tmp_path / "model" / "ctranslate2").exists()
+
+
+def test_an_option_that_would_do_nothing_is_refused(task, tmp_path):
+    option = {"fairseq": "--lr=0.1", "opennmt": "--learning_rate=0.1"}[task.backend]
+    with pytest.raises(UsageError, match="use --set learning_rate="):
+        task.train(tmp_path / "model", steps=1, backend_args=[option])
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_dry_run_needs_no_toolkit(task, tmp_path):
+    command = task.command(tmp_path / "model", "--dry-run", "--backend-arg", "--mine 'a b'")
+    printed = mtkit(*command, env=os.environ | {"MTKIT_CACHE": str(tmp_path / "cache")}).out
+    size = {"fairseq": "--encoder-embed-dim 32", "opennmt": "hidden_size: 32"}[task.backend]
+    assert "# Data" in printed and size in printed and "--mine 'a b'" in printed
+    assert not (tmp_path / "model").exists()
