@@ -110,6 +110,7 @@ def score(
     overlap = _overlap([*references, *sources], seen, encoding, quiet) if seen else None
 
     warnings = list(texts.processing_warnings([*references, *outputs], bleu.tokenize))
+    warnings += texts.composition_warnings([*references, *outputs])
     if bleu in chosen and not tokenize:
         warnings += texts.tokenizer_warnings(references[0], bleu.tokenize)
     notes = [TER_NOTE] if ter in chosen and not ter_asian and texts.is_unspaced(references[0].lines) else []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -75,6 +76,18 @@ def processing_warnings(texts: Sequence[Named], tokenize: str) -> Iterator[str]:
             if sum(bool(mark.search(line)) for line in sample) > len(sample) * (0.3 if looks == "tokenised" else 0.02):
                 yield f"{name} looks {looks}, and scores are comparable only on raw text; undo that with `{command}`"
                 break
+
+
+def composition_warnings(texts: Sequence[Named]) -> Iterator[str]:
+    """One warning for each file whose accents are stored apart from their letters, if another's are not."""
+    samples = [_sample(lines) for _, lines in texts]
+    shares = [sum(not unicodedata.is_normalized("NFC", line) for line in s) / max(1, len(s)) for s in samples]
+    for text, share in zip(texts, shares, strict=True):
+        if share > 0.1 + 2 * min(shares):
+            yield (
+                f"{text.name} is not in Unicode's NFC form like the other text, so words that look "
+                "the same do not match; convert it, as with `uconv -x nfc`"
+            )
 
 
 def tokenizer_warnings(reference: Named, tokenize: str) -> Iterator[str]:

@@ -162,6 +162,12 @@ def test_processed_text_is_scored_with_one_warning(folder, line, remedy):
     assert result.err.count("\n") == 1 and "hyp looks" in result.err and f"mtkit {remedy}" in result.err
 
 
+def test_accents_stored_in_two_ways_are_pointed_out(folder):
+    write(folder / "good", text(GOOD).replace("é", "e\u0301"))
+    assert "good is not in Unicode's NFC form" in mtkit("score", "ref", "good", "-m", "chrf").err
+    assert mtkit("score", "good", "good", "-m", "chrf").err == ""
+
+
 def test_french_spaces_set_off_no_warning(folder):
     write(folder / "ref", "Il est tard ?\n« Oui : viens ! »\nEh bien ...\n" * 5)
     assert mtkit("score", "ref", "ref", "-m", "bleu", "--lang", "fr-CA").err == ""
