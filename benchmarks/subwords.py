@@ -69,7 +69,7 @@ def spm_train():
     for name, whole in texts().items():
         for kind in ("bpe", "unigram"):
             text = made(f"{whole.name}.30mb", f"head -n 180000 {whole.name}") if kind == "unigram" else whole
-            ours = f"{MTKIT} spm-train -q {text.name} --type {kind} --vocab-size 16000 -o ours.model"
+            ours = f"{MTKIT} spm-train -q {text.name} --type {kind} --vocab-size 16000 --sample 999 -o ours.model"
             peer = f"{script(SPM_TRAIN)} {text.name} {kind} 16000 peer"
             compare(
                 f"spm-train, {kind}, {name}, times SentencePiece", ours, peer, at_least=1, repeats=1, one_core=False
@@ -115,7 +115,7 @@ def batch_call(model, lines):
 
 def memory():
     corpus = europarl("tsv").name
-    for copies in (2, 10):
+    for copies in (1, 10):
         feed = f"for copy in $(seq {copies}); do cat {corpus}; done"
         peak = measure(f"{feed} | {MTKIT} spm-train -q -o ours.model").megabytes
         show(f"spm-train, {copies} times Europarl, MB", peak)

@@ -34,7 +34,7 @@ def spm_train(
     ] = False,
     sample: Annotated[
         float | None,
-        Option(metavar="MB", help="Learn from this much text, drawn at random. By default 256, or 32 for unigram."),
+        Option(metavar="MB", help="Learn from this much text, drawn at random. By default 100, or 32 for unigram."),
     ] = None,
     seed: o.Seed = SpmTrainer.seed,
     report: o.ReportFile = None,

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from support import mtkit, write
 
 from mtkit.errors import DataError
 from mtkit.streams import Source
@@ -82,3 +83,15 @@ def test_a_damaged_or_newer_folder_is_named(tmp_path):
         (tmp_path / "steps.json").write_text(text)
         with pytest.raises(DataError, match=message):
             Preprocessor.load(tmp_path)
+
+
+@pytest.mark.parametrize("settings", ["tokenize=true truecase=true subwords=bpe", "truecase=true"])
+def test_a_model_undoes_its_own_preprocessing(tmp_path, settings):
+    pytest.importorskip("torch")
+    train = write(tmp_path / "train.tsv", "".join(f"{a}\t{b}\n" for a, b in PAIRS))
+    dev = write(tmp_path / "dev.tsv", "La mer dort.\tThe sea sleeps.\n")
+    tiny = "encoder_layers=1 decoder_layers=1 width=32 feed_forward=64 dropout=0 warmup_steps=10 threads=1"
+    options = [word for setting in f"{settings} {tiny}".split() for word in ("--set", setting)]
+    mtkit("train", "fr", "en", train, "--dev", dev, "-o", tmp_path / "model", "--steps", 150, *options)
+    sources, targets = zip(*PAIRS[:3], strict=True)
+    assert mtkit("translate", tmp_path / "model", stdin="\n".join(sources)).lines == list(targets)

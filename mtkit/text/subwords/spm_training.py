@@ -15,7 +15,7 @@ from mtkit.text.subwords.counting import NO_TEXT, Sample, WordCounter, sides_tex
 from mtkit.text.subwords.spm import MARK, SentencePieces
 from mtkit.text.subwords.symbols import SPECIALS, code_points, is_unfit, line_ends
 
-SAMPLE_MEGABYTES = {"bpe": 256, "unigram": 32}  # the library needs some 15 times a unigram sample in memory
+SAMPLE_MEGABYTES = {"bpe": 100, "unigram": 32}  # the library needs some 15 times a unigram sample in memory
 _BREAK = "<unk>"  # the library lets no piece cross the name of a special piece
 _SKIPPED = "▅"  # the library skips any text that holds this
 _THREADS = 8  # fixed, because unigram scores depend on how the sums are divided
