@@ -82,6 +82,11 @@ def test_protected_text_keeps_its_case(text):
     assert Detruecaser()(truecase([text])) == [text]
 
 
+def test_a_known_acronym_stays_at_the_start_of_a_raw_sentence():
+    truecase = Truecaser(learn_casing(["Tell us, or show us, the US."]))
+    assert truecase(["US wins.", "Us, no."]) == ["US wins.", "us, no."]
+
+
 def test_capitals_that_would_be_wrong():
     lines = ["iPhone sales, too.", "გამარჯობა ."]
     assert Detruecaser()(lines) == lines

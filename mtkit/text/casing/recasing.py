@@ -84,6 +84,8 @@ class Truecaser(_Recaser):
         return word if form in self._kept else best, best
 
     def _core(self, word: str) -> tuple[str, str]:
+        if word[1:2].isupper() and word in self._kept:  # no sentence start explains the capitals of US
+            return word, word
         if (head := _HEAD.match(word)) and word.lower() not in self._best:
             for form in (head[0], head[0][:-1]):
                 if best := self._best.get(form.lower()):
