@@ -73,6 +73,8 @@ def translate(
         device=device,
         threads=jobs,
     )
+    if output and len(output) > 1:
+        raise UsageError("translations are one column; give -o once")
     source, sink = o.open_source(files, encoding, columns), Sink(*(output or ()))
     check_outputs([*sink.files, report], [*source.files, *_files_of(Path(model))])
     translator = open_translator(model, decoding, from_, to)

@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
 
 class Search:
-    """A loaded model, and the way to search it."""
+    """A CTranslate2 model, and the way to search it."""
 
     def __init__(self, model: Path, decoding: Decoding, longest_output: int, frame: Frame | None = None) -> None:
         check_decoding(decoding)
@@ -43,25 +43,19 @@ class Search:
         self._frame = frame or Frame()
         self._device = _choose_device(decoding)
         self._beam = 1 if decoding.sample else max(decoding.beam, decoding.nbest)
-        try:
-            self._end = json.loads((model / "config.json").read_bytes())["eos_token"]
-            self._engine = ctranslate2.Translator(
-                str(model),
-                self._device,
-                compute_type=decoding.precision,
-                max_queued_batches=1,  # what is queued must be decoded even after Ctrl-C
-                **self._threads(),
-            )
-        except (OSError, RuntimeError, ValueError, KeyError) as error:
-            raise DataError(f"cannot load {model} ({error}); copy or make the model again") from None
+        self._model = model
+        self._engine: Any = None  # loaded once the input shows how best to share out the cores
+        self._end = ""
 
     def __call__(
         self, sources: Sequence[list[str]], place: str, progress: Callable[[float], None] | None = None
     ) -> list[list[Output]]:
         """The best outputs for each source. `place` says where in the input they are, to seed sampling."""
         started: list[tuple[int, Any]] = []
+        batches = list(self._batches(sources))
+        self._load(len(batches))
         try:
-            for number, batch in enumerate(self._batches(sources)):
+            for number, batch in enumerate(batches):
                 if progress:
                     progress(len(started) / len(sources))
                 if self.decoding.sample:
@@ -76,13 +70,31 @@ class Search:
             raise JobError(f"decoding failed ({error}); try a smaller --batch-size, or {other}") from None
         return [found[index] for index in range(len(sources))]
 
-    def _threads(self) -> dict[str, int]:
-        """Share out the cores so that their number cannot change a result."""
+    def _load(self, batches: int) -> None:
+        side_by_side, threads_each = self._threads(batches)
+        if self._engine is not None and self._engine.num_translators >= side_by_side:
+            return
+        self._engine = None  # never two copies in memory
+        try:
+            self._end = json.loads((self._model / "config.json").read_bytes())["eos_token"]
+            self._engine = ctranslate2.Translator(
+                str(self._model),
+                self._device,
+                compute_type=self.decoding.precision,
+                inter_threads=side_by_side,
+                intra_threads=threads_each,
+                max_queued_batches=1,  # what is queued must be decoded even after Ctrl-C
+            )
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise DataError(f"cannot load {self._model} ({error}); copy or make the model again") from None
+
+    def _threads(self, batches: int) -> tuple[int, int]:
+        """Batches at a time, and threads for each, such that the number of cores cannot change a result."""
         threads = self.decoding.threads or cores()
-        if self._device == "cpu" and not self.decoding.sample:
-            return {"inter_threads": threads, "intra_threads": 1}
+        # CTranslate2 has one seed for all of its threads, so sampled batches go one by one.
+        side_by_side = 1 if self.decoding.sample or self._device == "cuda" else min(threads, batches)
         # Threads that share a product add in another order, which only integers forgive.
-        return {"inter_threads": 1, "intra_threads": threads if self.decoding.precision == "int8" else 1}
+        return side_by_side, threads // side_by_side if self.decoding.precision == "int8" else 1
 
     def _batches(self, sources: Sequence[list[str]]) -> Iterator[list[int]]:
         """Indices of sources of like length; the longest come first, so that the cores end together."""

@@ -7,7 +7,7 @@ import regex
 
 # A stop, unless a small letter follows it or it ends an initial or a short title ("J.", "Mrs.").
 _SENTENCE_END = regex.compile(
-    r"""(?<!\b\p{Lu}\p{Ll}{0,2})\p{Sentence_Terminal}["'\p{Pe}\p{Pf}]{0,3}\s++(?!\p{Ll})"""
+    r"""\p{Sentence_Terminal}(?<!\b\p{Lu}\p{Ll}{0,2}\.)["'\p{Pe}\p{Pf}]{0,3}\s++(?!\p{Ll})"""
     r"|[。！？][。！？\p{Pe}\p{Pf}]*+"
 )
 # Where to cut a sentence, best first: after a clause, between words, between whole characters.
