@@ -83,7 +83,7 @@ def test_protected_text_keeps_its_case(text):
 
 
 def test_a_known_acronym_stays_at_the_start_of_a_raw_sentence():
-    truecase = Truecaser(learn_casing(["Tell us, or show us, the US."]))
+    truecase = Truecaser(learn_casing(["Tell us, or show us, the US, then."]))
     assert truecase(["US wins.", "Us, no."]) == ["US wins.", "us, no."]
 
 

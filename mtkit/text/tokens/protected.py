@@ -49,7 +49,7 @@ class Protected:
         self.spans: list[Span] = []
         self.opening: list[Span] = []
         self.closing: list[Span] = []
-        for start, end in _likely_lines(codes):
+        for start, end in _likely_stretches(codes):
             matches = list(BUILT_IN.finditer(to_text(codes[start:end])))
             self.spans += [(start + match.start(), start + match.end()) for match in matches]
             self._pair_tags([match for match in matches if match.lastgroup], start)
@@ -67,8 +67,8 @@ class Protected:
             closed.update(name for slash, name in tags if slash)
 
 
-def _likely_lines(codes: Codes) -> Iterator[Span]:
-    """Lines with a sign that every built-in pattern needs; the rest, nearly all, skip the regex."""
+def _likely_stretches(codes: Codes) -> Iterator[Span]:
+    """Words or lines with a sign that every built-in pattern needs; the rest, nearly all, skip the regex."""
     narrow = codes.astype(np.uint8)  # other characters may pass for a sign here; they are checked below
     signs = np.flatnonzero(among(narrow, "%{<@$&#.:/"))
     sign, before, after = codes[signs], codes[signs - 1], codes[signs + 1]
@@ -79,10 +79,15 @@ def _likely_lines(codes: Codes) -> Iterator[Span]:
         | ((sign == ord(":")) & (letter | among(after, "/\\")))
         | ((sign == ord("/")) & among(before, " \n(\"'~") & (after > SPACE))
     )
-    if likely.any():
-        ends = np.flatnonzero(codes == LINE_END)
-        lines = np.unique(np.searchsorted(ends, signs[likely]))
-        yield from zip((ends[lines - 1] + 1).tolist(), ends[lines].tolist(), strict=True)
+    signs = signs[likely]
+    if not len(signs):
+        return
+    ends = np.flatnonzero(codes == LINE_END)
+    lines = np.searchsorted(ends, signs)
+    whole = np.isin(lines, lines[among(codes[signs], "<{")])  # only tags and {{ x }} can hold a space
+    for bounds, places in [(ends, signs[whole]), (np.flatnonzero(codes <= SPACE), signs[~whole])]:
+        found = np.unique(np.searchsorted(bounds, places))
+        yield from zip((bounds[found - 1] + 1).tolist(), bounds[found].tolist(), strict=True)
 
 
 def compile_patterns(patterns: Sequence[str]) -> list[re.Pattern[str]]:
