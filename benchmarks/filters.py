@@ -29,7 +29,7 @@ def small():
 
 def tenfold():
     """A command that writes ten times Europarl, each copy with words of its own."""
-    return f"for n in $(seq 10); do sed \"s/ /$n /4; s/^/$n /\" {europarl('tsv').name}; done"
+    return f'for n in $(seq 10); do sed "s/ /$n /4; s/^/$n /" {europarl("tsv").name}; done'
 
 
 def start_up():
@@ -49,7 +49,9 @@ def throughput():
 def other_text():
     """Scripts and line lengths unlike Europarl's."""
     english = unpacked("ntrex.en", "ntrex/test.en.xz").name
-    corpora = {code: (english, unpacked(f"ntrex.{code}", f"ntrex/test.{code}.xz").name, 100) for code in ("ru", "zh", "hi")}
+    corpora = {
+        code: (english, unpacked(f"ntrex.{code}", f"ntrex/test.{code}.xz").name, 100) for code in ("ru", "zh", "hi")
+    }
     corpora["fr"] = (*(unpacked(f"subtitles.{c}", f"opensubtitles-fr-en/*.{c}.xz").name for c in ("en", "fr")), 20)
     for code, (source, target, times) in corpora.items():
         recipe = f"for n in $(seq {times}); do paste {source} {target} | tr -d '\\r' | sed \"s/^/$n /\"; done"

@@ -30,6 +30,5 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise JobError(
-            f"this needs {error.name}, which is not installed; "
-            f"in mtkit's source folder, run: pip install '.[{extra}]'"
+            f"this needs {error.name}, which is not installed; in mtkit's source folder, run: pip install '.[{extra}]'"
         ) from None

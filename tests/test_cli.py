@@ -12,7 +12,9 @@ from mtkit.text.languages import language_code
 
 
 def imported(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "mtkit", *arguments], input=b"", capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "mtkit", *arguments], input=b"", capture_output=True
+    )
     return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
 
 

@@ -1,7 +1,8 @@
 """The arguments and options that mean the same in every command."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -21,33 +22,23 @@ Output = Annotated[
     list[str] | None,
     Option("--output", "-o", metavar="FILE", help="Write to this file; give it twice for the two sides."),
 ]
-ReportFile = Annotated[
-    Path | None, Option("--report", metavar="FILE", help="Write counts and settings as JSON.")
-]
+ReportFile = Annotated[Path | None, Option("--report", metavar="FILE", help="Write counts and settings as JSON.")]
 Rejects = Annotated[
     Path | None, Option("--rejects", metavar="FILE", help="Write each dropped record, with line and reason.")
 ]
-Encoding = Annotated[
-    str | None, Option("--encoding", metavar="NAME", help="The input's encoding, if not UTF-8.")
-]
+Encoding = Annotated[str | None, Option("--encoding", metavar="NAME", help="The input's encoding, if not UTF-8.")]
 Columns = Annotated[
     int | None,
-    Option(
-        "--columns", metavar="N", min=1, help="The number of columns. By default, the commonest at the start."
-    ),
+    Option("--columns", metavar="N", min=1, help="The number of columns. By default, the commonest at the start."),
 ]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers. By default, all cores.")
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no summary and no progress.")]
-Seed = Annotated[
-    int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")
-]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")]
 
 
-def open_source(
-    files: Sequence[str] | None, encoding: str | None = None, columns: int | None = None
-) -> Source:
+def open_source(files: Sequence[str] | None, encoding: str | None = None, columns: int | None = None) -> Source:
     return Source(*(files or ()), encoding=encoding, columns=columns)
 
 
@@ -60,22 +51,18 @@ def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> t
     """Split `LANG [LANG] [INPUT]`: the first `least` words are languages, and up to `most` may be."""
     rest = list(words or ())
     if len(rest) < least:
-        raise UsageError(
-            f"name {'a language' if least == 1 else 'two languages'} first, such as fr; see --help"
-        )
+        raise UsageError(f"name {'a language' if least == 1 else 'two languages'} first, such as fr; see --help")
     languages = [language_code(rest.pop(0)) for _ in range(least)]
     while rest and len(languages) < most:
         word = rest[0]
         code, exists = known_code(word), word == "-" or Path(word).is_file() or Path(word).is_fifo()
         if code and exists:
             raise UsageError(
-                f"{word} is both a language code and a file; write ./{word} for the file, or {word.upper()} for the language"
+                f"{word} is a language code and a file; write ./{word} for the file, {word.upper()} for the code"
             )
         if not code:
             if not exists and word.replace("-", "").isalpha():
-                raise UsageError(
-                    f"{word!r} is neither a language code, such as fr, nor a file; check the spelling"
-                )
+                raise UsageError(f"{word!r} is neither a language code, such as fr, nor a file; check the spelling")
             break
         languages.append(code)
         rest.pop(0)
@@ -114,3 +101,14 @@ def conclude(command: str, result: Report, report: Path | None, quiet: bool) -> 
         result.save(report)
     if not quiet:
         say(command, result.summary())
+
+
+@contextmanager
+def two_passes(command: str, source: Source, enabled: bool) -> Iterator[Callable[[Report], None]]:
+    """A bar whose first half is the reading and whose second is the writing."""
+    size = source.size
+    with Bar(command, 2 if size else None, enabled=enabled) as bar:
+        yield lambda so_far: bar.update(
+            source.position / (size or 1) + so_far.written / (so_far.read or 1),
+            f"{so_far.read:,} read, {so_far.written:,} written",
+        )

@@ -10,9 +10,7 @@ def ratio_filter(
     files: o.Input = None,
     max_ratio: Annotated[
         float | None,
-        Option(
-            metavar="R", min=1, help="Use Moses's rule instead: at most R times as many words on one side."
-        ),
+        Option(metavar="R", min=1, help="Use Moses's rule instead: at most R times as many words on one side."),
     ] = None,
     tolerance: Annotated[
         float, Option(metavar="R", min=1, help="How many times longer one side of a long pair may be.")

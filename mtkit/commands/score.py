@@ -135,8 +135,7 @@ def score(
 
 def _check_files(files: list[str], html: Path | None) -> None:
     """Refuse mistakes now, rather than after waiting for a translation to arrive."""
-    if files.count("-") > 1:
-        raise UsageError("standard input can stand for one file only; name the others")
+    o.check_one_stdin(files)
     if "-" in files and sys.stdin and sys.stdin.isatty():
         raise UsageError("no translations to score; name their file after the reference, or pipe them in")
     for file in files:

@@ -1,14 +1,10 @@
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.display.progress import Bar
-from mtkit.streams import Report, Source
 from mtkit.streams import shuffle as library
 from mtkit.streams.files import check_outputs
 
@@ -38,17 +34,6 @@ def shuffle(
     """
     source = o.open_source(files, encoding, columns)
     check_outputs([*(output or ()), report], source.files)
-    with two_passes("shuffle", source, not quiet and bool(output or not sys.stdout.isatty())) as progress:
+    with o.two_passes("shuffle", source, not quiet and bool(output or not sys.stdout.isatty())) as progress:
         result = library.shuffle(source, output or (), seed=seed, memory=memory, temp_dir=temp_dir, progress=progress)
     o.conclude("shuffle", result, report, quiet)
-
-
-@contextmanager
-def two_passes(command: str, source: Source, enabled: bool) -> Iterator[Callable[[Report], None]]:
-    """A bar whose first half is the reading and whose second is the writing."""
-    size = source.size
-    with Bar(command, 2 if size else None, enabled=enabled) as bar:
-        yield lambda so_far: bar.update(
-            source.position / (size or 1) + so_far.written / (so_far.read or 1),
-            f"{so_far.read:,} read, {so_far.written:,} written",
-        )

@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.commands.shuffle import two_passes
 from mtkit.filters import split as library
 from mtkit.streams.files import check_outputs
 
@@ -45,6 +44,6 @@ def split(
         source.files,
     )
     plan = library.Plan(dev_size, test_size, seed, group, last)
-    with two_passes("split", source, not quiet) as progress:
+    with o.two_passes("split", source, not quiet) as progress:
         result = library.split(source, folder, plan, suffixes=suffixes, rejects=rejects, progress=progress)
     o.conclude("split", result, report, quiet)

@@ -54,9 +54,7 @@ class _Axis:
         self.start, self.end = start, end
 
     def at(self, value: float) -> float:
-        return self.start + (self.end - self.start) * (value - self.ticks[0]) / (
-            self.ticks[-1] - self.ticks[0]
-        )
+        return self.start + (self.end - self.start) * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
 
 
 def _frame(

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from mtkit.filters.key_set import KeySet
-from mtkit.filters.keys import keys_of, letters_only, record_keys, spaceless
+from mtkit.filters.keys import letters_only, record_keys
+from mtkit.filters.overlap import cell_keys
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Source
 
@@ -34,7 +35,7 @@ class Dedup(Filter):
         first, last = {"pair": (0, block.sides - 1), "src": (0, 0), "tgt": (1, 1)}[self.key]
         overlap: Counter[str] = Counter()
         if self._held_out:
-            cells = self._cell_keys(text)[0]
+            cells = cell_keys(block, self.near)[0]
             for name, held_out in self._held_out:
                 hits = held_out.holds(cells).reshape(-1, block.sides).any(axis=1)
                 outcome.drop(hits, "overlap")
@@ -55,19 +56,8 @@ class Dedup(Filter):
         return {**super().settings(), "against": [source.name for source in self.against]}
 
     def _cell_set(self, source: Source) -> KeySet:
-        """A test set's sides, as they are and as `clean` would leave them: the corpus may be either."""
-        from mtkit.filters.clean import Clean
-
-        cells, cleaner = KeySet(), Clean()
+        cells = KeySet()
         for block in source.blocks():
-            for form in (block, cleaner.repaired(block)):
-                keys, filled = self._cell_keys(letters_only(form) if self.near else form)
-                cells.add(keys[filled])
+            keys, filled = cell_keys(block, self.near)
+            cells.add(keys[filled])
         return cells
-
-    @staticmethod
-    def _cell_keys(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's key, in which spacing does not count, and whether it has any text."""
-        block = spaceless(block)
-        starts, ends = block.cell_spans
-        return keys_of(block.slices(starts, ends)), ends > starts

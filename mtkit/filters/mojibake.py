@@ -7,7 +7,13 @@ from mtkit.filters.measure import CharacterTable, Measures
 # For each encoding, the first bytes of UTF-8 sequences to look for. Outside Windows-1252 they are
 # just those of Latin, Greek, Cyrillic and punctuation, since the others are everyday letters there.
 _COMMON = b"\xc2\xc3\xc4\xc5\xce\xcf\xd0\xd1\xe2"
-_LEADS = {"cp1252": bytes(range(0xC2, 0xF5)), "cp1251": _COMMON, "cp1250": _COMMON, "mac-roman": _COMMON, "cp437": _COMMON}
+_LEADS = {
+    "cp1252": bytes(range(0xC2, 0xF5)),
+    "cp1251": _COMMON,
+    "cp1250": _COMMON,
+    "mac-roman": _COMMON,
+    "cp437": _COMMON,
+}
 # Windows punctuation that was read as Latin-1. U+0085 is left out: it is as often a line separator.
 _C1 = {point: bytes([point]).decode("cp1252", "ignore") or chr(point) for point in range(0x80, 0xA0) if point != 0x85}
 

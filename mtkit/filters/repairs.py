@@ -15,7 +15,9 @@ from mtkit.filters.measure import CharacterTable, Measures
 from mtkit.text.scripts import script_of
 
 # A tag has no attribute without a value, so that <file name> and <a@b.org> are text.
-TAG = re.compile(r"""</?[A-Za-z][\w:-]*+(?:\s++[\w:-]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>"']++))*+\s*+/?>|<![-A-Z][^<>]*+>""")
+TAG = re.compile(
+    r"""</?[A-Za-z][\w:-]*+(?:\s++[\w:-]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>"']++))*+\s*+/?>|<![-A-Z][^<>]*+>"""
+)
 _BLOCK_TAG = re.compile(r"</?(?:br|p|div|li|[uo]l|t[dhr]|table|h[1-6r]|d[dt]|option|title|section)\b", re.I)
 
 
@@ -35,7 +37,9 @@ def _everywhere(measures: Measures) -> np.ndarray:
     return measures.starts
 
 
-_ENTITY = re.compile(r"&((?:amp;|#0*38;|#[xX]0*26;)*+)(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za-z0-9]{1,31};)?")
+_ENTITY = re.compile(
+    r"&((?:amp;|#0*38;|#[xX]0*26;)*+)(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za-z0-9]{1,31};)?"
+)
 
 
 def _entity(match: re.Match[str]) -> str:
@@ -48,7 +52,9 @@ def _entity(match: re.Match[str]) -> str:
 _SEPARATORS = "\n\v\f\r\x1c\x1d\x1e\x1f\x85\u2028\u2029"
 _JOINERS = "\u200c\u200d"
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
-_INVISIBLE = re.compile(f"[\0-\b\x0e-\x1b\x7f-\x9f\xad\ufeff\u2060\u200b\ufffe\uffff{_SEPARATORS}{_JOINERS}{_DIRECTION_MARKS}]")
+_INVISIBLE = re.compile(
+    f"[\0-\b\x0e-\x1b\x7f-\x9f\xad\ufeff\u2060\u200b\ufffe\uffff{_SEPARATORS}{_JOINERS}{_DIRECTION_MARKS}]"
+)
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _JOINING = re.compile("[\u0590-\u1cff\u2190-\u2bff\ua800-\uabff\ufb1d-\ufefc\U00010000-\U0001ffff]")  # emoji too
 _IS_INVISIBLE = CharacterTable(lambda character: bool(_INVISIBLE.match(character)))
@@ -135,7 +141,9 @@ def repairs(language: str | None = None) -> Sequence[Repair]:
         Repair("entities", "decode HTML entities: &amp;", partial(_ENTITY.sub, _entity), partial(offsets_of, "&")),
         Repair("tags", "remove HTML and XML tags", _strip_tags, partial(offsets_of, "<")),
         Repair("control", "remove control characters; stray separators become spaces", _controls, _control_suspects),
-        Repair("punctuation", "normalise punctuation as Moses does", lambda t: _moses_normalizer(language)(t), _everywhere),
+        Repair(
+            "punctuation", "normalise punctuation as Moses does", lambda t: _moses_normalizer(language)(t), _everywhere
+        ),
         Repair("lowercase", "write in lower case", str.lower, _everywhere),
         Repair(
             "nfc",

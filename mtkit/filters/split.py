@@ -13,11 +13,11 @@ from mtkit.errors import DataError, UsageError
 from mtkit.filters import holdout
 from mtkit.filters.holdout import UNIT, Members, Picks, Texts
 from mtkit.filters.keys import keys_of, side_hashes
-from mtkit.streams import Block, Report, Sink, Source
+from mtkit.streams import Block, Outcome, Report, Sink, Source
 from mtkit.streams.files import FilePath, atomic, blaming, check_outputs
 
 PARTS = ("train", "dev", "test")
-_REASONS = ("overlaps dev", "overlaps test")  # the fates after the three parts
+_REASONS = ("overlaps-dev", "overlaps-test")  # the fates after the three parts
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,10 @@ def _fates(ledger: "_Ledger", picks: Picks) -> Iterator[tuple[Block, np.ndarray]
 
 
 def _rejects(block: Block, fates: np.ndarray) -> bytes:
-    dropped = np.flatnonzero(fates >= len(PARTS))
-    records = block.slices(block.bounds[dropped], block.bounds[dropped + 1])
-    return b"".join(
-        f"{block.first_line + index}\t{_REASONS[fates[index] - len(PARTS)]}\t".encode() + record
-        for index, record in zip(dropped.tolist(), records, strict=True)
-    )
+    outcome = Outcome(len(block))
+    for fate, reason in enumerate(_REASONS, len(PARTS)):
+        outcome.drop(fates == fate, reason)
+    return outcome.rejects(block)
 
 
 def _account(report: Report, counts: list[int], plan: Plan, name: str) -> None:

@@ -115,7 +115,7 @@ def _plain(
             report.repaired["tab"] += block.inner_tabs
             for record in block.records():
                 if len(record) > width:
-                    report.dropped[Skip.TOO_MANY_COLUMNS.value] += 1
+                    report.dropped[Skip.EXTRA_COLUMN.value] += 1
                 elif len(record) < block.sides:
                     report.dropped[(Skip.NO_TARGET if record[0].strip() else Skip.EMPTY).value] += 1
                 else:

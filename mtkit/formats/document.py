@@ -19,19 +19,19 @@ class Skip(StrEnum):
     """Why a unit gives no record."""
 
     EMPTY = "empty"
-    NO_SOURCE = "no source"
-    NO_TARGET = "no target"
-    OTHER_LANGUAGES = "other languages"
+    NO_SOURCE = "no-source"
+    NO_TARGET = "no-target"
+    OTHER_LANGUAGES = "other-languages"
     UNTRANSLATED = "untranslated"
     FUZZY = "fuzzy"
     OBSOLETE = "obsolete"
-    NOT_FOR_TRANSLATION = "not for translation"
-    ABOVE_HEADER = "above the header"
-    REPEATED_HEADER = "repeated header"
-    TOO_MANY_COLUMNS = "too many columns"
-    CELL_ERROR = "spreadsheet error"
-    INVALID_UNICODE = "invalid Unicode"
-    PAGE_WITHOUT_TEXT = "page without text"
+    NOT_FOR_TRANSLATION = "not-for-translation"
+    ABOVE_HEADER = "above-the-header"
+    REPEATED_HEADER = "repeated-header"
+    EXTRA_COLUMN = "extra-column"
+    CELL_ERROR = "spreadsheet-error"
+    INVALID_UNICODE = "invalid-unicode"
+    PAGE_WITHOUT_TEXT = "page-without-text"
 
 
 # A record's columns, which may still hold tabs and line breaks, or the reason why there is none.
@@ -93,10 +93,10 @@ class Document:
         except (LookupError, UnicodeError):
             raise self.error(f"its encoding, {encoding}, is unknown; name one with --encoding") from None
         head = self.head()
-        wide = sniff._wide_codec(head)
+        wide = sniff.wide_codec(head)
         if wide and not wide.startswith(codec):
             raise self.error(f"looks like {wide[:6].upper()}; add --encoding {wide}")
-        if not wide and codec != "utf-8" and sniff._plainly_utf8(head, codec):
+        if not wide and codec != "utf-8" and sniff.plainly_utf8(head, codec):
             raise self.error(f"is UTF-8, and reading it as {encoding} would garble it; use --encoding utf-8")
         return wide or codec
 

@@ -179,7 +179,7 @@ def _records(
     needed, sides = max(columns) + 1, document.sides
     for row in rows:
         if width and len(row) > width and any(cell.strip() for cell in row[width:]):
-            yield Skip.TOO_MANY_COLUMNS
+            yield Skip.EXTRA_COLUMN
         elif row == header:
             yield Skip.REPEATED_HEADER
         else:

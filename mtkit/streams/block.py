@@ -176,3 +176,8 @@ def is_utf8(data: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return True
+
+
+def keep_heap() -> None:
+    """Freeing one large buffer teaches glibc to reuse memory, instead of mapping each block's afresh."""
+    np.empty(30 << 20, np.uint8)

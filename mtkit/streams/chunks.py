@@ -149,9 +149,7 @@ def check_encoding(encoding: str) -> None:
     try:
         b"\n\n\n\n".decode(encoding, "replace")
     except LookupError:
-        raise UsageError(
-            f"unknown encoding {encoding!r}; examples are latin-1, cp1252, utf-16, gb18030"
-        ) from None
+        raise UsageError(f"unknown encoding {encoding!r}; examples are latin-1, cp1252, utf-16, gb18030") from None
 
 
 def widen(pipe: int) -> None:

@@ -20,9 +20,7 @@ def atomic(path: FilePath) -> Iterator[Path]:
         return
     final = Path(path).resolve()
     if not final.parent.is_dir():
-        raise UsageError(
-            f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first"
-        )
+        raise UsageError(f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first")
     draft = final.with_name(f".part-{secrets.token_hex(4)}-{final.name[-60:]}")
     try:
         yield draft
@@ -75,9 +73,7 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath 
         if Path(path).is_dir():
             raise UsageError(f"cannot write {path}: it is a folder; name a file")
         if not Path(path).parent.is_dir():
-            raise UsageError(
-                f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first"
-            )
+            raise UsageError(f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first")
         if _identity(path) in read:
             raise UsageError(f"{path} is both an input and an output; write to another file")
         if _identity(path) in written:

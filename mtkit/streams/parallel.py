@@ -73,9 +73,7 @@ class _Worker:
         return result
 
 
-def _serve(
-    function: Callable[[Any], Any], inbox: Connection, outbox: Connection, foreign: list[Connection]
-) -> None:
+def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection, foreign: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent alone answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for end in foreign:
@@ -92,9 +90,7 @@ def _serve(
         os._exit(0)  # the parent has gone; its buffers and drafts are not ours to flush or remove
 
 
-def _in_workers(
-    function: Callable[[Item], Result], items: Iterator[Item], count: int
-) -> Iterator[tuple[Item, Result]]:
+def _in_workers(function: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[tuple[Item, Result]]:
     workers: list[_Worker] = []
     sent: SimpleQueue[tuple[_Worker, Item] | BaseException | None] = SimpleQueue()
     room = threading.Semaphore(3 * count)

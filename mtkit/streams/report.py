@@ -37,6 +37,4 @@ class Report:
 
 def ranked(counts: Counter[str]) -> dict[str, int]:
     """Commonest first, and then by name, so that the order never depends on the blocks."""
-    return {
-        reason: int(count) for reason, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])) if count
-    }
+    return {reason: int(count) for reason, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])) if count}

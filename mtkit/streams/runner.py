@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from mtkit.errors import JobError
-from mtkit.streams.block import Block
+from mtkit.streams.block import Block, keep_heap
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.parallel import ordered_map
 from mtkit.streams.report import Report
@@ -40,15 +40,13 @@ def run(
             sink.check(block.columns)
             sink.write(survivors(block, outcome))
             if refuse:
-                refuse.write(_rejects(block, outcome))
+                refuse.write(outcome.rejects(block))
             if progress:
                 progress(report)
     return report
 
 
-def apply(
-    step: Step, records: Source | Iterable[Record], *, workers: int | None = 1
-) -> Iterator[tuple[str, ...]]:
+def apply(step: Step, records: Source | Iterable[Record], *, workers: int | None = 1) -> Iterator[tuple[str, ...]]:
     """The records that `step` writes, for use in Python."""
     source = records if isinstance(records, Source) else Source.of(records)
     for block, outcome in outcomes(step, source, Report(), workers):
@@ -64,7 +62,7 @@ def outcomes(
     if first := next(blocks, None):
         report.settings["columns"] = first.columns
         step.start(first.columns)
-        _keep_heap()
+        keep_heap()
         watch = None if source.encoding else EncodingWatch()
         for block, (outcome, invalid) in ordered_map(partial(_work, step), chain([first], blocks), workers):
             if watch:
@@ -100,17 +98,3 @@ def _count(report: Report, block: Block, outcome: Outcome) -> None:
     report.repaired += outcome.repaired
     if block.inner_tabs:
         report.repaired["tab"] += block.inner_tabs
-
-
-def _rejects(block: Block, outcome: Outcome) -> bytes:
-    dropped = np.flatnonzero(outcome.codes)
-    records = block.slices(block.bounds[dropped], block.bounds[dropped + 1])
-    return b"".join(
-        f"{block.first_line + index}\t{outcome.reasons[outcome.codes[index] - 1]}\t".encode() + record
-        for index, record in zip(dropped.tolist(), records, strict=True)
-    )
-
-
-def _keep_heap() -> None:
-    """Freeing one large buffer teaches glibc to reuse memory, instead of mapping each block's afresh."""
-    np.empty(30 << 20, np.uint8)

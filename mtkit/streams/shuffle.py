@@ -14,10 +14,9 @@ from typing import IO
 
 import numpy as np
 
-from mtkit.streams.block import LF, Block
+from mtkit.streams.block import LF, Block, keep_heap
 from mtkit.streams.files import FilePath, blaming, check_outputs
 from mtkit.streams.report import Report
-from mtkit.streams.runner import _keep_heap
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Source
 
@@ -67,7 +66,7 @@ def shuffle(
             report.repaired["tab"] += block.inner_tabs
             progress(report)
 
-    _keep_heap()
+    keep_heap()
     with sink, closing(_in_key_order(keyed(source.blocks()), memory * 2**20, temp_dir, shift=56)) as pieces:
         for lines, data in pieces:
             sink.write(data)

@@ -28,9 +28,7 @@ class Sink:
         with ExitStack() as stack:
             # Every draft is closed before any is renamed, so one side never appears without the other.
             drafts = [None if file == "-" else stack.enter_context(atomic(file)) for file in self.files]
-            self._handles = [
-                stack.enter_context(_opened(*pair)) for pair in zip(self.files, drafts, strict=True)
-            ]
+            self._handles = [stack.enter_context(_opened(*pair)) for pair in zip(self.files, drafts, strict=True)]
             self._stack = stack.pop_all()
         return self
 

@@ -7,6 +7,7 @@ from mtkit.errors import DataError
 
 HEAD_BYTES = 1 << 16
 
+_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _ARCHIVES = {b"\x1f\x8b": "gz", b"\xfd7zXZ\0": "xz", b"BZh91AY&SY": "bz2", b"\x28\xb5\x2f\xfd": "zst"}
 _CONTAINERS = {b"%PDF-": "PDF", b"PAR1\x15": "Parquet", b"PK\x03\x04": "XLSX or ZIP"}
 _FORMATS = {
@@ -24,14 +25,12 @@ def check(name: str, head: bytes, encoding: str | None) -> str:
     """Refuse a file by its first bytes, or give the codec that reads it as the user says."""
     for magic, suffix in _ARCHIVES.items():
         if head.startswith(magic):
-            raise DataError(
-                f"{name} is compressed; unpack it, or give it as a file whose name ends in .{suffix}"
-            )
+            raise DataError(f"{name} is compressed; unpack it, or give it as a file whose name ends in .{suffix}")
     for magic, kind in _CONTAINERS.items():
         if head.startswith(magic):
             raise _needs_convert(name, kind)
     codec = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-    wide = _wide_codec(head)
+    wide = wide_codec(head)
     text = head.decode(wide or codec.removesuffix("-32").replace("utf-16", "utf-8"), "replace")
     _check_format(name, text.lstrip("\ufeff \r\n"))
     if wide:
@@ -41,10 +40,8 @@ def check(name: str, head: bytes, encoding: str | None) -> str:
     if codec in ("utf-16", "utf-32") and head:
         raise DataError(f"{name} does not look like {codec.upper()}; change or remove --encoding")
     if b"\0" in head and text.count("\ufffd") > len(text) / 10:
-        raise DataError(
-            f"{name} is binary, not text; check the file name, or name its encoding with --encoding"
-        )
-    if codec != "utf-8" and _plainly_utf8(head, codec):
+        raise DataError(f"{name} is binary, not text; check the file name, or name its encoding with --encoding")
+    if codec != "utf-8" and plainly_utf8(head, codec):
         raise DataError(f"{name} is UTF-8, and reading it as {encoding} would garble it; remove --encoding")
     return codec
 
@@ -68,29 +65,23 @@ def _cr_only(name: str) -> str:
     return f"{name} has CR alone for line ends; turn them into LF with: tr '\\r' '\\n'"
 
 
-def _wide_codec(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, by the BOM or by zero bytes that keep to one half of each pair."""
-    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if head.startswith("\ufeff".encode(codec)):
-            return codec
-    if b"\0" not in head:
-        return None
-    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        text = (
-            head[: len(head) // 4 * 4].decode(codec, "replace")
-            if "32" in codec
-            else head.decode(codec, "replace")
-        )
-        latin = sum(map(text.count, map(chr, range(9, 128))))
-        line_ends = text.count("\n")
-        sound = text.count("\ufffd") + text.count("\0") <= 1 + len(text) // 1000
-        if sound and latin > 1 and (latin > len(text) / 2 or line_ends > head.count(b"\n") / 4 > 0):
-            if "32" in codec or latin > 0.8 * head.count(0):
-                return codec
-    return None
+def wide_codec(head: bytes) -> str | None:
+    """UTF-16 or UTF-32, by the BOM or by its zero bytes."""
+    marked = (codec for codec in _WIDE if head.startswith("\ufeff".encode(codec)))
+    unmarked = (codec for codec in _WIDE if b"\0" in head and _explains_zeros(head, codec))
+    return next(marked, None) or next(unmarked, None)
 
 
-def _plainly_utf8(head: bytes, codec: str) -> bool:
+def _explains_zeros(head: bytes, codec: str) -> bool:
+    """Read this way, is it sound text whose ASCII characters, if only its line ends, account for the zero bytes?"""
+    text = head.decode(codec, "replace")
+    plain = sum(map(text.count, map(chr, range(9, 128))))
+    sound = text.count("\ufffd") + text.count("\0") <= 1 + len(text) // 1000
+    lined = plain > len(text) / 2 or text.count("\n") > head.count(b"\n") / 4 > 0
+    return sound and lined and plain > 1 and ("32" in codec or plain > 0.8 * head.count(0))
+
+
+def plainly_utf8(head: bytes, codec: str) -> bool:
     """Other encodings all but never give valid multi-byte UTF-8 by chance."""
     if head.isascii():
         return codec.startswith(("utf-16", "utf-32")) and b"\n" in head and b"\0" not in head
@@ -104,12 +95,7 @@ def _check_format(name: str, text: str) -> None:
     for kind, pattern in _FORMATS.items():
         if re.search(pattern, text[:8000]):
             raise _needs_convert(name, kind)
-    first = text.partition("\n")[0]
-    if (
-        re.search(r"\.csv(\.\w{2,3})?$", name.lower())
-        and "\t" not in text
-        and re.search("[,;]", first + text[:2000])
-    ):
+    if re.search(r"\.csv(\.\w{2,3})?$", name.lower()) and "\t" not in text and re.search("[,;]", text):
         raise _needs_convert(name, "CSV")
 
 

@@ -32,9 +32,7 @@ class Source:
         self.block_bytes = block_bytes
         self._readers: list[LineReader] = []
         if len(self.files) > 2:
-            raise UsageError(
-                f"got {len(self.files)} input files; give one, or two sides, and join more with cat"
-            )
+            raise UsageError(f"got {len(self.files)} input files; give one, or two sides, and join more with cat")
         if self.files == ("-", "-"):
             raise UsageError("standard input can be only one of the two sides")
         if encoding:
@@ -118,12 +116,10 @@ class Source:
         if self.columns is not None:
             return [iter(reader) for reader in readers]
         counted = [count_columns(reader.name, iter(reader)) for reader in readers]
-        tables = {
-            r.name: census for r, (census, _) in zip(readers, counted, strict=True) if census.columns > 1
-        }
+        tables = {r.name: census for r, (census, _) in zip(readers, counted, strict=True) if census.columns > 1}
         if len(tables) == 2 or any(census.lines >= _TSV_EVIDENCE for census in tables.values()):
             raise UsageError(
-                f"two files are the two sides, of one column each, but there are tabs throughout {' and '.join(tables)}; "
+                f"two files are two sides of one column each, but there are tabs throughout {' and '.join(tables)}; "
                 "join TSV files with cat, or add --columns 1 to read tabs as spaces"
             )
         return [chunks for _, chunks in counted]

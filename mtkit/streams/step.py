@@ -37,6 +37,15 @@ class Outcome:
         counts = np.bincount(self.codes, minlength=len(self.reasons) + 1)[1:]
         return +Counter(dict(zip(self.reasons, counts.tolist(), strict=True)))
 
+    def rejects(self, block: Block) -> bytes:
+        """For each dropped record: its line number, the reason, and the record as read."""
+        dropped = np.flatnonzero(self.codes)
+        records = block.slices(block.bounds[dropped], block.bounds[dropped + 1])
+        return b"".join(
+            f"{block.first_line + index}\t{self.reasons[self.codes[index] - 1]}\t".encode() + record
+            for index, record in zip(dropped.tolist(), records, strict=True)
+        )
+
 
 class Step(ABC):
     """Make subclasses dataclasses: their fields are the settings in the report."""

@@ -25,7 +25,5 @@ def language_code(name: str) -> str:
     """`fr` for `fr`, `fra`, `FR` and `fr-CA`."""
     code = known_code(name)
     if code is None:
-        raise UsageError(
-            f"{name!r} is not a language code; use one such as fr, fra or fr-CA, before any file"
-        )
+        raise UsageError(f"{name!r} is not a language code; use one such as fr, fra or fr-CA, before any file")
     return code

@@ -57,9 +57,7 @@ class WordTable:
         `fill(first, words)` is told the new types, numbered from `first`; any that it
         stored from that number on before are void.
         """
-        if self.capacity is not None and (
-            self.size > self.capacity or self._bounds[self.size] > self.max_bytes
-        ):
+        if self.capacity is not None and (self.size > self.capacity or self._bounds[self.size] > self.max_bytes):
             self._clear()
         data = np.concatenate((data, np.zeros(_PAD, np.uint8)))
         word_starts, word_ends, bounds = _split(

@@ -11,7 +11,8 @@ from mtkit.streams import Block, Report, Source, apply
 from mtkit.streams.runner import outcomes
 
 PIECES = [
-    *" \r\0\x7f\x85\x92\xa0\xad\u200b\u200c\u200d\u200f\u2028\u3000\ufeff\u0301\u212b<>'’&;éÃ©Âaelß中ไא\u0915\u093c\u1100\u1161",
+    *" \r\0\x7f\x85\x92\xa0\xad\u200b\u200c\u200d\u200f\u2028\u3000\ufeff\u0301\u212b",
+    *"<>'’&;éÃ©Âaelß中ไא\u0915\u093c\u1100\u1161",
     *["&amp;", "amp;", "&#9;", "&#10;", "&nbsp;", "&#x301;", "&lt;", "<b>", "</p>", "l' ", "qu’ ", "â€™", " word "],
 ]
 

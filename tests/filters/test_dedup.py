@@ -56,7 +56,8 @@ def test_against_matches_either_side_of_each_file(tmp_path):
 def test_cleaning_the_corpus_does_not_hide_its_overlap():
     raw = "Sel &amp; poivre\xa0: l' e\u0301te\u0301"
     corpus = [(raw, "a"), ("Sel & poivre : l'été", "b"), ("Sel", "c")]
-    assert list(apply(Dedup(against=[Source.of([raw])]), corpus)) == [("Sel", "c")]
+    for test, _ in corpus[:2]:
+        assert list(apply(Dedup(against=[Source.of([test])]), corpus)) == [("Sel", "c")]
 
 
 def test_a_real_leak():

@@ -37,7 +37,11 @@ def test_strict_demands_the_best_label(model):
 
 def test_labels_prefix_each_line():
     lines = [line.split("\t") for line in mtkit("langid", stdin=f"{GERMAN[1]}\tx\n\t\n{SHOP[1]}\ty\n").lines]
-    assert [(line[0], line[2:]) for line in lines] == [("de", [GERMAN[1], "x"]), ("und", ["", ""]), ("fr", [SHOP[1], "y"])]
+    assert [(line[0], line[2:]) for line in lines] == [
+        ("de", [GERMAN[1], "x"]),
+        ("und", ["", ""]),
+        ("fr", [SHOP[1], "y"]),
+    ]
     assert 0.5 < float(lines[0][1]) <= 1 and float(lines[1][1]) == 0
 
 
@@ -60,7 +64,10 @@ def test_one_language_checks_column_one():
 
 
 def test_varieties_count_as_their_language():
-    for code, text in [("nb", "Butikken er stengt i dag, men vi åpner igjen klokken åtte på mandag etter høstferien."), ("zh-TW", "商店今天不營業。")]:
+    for code, text in [
+        ("nb", "Butikken er stengt i dag, men vi åpner igjen klokken åtte på mandag etter høstferien."),
+        ("zh-TW", "商店今天不營業。"),
+    ]:
         assert list(apply(LanguageFilter([code], strict=True), [text]))
 
 
@@ -73,6 +80,8 @@ def test_bad_codes_and_models(tmp_path):
 
 
 def test_labels_agree_with_the_library():
-    lines = [line for code in ("fr", "ga", "ru", "zh", "ar", "fi") for line in shared_lines(f"ntrex/test.{code}.xz")[:150]]
+    lines = [
+        line for code in ("fr", "ga", "ru", "zh", "ar", "fi") for line in shared_lines(f"ntrex/test.{code}.xz")[:150]
+    ]
     ours = [record[0].split("\t")[0] for record in apply(LanguageLabels(), lines)]
     assert sum(code == py3langid.classify(line)[0] for code, line in zip(ours, lines, strict=True)) > 0.98 * len(lines)

@@ -39,7 +39,7 @@ def test_csv_holds_no_formula():
 def test_records_of_another_width_are_counted():
     result = mtkit("convert", "--format", "jsonl", "--langs", "en,fr", stdin="a\tb\nc\nd\te\tf\ng\th\n")
     assert list(map(json.loads, result.lines)) == [{"en": "a", "fr": "b"}, {"en": "g", "fr": "h"}]
-    assert "read 4, written 2, dropped 2 (no target 1, too many columns 1)" in result.err
+    assert "read 4, written 2, dropped 2 (extra-column 1, no-target 1)" in result.err
 
 
 def test_a_pipe_into_two_sides(tmp_path):
@@ -49,7 +49,7 @@ def test_a_pipe_into_two_sides(tmp_path):
     assert gzip.decompress((tmp_path / "a.fr.gz").read_bytes()).decode() == "Thé\n"
     assert (tmp_path / "a.en").read_text() == "Tea\n"
     report = json.loads((tmp_path / "r.json").read_text())
-    assert (report["read"], report["written"], report["dropped"]) == (2, 1, {"no source": 1})
+    assert (report["read"], report["written"], report["dropped"]) == (2, 1, {"no-source": 1})
 
 
 @pytest.mark.parametrize(

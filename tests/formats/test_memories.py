@@ -28,7 +28,7 @@ def test_languages_match_however_they_are_written(converted):
     )
     lines, report = converted("a.tmx", memory, "fr,EN")
     assert lines == ["Pain\tBread", "Lait\tMilk"]
-    assert report.dropped == {"no source": 1, "no target": 1, "empty": 1}
+    assert report.dropped == {"no-source": 1, "no-target": 1, "empty": 1}
     assert converted("a.tmx", memory)[0] == ["Bread\tPain", "Milk\tLait"]
     assert converted("a.tmx", memory, "fr")[0] == ["Pain", "Lait", "Sel"]
 
@@ -129,7 +129,7 @@ def test_xliff_segments_pair_by_id(converted):
         ("", "<alt-trans><target>Chat</target></alt-trans>", "untranslated"),
         ("", '<target state="needs-translation">Cat</target>', "untranslated"),
         ("", '<target state-qualifier="fuzzy-match">Chats</target>', "fuzzy"),
-        ('translate="no"', "<target>Cat</target>", "not for translation"),
+        ('translate="no"', "<target>Cat</target>", "not-for-translation"),
         ('mq:status="PreTranslated" mq:percent="75"', "<target>Chats</target>", "fuzzy"),
         (
             "",

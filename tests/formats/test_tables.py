@@ -41,7 +41,7 @@ def test_words_that_are_also_codes_make_no_header(converted, first):
 def test_no_row_can_shift_a_side(converted):
     lines, report = converted("a.csv", 'en,fr\nWell, no,Non\n"One\r\ntwo","Un\tdeux"\nAlone,\n' + ROWS)
     assert lines == ["One two\tUn deux", *PAIRS]
-    assert report.dropped == {"too many columns": 1, "no target": 1} and report.repaired == {"tab or line break": 1}
+    assert report.dropped == {"extra-column": 1, "no-target": 1} and report.repaired == {"tab or line break": 1}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_xlsx_cells(converted, tmp_path):
     book.save(path)
     lines, report = converted(path)
     assert lines == ["2024\t0.3", "2024-03-05\tTRUE", "15%\t007", "A b\tC"]
-    assert report.dropped == {"above the header": 1, "empty": 1, "spreadsheet error": 1}
+    assert report.dropped == {"above-the-header": 1, "empty": 1, "spreadsheet-error": 1}
     assert report.repaired["number or date written as text"] == 3
 
 
@@ -123,7 +123,7 @@ def test_parquet_with_a_struct(converted, tmp_path):
     pairs = [{"en": "Tea", "fr": "Thé"}, None, {"en": "Salt", "fr": None}]
     parquet.write_table(arrow.table({"id": [1, 2, 3], "translation": pairs}), tmp_path / "a.parquet")
     lines, report = converted(tmp_path / "a.parquet", langs="fr,en")
-    assert lines == ["Thé\tTea"] and report.dropped == {"empty": 1, "no source": 1}
+    assert lines == ["Thé\tTea"] and report.dropped == {"empty": 1, "no-source": 1}
     assert converted(tmp_path / "a.parquet", fields=("translation.en", "translation.fr", "id"))[0] == ["Tea\tThé\t1"]
     with pytest.raises(DataError, match="cannot be read as Parquet"):
         converted("cut.parquet", (tmp_path / "a.parquet").read_bytes()[:-20])

@@ -22,7 +22,7 @@ def test_two_sgml_files_pair_by_id(tmp_path):
     target = write(tmp_path / "b.sgm", docs)
     assert "A, B; choose one with --translation" in mtkit("convert", source, target, status=1).err
     result = mtkit("convert", source, target, "--translation", "A")
-    assert result.out == "Deux\tTwo\n" and "no target 1" in result.err
+    assert result.out == "Deux\tTwo\n" and "no-target 1" in result.err
 
 
 def test_wmt_xml(converted):
@@ -83,7 +83,7 @@ def test_pdf_lines_join_into_paragraphs(converted, tmp_path):
         "The café opens at nine, and the translators come in soon after, all of them at once.",
         "They leave at five, when the doors are shut.",
     ]
-    assert report.dropped == {"page without text": 1}
+    assert report.dropped == {"page-without-text": 1}
 
 
 def test_pdf_without_text(converted, tmp_path):

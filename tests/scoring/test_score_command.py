@@ -135,7 +135,7 @@ def test_pairs_given_by_mistake_are_refused(folder):
         (["ref"], 1, "standard input has 0 lines but ref has 3"),
         (["/dev/null", "/dev/null"], 1, "holds no text"),
         (["ref", "missing"], 2, "missing does not exist"),
-        (["-"], 2, "one file only"),
+        (["-"], 2, "only once"),
         (["ref", "good", "--html", "good"], 2, "both an input and an output"),
         (["ref", "good", "--paired-bs"], 2, "at least two"),
         (["ref", "good", "-m", "meteor"], 2, "unknown metric"),

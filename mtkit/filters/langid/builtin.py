@@ -31,7 +31,13 @@ class BuiltIn:
     def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses:
         words = self._words.look_up(block.array, *block.spans(side), self._fill)
         best, confidence, lead = _decide(
-            words.ids, words.bounds, self._costs, self._sizes, self._tables.prior, self._same, np.array(expected, np.int64)
+            words.ids,
+            words.bounds,
+            self._costs,
+            self._sizes,
+            self._tables.prior,
+            self._same,
+            np.array(expected, np.int64),
         )
         return Guesses(best, confidence, lead > EVIDENCE * UNITS)
 
@@ -41,7 +47,9 @@ class BuiltIn:
         self._costs = grown(self._costs, first + len(words))
         self._sizes = grown(self._sizes, first + len(words))
         tables, data = self._tables, np.frombuffer(f"{text}\n".encode(), np.uint8)
-        _score_words(data, tables.costs, tables.moves, tables.rows, tables.features, self._costs[first:], self._sizes[first:])
+        _score_words(
+            data, tables.costs, tables.moves, tables.rows, tables.features, self._costs[first:], self._sizes[first:]
+        )
 
 
 @njit(cache=True)

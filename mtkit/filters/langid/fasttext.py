@@ -24,7 +24,9 @@ class FastText:
             # The bindings list no labels, but a prediction with no threshold names them all.
             names = sorted(self._model.predict("a", k=-1, threshold=-1.0)[0])
         except (ValueError, RuntimeError, MemoryError):
-            raise DataError(f"{path} is not a fastText classifier; name a .bin or .ftz file such as lid.176.ftz") from None
+            raise DataError(
+                f"{path} is not a fastText classifier; name a .bin or .ftz file such as lid.176.ftz"
+            ) from None
         self._index = {name: index for index, name in enumerate(names)}
         self.labels: Sequence[str] = [name.removeprefix(_PREFIX) for name in names]
 

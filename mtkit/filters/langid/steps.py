@@ -62,7 +62,9 @@ class LanguageFilter(Filter):
         seen = report.details["seen_instead"] = [ranked(side) for side in self._seen]
         instead = {side: next(iter(found)) for side, found in enumerate(seen) if 2 * sum(found.values()) > report.read}
         if instead:
-            findings = [f"column {side + 1} looks like {code}, not {self.languages[side]}" for side, code in instead.items()]
+            findings = [
+                f"column {side + 1} looks like {code}, not {self.languages[side]}" for side, code in instead.items()
+            ]
             swapped = len(instead) == 2 and list(instead.values()) == list(self.languages)[::-1]
             remedy = "the columns seem to be swapped" if swapped else "check the codes and the order of the columns"
             report.notes.append(f"most of the input was dropped: {'; '.join(findings)}; {remedy}")
