@@ -1,5 +1,6 @@
 """The command table, and the one place where errors become messages and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -75,6 +76,7 @@ def main() -> None:
     """Run the command line."""
     # NumPy's idle BLAS threads cost more to start than a small job takes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     signal.signal(signal.SIGTERM, _unwind)
     chosen = next((word for word in sys.argv[1:] if word != "--"), "")
     try:
@@ -88,6 +90,8 @@ def main() -> None:
         _fail(chosen, "out of memory; try fewer workers (-j) or a smaller job", 1)
     except KeyboardInterrupt:
         _leave(128 + signal.SIGINT)
+    finally:
+        gc.freeze()  # spares the search for cycles as Python exits
 
 
 def _show_version(asked: bool) -> None:

@@ -1,7 +1,6 @@
 """Files that appear whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ def atomic(path: FilePath) -> Iterator[Path]:
     final = Path(path).resolve()
     if not final.parent.is_dir():
         raise UsageError(f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first")
-    draft = final.with_name(f".part-{secrets.token_hex(4)}-{final.name[-60:]}")
+    draft = final.with_name(f".part-{os.urandom(4).hex()}-{final.name[-60:]}")
     try:
         yield draft
         if final.is_dir() and draft.is_dir():

@@ -1,18 +1,10 @@
 """The ordered parallel map."""
 
-import multiprocessing
 import os
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, cycle
-from multiprocessing.connection import Connection
-from queue import SimpleQueue
-from typing import Any, TypeVar
-
-from mtkit.errors import JobError
-from mtkit.streams.chunks import widen
+from itertools import chain
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,87 +28,12 @@ def ordered_map(
     spent = 0.0
     for index, item in enumerate(items):
         if workers > 1 and spent > WARM_UP:
-            yield from _in_workers(function, chain([item], items), workers)
+            from mtkit.streams.workers import in_workers
+
+            yield from in_workers(function, chain([item], items), workers)
             return
         started = time.process_time()
         result = function(item)
         if index:  # the first item also pays for loading
             spent += time.process_time() - started
         yield item, result
-
-
-class _Worker:
-    """A process with pipes of its own: when either side dies, the other sees their end at once."""
-
-    def __init__(self, function: Callable[[Any], Any], elders: list["_Worker"]) -> None:
-        context = multiprocessing.get_context("fork")
-        inbox, self.tasks = context.Pipe(duplex=False)
-        self.results, outbox = context.Pipe(duplex=False)
-        widen(inbox.fileno())
-        widen(outbox.fileno())
-        foreign = [end for worker in (*elders, self) for end in (worker.tasks, worker.results)]
-        self.process = context.Process(target=_serve, args=(function, inbox, outbox, foreign), daemon=True)
-        self.process.start()
-        inbox.close()
-        outbox.close()
-
-    def result(self) -> Any:
-        try:
-            result, error = self.results.recv()
-        except (EOFError, OSError):
-            self.process.join()
-            code = self.process.exitcode or 0
-            cause = f"signal {-code}" if code < 0 else f"status {code}"
-            raise JobError(f"a worker died ({cause}), perhaps for lack of memory; try a lower -j") from None
-        if error:
-            raise error
-        return result
-
-
-def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection, foreign: list[Connection]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent alone answers Ctrl-C
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    for end in foreign:
-        end.close()
-    try:
-        while True:
-            item = inbox.recv()
-            try:
-                reply = function(item), None
-            except Exception as error:
-                reply = None, error
-            outbox.send(reply)
-    finally:
-        os._exit(0)  # the parent has gone; its buffers and drafts are not ours to flush or remove
-
-
-def _in_workers(function: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[tuple[Item, Result]]:
-    workers: list[_Worker] = []
-    sent: SimpleQueue[tuple[_Worker, Item] | BaseException | None] = SimpleQueue()
-    room = threading.Semaphore(3 * count)
-
-    def feed() -> None:
-        # In a thread, so that results go out while the input keeps us waiting.
-        try:
-            for worker, item in zip(cycle(workers), items):
-                room.acquire()
-                sent.put((worker, item))
-                worker.tasks.send(item)
-            sent.put(None)
-        except BaseException as error:
-            sent.put(error)
-
-    try:
-        for _ in range(count):
-            workers.append(_Worker(function, workers))
-        threading.Thread(target=feed, daemon=True).start()
-        while (task := sent.get()) is not None:
-            if isinstance(task, BaseException):
-                raise task
-            yield task[1], task[0].result()
-            room.release()
-    finally:
-        for worker in workers:
-            worker.process.kill()
-            worker.process.join()
-        room.release()  # lets a waiting feeder find the closed pipe and end
