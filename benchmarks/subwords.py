@@ -21,7 +21,8 @@ sys.stdout.writelines(map(model.process_line, sys.stdin))
 SPM_TRAIN = """
 import sys, sentencepiece
 sentencepiece.SentencePieceTrainer.train(
-    input=sys.argv[1], model_type=sys.argv[2], vocab_size=int(sys.argv[3]), model_prefix=sys.argv[4], minloglevel=2)
+    input=sys.argv[1], model_type=sys.argv[2], vocab_size=int(sys.argv[3]), model_prefix=sys.argv[4],
+    hard_vocab_limit=False, minloglevel=2)
 """
 
 
