@@ -30,7 +30,7 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
         print(json.dumps([dict(zip(keys, row, strict=True)) | {"ready": row[1] == "ready"} for row in rows], indent=2))
         return
     table = [("backend", "state", "abilities")] + [
-        (name, state if state == "ready" else f"run: {state}", ", ".join(["translate", *abilities]))
+        (name, state if state == "ready" else f"run: {state}", ", ".join(abilities) or "(translates only)")
         for name, state, abilities in rows
     ]
     width = max(len(state) for _, state, _ in table)

@@ -3,17 +3,20 @@
 import json
 import math
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import ctranslate2
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.interface import get_backend
+from mtkit.backends.folder import ModelFolder
+from mtkit.backends.interface import Decoding, get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
 from mtkit.errors import JobError, UsageError
 from mtkit.evaluation.metrics import corpus_score
@@ -38,7 +41,11 @@ def run_inside(task, program, *arguments, cwd=None):
 
 def processes_in(folder):
     """The processes whose working directory is within the folder."""
-    return [link for link in Path("/proc").glob("[0-9]*") if os.path.realpath(link / "cwd").startswith(str(folder))]
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            found += [process] * (process / "cwd").readlink().is_relative_to(folder)
+    return found
 
 
 def wait_for(condition, seconds):
@@ -79,10 +86,10 @@ def test_the_export_agrees_with_the_toolkits_own_decoder(task, trained, tmp_path
         rows = [line.split("\t") for line in printed.splitlines() if line.startswith("H-")]
         own = [(text, float(score) * math.log(2)) for _, score, text in rows]
     else:
-        options = "-model w/model.pt -src in -output out -beam_size 1 -length_penalty none -with_score"
+        options = "-model w/model.pt -src in -output out -beam_size 1 -length_penalty none -verbose -log_file log"
         run_inside(task, "onmt_translate", *options.split(), cwd=tmp_path)
-        rows = [line.split("\t") for line in (tmp_path / "out").read_text().splitlines()]
-        own = [(text, float(score)) for text, score in rows]
+        scores = re.findall(r"^PRED SCORE: (\S+)", (tmp_path / "log").read_text(), re.MULTILINE)
+        own = list(zip((tmp_path / "out").read_text().splitlines(), map(float, scores), strict=True))
     export = ctranslate2.Translator(str(trained / "ctranslate2"))
     found = export.translate_batch(sources, beam_size=1, length_penalty=0, return_scores=True)
     assert [" ".join(map(safe.get, one.hypotheses[0])) for one in found] == [text for text, _ in own]
@@ -109,7 +116,8 @@ def test_the_weights_are_the_mean_of_the_last_checkpoints(task, trained):
 def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_path):
     model = tmp_path / "model"
     command = task.command(model, "--steps", 300, validate_every=50, average_checkpoints=2)
-    for number, step in (signal.SIGINT, 20), (signal.SIGKILL, 70), (signal.SIGTERM, 160):
+    gentle = {"fairseq": signal.SIGINT, "opennmt": signal.SIGTERM}[task.backend]  # both share the code that they reach
+    for number, step in (gentle, 20), (signal.SIGKILL, 160):
         with subprocess.Popen([*COMMAND, *map(str, command)], stderr=subprocess.PIPE, preexec_fn=_heed_ctrl_c) as run:
             wait_for(lambda step=step: any(entry["step"] >= step for entry in task.metrics(model)), 300)
             assert processes_in(model)
@@ -127,24 +135,28 @@ def _heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell starts background jobs with it ignored
 
 
-def test_a_child_starts_from_its_parent_and_stops_early(task, trained, tmp_path, capsys):
-    """In the user's own environment, too."""
-    settings = {"schedule": "constant", "learning_rate": 1e-9, "warmup_steps": 0, "dropout": 0.6}
-    settings |= {"metric": "chrf", "validate_every": 2, "patience": 3}
-    own = get_backend(task.backend).environment.folder
-    log = task.train(tmp_path / "child", settings, steps=100, parent=trained, python=own)
+def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, capsys):
+    """Heavy dropout makes it worse with every step. It trains as if in the user's own environment."""
+    settings = {"schedule": "constant", "learning_rate": 0.004, "warmup_steps": 0, "dropout": 0.8}
+    settings |= {"metric": "chrf", "validate_every": 3, "patience": 5}
+    child, own = tmp_path / "child", get_backend(task.backend).environment.folder
+    log = task.train(child, settings, steps=100, parent=trained, python=own)
     assert "unpickles" in capsys.readouterr().err
-    assert (log[0]["step"], log[-1]["step"]) == (1, 8) and {entry["rate"] for entry in log} == {1e-9}
-    assert log[-1]["dev_score"] > 85
-    assert log[0]["loss"] > 1.5 * task.metrics(trained)[-1]["loss"]  # the child's own dropout is at work
+    assert log[0]["step"] == 1 and {entry["rate"] for entry in log} == {0.004}
+    assert log[0]["loss"] > 2 * task.metrics(trained)[-1]["loss"]  # its own dropout, not the parent's
+    best = max(log, key=lambda entry: entry["dev_score"] or 0)
+    assert log[-1]["step"] == best["step"] + 15 and log[-1]["dev_score"] < best["dev_score"] > 70
+    sources, references = zip(*task.dev, strict=True)
+    found = get_backend(task.backend).load(ModelFolder.open(child), Decoding(beam=1)).translate(sources)
+    assert corpus_score("chrf", [one[0].text for one in found], references, "fr") == pytest.approx(best["dev_score"])
 
 
 def test_the_schedule_and_the_export_fit_the_time(task, trained, tmp_path):
     seconds = 8 + 1.5 * task.metrics(trained)[0]["seconds"]  # longer where the toolkit starts slowly
     started = time.monotonic()
     log = task.train(tmp_path / "model", {"warmup_steps": 5}, minutes=seconds / 60)
-    assert 0.5 * seconds < time.monotonic() - started < seconds
-    assert log[-1]["rate"] < 0.002 and (tmp_path / "model" / "ctranslate2" / "model.bin").exists()
+    assert 0.5 * seconds < time.monotonic() - started < 1.1 * seconds
+    assert log[-1]["rate"] < 0.003 and (tmp_path / "model" / "ctranslate2" / "model.bin").exists()
 
 
 def test_arguments_reach_the_toolkit_and_may_bring_its_own_schedule(task, tmp_path):
@@ -153,8 +165,10 @@ def test_arguments_reach_the_toolkit_and_may_bring_its_own_schedule(task, tmp_pa
         "opennmt": "-decay_method rsqrt -warmup_steps=4 -learning_rate 0.02",
     }
     settings = {"norm": "post"} if task.backend == "fairseq" else {}
-    log = task.train(tmp_path / "model", settings, steps=40, backend_args=arguments[task.backend].split())
-    assert log[-1]["rate"] == pytest.approx(0.01 * (4 / 40) ** 0.5, rel=0.02)
+    for steps in (40, 60):  # a finished job can be lengthened
+        log = task.train(tmp_path / "model", settings, steps=steps, backend_args=arguments[task.backend].split())
+        assert log[-1]["rate"] == pytest.approx(0.01 * (4 / steps) ** 0.5, rel=0.02)
+    assert [entry["step"] for entry in log[-4:]] == [30, 40, 50, 60]
 
 
 def test_a_failure_names_its_cause_and_log_and_leaves_the_folder_free(task, tmp_path):

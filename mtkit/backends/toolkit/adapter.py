@@ -44,6 +44,10 @@ class Toolkit(ABC):
     def workplace(self, job: Job) -> Path:
         return job.folder.work.absolute() / self.name
 
+    def command(self, job: Job, checkpoint: str | None) -> list[str]:
+        python, script = self.environment.interpreter(job.python), self.environment.script
+        return [str(python), str(script), *self.arguments(job, checkpoint), *job.backend_args]
+
     def state(self) -> str:
         return "ready" if self.environment.installed() else self.environment.remedy
 
@@ -52,8 +56,6 @@ class Toolkit(ABC):
 
     def describe(self, job: Job) -> str:
         self._check_job(job)
-        python = self.environment.interpreter(job.python)
-        command = [str(python), str(self.environment.script), *self.arguments(job, None), *job.backend_args]
         on_cpu, on_gpu = (shlex.join(self.device_arguments(job, gpu)) or "nothing" for gpu in (False, True))
         rate = "" if self.keeps_rate(job) else f"sets the learning rate ({job.settings.schedule} schedule), "
         return "\n".join(
@@ -62,7 +64,7 @@ class Toolkit(ABC):
                 self.data_files,
                 *(f"# Configuration, in {name}\n{text.rstrip()}" for name, text in self.configuration(job).items()),
                 f"# Command, in {self.workplace(job)}; the script runs {self.program} with these arguments",
-                shlex.join(command),
+                shlex.join(self.command(job, None)),
                 f"# On a CPU it adds {on_cpu}; on a GPU, {on_gpu}.",
                 f"# Between steps, mtkit {rate}saves checkpoints, validates and stops the run.",
             ]

@@ -78,7 +78,7 @@ class Course:
         if budget.seconds:
             save = self.costs.get("save", 0.0)
             # An export reads each checkpoint that it averages, and the best one may need a second.
-            exports = 2 * self.costs.get("export", 0.5 + 3 * save) + self.settings.average_checkpoints * save
+            exports = 2 * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
             scoring = self._scoring_time() if self._scoring_time() < budget.seconds / 3 else 0.0
             room = budget.seconds - record.began - LEAVING - 2 * self.costs.get("step", 0) - exports - 1.5 * scoring
             shares.append((budget.spent() - record.began) / room if room > 0 else 1.0)
@@ -104,8 +104,7 @@ class Course:
         return fits and self.dev_tokens > 0
 
     def save_due(self) -> bool:
-        """The first save comes early, to show what the last will cost."""
-        return "save" not in self.costs or time.monotonic() - self.saved > max(5, 200 * self.costs["save"])
+        return time.monotonic() - self.saved > max(5, 200 * self.costs["save"])
 
     def _scoring_time(self) -> float:
         """Until it is measured: decoding the dev set costs less than training on as many tokens."""

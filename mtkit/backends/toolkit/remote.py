@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 from mtkit.backends.interface import Job
 from mtkit.backends.toolkit.adapter import Toolkit
@@ -24,14 +24,14 @@ class Remote:
 
     environment: Environment
     process: subprocess.Popen[bytes]
-    line: TextIO
+    line: socket.socket
+    answers: BinaryIO
     log: Path
-    worked: bool  # has the job, in this run or an earlier one, taken a step?
+    worked: bool  # has the job, in this run or an earlier one, taken a step and been exported?
 
     def step(self, rate: float | None) -> tuple[float, int, float]:
         """The loss per target token, the number of those tokens, and the rate that was used."""
         answer = self.ask(do="step", rate=rate)
-        self.worked = True
         return answer["loss"], answer["tokens"], answer["rate"]
 
     def save(self, path: str) -> bool:
@@ -41,14 +41,15 @@ class Remote:
     def export(self, checkpoints: list[str], weights: str, folder: str) -> None:
         """Average the checkpoints into the file `weights`, and convert that into `folder`."""
         self.ask(do="export", checkpoints=checkpoints, weights=weights, folder=folder)
+        self.worked = True
 
     def versions(self) -> dict[str, str]:
         return self.ask(do="versions", packages=[self.environment.package, "torch", "ctranslate2"])
 
     def ask(self, **order: object) -> dict[str, Any]:
         with suppress(ConnectionError):
-            print(json.dumps(order), file=self.line, flush=True)
-            if answer := self.line.readline():
+            self.line.sendall(f"{json.dumps(order)}\n".encode())
+            if answer := self.answers.readline():
                 return json.loads(answer)
         status, log = self.process.wait(), self.log
         if not self.worked:
@@ -63,16 +64,20 @@ class Remote:
 def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote]:
     """Start the toolkit, and wait until it is ready for its first step."""
     settings, environment = job.settings, toolkit.environment
-    command = [environment.interpreter(job.python), environment.script, *toolkit.arguments(job, checkpoint)]
     log = job.folder.path / f"{toolkit.name}.log"
     ours, theirs = socket.socketpair()
     variables = environment.variables(job.python) | {"MTKIT_LINK": str(theirs.fileno())}
     if settings.threads:
         variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(settings.threads))
     options = {"cwd": toolkit.workplace(job), "env": variables, "pass_fds": [theirs.fileno()]}
-    with ours, theirs, child([*map(os.fspath, command), *job.backend_args], log, **options) as process:
+    with (
+        ours,
+        theirs,
+        ours.makefile("rb") as answers,
+        child(toolkit.command(job, checkpoint), log, **options) as process,
+    ):
         theirs.close()
-        remote = Remote(environment, process, ours.makefile("rw", encoding="utf-8"), log, worked=bool(checkpoint))
+        remote = Remote(environment, process, ours, answers, log, worked=bool(checkpoint))
         remote.ask(
             checkpoint=checkpoint,
             pairs=len(job.corpus),

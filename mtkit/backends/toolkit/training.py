@@ -102,6 +102,10 @@ class _Run:
         course, record = self.course, self.record
         while not course.over():
             self._step()
+            if "export" not in course.costs:  # learn now that the model can be exported, and how long it takes
+                self._save()
+                self._export([record.step])
+                self._commit()
             if course.validation_due():
                 self._save()
                 self._export([record.step])
