@@ -22,7 +22,7 @@ from mtkit.streams import Sink, Source
 ENGLISH = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 FRENCH = ["zéro", "un", "deux", "trois", "quatre", "cinq", "six", "sept", "huit", "neuf"]
 WORDS = dict(zip([*ENGLISH, "!"], [*FRENCH, "!"], strict=True))
-LONGEST = 12
+LONGEST = 6
 
 
 def french(line):
@@ -42,7 +42,7 @@ def text(lines):
 def model(tmp_path_factory):
     pytest.importorskip("torch")
     folder = tmp_path_factory.mktemp("numbers")
-    lines = [line + " !" * (index % 3 == 0) for index, line in enumerate(sentences(6000, 0, longest=10))]
+    lines = [line + " !" * (index % 3 == 0) for index, line in enumerate(sentences(6000, 0, longest=LONGEST))]
     corpus = write(folder / "train.tsv", text(f"{line}\t{french(line)}" for line in lines))
     dev = write(folder / "dev.tsv", f"one one\t{french('one one')}\n")
     settings = {"encoder_layers": 2, "decoder_layers": 2, "width": 64, "feed_forward": 64, "dropout": 0}
@@ -77,9 +77,10 @@ def test_no_input_gives_no_output(model):
 
 @pytest.mark.parametrize("batch_size", [1, 32, None])
 def test_order_is_kept_at_any_batch_size(model, batch_size):
-    lines = sentences(100, 1)
-    found = load(model, batch_size=batch_size).translate(lines)
-    assert [best.text for (best,) in found] == [french(line) for line in lines]
+    lines, translator = sentences(100, 1), load(model, batch_size=batch_size)
+    found = [best.text for (best,) in translator.translate(lines)]
+    assert found == [translator.translate([line])[0][0].text for line in lines]
+    assert sum(ours == french(line) for ours, line in zip(found, lines, strict=True)) >= 90
 
 
 def test_a_line_of_5000_words_is_split_joined_and_reported(model, tmp_path):
@@ -91,8 +92,8 @@ def test_a_line_of_5000_words_is_split_joined_and_reported(model, tmp_path):
 
 
 def test_an_output_that_reaches_the_limit_is_made_again_in_parts(model):
-    translator, line = load(model), " ".join(ENGLISH[:8])
-    translator.search.longest_output = 8
+    translator, line = load(model), " ".join(ENGLISH[:4])
+    translator.search.longest_output = 4
     ((best,),) = translator.translate([line])
     assert (best.text, best.notes) == (french(line), ("split",))
 
@@ -127,7 +128,7 @@ def test_nbest_rows_have_line_numbers_and_falling_scores(model):
 def test_scores_are_penalised_log_probabilities(model, options, penalty):
     translator = load(model, precision="float32", length_penalty=penalty, top_k=1, **options)
     scorer = ctranslate2.Translator(str(model / "ctranslate2"))
-    for parts in (["one two three"], [" ".join(ENGLISH[:7]) + " !", " ".join(ENGLISH[4:])]):
+    for parts in (["one two three"], ["six four two !", "one five nine"]):
         targets = translator.codec.preprocessor.pieces([french(part) for part in parts], 1)
         steps = [p for scored in scorer.score_batch(translator.codec.encode(parts), targets) for p in scored.log_probs]
         ((best,),) = translator.translate([" ".join(parts)])

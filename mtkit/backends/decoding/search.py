@@ -17,6 +17,8 @@ PRECISIONS = ("int8", "float32", "float16", "bfloat16")
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
 BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
 
+Sources = Sequence[Sequence[str]]
+
 
 class Frame(NamedTuple):
     """The subwords that tell a model its task."""
@@ -48,9 +50,17 @@ class Search:
         self._end = ""
 
     def __call__(
-        self, sources: Sequence[list[str]], place: str, progress: Callable[[float], None] | None = None
+        self, sources: Sources, place: str, progress: Callable[[float], None] | None = None
     ) -> list[list[Output]]:
         """The best outputs for each source. `place` says where in the input they are, to seed sampling."""
+        if self.decoding.sample:
+            return self._run(sources, place, progress)
+        # A search finds the same again, and real text repeats itself: headings, subtitles, menus.
+        distinct = list(dict.fromkeys(map(tuple, sources)))
+        found = dict(zip(distinct, self._run(distinct, place, progress), strict=True))
+        return [found[tuple(source)] for source in sources]
+
+    def _run(self, sources: Sources, place: str, progress: Callable[[float], None] | None) -> list[list[Output]]:
         started: list[tuple[int, Any]] = []
         batches = list(self._batches(sources))
         self._load(len(batches))
@@ -96,7 +106,7 @@ class Search:
         # Threads that share a product add in another order, which only integers forgive.
         return side_by_side, threads // side_by_side if self.decoding.precision == "int8" else 1
 
-    def _batches(self, sources: Sequence[list[str]]) -> Iterator[list[int]]:
+    def _batches(self, sources: Sources) -> Iterator[list[int]]:
         """Indices of sources of like length; the longest come first, so that the cores end together."""
         order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
         tokens = BATCH_TOKENS[self._device] // max(self._beam, self.decoding.nbest)
@@ -106,7 +116,7 @@ class Search:
             yield order[start : start + size]
             start += size
 
-    def _start(self, batch: list[list[str]]) -> list[Any]:
+    def _start(self, batch: Sources) -> list[Any]:
         decoding, (before, after, opening) = self.decoding, self._frame
         return self._engine.translate_batch(
             [[*before, *source, *after] for source in batch],
