@@ -121,12 +121,14 @@ def _fitted_training(settings: Settings, situation: Situation, child: bool) -> d
     steps = situation.planned_steps(settings)
     epochs = steps * _step_tokens(settings) / situation.tokens
     muon = settings.optimizer == "muon"
-    rate = (0.01 if muon else 0.004) * (128 / settings.width) ** (0.5 if muon else 1) * (0.3 if child else 1)
+    narrow = 128 / settings.width
+    # A short run must stride; a long one gains from less noise.
+    rate = 0.02 * narrow**0.5 * max(0.3, (600 / steps) ** 0.25) if muon else min(0.003, 0.004 * narrow)
     return {
         "dropout": round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 5))), 2),
-        "learning_rate": float(f"{rate:.2g}"),
+        "learning_rate": float(f"{rate * (0.3 if child else 1):.2g}"),
         "warmup_steps": round(min(500, max(50, 0.02 * steps)) if muon else min(4000, 0.15 * steps)),
-        "weight_decay": 0.05 if muon else 0.0,
+        "weight_decay": 0.1 if muon else 0.0,
     }
 
 

@@ -13,7 +13,7 @@ from mtkit.backends.native import ops  # noqa: E402
 from mtkit.backends.native.export import export  # noqa: E402
 from mtkit.backends.native.learner import Learner  # noqa: E402
 from mtkit.backends.native.model import Transformer  # noqa: E402
-from mtkit.backends.native.optimizer import Optimizer, learning_rate  # noqa: E402
+from mtkit.backends.native.optimizer import Optimizer  # noqa: E402
 from mtkit.backends.native.packing import Batch  # noqa: E402
 from mtkit.backends.settings import Settings  # noqa: E402
 
@@ -126,17 +126,3 @@ def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
     assert torch.equal(masked, second(ones)) and not torch.equal(masked, first(ones))
     assert masked.mean() == pytest.approx(1, abs=0.02)
     assert (masked == 0).float().mean() == pytest.approx(0.25, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    ("schedule", "step", "used", "rate"),
-    [
-        ("linear", 25, 0.9, 0.25),
-        ("linear", 101, 0.05, 1.0),
-        ("linear", 1000, 1.0, 0.0),
-        ("inverse-sqrt", 400, 0.5, 0.5),
-        ("constant", 400, 0.99, 1.0),
-    ],
-)
-def test_schedules(schedule, step, used, rate):
-    assert learning_rate(Settings(schedule=schedule, learning_rate=1, warmup_steps=100), step, used) == rate

@@ -3,33 +3,25 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from mtkit.backends.course import Record
 from mtkit.backends.native.batches import Position
 from mtkit.errors import DataError, JobError
 from mtkit.streams.files import atomic
 
 
 @dataclass
-class State:
+class State(Record):
     """All that a run needs, beside its tensors, to go on exactly as it would have."""
 
-    step: int = 0
     position: Position = (0, 0)
-    rate: float = 0.0  # of the last update
-    began: float = 0.0  # seconds of the budget that were spent before the first step
     loss_scale: float = 1.0  # above 1 only in fp16
-    validated: list[int] = field(default_factory=list)  # steps
-    scores: list[float] = field(default_factory=list)
-
-    def since_best(self) -> int:
-        """Validations since the last gain."""
-        return len(self.scores) - 1 - self.scores.index(max(self.scores)) if self.scores else 0
 
 
 def save(path: Path, tensors: Mapping[str, Tensor], state: State | None = None) -> None:
@@ -52,6 +44,6 @@ def load(path: Path, into: Mapping[str, Tensor]) -> State:
         with safe_open(path, "pt") as file:
             for name, tensor in into.items():
                 tensor.copy_(file.get_tensor(name).view(tensor.shape))
-            return State(**json.loads((file.metadata() or {}).get("state", "{}")))
+            return State(**json.loads((file.metadata() or {}).get("state", '{"began": 0}')))
     except (SafetensorError, OSError, RuntimeError, ValueError, TypeError) as error:
         raise DataError(f"{path} is missing or damaged ({error}); restore it, or train into a new folder") from None

@@ -1,4 +1,4 @@
-"""Muon and AdamW over one flat buffer of weights, and the learning-rate schedules."""
+"""Muon and AdamW over one flat buffer of weights."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -11,21 +11,9 @@ from mtkit.backends.settings import Settings
 
 BETAS = 0.9, 0.98
 MOMENTUM = 0.95
-ADAM_SHARE = 1.0  # beside Muon, the embeddings and norms learn at this share of its rate
-DECAY_SHARE = 0.6  # of the budget, over which the linear schedule falls to zero
-NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
-
-
-def learning_rate(settings: Settings, step: int, used: float) -> float:
-    """The rate of update `step` (from 1), which starts with the share `used` of the budget spent."""
-    peak, warmup = settings.learning_rate, settings.warmup_steps
-    if step <= warmup:
-        return peak * step / warmup
-    if settings.schedule == "inverse-sqrt":
-        return peak * (max(warmup, 1) / step) ** 0.5
-    if settings.schedule == "linear":
-        return peak * min(1.0, max(0.0, 1 - used) / DECAY_SHARE)
-    return peak
+ADAM_SHARE = 0.6  # beside Muon, the embeddings and norms learn at this share of its rate
+# Minimax quintics that take singular values from 0.02..1 to 0.89..1.11; more steps train no better.
+NEWTON_SCHULZ = (7.507, -20.3126, 14.0721), (3.1689, -2.2497, 0.4402), (2.2174, -1.5317, 0.371)
 
 
 class Optimizer:

@@ -1,5 +1,6 @@
 """The training loop: steps, validations, checkpoints, and the choice of the final weights."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mtkit.backends.corpus import flatten
+from mtkit.backends.course import Course
 from mtkit.backends.interface import Job, Progress
 from mtkit.backends.native import checkpoint
 from mtkit.backends.native.batches import Position, batches
@@ -17,9 +19,7 @@ from mtkit.backends.native.checkpoint import State
 from mtkit.backends.native.export import export
 from mtkit.backends.native.learner import Learner, Pairs, placement
 from mtkit.backends.native.model import Transformer
-from mtkit.backends.native.optimizer import learning_rate
-from mtkit.backends.native.pace import Pace
-from mtkit.backends.native.validation import Validator
+from mtkit.backends.validation import Dev
 from mtkit.errors import JobError
 from mtkit.streams.files import atomic
 from mtkit.text.preprocessor import Preprocessor
@@ -54,8 +54,7 @@ class _Run:
     ) -> None:
         self.job, self.settings, self.report = job, job.settings, report
         self.preprocessor, self.learner, self.named = preprocessor, learner, learner.optimizer.named
-        self.validator = Validator(job, preprocessor)
-        self.pace = Pace(job.budget, job.settings.validate_every, self.validator.tokens)
+        self.dev = Dev(job, preprocessor)
         self.checkpoint = job.folder.work / "checkpoint.safetensors"
         self.tensors = {name: getattr(learner.optimizer, name) for name in ("weights", "momentum", "variance")}
         resuming = self.checkpoint.exists()
@@ -66,18 +65,20 @@ class _Run:
         self.judged = self.tensors.get("average", self.tensors["weights"])  # what is validated and exported
         self.state = checkpoint.load(self.checkpoint, self.tensors) if resuming else State(began=job.budget.spent())
         self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
+        self.course = Course(self.settings, job.budget, self.state, self.dev.tokens)
         self._recent: list[tuple[float, int, float]] = []  # loss, tokens and seconds of each step not yet logged
 
     def train(self) -> None:
         """Weights are validated or saved only once the next batch has shown them to be sound."""
-        state, pace, started = self.state, self.pace, time.monotonic()
+        state, course, started = self.state, self.course, time.monotonic()
         for shares, position in self._steps():
-            with pace.timing("step"):
+            with course.timing("step"):
                 loss, tokens = self.learner.learn(shares, state.step + 1, state.loss_scale)
-            pace.stepped(tokens)
             self._check(loss)
             seconds = time.monotonic() - started
-            if (state.step and pace.used(state) >= 1) or self._pause():
+            if not course.over():
+                self._pause()
+            if course.over():
                 break
             started = time.monotonic()
             self._update(position)
@@ -87,22 +88,20 @@ class _Run:
 
     def finish(self) -> None:
         """Export the mean of the last checkpoints if asked to, and else the best weights."""
-        state, count = self.state, self.settings.average_checkpoints
-        earlier = [step for step in state.validated if step != state.step]
-        mixed = earlier[max(0, len(earlier) - count + 1) :]
-        weights = (self.judged + sum(map(self._snapshot, mixed))) / (len(mixed) + 1)
-        score = self.validator(self.named(weights)) if self.pace.validation_fits() else None
+        state, count, folder = self.state, self.settings.average_checkpoints, self.job.folder
+        steps = sorted({*state.validated, state.step})[-count:]
+        weights = (self.judged + sum(map(self._snapshot, steps[:-1]))) / len(steps)
+        score = self._score(weights) if self.course.scoring_fits() else None
         self._log(score)
-        chosen = state.step
         if count == 1 and score is not None and score < max(state.scores, default=0):
-            score, chosen = max(state.scores), state.validated[-1 - state.since_best()]
-            weights = self._snapshot(chosen)
-        folder = self.job.folder
+            steps, score = state.best(), max(state.scores)
+            weights = self._snapshot(*steps)
         with atomic(folder.weights) as own, atomic(folder.ctranslate2) as exported:
             own.mkdir()
             checkpoint.save(own / WEIGHTS, self.named(weights))
             export(self.named(weights), self.settings, self.preprocessor.vocabulary, exported)
-        folder.manifest.origin["result"] = {"step": chosen, "dev_score": score, "last_rate": state.rate}
+        result = {"step": steps[-1], "averaged_steps": steps, "dev_score": score, "last_rate": state.rate}
+        folder.manifest.origin["result"] = result
         folder.manifest.origin.setdefault("versions", {})["torch"] = str(torch.__version__)
 
     def _steps(self) -> Iterator[tuple[list[list[Pairs]], Position]]:
@@ -135,7 +134,7 @@ class _Run:
 
     def _update(self, position: Position) -> None:
         state = self.state
-        state.rate = learning_rate(self.settings, state.step + 1, self.pace.used(state))
+        state.rate = self.course.rate()
         state.step, state.position = state.step + 1, position
         if not self.learner.update(state.step, state.rate, state.loss_scale):
             state.loss_scale /= 2
@@ -144,12 +143,11 @@ class _Run:
         if self.settings.moving_average:
             self.judged.lerp_(self.tensors["weights"], max(self.settings.moving_average, 9 / (state.step + 10)))
 
-    def _pause(self) -> bool:
-        """Validate, log and save as due, and say whether patience has run out."""
+    def _pause(self) -> None:
+        """Validate, log and save as due."""
         state = self.state
-        if self.pace.validation_due(state):
-            with self.pace.timing("validate"):
-                score = self.validator(self.named(self.judged))
+        if self.course.validation_due():
+            score = self._score(self.judged)
             checkpoint.save(self._snapshot_path(state.step), {"weights": self.judged})
             state.validated.append(state.step)
             state.scores.append(score)
@@ -157,9 +155,15 @@ class _Run:
             self._save()
         elif self._recent and (state.step < LOG_EVERY or state.step % LOG_EVERY == 0):
             self._log(None)
-            if self.pace.save_due():
+            if self.course.save_due():
                 self._save()
-        return 0 < self.settings.patience <= state.since_best()
+
+    def _score(self, weights: Tensor) -> float:
+        with tempfile.TemporaryDirectory(dir=self.job.folder.work, prefix=".part-") as scratch:
+            with self.course.timing("export"):
+                export(self.named(weights), self.settings, self.preprocessor.vocabulary, Path(scratch, "model"))
+            with self.course.timing("score"):
+                return self.dev.score(Path(scratch, "model"))
 
     def _log(self, score: float | None) -> None:
         state, loss, speed = self.state, None, None
@@ -172,9 +176,9 @@ class _Run:
     def _save(self) -> None:
         """Save a checkpoint, and only then delete the snapshots that it no longer needs."""
         state = self.state
-        with self.pace.timing("save"):
+        with self.course.timing("save"):
             checkpoint.save(self.checkpoint, self.tensors, state)
-        needed = state.validated[-self.settings.average_checkpoints :] + state.validated[-1 - state.since_best() :][:1]
+        needed = state.validated[-self.settings.average_checkpoints :] + state.best()
         for path in set(self.job.folder.work.glob("step-*.safetensors")) - set(map(self._snapshot_path, needed)):
             path.unlink()
 
