@@ -63,6 +63,9 @@ def score(
     source: Annotated[
         str | None, Option(metavar="FILE", help="The test set's source side, for --seen and --html.")
     ] = None,
+    resegment: Annotated[
+        bool, Option("--resegment", help="First cut each system's text into the reference's lines.")
+    ] = False,
     sentences: Annotated[
         bool, Option("--sentences", "--sentence-level", help="Write a line of scores for each sentence.")
     ] = False,
@@ -106,6 +109,10 @@ def score(
 
     references, sources, outputs = read(reference_files), read([source] if source else []), read(system_files)
     texts.check_lengths(references[0], sources)
+    if resegment:
+        from mtkit.evaluation.resegment import resegment as cut
+
+        outputs = [cut(output, references[0]) for output in outputs]
     systems = score_systems(outputs, references, chosen, resampling)
     overlap = _overlap([*references, *sources], seen, encoding, quiet) if seen else None
 

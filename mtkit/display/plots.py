@@ -26,19 +26,33 @@ def bars(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]
     return _frame(title, x_label, y, ticks, marks, list(series))
 
 
-def lines(title: str, series: Mapping[str, Sequence[tuple[float, float]]], x_label: str = "") -> str:
-    """One line through the (x, y) points of each series."""
+def lines(
+    title: str,
+    series: Mapping[str, Sequence[tuple[float, float]]],
+    x_label: str = "",
+    *,
+    labels: Mapping[str, Sequence[str]] | None = None,
+    levels: Mapping[str, float] | None = None,
+) -> str:
+    """One line through the (x, y) points of each series, and a dashed one at each level. `labels` name the points."""
+    levels = levels or {}
     finite = {name: [point for point in points if math.isfinite(point[1])] for name, points in series.items()}
     x = _Axis([point[0] for points in finite.values() for point in points], _LEFT, _RIGHT)
-    y = _Axis([point[1] for points in finite.values() for point in points], _BOTTOM, _TOP)
-    marks = []
+    y = _Axis([*(point[1] for points in finite.values() for point in points), *levels.values()], _BOTTOM, _TOP)
+    marks = [
+        f'<path d="M{_LEFT} {y.at(level):.1f}H{_RIGHT}" stroke="{_colour(number)}" stroke-dasharray="6 4"/>'
+        for number, level in enumerate(levels.values(), len(series))
+    ]
     for number, points in enumerate(finite.values()):
         placed = [(f"{x.at(a):.1f}", f"{y.at(b):.1f}") for a, b in points]
         path = " ".join(map(",".join, placed))
         marks.append(f'<polyline points="{path}" fill="none" stroke="{_colour(number)}" stroke-width="2"/>')
         if len(placed) <= 40:
             marks += [f'<circle cx="{a}" cy="{b}" r="3" fill="{_colour(number)}"/>' for a, b in placed]
-    return _frame(title, x_label, y, [(x.at(tick), _number(tick)) for tick in x.ticks], marks, list(series))
+    for name, texts in (labels or {}).items():
+        named = zip(series[name], texts, strict=True)
+        marks += [_text(x.at(a) + 5, y.at(b) + 12, text, "start", 9) for (a, b), text in named]
+    return _frame(title, x_label, y, [(x.at(tick), _number(tick)) for tick in x.ticks], marks, [*series, *levels])
 
 
 class _Axis:
