@@ -9,10 +9,12 @@ from mtkit.backends.decoding.stream import translate_stream
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
 from mtkit.commands import options as o
-from mtkit.display.progress import Bar
+from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
-from mtkit.streams import Sink
+from mtkit.streams import Sink, Source
 from mtkit.streams.files import check_outputs
+
+K, PAUSE = 3, 2
 
 
 def translate(
@@ -44,6 +46,25 @@ def translate(
         str, Option(metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16.")
     ] = Decoding.precision,
     device: Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto: a GPU when present.")] = Decoding.device,
+    live: Annotated[bool, Option("--live", help="Translate a running text word by word, as it arrives.")] = False,
+    policy: Annotated[str | None, Option(metavar="NAME", help="Live: wait-k (the default) or local-agreement.")] = None,
+    k: Annotated[
+        int | None, Option("--k", "-k", metavar="N", min=1, help=f"Live: words to wait, or in a chunk. [default: {K}]")
+    ] = None,
+    gamma: Annotated[
+        float | None, Option(metavar="G", help="Live: words written for each read. By default, the training data's.")
+    ] = None,
+    pause: Annotated[
+        float | None,
+        Option(metavar="S", help=f"Live: seconds of silence that end a segment; 0, never. [default: {PAUSE}]"),
+    ] = None,
+    segment_words: Annotated[int | None, Option(metavar="N", min=1, help="Live: the most words in a segment.")] = None,
+    sentences: Annotated[
+        str | None, Option(metavar="FILE", help="Live: learn from these source sentences where one tends to end.")
+    ] = None,
+    actions: Annotated[
+        Path | None, Option(metavar="FILE", help="Live: record the reads and writes, for stream-eval.")
+    ] = None,
     output: o.Output = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
@@ -57,7 +78,15 @@ def translate(
     Examples:
       mtkit translate model < test.fr > test.out
       echo 'Good morning.' | mtkit translate hf:google-t5/t5-small --to de
+      recogniser | mtkit translate model --live --k 5
     """
+    of_live = (policy, k, gamma, pause, segment_words, sentences, actions)
+    if not live and any(value is not None for value in of_live):
+        raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --sentences and --actions need --live")
+    if live and (sample or nbest or beam not in (1, Decoding.beam) or len(files or ()) > 1):
+        raise UsageError("--live writes one greedy translation of one text; drop --beam, --nbest, --sample or a file")
+    if pause is not None and not 0 <= pause <= 86_400:
+        raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     if not sample and (top_k, temperature) != (Decoding.top_k, Decoding.temperature):
         raise UsageError("--top-k and --temperature shape sampling; add --sample")
     decoding = Decoding(
@@ -76,18 +105,34 @@ def translate(
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     source, sink = o.open_source(files, encoding, columns), Sink(*(output or ()))
-    check_outputs([*sink.files, report], [*source.files, *_files_of(Path(model))])
-    translator = open_translator(model, decoding, from_, to)
-    on_screen = (not output and stdout.isatty()) or (not files and stdin.isatty())
-    with Bar("translate", source.size, enabled=not quiet and not on_screen) as bar:
-        result = translate_stream(
-            translator,
-            source,
-            sink,
-            scored=nbest is not None,
-            progress=lambda position, lines: bar.update(position, f"{lines:,} lines"),
+    check_outputs([*sink.files, report, actions], [*source.files, sentences, *_files_of(Path(model))])
+    o.check_one_stdin([*source.files, sentences or ""])
+    if live:
+        from mtkit.backends.simultaneous.listening import listen
+        from mtkit.backends.simultaneous.live import Interpreter, translate_live
+        from mtkit.backends.simultaneous.model import load_model
+        from mtkit.backends.simultaneous.segmenter import Segmenter
+
+        loaded, names = load_model(model, decoding, from_, to, live=True), [policy or "wait-k"]
+        (chosen,) = loaded.policies(names, [k or K], gamma)
+        segmenter = Segmenter(
+            loaded.boundaries(Source(sentences, encoding=encoding) if sentences else None), segment_words
         )
-    result.settings = {"model": model, "from": from_, "to": to, **asdict(decoding)}
+        say("translate", [] if quiet else loaded.notes(names, gamma))
+        words = listen(source.files[0], loaded.source_unit, PAUSE if pause is None else pause, encoding)
+        result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
+    else:
+        translator = open_translator(model, decoding, from_, to)
+        on_screen = (not output and stdout.isatty()) or (not files and stdin.isatty())
+        with Bar("translate", source.size, enabled=not quiet and not on_screen) as bar:
+            result = translate_stream(
+                translator,
+                source,
+                sink,
+                scored=nbest is not None,
+                progress=lambda position, lines: bar.update(position, f"{lines:,} lines"),
+            )
+    result.settings = {"model": model, "from": from_, "to": to, **asdict(decoding), **result.settings}
     result.settings |= {"input": list(source.files), "encoding": encoding or "utf-8"}
     o.conclude("translate", result, report, quiet)
 

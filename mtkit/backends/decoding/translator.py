@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from mtkit.backends.decoding.search import Output, Search
-from mtkit.backends.interface import Hypothesis
+from mtkit.backends.decoding.search import Output, Sources
+from mtkit.backends.interface import Decoding, Hypothesis
 
 WINDOW = 2000  # lines sorted and batched together; windows start at lines 1, 2001, 4001...
 
@@ -20,6 +20,17 @@ class Codec(Protocol):
     def encode(self, lines: Sequence[str]) -> list[list[str]]: ...
 
     def decode(self, outputs: Sequence[list[str]]) -> list[str]: ...
+
+
+class Searcher(Protocol):
+    """A model, and the way to search it."""
+
+    decoding: Decoding
+    longest_output: int
+
+    def __call__(
+        self, sources: Sources, place: str, progress: Callable[[float], None] | None = None
+    ) -> list[list[Output]]: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ class _Part:
 
 @dataclass(frozen=True)
 class TextTranslator:
-    search: Search
+    search: Searcher
     codec: Codec
     longest_source: int  # subwords
 

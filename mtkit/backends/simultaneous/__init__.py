@@ -1,0 +1,1 @@
+"""Translation that starts before the sentence has ended, with any neural model."""

@@ -1,0 +1,126 @@
+"""Any neural model, opened for simultaneous translation."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtkit.backends.decoding.search import Frame
+from mtkit.backends.decoding.translator import Codec, TextTranslator
+from mtkit.backends.interface import Decoding
+from mtkit.backends.loading import open_model, open_translator
+from mtkit.backends.simultaneous.drafts import Engine, History, Pieces, Spelling
+from mtkit.backends.simultaneous.segmenter import FILE, Boundaries
+from mtkit.errors import UsageError
+from mtkit.evaluation.latency import Unit
+from mtkit.evaluation.metrics import TOKENIZER_BY_LANGUAGE
+from mtkit.evaluation.policies import Policy, WaitK, named_policy
+from mtkit.streams import Source
+from mtkit.text.languages import known_code
+from mtkit.text.preprocessor import SEPARATOR
+
+UNSPACED = TOKENIZER_BY_LANGUAGE.keys() - {"ko"}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    engine: Engine
+    codec: Codec
+    spelling: Spelling
+    source_unit: Unit
+    language: str | None  # of the output
+    longest_source: int  # subwords
+    longest_output: int
+    gamma: float | None  # output units for each source unit in the training data
+    history: int  # source words of context that it was trained with
+    boundaries_file: Path
+
+    def boundaries(self, sample: Source | None = None) -> Boundaries | None:
+        """Where sentences tend to end: in column 1 of a sample, or else in the training data, if the model knows."""
+        if sample:
+            return Boundaries.learn((record[0] for record in sample.records()), self.source_unit)
+        return Boundaries.load(self.boundaries_file) if self.boundaries_file.is_file() else None
+
+    def policies(self, names: Sequence[str], ks: Sequence[int], gamma: float | None = None) -> list[Policy]:
+        """Each named policy at each k; wait-k catches up by `gamma`, or else by the training data's."""
+        pace = (self.gamma or 1) if gamma is None else gamma
+        return [named_policy(name, k, pace) for name in names for k in ks]
+
+    def notes(self, names: Sequence[str], gamma: float | None) -> list[str]:
+        if WaitK.name in names and gamma is None and not self.gamma:
+            return [f"{self.name} does not record its data's length ratio, so gamma is 1; --gamma sets it"]
+        return []
+
+
+def load_model(
+    name: str,
+    decoding: Decoding | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    *,
+    unit: Unit | None = None,
+    live: bool = False,
+) -> Model:
+    """Open what can stand as MODEL. Of `decoding`, precision, device and threads count: the search is greedy."""
+    decoding = decoding or Decoding()
+    translator, folder = open_translator(name, decoding, source, target), open_model(name)
+    if not isinstance(translator, TextTranslator):
+        raise UsageError(f"{name} is a {folder.manifest.backend} model; simultaneous translation needs a neural one")
+    export, frame, codec = folder.ctranslate2, Frame(), translator.codec
+    if folder.manifest.backend == "huggingface":
+        from mtkit.backends.huggingface import directions, store
+
+        folder = directions.directed(folder, source, target)
+        export, frame = store.export_of(folder, decoding.precision), directions.frame(folder, codec)
+    settings, languages = folder.manifest.settings, list(map(known_code, folder.manifest.languages))
+    spelling = Spelling(
+        codec,
+        unit or _unit(languages[1]),
+        marks_joins=settings.get("subwords") == "bpe",
+        rewritten=bool(settings.get("tokenize") or settings.get("truecase")),
+    )
+    engine: Engine
+    if network := getattr(translator.search, "network", None):
+        from mtkit.backends.simultaneous.cached import CachedEngine
+
+        engine = CachedEngine(network, spelling)
+    else:
+        from mtkit.backends.simultaneous.forced import ForcedEngine
+
+        engine = ForcedEngine(export, frame, spelling, decoding, alone=live)
+    return Model(
+        name=name,
+        engine=engine,
+        codec=codec,
+        spelling=spelling,
+        source_unit=_unit(languages[0]),
+        language=languages[1],
+        longest_source=translator.longest_source,
+        longest_output=translator.search.longest_output,
+        gamma=folder.manifest.origin.get("gamma"),
+        history=settings.get("history", 0),
+        boundaries_file=folder.preprocessing / FILE,
+    )
+
+
+def _unit(language: str | None) -> Unit:
+    return "char" if language in UNSPACED else "word"
+
+
+class Context:
+    """The latest sentences of a document that fit the model's history; the oldest leaves both sides together."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._sentences: deque[tuple[int, Pieces, Pieces]] = deque()
+
+    def add(self, text: str, source: Pieces, target: Pieces) -> None:
+        if words := len(text.split()):
+            self._sentences.append((words, (*source, SEPARATOR), (*target, SEPARATOR)))
+        while sum(words for words, _, _ in self._sentences) > self._model.history:
+            self._sentences.popleft()
+
+    @property
+    def history(self) -> History:
+        return History(*(tuple(piece for one in self._sentences for piece in one[side]) for side in (1, 2)))

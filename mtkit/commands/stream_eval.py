@@ -1,0 +1,182 @@
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit.backends.interface import Decoding
+from mtkit.commands import options as o
+from mtkit.display.progress import Bar, say
+from mtkit.errors import UsageError
+from mtkit.evaluation import curves, simuleval_logs, texts
+from mtkit.evaluation.latency import METRICS, Unit
+from mtkit.evaluation.policies import Policy, named_policy
+from mtkit.streams import Source
+from mtkit.streams.files import atomic, blaming, check_outputs
+from mtkit.text.languages import language_code
+
+USUAL_KS = "1,3,5,7,9"
+
+
+def stream_eval(
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="MODEL [INPUT]", help="A model, then sources and references: one file, two, or stdin."),
+    ] = None,
+    k: Annotated[
+        str | None, Option("--k", "-k", metavar="LIST", help=f"Words to wait for, or in a chunk. [default: {USUAL_KS}]")
+    ] = None,
+    policy: Annotated[
+        list[str] | None, Option(metavar="LIST", help="wait-k (the default), local-agreement, or both.")
+    ] = None,
+    gamma: Annotated[
+        float | None, Option(metavar="G", help="Words written for each word read. By default, the training data's.")
+    ] = None,
+    compare: Annotated[list[str] | None, Option(metavar="MODEL", help="A further model; repeatable.")] = None,
+    from_: Annotated[
+        str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")
+    ] = None,
+    to: Annotated[str | None, Option("--to", "--lang", metavar="LANG", help="The target language.")] = None,
+    log: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Score SimulEval's instances.log, not a model; repeatable.")
+    ] = None,
+    actions: Annotated[
+        str | None, Option(metavar="FILE", help="Score a whole talk, not a model, from its R and W actions.")
+    ] = None,
+    hypothesis: Annotated[str | None, Option(metavar="FILE", help="The talk's output, cut in any way.")] = None,
+    scale: Annotated[float | None, Option(metavar="S", help="Lets a talk's DAL recover; 1, or as usual 0.95.")] = None,
+    unit: Annotated[Unit | None, Option(help="What to count in the output. By default, it suits the script.")] = None,
+    output_length: Annotated[
+        bool, Option("--output-length", "--no-use-ref-len", help="Measure AP and AL by the output's length.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Write a list with one object for each setting.")] = False,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the curves, as .svg or .png.")] = None,
+    axes: Annotated[str, Option(metavar="SCORE,LATENCY", help="What the plot shows.")] = "bleu,al",
+    write_logs: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each setting's output and delays as SimulEval does.")
+    ] = None,
+    precision: Annotated[str, Option(metavar="NAME", help="As in translate.")] = Decoding.precision,
+    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or auto.")] = Decoding.device,
+    encoding: o.Encoding = None,
+    jobs: o.Jobs = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no notes and no progress.")] = False,
+) -> None:
+    """Measure simultaneous translation: BLEU, chrF and TER against AP, AL, LAAL, DAL and ATD.
+
+    \b
+    Examples:
+      mtkit stream-eval model test.tsv --k 1,3,5,7,9 --plot curve.svg
+      mtkit stream-eval model test.tsv --compare other --policy wait-k,local-agreement --json
+      mtkit stream-eval --log instances.log
+      mtkit stream-eval --actions talk.rw --hypothesis talk.out talk.fr talk.en --scale 0.95
+    """
+    of_model = {"--k": k, "--policy": policy, "--gamma": gamma, "--compare": compare, "--write-logs": write_logs}
+    of_talk = {"--actions": actions, "--hypothesis": hypothesis, "--scale": scale}
+    files, shown = list(words or ()), _axes(axes, plot)
+    if log:
+        _refuse("--log", of_model | of_talk | {"a model or input": words or None})
+        _check_files([str(simuleval_logs.log_file(file)) for file in log], plot)
+        points = [
+            simuleval_logs.score_log(file, unit=unit, by_reference=not output_length, language=_language(to))
+            for file in log
+        ]
+    elif any(value is not None for value in of_talk.values()):
+        from mtkit.backends.simultaneous.simulation import read_pairs
+        from mtkit.evaluation.talks import score_talk
+
+        _refuse("--actions", of_model)
+        if not actions or not hypothesis:
+            raise UsageError("a whole talk needs --actions and --hypothesis, and its sentences as input")
+        source = _open(files, encoding)
+        _check_files([*source.files, actions, hypothesis], plot)
+        talk, pairs = (
+            [texts.read(file, encoding, allow_tabs=True) for file in (actions, hypothesis)],
+            read_pairs(source),
+        )
+        sources, references = (texts.Named(source.name, [pair[side] for pair in pairs]) for side in range(2))
+        pace = 1 if scale is None else scale
+        points = [score_talk(talk[0], talk[1], sources, references, scale=pace, unit=unit, language=_language(to))]
+    else:
+        from mtkit.backends.simultaneous.model import load_model
+        from mtkit.backends.simultaneous.simulation import evaluate, read_pairs
+
+        if not files:
+            raise UsageError("name a model and a test set, or give --log or --actions; see --help")
+        models, source = list(dict.fromkeys([files[0], *(compare or ())])), _open(files[1:], encoding)
+        names, ks = _items(policy or ["wait-k"]), _ks(USUAL_KS if k is None else k)
+        for name in names:
+            named_policy(name, min(ks), 1 if gamma is None else gamma)
+        _check_files(source.files, plot)
+        if write_logs and (write_logs.is_file() or not write_logs.parent.is_dir()):
+            raise UsageError(f"cannot make the folder {write_logs}; name one inside a folder that exists")
+        decoding, points = Decoding(precision=precision, device=device, threads=jobs), []
+        loaded = [load_model(model, decoding, from_, to, unit=unit) for model in models]
+        pairs = read_pairs(source)
+        for model in loaded:
+            if not quiet:
+                say("stream-eval", model.notes(names, gamma))
+                if model.history and not any(pair.document for pair in pairs):
+                    say("stream-eval", f"{model.name} runs without its history, as column 3 holds no document ids")
+            with Bar(f"stream-eval {model.name}", 1, enabled=not quiet) as bar:
+                policies = [*model.policies(names, ks, gamma), Policy()]
+                points += evaluate(model, pairs, policies, by_reference=not output_length, progress=bar.update)
+        if write_logs:
+            _write_logs(write_logs, points, models)
+
+    lines = [json.dumps([point.as_json() for point in points], indent=2)] if as_json else curves.as_text(points)
+    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
+    if plot:
+        from mtkit.display.raster import as_png
+
+        svg = curves.as_svg(points, *shown)
+        with atomic(plot) as draft, blaming(plot):
+            draft.write_bytes(as_png(svg) if plot.suffix.lower() == ".png" else svg.encode())
+
+
+def _refuse(mode: str, others: dict[str, object]) -> None:
+    if given := [name for name, value in others.items() if value is not None]:
+        raise UsageError(f"{mode} scores output that is already there; drop {given[0]}")
+
+
+def _open(files: Sequence[str], encoding: str | None) -> Source:
+    if not files and sys.stdin and sys.stdin.isatty():
+        raise UsageError("no test set; name a file of sources and references, or two files")
+    return o.open_source(files, encoding)
+
+
+def _check_files(inputs: Sequence[str], plot: Path | None) -> None:
+    o.check_one_stdin(inputs)
+    check_outputs([plot], inputs)
+
+
+def _language(name: str | None) -> str | None:
+    return language_code(name) if name else None
+
+
+def _items(lists: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(item.strip() for item in ",".join(lists).lower().split(",")))
+
+
+def _ks(text: str) -> list[int]:
+    if not all(re.fullmatch(r"0*[1-9][0-9]{0,5}", item) for item in _items([text])):
+        raise UsageError(f"--k takes whole numbers from 1 to 999999 between commas, such as {USUAL_KS}, not {text!r}")
+    return list(dict.fromkeys(map(int, _items([text]))))
+
+
+def _axes(text: str, plot: Path | None) -> list[str]:
+    if plot and plot.suffix.lower() not in (".svg", ".png"):
+        raise UsageError(f"cannot draw {plot}; end its name in .svg or .png")
+    axes = _items([text])
+    if len(axes) != 2 or axes[0] not in curves.QUALITIES or axes[1] not in METRICS:
+        raise UsageError(f"--axes takes one of {'/'.join(curves.QUALITIES)}, a comma, and one of {'/'.join(METRICS)}")
+    return axes
+
+
+def _write_logs(folder: Path, points: Sequence[curves.Point], models: list[str]) -> None:
+    for point in points:
+        model = f"model-{models.index(point.name) + 1}" if len(models) > 1 else ""
+        setting = f"{point.policy}-{point.k}" if point.k else str(point.policy)
+        simuleval_logs.write_log(folder / model / setting, point.instances)

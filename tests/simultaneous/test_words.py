@@ -1,0 +1,40 @@
+"""Subwords become final words, under each kind of preprocessing."""
+
+import pytest
+
+from mtkit.backends.decoding import FolderCodec
+from mtkit.backends.simultaneous.drafts import Draft, Spelling
+from mtkit.evaluation.latency import units
+from mtkit.streams import Source
+from mtkit.text.preprocessor import Preprocessor
+
+SEEN = ["L'homme dit : il pleut, hélas (encore).", "The man's dog isn't here, is it?", "今天下雨了。", "le chat dort"]
+
+
+def written(preprocessor, spelling, line):
+    """Each word, asked for one at a time from a model that would write this line."""
+    pieces, words = preprocessor.pieces([line], 1)[0], []
+    while (start := words[-1].end if words else 0) < len(pieces):
+        draft = Draft(0, 0, (), False, pieces[:start], wanted=1, limit=999, spelling=spelling, start=start)
+        assert not start or spelling.may_open(pieces[start])
+        assert any(map(draft.take, [*pieces[start:], None]))
+        words += draft.words
+    return words
+
+
+@pytest.mark.parametrize("subwords", ["spm-bpe", "bpe"])
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_words_are_those_of_the_raw_text(tmp_path, subwords, rewritten):
+    source, steps = Source.of([(line, line) for line in SEEN * 5]), {"tokenize": rewritten, "truecase": rewritten}
+    size = 30 if subwords == "bpe" else 330
+    preprocessor = Preprocessor.learn(source, ["en", "en"], tmp_path, subwords=subwords, vocab_size=size, **steps)
+
+    def spelling(unit):
+        return Spelling(FolderCodec(preprocessor), unit, marks_joins=subwords == "bpe", rewritten=rewritten)
+
+    for line in SEEN[1], 'Ünïcode, "quoted" (twice) ☃ now. It costs $5!':
+        assert [word.units for word in written(preprocessor, spelling("word"), line)] == [[w] for w in line.split()]
+    line = "今天 my PC 坏了。"
+    words = written(preprocessor, spelling("char"), line)
+    assert "".join(word.text for word in words) == preprocessor.decode(preprocessor.pieces([line], 1), 1)[0]
+    assert [unit for word in words for unit in word.units] == units(line, "char") and len(words) > 6
