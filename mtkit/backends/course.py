@@ -15,6 +15,7 @@ from mtkit.streams.files import write_text
 DECAY_SHARE = 0.6  # the last part of the budget, over which the linear schedule falls to zero
 VALIDATIONS = 5  # in a short run; a long one validates every MOST_STEPS
 FEWEST_STEPS, MOST_STEPS = 200, 2000
+BLENDS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35)  # shares of the new weights, beside the parent's, to choose from
 LEAVING = 2.0  # seconds, for moving the export into place and for the exit
 
 
@@ -27,6 +28,7 @@ class Record:
     rate: float = 0.0  # of the last update
     validated: list[int] = field(default_factory=list)  # steps
     scores: list[float] = field(default_factory=list)
+    parent_scores: tuple[float, float | None] | None = None
 
     @classmethod
     def load(cls, path: Path) -> "Record":
@@ -78,9 +80,11 @@ class Course:
         if budget.seconds:
             save = self.costs.get("save", 0.0)
             # An export reads each checkpoint that it averages, and the best one may need a second.
-            exports = 2 * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
+            blends = len(BLENDS) if self.settings.keep_gain else int(self.settings.blend < 1)
+            exports = (2 + blends) * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
             scoring = self._scoring_time() if self._scoring_time() < budget.seconds / 3 else 0.0
-            room = budget.seconds - record.began - LEAVING - 2 * self.costs.get("step", 0) - exports - 1.5 * scoring
+            ending = min(exports + (1.5 + blends + budget.afterwards) * scoring, exports + budget.seconds / 2)
+            room = budget.seconds - record.began - LEAVING - 2 * self.costs.get("step", 0) - ending
             shares.append((budget.spent() - record.began) / room if room > 0 else 1.0)
         return max(shares, default=0.0)
 

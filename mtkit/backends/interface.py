@@ -28,9 +28,22 @@ class Budget:
     steps: int | None = None
     seconds: float | None = None  # all that the job may take, over every resumed run
     started: float = 0.0  # the time.monotonic() at which it would have begun, had it never stopped
+    afterwards: float = 0.0  # time to leave for the caller, in validations
 
     def spent(self) -> float:
         return time.monotonic() - self.started
+
+
+class Preprocessing(Protocol):
+    """Raw text to a model's subwords, and back. `side` is 0 for the source and 1 for the target."""
+
+    vocabulary: list[str]
+
+    def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]: ...
+
+    def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]: ...
+
+    def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,7 @@ class Job:
 
     folder: ModelFolder  # already holds the languages and the preprocessing
     settings: Settings
+    preprocessing: Preprocessing
     corpus: Corpus
     dev: Sequence[tuple[str, str]]  # raw text
     budget: Budget
@@ -46,6 +60,7 @@ class Job:
     parent: ModelFolder | None = None  # start from its weights; its preprocessing is the folder's
     python: Path | None = None  # the user's own environment for a toolkit
     backend_args: Sequence[str] = ()  # passed to a toolkit as they are
+    general_dev: Sequence[tuple[str, str]] = ()  # watched for forgetting
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,7 @@ class Progress:
     rate: float | None = None
     tokens_per_second: float | None = None  # target tokens, without padding
     dev_score: float | None = None  # by Settings.metric
+    general_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,9 @@ class Backend(Protocol):
 
     def check(self, python: Path | None) -> None:
         """Raise, naming the remedy, unless the backend can run here."""
+
+    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> Preprocessing:
+        """What turns the text of a job in this folder into ids."""
 
     def describe(self, job: Job) -> str:
         """The data, configuration and commands that `train` would use."""

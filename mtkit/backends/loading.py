@@ -14,14 +14,19 @@ HUB = "hf:"
 def open_translator(model: str, decoding: Decoding, source: str | None = None, target: str | None = None) -> Translator:
     """Load a model folder, `hf:ORG/NAME` or a Transformers folder, to translate between these languages."""
     check_decoding(decoding)
+    folder = open_directed(model, source, target)
+    return get_backend(folder.manifest.backend).load(folder, decoding)
+
+
+def open_directed(model: str, source: str | None = None, target: str | None = None) -> ModelFolder:
+    """The model's folder, with this direction as its languages."""
     folder = open_model(model)
     if folder.manifest.backend == "huggingface":
         from mtkit.backends.huggingface.directions import directed
 
-        folder = directed(folder, source, target)
-    else:
-        _check_languages(folder, source, target)
-    return get_backend(folder.manifest.backend).load(folder, decoding)
+        return directed(folder, source, target)
+    _check_languages(folder, source, target)
+    return folder
 
 
 def open_model(model: str) -> ModelFolder:
@@ -36,7 +41,7 @@ def open_model(model: str) -> ModelFolder:
         raise UsageError(f"{model} {problem}; name a model folder or {HUB}ORG/NAME first, and then the input")
     folder = ModelFolder.open(path)
     if not folder.manifest.finished:
-        raise DataError(f"{model} has not finished training; run its `mtkit train` command again to go on")
+        raise DataError(f"{model} has not finished training; run its command again to go on")
     return folder
 
 

@@ -49,6 +49,7 @@ class Situation:
     seconds: float | None
     hardware: Hardware
     abilities: frozenset[str]
+    own_size: int = 0  # of the main input alone
 
     @property
     def tokens(self) -> float:
@@ -78,30 +79,37 @@ def asked_abilities(chosen: Mapping[str, Any]) -> frozenset[str]:
 
 
 def resolve(
-    preset: str | None, chosen: Mapping[str, Any], situation: Situation, parent: Mapping[str, Any] | None = None
+    preset: str | None,
+    chosen: Mapping[str, Any],
+    situation: Situation,
+    parent: Settings | None = None,
+    child: bool = False,
 ) -> Settings:
-    """Every setting: the user's, else the parent's architecture, else the preset's, else fitted to the job."""
+    """Every setting: the user's, else the parent's architecture, else the preset's, else fitted to the job.
+
+    A `child` also starts from the parent's weights.
+    """
     named = dict(PRESETS[preset]) if preset else {}
     for ability in FALLBACKS.keys() - situation.abilities:
         named |= FALLBACKS[ability]
     if parent:
-        _check_against_parent({**PRESETS.get(preset or "", {}), **chosen}, parent)
-        named |= {name: parent[name] for name in (*FIXED, "max_length")}
+        check_against_parent({**PRESETS.get(preset or "", {}), **chosen}, parent)
+        named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}
     given = {**({} if preset or parent else _fitted_size(situation)), **named, **chosen}
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's rate is Adam's
     settings = Settings(**given)
-    settings = replace(settings, **{**_fitted_training(settings, situation, bool(parent)), **given})
-    settings.check()
+    settings = replace(settings, **{**_fitted_training(settings, situation, child), **given})
+    settings.check(child)
     return settings
 
 
-def _check_against_parent(asked: Mapping[str, Any], parent: Mapping[str, Any]) -> None:
-    for name in FIXED:
-        if asked.get(name, parent[name]) != parent[name]:
+def check_against_parent(asked: Mapping[str, Any], parent: Settings) -> None:
+    for name in (*FIXED, "adapter_width") if parent.adapter_width else FIXED:
+        if name in asked and asked[name] != getattr(parent, name):
             raise UsageError(
                 f"a model keeps its parent's subwords and architecture, so {name} cannot go from "
-                f"{parent[name]} to {asked[name]}; drop that setting or preset, or drop --parent"
+                f"{getattr(parent, name)} to {asked[name]}; drop that setting or preset, or train from scratch"
             )
 
 

@@ -32,6 +32,15 @@ class Settings:
     positions: Literal["rotary", "sinusoidal"] = "rotary"
     dropout: float = 0.1
     attention_dropout: float = 0.0
+    simultaneous: bool = False  # a causal encoder, trained on every wait-k path
+    history: int = 0  # source words of earlier sentences
+    # Adaptation
+    trains: Literal["all", "lora", "adapter"] = "all"
+    lora_rank: int = 8
+    adapter_width: int = 0  # 0 is no adapters
+    domain_tags: bool = False
+    blend: float = 1.0  # the share of the new weights, beside the parent's
+    keep_gain: float = 0.0  # above 0, the blend is chosen, to keep this share of the gain on the dev set
     # Optimisation
     optimizer: Literal["muon", "adam"] = "muon"
     schedule: Literal["linear", "inverse-sqrt", "constant"] = "linear"
@@ -51,6 +60,11 @@ class Settings:
     average_checkpoints: int = 1
     moving_average: float = 0.0
 
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Settings":
+        """From a model folder's settings, which may lack some and hold a backend's own."""
+        return cls(**{name: value for name, value in stored.items() if name in _KINDS})
+
     def needs(self) -> frozenset[str]:
         """The abilities that not every backend has."""
         asked = {
@@ -60,27 +74,45 @@ class Settings:
             "bf16": self.precision == "bf16",
             "subword-dropout": self.subword_dropout > 0,
             "moving-average": self.moving_average > 0,
+            "simultaneous": self.simultaneous,
+            "lora": self.trains == "lora",
+            "adapter": self.adapter_width > 0,
+            "tags": self.domain_tags,
         }
         return frozenset(name for name, wanted in asked.items() if wanted)
 
-    def check(self) -> None:
+    def check(self, child: bool) -> None:
         """Refuse values that do not go together."""
         step = 2 * self.heads if self.positions == "rotary" else math.lcm(2, self.heads)
         if self.width % step:
             raise UsageError(f"with {self.heads} heads, width must be a multiple of {step}, not {self.width}")
-        if self.precision == "fp16" and self.device == "cpu":
-            raise UsageError("precision fp16 needs a GPU; on a CPU use bf16 or fp32")
+        clashes = {
+            "precision fp16 needs a GPU; on a CPU use bf16 or fp32": self.precision == "fp16" and self.device == "cpu",
+            "history is for simultaneous models; add --simultaneous": self.history and not self.simultaneous,
+            "history does not go with subword_dropout or domain tags; drop one": self.history
+            and (self.subword_dropout or self.domain_tags),
+            "adapters need a pre-norm model that is not simultaneous; use lora": self.adapter_width
+            and (self.norm == "post" or self.simultaneous),
+            "trains=adapter needs an adapter_width above 0": self.trains == "adapter" and not self.adapter_width,
+            "trains, blend and keep_gain need a model to start from; use `mtkit finetune`": not child
+            and (self.trains != "all" or self.blend < 1 or self.keep_gain),
+        }
+        for clash, found in clashes.items():
+            if found:
+                raise UsageError(clash)
 
 
 # What a trained model cannot change.
 FIXED = (
     *("subwords", "vocab_size", "tokenize", "truecase"),
     *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
+    *("simultaneous", "history"),
 )
 _KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
-_SHARES = ("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average")
-_MAY_BE_ZERO = ("warmup_steps", "threads", "validate_every", "patience")
+_SHARES = ("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average", "keep_gain")
+_MAY_BE_ZERO = ("warmup_steps", "threads", "validate_every", "patience", "history", "adapter_width")
 _MOST = {"max_length": 4096, "encoder_layers": 100, "decoder_layers": 100, "width": 16384, "threads": 1024}
+_MOST |= {"lora_rank": 1024, "adapter_width": 16384, "history": 1000}
 
 
 def read_choices(config: Path | None, assignments: Iterable[str] = ()) -> dict[str, Any]:
@@ -138,6 +170,8 @@ def _judge(name: str, value: Any) -> tuple[bool, str]:
     number = type(value) in (int, float)
     if name in _SHARES:
         return number and 0 <= value < 1, "at least 0 and below 1"
+    if name == "blend":
+        return number and 0 < value <= 1, "above 0 and at most 1"
     if name == "learning_rate":
         return number and 0 < value <= 1e30, "a number above 0"
     return number and 0 <= value <= 1000, "a number from 0 to 1,000"

@@ -1,27 +1,37 @@
-"""The dev score of an export, by greedy search, as raw text."""
+"""Dev scores during training, by greedy search, as raw text."""
 
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
-from mtkit.backends.decoding.search import Search
+from mtkit.backends.decoding.search import Output
 from mtkit.backends.interface import Decoding, Job
 from mtkit.evaluation.metrics import corpus_score
-from mtkit.text.preprocessor import Preprocessor
+from mtkit.text.preprocessor import GENERAL
+
+Searcher = Callable[[Sequence[Sequence[str]], str], list[list[Output]]]
+Scores = tuple[float, float | None]  # on the dev set, and on the general one if the job has it
 
 
 class Dev:
-    def __init__(self, job: Job, preprocessor: Preprocessor) -> None:
-        self.job, self.preprocessor = job, preprocessor
-        sources = preprocessor.pieces([source for source, _ in job.dev], 0)
-        self.sources = [pieces[: job.settings.max_length] or ["<unk>"] for pieces in sources]
-        self.references = [target for _, target in job.dev]
-        self.tokens = sum(map(len, self.sources))
-        # An untrained model never ends a sentence, and need not run far past the references.
-        longest = max(map(len, preprocessor.pieces(self.references, 1)), default=0)
-        self.longest = min(longest + 10, job.settings.max_length + 1)
+    def __init__(self, job: Job) -> None:
+        self.job, limit = job, job.settings.max_length
+        self._sets: list[tuple[list[list[str]], Sequence[str], int]] = []
+        for pairs in filter(None, (job.dev, job.general_dev)):
+            sources, references = zip(*pairs, strict=True)
+            if self._sets and job.settings.domain_tags:
+                sources = tuple(f"{GENERAL} {source}" for source in sources)
+            pieces = [line[:limit] or ["<unk>"] for line in job.preprocessing.pieces(sources, 0)]
+            # An untrained model never ends a sentence, and need not run far past the references.
+            longest = max(map(len, job.preprocessing.pieces(references, 1)))
+            self._sets.append((pieces, references, min(longest + 10, limit + 1)))
+        self.tokens = sum(len(line) for pieces, _, _ in self._sets for line in pieces)
 
-    def score(self, export: Path) -> float:
-        settings = self.job.settings
+    def score(self, open_search: Callable[[Decoding, int], Searcher]) -> Scores:
+        settings, language = self.job.settings, self.job.folder.manifest.languages[1]
         decoding = Decoding(beam=1, device=settings.device, threads=settings.threads or None)
-        outputs = Search(export, decoding, self.longest)(self.sources, "dev")
-        hypotheses = self.preprocessor.decode([found[0].pieces for found in outputs], 1)
-        return corpus_score(settings.metric, hypotheses, self.references, self.job.folder.manifest.languages[1])
+        scores = []
+        for pieces, references, longest in self._sets:
+            outputs = [found[0].pieces for found in open_search(decoding, longest)(pieces, "dev")]
+            scores.append(
+                corpus_score(settings.metric, self.job.preprocessing.decode(outputs, 1), references, language)
+            )
+        return scores[0], scores[1] if len(scores) > 1 else None

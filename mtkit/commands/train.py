@@ -1,4 +1,5 @@
-import shlex
+import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -6,11 +7,14 @@ from typer import Argument, Option
 
 from mtkit.backends.presets import PRESETS
 from mtkit.backends.settings import read_choices
+from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
 from mtkit.recipes import training
-from mtkit.streams.files import check_outputs
+from mtkit.streams import Source
+from mtkit.text.languages import language_code
+from mtkit.text.preprocessor import SYNTHETIC
 
 
 def train(
@@ -20,29 +24,40 @@ def train(
             metavar="LANG LANG [INPUT]", help="The source and target languages, then the pairs, as one file or two."
         ),
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to make or resume.")],
-    dev: Annotated[
+    output: m.NewModel,
+    dev: m.Dev = None,
+    corpus: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="Dev pairs; give it twice for two sides. By default, some input is held out."),
+        Option(metavar="FILE[,weight=W][,langs=A-B]", help="More pairs, each seen W times as often; repeatable."),
+    ] = None,
+    synthetic: Annotated[
+        list[str] | None, Option(metavar="FILE[,weight=W]", help="Back-translated pairs, to be tagged; repeatable.")
+    ] = None,
+    mono: Annotated[
+        list[str] | None, Option(metavar="LANG=FILE", help="Monolingual text, to be back-translated; repeatable.")
+    ] = None,
+    rounds: Annotated[
+        int | None, Option(metavar="N", min=1, max=100, help="Rounds of back-translation; 1 by default.")
+    ] = None,
+    simultaneous: Annotated[bool, Option("--simultaneous", help="Train for wait-k at every k.")] = False,
+    history: Annotated[
+        int | None,
+        Option(metavar="WORDS", min=0, help="With --simultaneous: context, by the document ids of column 3."),
     ] = None,
     backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = "native",
     preset: Annotated[
         str | None, Option(metavar="NAME", help=f"{', '.join(PRESETS)}. By default, fitted to the job.")
     ] = None,
-    minutes: Annotated[float | None, Option(metavar="M", help="End the whole command within this time.")] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="End after this many updates.")] = None,
+    minutes: m.Minutes = None,
+    steps: m.Steps = None,
     seed: o.Seed = 1,
-    config: Annotated[Path | None, Option(metavar="FILE", help="Settings in TOML; --dry-run lists them all.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")
-    ] = None,
+    config: m.Config = None,
+    assignments: m.Assignments = None,
     parent: Annotated[
         Path | None, Option(metavar="MODEL", help="Start from this model's weights and subwords.")
     ] = None,
-    python: Annotated[Path | None, Option(metavar="PATH", help="Your own environment for the toolkit.")] = None,
-    backend_arg: Annotated[
-        list[str] | None, Option(metavar="ARGS", help="Pass these words to the toolkit; repeatable.")
-    ] = None,
+    python: m.Python = None,
+    backend_arg: m.BackendArgs = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the settings and the plan; make no model.")] = False,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
@@ -52,14 +67,22 @@ def train(
     """Train a translation model on raw pairs. Run the same command again to resume it.
 
     \b
-    Example:
+    Examples:
       mtkit train fr en train.tsv --dev dev.tsv -o model --minutes 10
+      mtkit train fr en train.tsv --corpus health.tsv,weight=3 --mono en=news.en -o model
     """
     languages, files = o.languages_and_files(words, 2, 2)
-    source = o.open_source(files, encoding, columns)
-    o.check_one_stdin([*source.files, *(dev or ())])
-    if not (report and report.parent == output and not output.exists()):  # training will make that folder
-        check_outputs([report], [*source.files, *(dev or ()), config, output / "model.json"])
+    source = None if corpus and not files and sys.stdin.isatty() else o.open_source(files, encoding, columns)
+    parts = [_part(text, languages, encoding, None) for text in corpus or ()]
+    parts += [_part(text, languages, encoding, SYNTHETIC) for text in synthetic or ()]
+    texts = [_mono(text, encoding) for text in mono or ()]
+    if rounds and not texts:
+        raise UsageError("--rounds counts rounds of back-translation; add --mono LANG=FILE")
+    sources = [source, *(part.source for part in parts), *(text for _, text in texts)]
+    read = [*(file for source in filter(None, sources) for file in source.files), *(dev or ())]
+    o.check_one_stdin(read)
+    m.check_report(report, output, [*read, config])
+    switches = {"simultaneous": simultaneous, "history": history}
     request = training.Request(
         languages,
         source,
@@ -67,24 +90,47 @@ def train(
         dev=o.open_source(dev, encoding) if dev else None,
         backend=backend,
         preset=preset,
-        settings=read_choices(config, assignments or ()),
+        settings=read_choices(config, assignments or ()) | {name: on for name, on in switches.items() if on},
         minutes=minutes,
         steps=steps,
         seed=seed,
         parent=parent,
         python=python,
-        backend_args=[word for argument in backend_arg or () for word in _words(argument)],
+        backend_args=m.backend_words(backend_arg),
+        corpora=parts,
     )
     if dry_run:
         print(training.dry_run(request))
         return
     with Bar("train", 1, enabled=not quiet) as bar:
-        result = training.train(request, bar.update)
+        if texts:
+            from mtkit.recipes.rounds import train_in_rounds
+
+            result = train_in_rounds(request, texts, rounds or 1, bar.update)
+        else:
+            result = training.train(request, bar.update)
     o.conclude("train", result, report, quiet)
 
 
-def _words(argument: str) -> list[str]:
+def _part(text: str, languages: list[str], encoding: str | None, tag: str | None) -> training.Part:
+    """`FILE[,weight=W][,langs=A-B]`; a file's own name may hold commas."""
+    chosen: dict[str, str] = {}
+    while not Path(text).exists() and (match := re.fullmatch(r"(.+),\s*(\w+)=([^,]*)", text, re.DOTALL)):
+        text, chosen[match[2]] = match[1], match[3].strip()
+    if unknown := chosen.keys() - {"weight", "langs"}:
+        raise UsageError(f"{text}: a corpus has no {min(unknown)}=; give weight= or langs=")
     try:
-        return shlex.split(argument)
-    except ValueError as error:
-        raise UsageError(f"--backend-arg {argument}: {str(error).lower()}; quote it as in a shell") from None
+        weight = float(chosen.get("weight", 1))
+    except ValueError:
+        raise UsageError(f"{text}: weight must be a number such as 2 or 0.5, not {chosen['weight']!r}") from None
+    own = list(map(language_code, chosen["langs"].split("-"))) if "langs" in chosen else languages
+    if own not in (languages, languages[::-1]):
+        raise UsageError(f"{text}: langs must be {'-'.join(languages)} or, for swapped columns, the reverse")
+    return training.Part(Source(text, encoding=encoding), weight, tag, reverse=own != languages)
+
+
+def _mono(text: str, encoding: str | None) -> tuple[str, Source]:
+    language, equals, file = text.partition("=")
+    if not equals:
+        raise UsageError(f"--mono takes LANG=FILE, such as en=news.en, not {text!r}")
+    return language_code(language), Source(file, encoding=encoding)

@@ -43,9 +43,9 @@ def legend(systems: Sequence[System]) -> list[str]:
 
 
 def as_text(systems: Sequence[System], seen: np.ndarray | None = None, width: int = 1) -> Iterator[str]:
-    yield from _aligned(scores_table(systems, width))
+    yield from aligned(scores_table(systems, width))
     if seen is not None:
-        yield from ["", seen_summary(seen), *_aligned(unseen_table(systems, seen, width))]
+        yield from ["", seen_summary(seen), *aligned(unseen_table(systems, seen, width))]
     yield from ["", *legend(systems)]
 
 
@@ -93,7 +93,7 @@ def _cell(result: Result, width: int) -> str:
     return text
 
 
-def _aligned(table: Table) -> Iterator[str]:
+def aligned(table: Table) -> Iterator[str]:
     widths = [max(map(_columns, column)) for column in zip(*table, strict=True)]
     for row in table:
         padded = (cell + " " * (width - _columns(cell)) for cell, width in zip(row, widths, strict=True))

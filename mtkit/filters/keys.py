@@ -27,11 +27,6 @@ def side_hashes(block: Block, side: int) -> np.ndarray:
     return record_keys(block, side, side)["high"].copy()
 
 
-def spaceless(block: Block) -> Block:
-    """The block without its spaces."""
-    return Block(block.data.translate(None, b" \t" if block.columns == 1 else b" "), block.columns)
-
-
 def letters_only(block: Block) -> Block:
     """The block without case, accents, digits, punctuation or spaces. Cells with no letter stay as they are."""
     text = block.data.decode()

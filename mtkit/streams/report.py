@@ -19,6 +19,14 @@ class Report:
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what the user should know, in sentences
 
+    def add(self, other: "Report") -> None:
+        """Count another input too."""
+        self.read += other.read
+        self.written += other.written
+        self.dropped += other.dropped
+        self.repaired += other.repaired
+        self.settings.setdefault("input", []).extend(other.settings.get("input", ()))
+
     def summary(self) -> list[str]:
         parts = [f"read {self.read:,}", f"written {self.written:,}"]
         for verb, counts in (("dropped", self.dropped), ("repaired", self.repaired)):

@@ -30,6 +30,7 @@ class Source:
         self.encoding = encoding
         self.columns = columns
         self.block_bytes = block_bytes
+        self.lines_read = 0  # up to `position`
         self._readers: list[LineReader] = []
         if len(self.files) > 2:
             raise UsageError(f"got {len(self.files)} input files; give one, or two sides, and join more with cat")
@@ -85,7 +86,7 @@ class Source:
         done = 0
         for data, paused in chunks:
             block = Block(data, columns, done + 1, (reader.name,), paused)
-            done += len(block)
+            self.lines_read = done = done + len(block)
             yield block
 
     def _two_files(self, readers: list[LineReader]) -> Iterator[Block]:
@@ -102,6 +103,7 @@ class Source:
             if not count:
                 break
             data, inner_tabs = _paste(waiting[0][:count], waiting[1][:count])
+            self.lines_read = done + count
             yield Block(data, 2, done + 1, names, paused, inner_tabs)
             waiting = [lines[count:] for lines in waiting]
             done += count

@@ -1,6 +1,6 @@
 """A model's way from raw text to subwords and back, stored in a folder of plain files.
 
-| steps.json                   | format version, languages, and the steps in use           |
+| steps.json                   | format version, languages, the steps in use, and the tags |
 | subwords.model               | a SentencePiece model; or                                 |
 | subwords.codes, pieces.txt   | subword-nmt's codes, and the pieces in order of their ids |
 | truecase.0, truecase.1       | Moses's truecasing model of each side                     |
@@ -9,7 +9,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
@@ -25,6 +25,11 @@ FORMAT = 1
 Kind = Literal["spm-bpe", "spm-unigram", "bpe"]
 Rewrite = Callable[[Sequence[str]], list[str]]
 
+# A source that starts with one of these tags and a space has the tag kept whole.
+SYNTHETIC, IN_DOMAIN, GENERAL = TAGS = "<bt>", "<in-domain>", "<general-domain>"
+SEPARATOR = "<sep>"  # between sentences of history; never read from text
+_TAGGED = re.compile(f"^({'|'.join(TAGS)}) ".encode(), re.MULTILINE)
+
 _BREAKS = re.compile(r"[\t-\r\x1c-\x1e\x85\u2028\u2029]")
 _COPY_AGAIN = "copy the model folder again"
 
@@ -37,6 +42,8 @@ class Steps:
     subwords: Kind
     tokenize: bool
     truecase: bool
+    reserved: list[str] = field(default_factory=list)  # pieces that follow the subwords in the vocabulary
+    tag: str | None = None  # put before each source that has none
     format: int = FORMAT
 
 
@@ -47,7 +54,9 @@ class Preprocessor:
         self.steps = steps
         self._words = _WordSteps(folder, steps)
         self._subwords = _load_subwords(folder, steps.subwords)
-        self.vocabulary: list[str] = self._subwords.vocabulary
+        self.vocabulary: list[str] = list(dict.fromkeys([*self._subwords.vocabulary, *steps.reserved]))
+        self._silent = frozenset(self.vocabulary[len(self._subwords.vocabulary) :])
+        self._tags = tuple(f"{tag} " for tag in TAGS if tag in steps.reserved)
 
     @classmethod
     def learn(
@@ -65,7 +74,7 @@ class Preprocessor:
         """Learn from both sides of `source`, and save into `folder`. For "bpe", `vocab_size` counts merges."""
         if subwords not in ("spm-bpe", "spm-unigram", "bpe"):
             raise UsageError(f"there are no subwords called {subwords!r}; choose spm-bpe, spm-unigram or bpe")
-        steps = Steps(list(languages), subwords, tokenize, truecase)
+        steps = Steps(list(languages), subwords, tokenize, truecase, [*TAGS, SEPARATOR])
         folder.mkdir(parents=True, exist_ok=True)
         words = _WordSteps(folder, steps)
         if truecase:
@@ -77,7 +86,7 @@ class Preprocessor:
         else:
             trainer = SpmTrainer(vocab_size, "bpe" if subwords == "spm-bpe" else "unigram", seed=seed)
             trainer.learn(words.blocks(source))[0].save(folder / "subwords.model")
-        write_text(folder / "steps.json", json.dumps(asdict(steps), indent=2) + "\n")
+        _save(steps, folder)
         return cls(folder, steps)
 
     @classmethod
@@ -92,6 +101,12 @@ class Preprocessor:
             raise DataError(f"{file} is damaged ({error}); {_COPY_AGAIN}") from None
         return cls(folder, steps)
 
+    def save_tagging(self, folder: Path) -> None:
+        """Make the copy in `folder` mark every source as in-domain, unless it has a tag."""
+        if IN_DOMAIN not in self.steps.reserved:
+            raise UsageError("this model's vocabulary has no domain tags; leave out --tags")
+        _save(replace(self.steps, tag=IN_DOMAIN), folder)
+
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
         return list(self._split(lines, side, 0.0, 0))
 
@@ -102,7 +117,8 @@ class Preprocessor:
 
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
         """Raw text, with no tab or line break in it."""
-        texts = self._subwords.decode(list(map(" ".join, piece_lists)))
+        spoken = ([piece for piece in pieces if piece not in self._silent] for pieces in piece_lists)
+        texts = self._subwords.decode(list(map(" ".join, spoken)))
         return self._words.undo([_BREAKS.sub(" ", text) for text in texts], side)
 
     @cached_property
@@ -110,8 +126,12 @@ class Preprocessor:
         return {piece: number for number, piece in enumerate(self.vocabulary)}
 
     def _split(self, lines: Sequence[str], side: int, dropout: float, seed: int) -> Iterator[list[str]]:
-        texts = self._words.do([line.replace("\n", " ") for line in lines], side)
-        return (line.split(" ") if line else [] for line in self._subwords.encode(texts, dropout, 2 * seed + side))
+        texts, tags = [line.replace("\n", " ") for line in lines], [None if side else self.steps.tag] * len(lines)
+        for index in [index for index, text in enumerate(texts) if not side and text.startswith(self._tags)]:
+            tags[index], texts[index] = texts[index].split(" ", 1)
+        encoded = self._subwords.encode(self._words.do(texts, side), dropout, 2 * seed + side)
+        for tag, line in zip(tags, encoded, strict=True):
+            yield (f"{tag} {line}" if tag else line).split(" ") if line else []
 
 
 class _WordSteps:
@@ -126,12 +146,12 @@ class _WordSteps:
         from mtkit.text.casing import learn_casing
 
         for side, file in enumerate(self._casings):
-            lines = (line for block in source.blocks() for line in self._tokens(block.texts(side), side))
+            lines = (line for block in map(untagged, source.blocks()) for line in self._tokens(block.texts(side), side))
             learn_casing(lines).save(file)
 
     def blocks(self, source: Source) -> Iterator[Block]:
         """The source as the subword model sees it."""
-        for block in source.blocks():
+        for block in map(untagged, source.blocks()):
             if self._steps.tokenize or self._steps.truecase:
                 sides = [list(map(str.encode, self.do(block.texts(side), side))) for side in range(block.sides)]
                 block = Block(block.with_sides(sides), block.columns)
@@ -171,6 +191,14 @@ class _WordSteps:
         from mtkit.text.casing import Detruecaser
 
         return Detruecaser()
+
+
+def untagged(block: Block) -> Block:
+    return replace(block, data=_TAGGED.sub(b"", block.data)) if b"> " in block.data else block
+
+
+def _save(steps: Steps, folder: Path) -> None:
+    write_text(folder / "steps.json", json.dumps(asdict(steps), indent=2) + "\n")
 
 
 def _load_subwords(folder: Path, kind: Kind) -> SentencePieces | ClosedBytePairs:

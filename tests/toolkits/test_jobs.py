@@ -10,10 +10,10 @@ import pytest
 
 from mtkit.backends import fairseq, opennmt
 from mtkit.backends.corpus import Corpus
+from mtkit.backends.course import Course, Record
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Budget, Job, get_backend
 from mtkit.backends.settings import Settings
-from mtkit.backends.toolkit.course import Course, Record
 from mtkit.backends.toolkit.vocabulary import safe_pieces
 from mtkit.errors import UsageError
 

@@ -37,7 +37,7 @@ def test_from_a_pipe_to_a_translation_with_every_pair_accounted_for(tmp_path, pa
     assert not result.raw and "in-dev 10" in result.err and "3 steps" in result.err
     names = {"ctranslate2", "learning-curve.svg", "metrics.jsonl", "model.json", "preprocessing", "weights", "work"}
     assert {path.name for path in model.iterdir()} == names
-    assert [path.name for path in (model / "work").iterdir()] == ["checkpoint.safetensors"]
+    assert {path.name for path in (model / "work").rglob("*.*")} == {"record.json", "step-3.safetensors"}
     assert str(tmp_path) not in (model / "model.json").read_text()
     assert len(ElementTree.parse(model / "learning-curve.svg").findall(".//{*}polyline")) == 2
     assert mtkit("translate", model, stdin="one two\n\n").lines[1:] == [""]
@@ -59,7 +59,7 @@ def test_kill_9_and_a_second_run_in_the_folder(tmp_path, job):
     job = [*job, "--steps", 250, "--set", "validate_every=50"]
     with subprocess.Popen([*COMMAND, *map(str, job), "-o", killed]) as process:
         try:
-            while not (killed / "work" / "checkpoint.safetensors").exists():
+            while not (killed / "work" / "native" / "checkpoints" / "step-50.safetensors").exists():
                 assert process.poll() is None
                 time.sleep(0.01)
             process.send_signal(signal.SIGSTOP)

@@ -1,6 +1,7 @@
 """The fast operations, against plain torch and against CTranslate2."""
 
 from dataclasses import replace
+from functools import partial
 
 import ctranslate2
 import numpy as np
@@ -25,6 +26,7 @@ VARIANTS = [
     replace(BASE, norm="post", activation="gelu"),
     replace(BASE, positions="sinusoidal"),
     replace(BASE, positions="sinusoidal", norm="post"),
+    replace(BASE, adapter_width=4),
 ]
 
 
@@ -61,7 +63,7 @@ def test_the_export_gives_the_same_log_probabilities(settings, tmp_path):
 @pytest.mark.parametrize("settings", VARIANTS)
 def test_a_packed_batch_has_the_gradient_of_its_sentences_under_plain_autograd(settings, monkeypatch):
     model, _, gradient = build(settings)
-    model.learn(Batch.build(*flatten(sentences()), CPU), 0.5)
+    model.learn(*flatten(sentences()), 0.5)
     packed = gradient.clone()
 
     def gather(rows, there, back, turns):
@@ -84,7 +86,7 @@ def test_half_precision_points_the_same_way(dtype, scale):
     gradients = []
     for kind in (torch.float32, dtype):
         model, _, gradient = build(BASE, kind)
-        model.learn(Batch.build(*flatten(sentences()), CPU), scale / 100)
+        model.learn(*flatten(sentences()), scale / 100)
         gradients.append(gradient)
     assert (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()
 
@@ -94,7 +96,7 @@ def test_lanes_and_accumulation_do_not_change_a_step():
     whole, parts = [[flatten(pairs)]], [[flatten(pairs[:3]), flatten(pairs[3:8])], [flatten(pairs[8:])], []]
     for shares in (whole, parts):
         settings = replace(BASE, threads=len(shares), precision="fp32", device="cpu", weight_decay=0.1)
-        with Learner(settings, WORDS, 1) as learner:
+        with Learner(settings, partial(Transformer, settings, WORDS), 1, 4) as learner:
             before, _ = learner.learn(shares, 1, 1.0)
             learner.update(1, 0.01, 1.0)
             assert learner.learn(shares, 2, 1.0)[0] < before

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NoReturn
 
 from mtkit.backends.folder import ModelFolder
-from mtkit.backends.interface import Decoding, Job, Progress, Translator
+from mtkit.backends.interface import Decoding, Job, Preprocessing, Progress, Translator
 from mtkit.errors import UsageError, require
 
 
 class HuggingFace:
     name = "huggingface"
-    abilities: frozenset[str] = frozenset()
+    abilities = frozenset({"resume", "parent", "lora", "bf16", "moving-average"})
 
     def state(self) -> str:
         return "ready" if find_spec("torch") and find_spec("transformers") else "pip install '.[pretrained]'"
@@ -23,11 +22,19 @@ class HuggingFace:
         require("torch", "pretrained")
         require("transformers", "pretrained")
 
+    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> Preprocessing:
+        from mtkit.backends.huggingface.training import PretrainedPreprocessing
+
+        return PretrainedPreprocessing(folder, parent or folder)
+
     def describe(self, job: Job) -> str:
-        _refuse_training()
+        return f"# Data: {len(job.corpus):,} pairs, for Transformers inside mtkit"
 
     def train(self, job: Job, report: Callable[[Progress], None]) -> None:
-        _refuse_training()
+        from mtkit.backends.huggingface.training import Pretrained
+        from mtkit.backends.native.engine import train
+
+        train(job, Pretrained(job), report)
 
     def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
         """Translate in the direction that `directions.directed` chose, or in the model's only one."""
@@ -42,10 +49,6 @@ class HuggingFace:
         codec, longest = PretrainedCodec(folder), folder.manifest.settings["max_length"]
         search = Search(export_of(folder, decoding.precision), decoding, longest, frame(folder, codec))
         return TextTranslator(search, codec, longest // 2)  # these models saw few longer sources
-
-
-def _refuse_training() -> NoReturn:
-    raise UsageError("the huggingface backend only translates; train with --backend native")
 
 
 backend = HuggingFace()

@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ MODELS = {
 
 def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> None:
     """`name` is a folder if it is a Path, and otherwise a name on the hub."""
-    model, tokenizer = _read(name, revision)
+    model, tokenizer = read(name, revision)
     origin = {
         "model": str(name),
         "commit": getattr(model.config, "_commit_hash", None),
@@ -39,12 +42,16 @@ def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> N
     else:
         subwords = tokenizer.spm_source if model.config.model_type == "marian" else tokenizer.sp_model
         (folder.preprocessing / SENTENCEPIECE).write_bytes(subwords.serialized_model_proto())
+    for precision in ("float32", "int8"):
+        export(name, revision, model, tokenizer, export_of(folder, precision), precision)
+    folder.save()
+
+
+def export(name: str | Path, revision: str | None, model: Any, tokenizer: Any, path: Path, precision: str) -> None:
     try:
-        for precision in ("float32", "int8"):
-            _Converter(name, revision, model, tokenizer).convert(str(export_of(folder, precision)), None, precision)
+        _Converter(name, revision, model, tokenizer).convert(str(path), None, precision)
     except (ValueError, KeyError, NotImplementedError) as error:
         raise DataError(f"CTranslate2 cannot convert {name} ({_brief(error)}); choose another model") from None
-    folder.save()
 
 
 class _Converter(TransformersConverter):
@@ -60,35 +67,49 @@ class _Converter(TransformersConverter):
     def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:
         # M2M's tokenizer leaves its language tokens out of the vocabulary that the converter asks for.
         vocabulary = self._tokenizer.get_vocab() | getattr(self._tokenizer, "lang_token_to_id", {})
-        self._tokenizer.get_vocab = lambda: vocabulary
-        return self._tokenizer
+        tokenizer = copy(self._tokenizer)
+        tokenizer.get_vocab = lambda: vocabulary
+        return tokenizer
 
 
-def _read(name: str | Path, revision: str | None) -> tuple[Any, Any]:
-    _quieten()
-    if isinstance(name, str) and Path(name).exists():  # Transformers would take the folder instead
-        raise DataError(f"hf:{name} is also a path here; drop hf: to use it, or run from another folder")
-    safely: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    try:
+def read(name: str | Path, revision: str | None, changes: Mapping[str, Any] | None = None) -> tuple[Any, Any]:
+    """The model and its tokenizer. `changes` replace those values that its configuration has."""
+    with _reading(name, revision) as safely:
         config = transformers.AutoConfig.from_pretrained(name, **safely)
         if config.model_type not in MODELS:
             raise DataError(f"{name} is a {config.model_type} model; mtkit opens OPUS-MT, NLLB, M2M and T5")
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safely)
+        tokenizer = read_tokenizer(name, revision)
         model, loading = getattr(transformers, MODELS[config.model_type]).from_pretrained(
             name,
             dtype=torch.float32,
             attn_implementation="eager",  # a configuration could name a kernel to fetch and run
             weights_only=True,
             output_loading_info=True,
+            **{key: value for key, value in (changes or {}).items() if hasattr(config, key)},
             **safely,
         )
+    _check(name, model, tokenizer, sorted(loading["missing_keys"]))
+    return model, tokenizer
+
+
+def read_tokenizer(name: str | Path, revision: str | None) -> Any:
+    with _reading(name, revision) as safely:
+        return transformers.AutoTokenizer.from_pretrained(name, **safely)
+
+
+@contextmanager
+def _reading(name: str | Path, revision: str | None) -> Iterator[dict[str, Any]]:
+    """Yield the options that every load takes."""
+    _quieten()
+    if isinstance(name, str) and Path(name).exists():  # Transformers would take the folder instead
+        raise DataError(f"hf:{name} is also a path here; drop hf: to use it, or run from another folder")
+    try:
+        yield {"revision": revision, "trust_remote_code": False}
     except MtkitError:
         raise
     except Exception as error:  # the hub, and each file format, has errors of its own
         remedy = "copy the folder again" if isinstance(name, Path) else "check the name and the connection"
         raise DataError(f"cannot load {name} ({_brief(error)}); {remedy}") from None
-    _check(name, model, tokenizer, sorted(loading["missing_keys"]))
-    return model, tokenizer
 
 
 def _check(name: str | Path, model: Any, tokenizer: Any, missing: list[str]) -> None:

@@ -16,6 +16,8 @@ _SAME = {"no": ["no", "nb"], "nb": ["no", "nb"]}  # models write Norwegian BokmÃ
 def directed(folder: ModelFolder, source: str | None, target: str | None) -> ModelFolder:
     """The same folder, with the model's codes for this direction as its languages."""
     settings = folder.manifest.settings
+    tuned = settings.get("direction", (None, None))  # a fine-tuned model's own is the default
+    source, target = source or tuned[0], target or tuned[1]
     source = _choose("--from", source, settings["sources"])
     targets = list(settings["prompts"][source]) if settings["prompts"] else settings["targets"]
     languages = [source, _choose("--to", target, targets)]

@@ -7,12 +7,14 @@ from pathlib import Path
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Job, Progress, Translator
 from mtkit.errors import require
+from mtkit.text.preprocessor import Preprocessor
 
 
 class Native:
     name = "native"
     abilities = frozenset(
-        {"train", "resume", "parent"} | {"muon", "rotary", "post-norm", "bf16", "subword-dropout", "moving-average"}
+        {"train", "resume", "parent", "tags", "lora", "adapter", "simultaneous"}
+        | {"muon", "rotary", "post-norm", "bf16", "subword-dropout", "moving-average"}
     )
 
     def state(self) -> str:
@@ -21,15 +23,19 @@ class Native:
     def check(self, python: Path | None) -> None:
         require("torch", "train")
 
-    def describe(self, job: Job) -> str:
-        from mtkit.backends.native.trainer import describe
+    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> Preprocessor:
+        return Preprocessor.load(folder.preprocessing)
 
-        return describe(job)
+    def describe(self, job: Job) -> str:
+        from mtkit.backends.native.family import OwnTransformer
+
+        return OwnTransformer(job).describe()
 
     def train(self, job: Job, report: Callable[[Progress], None]) -> None:
-        from mtkit.backends.native.trainer import train
+        from mtkit.backends.native.engine import train
+        from mtkit.backends.native.family import OwnTransformer
 
-        train(job, report)
+        train(job, OwnTransformer(job), report)
 
     def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
         from mtkit.backends.decoding import load_translator

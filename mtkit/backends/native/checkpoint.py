@@ -10,15 +10,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from mtkit.backends.course import Record
 from mtkit.backends.native.batches import Position
 from mtkit.errors import DataError, JobError
 from mtkit.streams.files import atomic
 
 
 @dataclass
-class State(Record):
-    """All that a run needs, beside its tensors, to go on exactly as it would have."""
+class State:
+    """All that an engine needs, beside its tensors, to go on exactly as it would have."""
 
     position: Position = (0, 0)
     loss_scale: float = 1.0  # above 1 only in fp16
@@ -44,6 +43,6 @@ def load(path: Path, into: Mapping[str, Tensor]) -> State:
         with safe_open(path, "pt") as file:
             for name, tensor in into.items():
                 tensor.copy_(file.get_tensor(name).view(tensor.shape))
-            return State(**json.loads((file.metadata() or {}).get("state", '{"began": 0}')))
+            return State(**json.loads((file.metadata() or {}).get("state", "{}")))
     except (SafetensorError, OSError, RuntimeError, ValueError, TypeError) as error:
         raise DataError(f"{path} is missing or damaged ({error}); restore it, or train into a new folder") from None

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ctranslate2 import specs
 from torch import Tensor
 
@@ -16,7 +17,8 @@ POSITIONS = 4096  # rows of the sinusoid table: well past the longest input or o
 def export(weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequence[str], path: Path) -> None:
     """Write a float32 model into the new folder `path`."""
     arrays = {name: weight.cpu().numpy() for name, weight in weights.items()}
-    spec = _blank(settings)
+    stride = 2 if settings.adapter_width else 1  # layers of the export to one of ours
+    spec = _blank(settings, stride)
     spec.encoder.embeddings[0].weight = arrays["embeddings"]
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = arrays["embeddings"]
     for name, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
@@ -26,7 +28,8 @@ def export(weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequen
         if settings.norm == "pre":
             _fill_norm(stack.layer_norm, arrays, f"{name}.norm")
         for index, layer in enumerate(stack.layer):
-            _fill_layer(layer, arrays, f"{name}.layers.{index}")
+            prefix = f"{name}.layers.{index // stride}"
+            _fill_layer(layer, _adapter_as_layer(arrays, prefix) if index % stride else arrays, prefix)
     spec.config.add_source_eos = True
     spec.config.layer_norm_epsilon = 1e-5
     spec.register_source_vocabulary(list(vocabulary))
@@ -37,7 +40,7 @@ def export(weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequen
     spec.save(str(path))
 
 
-def _blank(settings: Settings) -> Any:
+def _blank(settings: Settings, stride: int) -> Any:
     shared: dict[str, Any] = {
         "num_heads": settings.heads,
         "pre_norm": settings.norm == "pre",
@@ -46,9 +49,16 @@ def _blank(settings: Settings) -> Any:
     if settings.positions == "rotary":
         shared |= {"rotary_dim": 0, "rotary_interleave": True, "rotary_base": ROTARY_BASE}  # 0: all of a head
     return specs.TransformerSpec(
-        specs.TransformerEncoderSpec(settings.encoder_layers, **shared),
-        specs.TransformerDecoderSpec(settings.decoder_layers, **shared),
+        specs.TransformerEncoderSpec(stride * settings.encoder_layers, **shared),
+        specs.TransformerDecoderSpec(stride * settings.decoder_layers, **shared),
     )
+
+
+def _adapter_as_layer(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """CTranslate2 has no adapters, but one is a layer whose attention adds nothing."""
+    own = {name: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+    adapter = {name.replace(".adapter.", ".feed_forward."): own[name] for name in own if ".adapter." in name}
+    return {name: np.zeros_like(array) for name, array in own.items()} | adapter
 
 
 def _fill_layer(layer: Any, arrays: Mapping[str, Any], prefix: str) -> None:

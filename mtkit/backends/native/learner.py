@@ -12,11 +12,10 @@ from typing import Self, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from mtkit.backends.hardware import Hardware
-from mtkit.backends.native.model import Transformer
 from mtkit.backends.native.optimizer import Optimizer
-from mtkit.backends.native.packing import Batch
 from mtkit.backends.settings import Settings
 from mtkit.errors import JobError, UsageError
 
@@ -25,6 +24,18 @@ LANE_TOKENS = 512  # the least that is worth a lane
 
 Pairs = tuple[np.ndarray, np.ndarray]  # ids laid end to end, and (B, 2) lengths
 Result = TypeVar("Result")
+
+
+class Network(nn.Module):
+    """A model that can form its own gradient."""
+
+    def start(self, step: int) -> None:
+        """Make the coming random choices depend on the seed and the step alone, as exact resuming needs."""
+        raise NotImplementedError
+
+    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+        """Add `scale` times the gradient of the pairs' summed loss; return their negative log-likelihood."""
+        raise NotImplementedError
 
 
 def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
@@ -39,15 +50,14 @@ def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
 
 
 class Learner:
-    def __init__(self, settings: Settings, vocabulary: int, seed: int) -> None:
+    def __init__(
+        self, settings: Settings, build: Callable[[int, torch.dtype], Network], seed: int, most_lanes: int
+    ) -> None:
         self.device, self.dtype, threads = placement(settings)
-        most = 1 if self.device.type == "cuda" else min(MOST_LANES, max(1, settings.batch_tokens // LANE_TOKENS))
+        most = 1 if self.device.type == "cuda" else min(most_lanes, max(1, settings.batch_tokens // LANE_TOKENS))
         self.lanes = max(range(1, most + 1), key=lambda lanes: (threads // lanes * lanes, lanes))
         _tune_libraries()
-        self._models = [
-            Transformer(settings, vocabulary, seed * MOST_LANES + lane, self.dtype).to(self.device)
-            for lane in range(self.lanes)
-        ]
+        self._models = [build(seed * MOST_LANES + lane, self.dtype).to(self.device) for lane in range(self.lanes)]
         self.optimizer = Optimizer(self._models[0], settings, self.dtype)
         self._gradients = [self.optimizer.adopt(model) for model in self._models]
         self._threads_before = torch.get_num_threads()
@@ -60,6 +70,9 @@ class Learner:
         self._pool.shutdown()
         torch.set_num_threads(self._threads_before)
 
+    def frozen(self) -> dict[str, Tensor]:
+        return {name: weight.data for name, weight in self._models[0].named_parameters() if not weight.requires_grad}
+
     def learn(self, shares: Sequence[Sequence[Pairs]], step: int, scale: float) -> tuple[float, int]:
         """Form `scale` times the gradient of each lane's pairs; return the loss per target token, and their number."""
         tokens = sum(int(lengths[:, 1].sum()) + len(lengths) for share in shares for _, lengths in share)
@@ -67,9 +80,8 @@ class Learner:
         def work(lane: int) -> float:
             model = self._models[lane]
             self._gradients[lane].zero_()
-            for dropout in model.dropouts:
-                dropout.start(step)
-            return float(sum(model.learn(Batch.build(*pairs, self.device), scale / tokens) for pairs in shares[lane]))
+            model.start(step)
+            return float(sum(model.learn(*pairs, scale / tokens) for pairs in shares[lane]))
 
         return sum(self._each(work)) / tokens, tokens
 

@@ -3,14 +3,17 @@
 B sentences, L length, N packed tokens, H heads, D width, E = D / H.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mtkit.backends.native.learner import Network
 from mtkit.backends.native.ops import Dropout, attend, collect, output_loss, spread
 from mtkit.backends.native.packing import Batch, Layout
+from mtkit.backends.native.paths import Paths
 from mtkit.backends.settings import Settings
 
 ROTARY_BASE = 100  # sentences are short, so the usual 10,000 would leave most dimensions unturned
@@ -80,12 +83,12 @@ class CrossAttention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, size: int, gain: float = 1.0) -> None:
         super().__init__()
         self.activation = functional.relu_ if settings.activation == "relu" else functional.gelu
         self.norm = Norm(settings.width)
-        self.inner = Linear(settings.width, settings.feed_forward)
-        self.output = Linear(settings.feed_forward, settings.width)
+        self.inner = Linear(settings.width, size)
+        self.output = Linear(size, settings.width, gain)
 
     def forward(self, x: Tensor, own: View, source: View, memory: Tensor | None) -> Tensor:
         return self.output(self.activation(self.inner(x)))
@@ -102,7 +105,9 @@ class Stack(nn.Module):
             layer = nn.ModuleDict({"self_attention": SelfAttention(settings, attention)})
             if decoder:
                 layer["cross_attention"] = CrossAttention(settings, attention)
-            layer["feed_forward"] = FeedForward(settings)
+            layer["feed_forward"] = FeedForward(settings, settings.feed_forward)
+            if settings.adapter_width:  # its output starts at zero
+                layer["adapter"] = FeedForward(settings, settings.adapter_width, gain=0)
             self.layers.append(layer)
         self.norm = Norm(settings.width) if settings.norm == "pre" else None
 
@@ -118,7 +123,7 @@ class Stack(nn.Module):
         return self.norm(x) if self.norm else x
 
 
-class Transformer(nn.Module):
+class Transformer(Network):
     def __init__(self, settings: Settings, vocabulary: int, seed: int, dtype: torch.dtype) -> None:
         """`dtype` is that of the activations."""
         super().__init__()
@@ -128,15 +133,24 @@ class Transformer(nn.Module):
         self.embeddings = nn.Parameter(torch.randn(vocabulary, settings.width) * settings.width**-0.5)
         self.encoder = Stack(settings, False, *self.dropouts)
         self.decoder = Stack(settings, True, *self.dropouts)
+        self.paths: Paths | None = None  # without them, a simultaneous model's decoder sees the whole source
 
     def forward(self, batch: Batch) -> Tensor:
         """The decoder's (N, D) states."""
         source, target = self._view(batch.source, causal=False), self._view(batch.target, causal=True)
-        memory = self.encoder(self._embed(batch.source_ids, batch.source), source, source)
+        own = self._view(batch.source, causal=True) if self.settings.simultaneous else source
+        memory = self.encoder(self._embed(batch.source_ids, batch.source), own, own)
+        if self.paths:
+            visible = torch.from_numpy(self.paths.visible(batch.grid)).to(memory.device)
+            source = replace(source, mask=torch.where(visible[:, None], source.mask, -torch.inf))
         return self.decoder(self._embed(batch.inputs, batch.target), target, source, memory)
 
-    def learn(self, batch: Batch, scale: float) -> Tensor:
-        """Add `scale` times the gradient of the batch's summed loss; return its negative log-likelihood."""
+    def start(self, step: int) -> None:
+        for chance in filter(None, (*self.dropouts, self.paths)):
+            chance.start(step)
+
+    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+        batch = Batch.build(ids, lengths, self.embeddings.device)
         states = self(batch)
         loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
         states.backward(gradient)

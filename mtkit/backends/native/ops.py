@@ -24,7 +24,6 @@ class Dropout:
         self.start(0)
 
     def start(self, step: int) -> None:
-        """Make the coming masks depend on the seed and the step alone, as exact resuming needs."""
         self._random = np.random.default_rng([self.seed, 2, step])
 
     def mask(self, like: Tensor) -> Tensor:
@@ -100,7 +99,7 @@ def output_loss(
 ) -> tuple[Tensor, Tensor]:
     """The summed negative log-likelihood, and `scale` times the smoothed loss's gradient for `states`.
 
-    The embeddings' gradient is added to their `grad`. The (N, V) logits exist a chunk at a time.
+    The embeddings' gradient is added to their `grad`, if they have one. The (N, V) logits exist a chunk at a time.
     """
     table = embeddings.to(states.dtype)
     rows = max(256, (1 << (27 if states.is_cuda else 21)) // len(table) // 256 * 256)
@@ -108,7 +107,6 @@ def output_loss(
     exact = torch.float32 if states.dtype == torch.float16 else states.dtype
     gradient = torch.empty_like(states)
     loss = states.new_zeros((), dtype=torch.float32)
-    assert embeddings.grad is not None
     for start in range(0, len(states), rows):
         chunk, wanted = states[start : start + rows], labels[start : start + rows, None]
         error = (chunk @ table.T).softmax(-1, dtype=exact)  # (rows, V)
@@ -120,5 +118,6 @@ def output_loss(
         if exact != states.dtype:
             error, left = error.mul_(scale).to(states.dtype), 1.0
         torch.mul(error @ table, left, out=gradient[start : start + rows])
-        embeddings.grad.add_(error.T @ chunk, alpha=left)
+        if embeddings.grad is not None:
+            embeddings.grad.add_(error.T @ chunk, alpha=left)
     return loss, gradient

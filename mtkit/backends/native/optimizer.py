@@ -17,16 +17,17 @@ NEWTON_SCHULZ = (7.507, -20.3126, 14.0721), (3.1689, -2.2497, 0.4402), (2.2174, 
 
 
 class Optimizer:
-    """Owns the weights as one flat tensor. Matrices of one shape lie together, and Muon takes them as a batch."""
+    """Owns the trained weights as one flat tensor. Matrices of one shape lie together, for Muon to take at once."""
 
     def __init__(self, model: nn.Module, settings: Settings, dtype: torch.dtype) -> None:
         self.settings = settings
         self.dtype = torch.float32 if dtype == torch.float16 else dtype
-        named = dict(model.named_parameters())
+        named = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         matrices = [name for name in named if named[name].dim() == 2 and name != "embeddings"]
         matrices.sort(key=lambda name: named[name].shape)
         vectors = [name for name in named if named[name].dim() == 1]
-        self.shapes = {name: named[name].shape for name in [*matrices, "embeddings", *vectors]}
+        embeddings = named.keys() & {"embeddings"}
+        self.shapes = {name: named[name].shape for name in [*matrices, *embeddings, *vectors]}
         self.weights = torch.cat([named[name].detach().flatten() for name in self.shapes])
         self._decayed = len(self.weights) - sum(named[name].numel() for name in vectors)
         muon = [self.shapes[name] for name in matrices] if settings.optimizer == "muon" else []
@@ -45,7 +46,8 @@ class Optimizer:
         gradient = torch.zeros_like(self.weights)
         weights, gradients = self.named(self.weights), self.named(gradient)
         for name, parameter in model.named_parameters():
-            parameter.data, parameter.grad = weights[name], gradients[name]
+            if parameter.requires_grad:
+                parameter.data, parameter.grad = weights[name], gradients[name]
         return gradient
 
     def update(self, gradients: Sequence[Tensor], step: int, rate: float, share: int) -> None:

@@ -56,6 +56,7 @@ class Batch:
     source_ids: Tensor  # with an end token
     inputs: Tensor  # the target after a start token
     labels: Tensor  # the target and an end token; real tokens only
+    grid: np.ndarray  # (B, 2, L) sources and labels
 
     @classmethod
     def build(cls, ids: np.ndarray, lengths: np.ndarray, device: torch.device) -> "Batch":
@@ -68,4 +69,4 @@ class Batch:
         inputs = np.roll(grid[:, 1], 1, axis=1)
         inputs[:, 0] = START
         labels = target.pack(grid[:, 1])[: target.count]
-        return cls(source, target, source.pack(grid[:, 0]), target.pack(inputs), labels)
+        return cls(source, target, source.pack(grid[:, 0]), target.pack(inputs), labels, grid)

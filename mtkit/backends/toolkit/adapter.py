@@ -9,6 +9,7 @@ from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Job, Progress, Translator, check_abilities
 from mtkit.backends.toolkit.environment import Environment
 from mtkit.errors import DataError, UsageError
+from mtkit.text.preprocessor import Preprocessor
 
 WEIGHTS = "model.pt"  # in a finished model's weights folder
 PARENT = "parent.pt"  # in the folder where the toolkit runs
@@ -53,6 +54,9 @@ class Toolkit(ABC):
 
     def check(self, python: Path | None) -> None:
         self.environment.check(python)
+
+    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> Preprocessor:
+        return Preprocessor.load(folder.preprocessing)
 
     def describe(self, job: Job) -> str:
         self._check_job(job)

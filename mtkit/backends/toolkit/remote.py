@@ -38,8 +38,8 @@ class Remote:
         """Write a checkpoint, unless some weight is not finite."""
         return self.ask(do="save", path=path)["finite"]
 
-    def export(self, checkpoints: list[str], weights: str, folder: str) -> None:
-        """Average the checkpoints into the file `weights`, and convert that into `folder`."""
+    def export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
+        """Average the checkpoints, each with its share, into the file `weights`, and convert that into `folder`."""
         self.ask(do="export", checkpoints=checkpoints, weights=weights, folder=folder)
         self.worked = True
 

@@ -1,24 +1,22 @@
-"""The input as training pairs and a dev set, and then as subword ids. Memory does not grow with the input."""
+"""The input as training pairs and dev sets. Memory does not grow with the input."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mtkit.backends.corpus import append, flatten
-from mtkit.backends.settings import Settings
 from mtkit.errors import DataError
-from mtkit.filters.clean import Clean
-from mtkit.filters.keys import keys_of, spaceless
+from mtkit.filters.keys import record_keys
+from mtkit.filters.overlap import comparable
+from mtkit.filters.sample import sample
 from mtkit.filters.shape import drop_lone_sources, require_pairs
-from mtkit.streams import Block, Filter, Outcome, Report, Source, ordered_map, run
-from mtkit.streams.files import atomic, blaming
-from mtkit.streams.shuffle import scramble
-from mtkit.text.preprocessor import Preprocessor
+from mtkit.recipes.training.request import Part, Request
+from mtkit.streams import Block, Filter, Outcome, Report, Source, run
+from mtkit.streams.files import blaming
+from mtkit.text.preprocessor import TAGS, untagged
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.03, 1000
 BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes some thirty times its size
@@ -27,99 +25,155 @@ Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
+class Stored:
+    """One corpus's usable pairs."""
+
+    file: Path
+    columns: int  # 3 with document ids
+    weight: float
+    part: Part
+
+    @property
+    def source(self) -> Source:
+        return Source(self.file, columns=self.columns, encoding="utf-8", block_bytes=BLOCK_BYTES)
+
+    @property
+    def size(self) -> int:
+        return self.file.stat().st_size
+
+
+@dataclass(frozen=True)
 class Data:
-    file: Path  # the training pairs
+    parts: list[Stored]  # the main input first
     dev: list[Pair]
+    general_dev: list[Pair]
     report: Report
 
     @property
     def pairs(self) -> Source:
-        return Source(self.file, columns=2, encoding="utf-8", block_bytes=BLOCK_BYTES)
+        return _Chain([part.source for part in self.parts])
 
-    def hashes(self) -> dict[str, str]:
-        with self.file.open("rb") as file:
-            train = hashlib.file_digest(file, "sha256")
-        dev = hashlib.sha256("".join(f"{source}\t{target}\n" for source, target in self.dev).encode())
-        return {"train": train.hexdigest(), "dev": dev.hexdigest()}
+    def hashes(self) -> dict[str, Any]:
+        parts = [{"pairs": file_hash(part.file), "weight": part.weight} for part in self.parts]
+        dev = hashlib.sha256(ascii((self.dev, self.general_dev)).encode())
+        return {"train": parts, "dev": dev.hexdigest()}
 
 
-def read(source: Source, dev: Source | None, seed: int, scratch: Path, progress: Callable[[str], None]) -> Data:
+def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Data:
     """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
-    pairs = _read_dev(dev) if dev else []
-    usable, kept = scratch / "usable.tsv", scratch / "train.tsv"
-    report = run(_Usable(), source, usable, progress=lambda so_far: progress(f"{so_far.read:,} pairs read"))
-    if not report.written:
-        raise DataError(
-            f"{source.name} has no usable pair ({report.summary()[0]}); give source TAB target on each line"
-        )
-    copy = Source(usable, columns=2, encoding="utf-8")
-    if not dev:
-        pairs = _hold_out(copy, min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * report.written))), seed)
-    second = run(_Without(pairs), copy, kept)
-    usable.unlink()
-    if not second.written:
-        remedy = "give a --dev that is not the training data" if dev else "give more pairs"
-        raise DataError(f"no pair of {source.name} is left to train on once the dev pairs are removed; {remedy}")
-    held = 0 if dev else len(pairs)
-    report.written = second.written
-    report.dropped += Counter({"held-out": held, "in-dev": second.dropped.total() - held})
-    report.details["dev_pairs"] = len(pairs)
-    return Data(kept, pairs, report)
+    dev, general_dev = (read_pairs(source) if source else [] for source in (request.dev, request.general_dev))
+    report, stored = Report(), list[Stored]()
+    for part in request.parts:
+        file, columns = scratch / f"usable-{len(stored)}.tsv", 3 if request.documents else 2
+        own = run(_Usable(part, columns), part.source, file, progress=lambda now: progress(f"{now.read:,} pairs read"))
+        if not own.read and part.source.files == ("-",) and len(request.parts) > 1:
+            continue
+        if not own.written:
+            problem = f"{part.source.name} has no usable pair ({own.summary()[0]})"
+            raise DataError(f"{problem}; give source TAB target on each line")
+        stored.append(Stored(file, columns, part.weight, part))
+        report.add(own)
+        if part.limit and own.written > part.limit:
+            _cut_down(stored[-1], own.written, report, request.seed)
+        held = []
+        if not dev:
+            held = dev = _hold_out(stored[-1], own.written, request.seed)
+        elif part.general and not general_dev:
+            held = general_dev = _hold_out(stored[-1], own.written, request.seed)
+        report.dropped["held-out"] += len(held)
+    without = _Without([*dev, *general_dev, *request.excluded])
+    kept = [_remove(without, part, report, bool(request.dev)) for part in stored]
+    report.dropped["in-dev"] -= report.dropped["held-out"]
+    report.dropped, report.details["dev_pairs"] = +report.dropped, len(dev)
+    balanced = [replace(p, weight=p.weight * kept[0].size / p.size) if p.part.balanced else p for p in kept]
+    return Data(balanced, dev, general_dev, report)
 
 
-def encode(
-    data: Data, preprocessor: Preprocessor, settings: Settings, folder: Path, progress: Callable[[str], None]
-) -> None:
-    """Write the pairs that are not too long as the corpus in `folder`."""
-    done = kept = 0
-    work = partial(_encoded, preprocessor, settings)
-    with atomic(folder) as draft, blaming(folder):
-        for block, (ids, text) in ordered_map(work, data.pairs.blocks(), settings.threads):
-            append(draft, *ids)
-            if text:
-                append(draft / "text", *text)
-            done, kept = done + len(block), kept + len(ids[1])
-            progress(f"{done:,} pairs encoded")
-        if not kept:
-            raise DataError(
-                f"every pair has a side of over {settings.max_length} subwords; "
-                "give one sentence on each line, or raise max_length with --set"
-            )
+def read_pairs(source: Source) -> list[Pair]:
+    """A dev or test set."""
+    pairs: list[Pair] = []
+    for block in source.blocks():
+        require_pairs(block.columns, f"scoring on {source.name}")
+        for index, (first, second) in enumerate(_pairs(block)):
+            if block.widths[index] > block.columns or (block.widths[index] < 2 and first.strip()):
+                raise DataError(f"{block.place(index)}: not {block.columns} columns; mend the tabs of this dev pair")
+            if first.strip() and second.strip():
+                pairs.append((first.strip(), second.strip()))
+    if not pairs:
+        raise DataError(f"{source.name} has no pair to score; fill it, or leave its option out")
+    return pairs
 
 
-def _encoded(preprocessor: Preprocessor, settings: Settings, block: Block) -> tuple[tuple[np.ndarray, ...], ...]:
-    sources, targets = (preprocessor.ids(block.texts(side), side) for side in (0, 1))
-    fit = [index for index in range(len(block)) if max(len(sources[index]), len(targets[index])) <= settings.max_length]
-    ids = flatten([(sources[index], targets[index]) for index in fit])
-    if not settings.subword_dropout:
-        return ids, ()
-    cells = list(zip(block.cells(0), block.cells(1), strict=True))
-    return ids, flatten([cells[index] for index in fit], np.uint8)
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+class _Chain(Source):
+    def __init__(self, sources: Sequence[Source]) -> None:
+        super().__init__(*sources[0].files)
+        self._sources = sources
+
+    def unchecked_blocks(self) -> Iterator[Block]:
+        for source in self._sources:
+            yield from source.unchecked_blocks()
+
+
+@dataclass
 class _Usable(Filter):
-    """Keeps the two sides of each record that has them."""
+    """Keeps the two sides of each record that has them, turned and tagged as its corpus asks."""
+
+    part: Part
+    columns: int
 
     def start(self, columns: int) -> None:
         require_pairs(columns, "training")
+        if columns < self.columns:
+            raise DataError(f"--history needs a document id in column 3, and {self.part.source.name} has two columns")
 
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)
         outcome.drop(block.widths > block.columns, "extra-column")  # a stray tab would shift the sides
         pairs = [(source.strip(), target.strip()) for source, target in _pairs(block)]
         outcome.drop([index for index, pair in enumerate(pairs) if not all(pair)], "empty")
+        if self.part.reverse:
+            pairs = [pair[::-1] for pair in pairs]
+        if tag := self.part.tag:
+            tagged = tuple(f"{known} " for known in TAGS)
+            pairs = [(source if source.startswith(tagged) else f"{tag} {source}", target) for source, target in pairs]
+        if self.columns == 3:
+            documents = ("".join(record[2:3]) for record in block.records())
+            pairs = [(source, f"{target}\t{name}") for (source, target), name in zip(pairs, documents, strict=True)]
         outcome.data = "".join([f"{source}\t{target}\n" for source, target in pairs]).encode()
 
 
 class _Without(Filter):
-    """Drops the dev pairs, as they are and as `clean` would leave them: the corpus may be either."""
-
     def __init__(self, dev: list[Pair]) -> None:
-        forms = [form for block in Source.of(dev).blocks() for form in (block, Clean().repaired(block))]
-        self._keys = np.concatenate([_keys(form) for form in forms])
+        self._keys = np.concatenate([_keys(block) for block in Source.of(dev).blocks()])
 
     def work(self, block: Block, outcome: Outcome) -> None:
         outcome.drop(np.isin(_keys(block), self._keys), "in-dev")
+
+
+def _remove(without: _Without, part: Stored, report: Report, given: bool) -> Stored:
+    kept = replace(part, file=part.file.with_stem(part.file.stem.replace("usable", "train")))
+    result = run(without, part.source, kept.file)
+    part.file.unlink()
+    if not result.written:
+        remedy = "give a --dev that is not the training data" if given else "give more pairs"
+        name = part.part.source.name
+        raise DataError(f"no pair of {name} is left to train on once the dev pairs are removed; {remedy}")
+    report.written -= result.dropped.total()
+    report.dropped += result.dropped
+    return kept
+
+
+def _cut_down(part: Stored, pairs: int, report: Report, seed: int) -> None:
+    lines = sample(part.source.blocks(), part.part.limit or pairs, seed)
+    with blaming(part.file):
+        part.file.write_bytes(b"".join(lines))
+    report.written -= pairs - len(lines)
+    report.dropped["not-sampled"] += pairs - len(lines)
 
 
 def _pairs(block: Block) -> Iterator[Pair]:
@@ -127,30 +181,9 @@ def _pairs(block: Block) -> Iterator[Pair]:
 
 
 def _keys(block: Block) -> np.ndarray:
-    """A hash of each pair, in which spacing does not count."""
-    return keys_of(spaceless(block).lines())["high"]
+    return record_keys(comparable(untagged(block)), 0, 1)["high"]
 
 
-def _read_dev(dev: Source) -> list[Pair]:
-    pairs: list[Pair] = []
-    for block in dev.blocks():
-        require_pairs(block.columns, f"--dev {dev.name}")
-        for index, (source, target) in enumerate(_pairs(block)):
-            if block.widths[index] > block.columns or (block.widths[index] < 2 and source.strip()):
-                raise DataError(f"{block.place(index)}: not {block.columns} columns; mend the tabs of this dev pair")
-            if source.strip() and target.strip():
-                pairs.append((source.strip(), target.strip()))
-    if not pairs:
-        raise DataError(f"--dev {dev.name} has no pair; fill it, or leave --dev out to have some held out")
-    return pairs
-
-
-def _hold_out(source: Source, count: int, seed: int) -> list[Pair]:
-    """Distinct pairs, chosen by their hashes and so evenly from the whole input."""
-    best: dict[int, bytes] = {}
-    for block in source.blocks():
-        ranks, places = np.unique(scramble(_keys(block), seed), return_index=True)
-        lines = block.slices(block.bounds[places[:count]], block.bounds[places[:count] + 1])
-        best.update(zip(ranks[:count].tolist(), lines, strict=True))
-        best = dict(sorted(best.items())[:count])
-    return list(_pairs(Block(b"".join(best.values()), 2)))
+def _hold_out(part: Stored, pairs: int, seed: int) -> list[Pair]:
+    count = min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * pairs)))
+    return list(_pairs(untagged(Block(b"".join(sample(part.source.blocks(), count, seed)), part.columns))))

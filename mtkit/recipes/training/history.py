@@ -34,6 +34,10 @@ class History:
     def scores(self) -> list[tuple[float, float]]:
         return [(entry.step, entry.dev_score) for entry in self.entries if entry.dev_score is not None]
 
+    @property
+    def general_scores(self) -> list[tuple[float, float]]:
+        return [(entry.step, entry.general_score) for entry in self.entries if entry.general_score is not None]
+
     def add(self, progress: Progress) -> None:
         if self._resumed:  # steps after the checkpoint are being taken again
             self.entries = [entry for entry in self.entries if entry.step < progress.step]

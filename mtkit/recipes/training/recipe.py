@@ -8,8 +8,9 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mtkit import __version__
 from mtkit.backends.corpus import Corpus
@@ -17,9 +18,12 @@ from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Backend, Budget, Job, Progress
 from mtkit.backends.presets import Situation, resolve
-from mtkit.backends.settings import Settings
+from mtkit.backends.settings import FIXED, Settings
 from mtkit.errors import MtkitError, UsageError
+from mtkit.evaluation.latency import units
+from mtkit.evaluation.texts import is_unspaced
 from mtkit.recipes.training import data, home
+from mtkit.recipes.training.encoding import encode
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report
@@ -30,15 +34,25 @@ Watcher = Callable[[float, str], None]  # hears the share of the budget that is 
 _LOCAL = ("device", "threads")  # settings that may change when a job is resumed
 
 
+class Trained(NamedTuple):
+    report: Report
+    folder: ModelFolder
+    data: data.Data  # only its dev sets outlast the training
+
+
 def train(request: Request, watch: Watcher = lambda share, status: None) -> Report:
     """Train the model, or go on with it. The report counts the pairs, and its details hold the result."""
+    return run_job(request, watch).report
+
+
+def run_job(request: Request, watch: Watcher) -> Trained:
     started = time.monotonic()
     backend, parent = request.able_backend(), request.open_parent()
     home.check_output(request.output)
     backend.check(request.python)
     with home.claim(request.output) as scratch:
-        text = data.read(request.source, request.dev, request.seed, scratch, lambda status: watch(0, status))
-        identity = _identity(request, text, parent)
+        text = data.read(request, scratch, lambda status: watch(0, status))
+        identity = job_identity(request, text, parent)
         earlier = home.earlier_run(request.output, identity)
         folder = earlier or ModelFolder(request.output, _manifest(request, backend, text, parent, identity))
         budget = _budget(request, folder)
@@ -47,12 +61,13 @@ def train(request: Request, watch: Watcher = lambda share, status: None) -> Repo
         history = History(folder)
         if home.is_done(folder, budget):
             text.report.notes.append(f"{folder.path} is already trained; a larger --steps or --minutes would go on")
-            return _conclude(text.report, folder, history)
+            return Trained(_conclude(text.report, folder, history), folder, text)
         if history.entries:
             text.report.notes.append(f"resumed after {history.seconds / 60:.1f} minutes of training")
         try:
             job = _prepare(request, folder, text, parent, started - history.seconds, watch)
-            text.file.unlink()
+            for part in text.parts:
+                part.file.unlink()
             backend.train(job, _reporter(job, history, watch))
         except MtkitError as error:
             # A toolkit's log must outlast its failure, so its folder stays.
@@ -64,7 +79,7 @@ def train(request: Request, watch: Watcher = lambda share, status: None) -> Repo
                 home.abandon(folder)
             raise
         _finish(folder, history, budget)
-    return _conclude(text.report, folder, history)
+    return Trained(_conclude(text.report, folder, history), folder, text)
 
 
 def dry_run(request: Request) -> str:
@@ -74,8 +89,8 @@ def dry_run(request: Request) -> str:
     if request.backend == "native":
         backend.check(request.python)
     with tempfile.TemporaryDirectory() as scratch:
-        text = data.read(request.source, request.dev, request.seed, Path(scratch), lambda status: None)
-        identity = _identity(request, text, parent)
+        text = data.read(request, Path(scratch), lambda status: None)
+        identity = job_identity(request, text, parent)
         earlier = home.earlier_run(request.output, identity)
         manifest = earlier.manifest if earlier else _manifest(request, backend, text, parent, identity)
         folder = ModelFolder(Path(scratch, "model"), manifest)
@@ -93,7 +108,7 @@ def dry_run(request: Request) -> str:
         )
 
 
-def _identity(request: Request, text: data.Data, parent: ModelFolder | None) -> dict[str, Any]:
+def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) -> dict[str, Any]:
     """What makes two commands the same job. File names, the budget and the hardware are no part of it."""
     return {
         "languages": list(request.languages),
@@ -104,6 +119,7 @@ def _identity(request: Request, text: data.Data, parent: ModelFolder | None) -> 
         "seed": request.seed,
         "parent": parent and hashlib.sha256(json.dumps(asdict(parent.manifest)).encode()).hexdigest(),
         "backend_args": list(request.backend_args),
+        "method": request.plan and dict(request.plan.name),
     }
 
 
@@ -112,15 +128,36 @@ def _manifest(
 ) -> Manifest:
     asked = Settings(**request.settings)
     hardware = Hardware.detect(asked.device, asked.precision if "bf16" in backend.abilities else "fp32", asked.threads)
-    situation = Situation(text.file.stat().st_size, request.steps, request.seconds, hardware, backend.abilities)
-    settings = resolve(request.preset, request.settings, situation, parent.manifest.settings if parent else None)
+    sizes = [part.size for part in text.parts]
+    situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
+    if request.plan:
+        settings, steps = request.plan.fit(situation)
+    else:
+        if request.backend == "huggingface":
+            raise UsageError("a pretrained model is trained on by `mtkit finetune`")
+        inherited = Settings.of(parent.manifest.settings) if parent else None
+        settings = resolve(request.preset, request.settings, situation, inherited, child=bool(parent))
+        steps = situation.default_steps(settings)
     origin = {
         "job": identity,
-        "default_steps": situation.default_steps(settings),
+        "default_steps": steps,
+        "gamma": _length_ratio(text),
         "parent": parent.path.resolve().name if parent else None,
         "versions": {"mtkit": __version__, "python": platform.python_version()},
     }
-    return Manifest(request.backend, list(request.languages), asdict(settings), origin)
+    stored = asdict(settings)
+    if parent and request.backend == "huggingface":  # its architecture is its own, and so are its language codes
+        stored = {name: value for name, value in stored.items() if name not in FIXED}
+        stored = parent.manifest.settings | stored | {"direction": parent.manifest.languages}
+        return Manifest(request.backend, parent.manifest.languages, stored, origin)
+    return Manifest(request.backend, list(request.languages), stored, origin)
+
+
+def _length_ratio(text: data.Data) -> float:
+    """Target words for each source word, or characters where a side has no spaces; by the first pairs."""
+    sides = [list(side) for side in zip(*(record[:2] for record in islice(text.pairs.records(), 20_000)), strict=True)]
+    source, target = (len(units(" ".join(side), "char" if is_unspaced(side) else "word")) for side in sides)
+    return round(target / source, 3)
 
 
 def _budget(request: Request, folder: ModelFolder) -> dict[str, Any]:
@@ -132,27 +169,41 @@ def _prepare(
     request: Request, folder: ModelFolder, text: data.Data, parent: ModelFolder | None, started: float, watch: Watcher
 ) -> Job:
     """Make whatever of the preprocessing and the encoded corpus is not there yet."""
-    manifest, encoded = folder.manifest, folder.work / "data"
+    manifest, encoded, backend = folder.manifest, folder.work / "data", request.able_backend()
     manifest.settings |= {name: request.settings.get(name, getattr(Settings, name)) for name in _LOCAL}
     manifest.origin["budget"] = budget = _budget(request, folder)
     folder.save()
-    settings = Settings(**manifest.settings)
+    settings = Settings.of(manifest.settings)
     if not folder.preprocessing.exists():
         watch(0, "learning subwords")
         with atomic(folder.preprocessing) as draft:
             if parent:
-                Preprocessor.load(parent.preprocessing)  # says so if it is damaged
                 shutil.copytree(parent.preprocessing, draft)
+                if settings.domain_tags:
+                    Preprocessor.load(draft).save_tagging(draft)
             else:
                 steps = {name: manifest.settings[name] for name in ("subwords", "vocab_size", "tokenize", "truecase")}
                 Preprocessor.learn(text.pairs, request.languages, draft, seed=request.seed, **steps)
     folder.work.mkdir(exist_ok=True)
+    preprocessing = backend.preprocessing(folder, parent)
     if not encoded.exists():
-        data.encode(text, Preprocessor.load(folder.preprocessing), settings, encoded, lambda status: watch(0, status))
+        encode(text, preprocessing, settings, encoded, lambda status: watch(0, status))
     corpus = Corpus.open(encoded)
-    manifest.origin["pairs"] = len(corpus)
-    limits = Budget(budget["steps"], request.seconds, started)
-    return Job(folder, settings, corpus, text.dev, limits, request.seed, parent, request.python, request.backend_args)
+    manifest.origin["pairs"] = corpus.distinct
+    limits = Budget(budget["steps"], request.seconds, started, request.plan.afterwards if request.plan else 0)
+    return Job(
+        folder,
+        settings,
+        preprocessing,
+        corpus,
+        text.dev,
+        limits,
+        request.seed,
+        parent=None if request.from_scratch else parent,
+        python=request.python,
+        backend_args=request.backend_args,
+        general_dev=text.general_dev,
+    )
 
 
 def _reporter(job: Job, history: History, watch: Watcher) -> Callable[[Progress], None]:

@@ -1,35 +1,68 @@
 """What the user asks for, checked before any work."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Backend, check_abilities, get_backend
-from mtkit.backends.presets import asked_abilities, check_preset
-from mtkit.backends.settings import checked
+from mtkit.backends.presets import Situation, asked_abilities, check_preset
+from mtkit.backends.settings import Settings, checked
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import Source
 from mtkit.text.languages import language_code
+
+MOST_WEIGHT = 1000
+
+
+@dataclass(frozen=True)
+class Part:
+    """A corpus among several."""
+
+    source: Source
+    weight: float = 1.0  # how often each pair comes, beside each pair of the main input
+    tag: str | None = None  # put before each source
+    reverse: bool = False  # its columns are target, source
+    general: bool = False  # it supplies the general dev set, if there is none
+    balanced: bool = False  # `weight` is that of its whole text, beside the whole main input
+    limit: int | None = None  # take a sample of at most this many pairs
+
+    def __post_init__(self) -> None:
+        if not 1 / MOST_WEIGHT <= self.weight <= MOST_WEIGHT:
+            raise UsageError(f"the weight of {self.source.name} must be from {1 / MOST_WEIGHT} to {MOST_WEIGHT:,}")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Another recipe's way to choose the settings and the default number of steps, in place of the presets."""
+
+    name: Mapping[str, Any]  # what tells it from other plans
+    fit: Callable[[Situation], tuple[Settings, int]]
+    afterwards: float = 0.0  # time that it needs once training has ended, in validations
 
 
 @dataclass
 class Request:
     languages: Sequence[str]  # source, target
-    source: Source
+    source: Source | None  # None if `corpora` hold all the pairs
     output: Path
-    dev: Source | None = None  # by default, held out of the source
+    dev: Source | None = None  # by default, held out of the first corpus
     backend: str = "native"
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     minutes: float | None = None
     steps: int | None = None
     seed: int = 1
-    parent: Path | None = None
+    parent: Path | ModelFolder | None = None
     python: Path | None = None
     backend_args: Sequence[str] = ()
+    corpora: Sequence[Part] = ()
+    general_dev: Source | None = None  # watched for forgetting
+    excluded: Sequence[tuple[str, str]] = ()  # test pairs, kept out of training
+    from_scratch: bool = False  # take only the parent's preprocessing and architecture
+    plan: Plan | None = None
 
     def __post_init__(self) -> None:
         self.languages = [language_code(language) for language in self.languages]
@@ -39,28 +72,41 @@ class Request:
             raise UsageError(f"--minutes must be a number above 0, not {self.minutes}")
         if self.steps is not None and self.steps < 1:
             raise UsageError(f"--steps must be 1 or more, not {self.steps}")
+        if not self.parts:
+            raise UsageError("there are no pairs to train on; name a file")
 
     @property
     def seconds(self) -> float | None:
         return 60 * self.minutes if self.minutes else None
 
+    @property
+    def parts(self) -> list[Part]:
+        return [*([Part(self.source)] if self.source else []), *self.corpora]
+
+    @property
+    def documents(self) -> bool:
+        """Does training need the document ids of column 3?"""
+        parent = self.open_parent()
+        return bool(self.settings.get("history") or (parent and parent.manifest.settings.get("history")))
+
     def able_backend(self) -> Backend:
         backend = get_backend(self.backend)
-        check_abilities(backend, asked_abilities(self.settings) | ({"train", "parent"} if self.parent else {"train"}))
-        if self.backend == "native" and (self.python or self.backend_args):
+        start = "parent" if self.parent and not self.from_scratch else "train"
+        check_abilities(backend, asked_abilities(self.settings) | {start})
+        if self.backend in ("native", "huggingface") and (self.python or self.backend_args):
             raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
         return backend
 
     def open_parent(self) -> ModelFolder | None:
         if self.parent is None:
             return None
-        parent = ModelFolder.open(Path(self.parent))
+        parent = self.parent if isinstance(self.parent, ModelFolder) else ModelFolder.open(Path(self.parent))
         stored = parent.manifest
-        if parent.path.resolve() == self.output.resolve():
-            raise UsageError(f"{parent.path} cannot be its own parent; give -o a new folder")
+        if self.output.resolve().is_relative_to(parent.path.resolve()):
+            raise UsageError(f"{parent.path} cannot be its own parent, or hold its child; give -o a new folder")
         if not stored.finished:
             raise DataError(f"{parent.path} has not finished training; run its `mtkit train` command again first")
-        if stored.languages != self.languages:
+        if list(map(language_code, stored.languages)) != self.languages:
             raise UsageError(f"{parent.path} translates {' to '.join(stored.languages)}; a child must do the same")
         if stored.backend != self.backend:
             raise UsageError(f"{parent.path} was trained by {stored.backend}; add --backend {stored.backend}")

@@ -46,16 +46,18 @@ class Link:
             else:
                 answer = {package: version(package) for package in order["packages"]}
 
-    def _export(self, checkpoints: list[str], weights: str, folder: str) -> None:
-        """Write the mean of the checkpoints, as one of the toolkit's own and for CTranslate2."""
-        mean = torch.load(checkpoints[-1], map_location="cpu")
-        del mean[self._optimizer]
-        for count, path in enumerate(checkpoints[:-1], 2):
+    def _export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
+        """Write the weighted mean of the checkpoints, as one of the toolkit's own and for CTranslate2."""
+        *others, last = checkpoints
+        mean, total = torch.load(last, map_location="cpu"), checkpoints[last]
+        mean.pop(self._optimizer, None)
+        for path in others:
             other = torch.load(path, map_location="cpu")
+            total += checkpoints[path]
             for part in self._weights:
                 for name, tensor in mean[part].items():
                     # Not in place: tied embeddings share their memory.
-                    mean[part][name] = tensor.float().lerp(other[part][name].float(), 1 / count)
+                    mean[part][name] = tensor.float().lerp(other[part][name].float(), checkpoints[path] / total)
         torch.save(mean, weights)
         # Only recent converters ask for leave to unpickle.
         leave = {"unsafe_deserialization"} & set(inspect.signature(self._convert).parameters)

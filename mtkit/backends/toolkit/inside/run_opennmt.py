@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import mtkit_patches  # noqa: F401
@@ -32,6 +33,8 @@ class Batches:
         source, seed = self.source, self.setup["seed"]
         source.bucket_idx = self.bucket
         source.mixer = islice(source.mixer, self.bucket * source.bucket_size % self.setup["pairs"], None)
+        # Its batching would silently skip a pair whose source is already in the batch, unless it is not training.
+        source.batch_iter = partial(type(source).batch_iter, SimpleNamespace(task=None))
         source.random_shuffler = lambda batches: random.Random(f"{seed} {source.bucket_idx}").sample(
             batches, len(batches)
         )

@@ -1,0 +1,121 @@
+"""A torch model as an engine for the training loop, whether it is mtkit's own or a pretrained one."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtkit.backends import run
+from mtkit.backends.corpus import flatten
+from mtkit.backends.interface import Decoding, Job, Progress
+from mtkit.backends.native import checkpoint, lora
+from mtkit.backends.native.batches import Position, batches
+from mtkit.backends.native.learner import Learner, Network, Pairs
+from mtkit.backends.validation import Searcher
+
+
+class Family(Protocol):
+    """What differs between kinds of model."""
+
+    most_lanes: int
+
+    def build(self, seed: int, dtype: torch.dtype) -> Network:
+        """A model with its parent's weights, if it has a parent."""
+
+    def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
+        """Write what `search` reads into the new folder `path`."""
+
+    def search(self, path: Path, decoding: Decoding, longest: int) -> Searcher: ...
+
+    def deliver(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
+        """Put the weights, and their export in `path`, into the model folder; return the libraries' versions."""
+
+
+def train(job: Job, family: Family, report: Callable[[Progress], None]) -> None:
+    checkpoints = run.Checkpoints(job, ".safetensors")
+    with Learner(job.settings, family.build, job.seed, family.most_lanes) as learner:
+        run.Run(job, _Engine(job, family, learner, checkpoints), checkpoints, report).complete()
+
+
+class _Engine:
+    def __init__(self, job: Job, family: Family, learner: Learner, checkpoints: run.Checkpoints) -> None:
+        self.job, self.family, self.learner, self.checkpoints = job, family, learner, checkpoints
+        self.tensors = {name: getattr(learner.optimizer, name) for name in ("weights", "momentum", "variance")}
+        self._first = self.tensors["weights"].clone() if job.parent else None
+        self._judged = "average" if job.settings.moving_average else "weights"  # what is validated and exported
+        if job.settings.moving_average:
+            self.tensors["average"] = self.tensors["weights"].clone()
+        self.state = checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.State()
+        self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
+        self._coming = self._steps()
+        self._ready: tuple[float, int, Position] | None = None  # of the gradient that the learner holds
+        self._export = checkpoints.place / "export"
+
+    def step(self, number: int, rate: float) -> tuple[float, int, float]:
+        """The next gradient is formed at once, so weights are saved only after a batch has shown them sound."""
+        state = self.state
+        loss, tokens, state.position = self._ready or self._learn(number)
+        if not self.learner.update(number, rate, state.loss_scale):
+            state.loss_scale /= 2
+        elif self.learner.dtype == torch.float16 and number % 2000 == 0:
+            state.loss_scale *= 2
+        if share := self.job.settings.moving_average:
+            self.tensors["average"].lerp_(self.tensors["weights"], max(share, 9 / (number + 10)))
+        self._ready = self._learn(number + 1)
+        return loss if self._ready[0] < run.DIVERGED else self._ready[0], tokens, rate
+
+    def save(self, path: Path) -> bool:
+        checkpoint.save(path, self.tensors, self.state)
+        return True
+
+    def export(self, mix: run.Mix) -> None:
+        mean = torch.zeros_like(self.tensors["weights"])
+        for step, share in mix.items():
+            mean.add_(self._weights_at(step), alpha=share)
+        self._weights = lora.merged(self.learner.frozen() | self.learner.optimizer.named(mean))
+        shutil.rmtree(self._export, ignore_errors=True)
+        self.family.export(self._weights, self._export)
+
+    def search(self, decoding: Decoding, longest: int) -> Searcher:
+        return self.family.search(self._export, decoding, longest)
+
+    def deliver(self) -> dict[str, str]:
+        versions = self.family.deliver(self._weights, self._export)
+        shutil.rmtree(self._export, ignore_errors=True)
+        return versions | {"torch": str(torch.__version__)}
+
+    def _weights_at(self, step: int) -> Tensor:
+        if step == run.PARENT and self._first is not None:
+            return self._first
+        weights = torch.empty_like(self.tensors["weights"])
+        checkpoint.load(self.checkpoints.path(step), {self._judged: weights})
+        return weights
+
+    def _learn(self, number: int) -> tuple[float, int, Position]:
+        shares, position = next(self._coming)
+        return *self.learner.learn(shares, number, self.state.loss_scale), position
+
+    def _steps(self) -> Iterator[tuple[list[list[Pairs]], Position]]:
+        """For each step, every lane's pairs, and the position after them."""
+        lanes, settings = self.learner.lanes, self.job.settings
+        stream = batches(self.job.corpus, settings.batch_tokens, self.job.seed, self.state.position)
+        while True:
+            taken = list(islice(stream, settings.accumulate))
+            shares = [
+                [self._read(pairs[lane::lanes], (*position, lane)) for pairs, position in taken if len(pairs) > lane]
+                for lane in range(lanes)
+            ]
+            yield shares, taken[-1][1]
+
+    def _read(self, pairs: np.ndarray, place: tuple[int, ...]) -> Pairs:
+        corpus, dropout = self.job.corpus, self.job.settings.subword_dropout
+        if not dropout:
+            return corpus.take(pairs), corpus.lengths(pairs)
+        seed = int(np.random.default_rng([self.job.seed, 4, *place]).integers(2**30))
+        sides = (self.job.preprocessing.ids(corpus.texts(pairs, side), side, dropout, seed) for side in (0, 1))
+        return flatten(list(zip(*sides, strict=True)))

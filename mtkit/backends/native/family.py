@@ -1,0 +1,77 @@
+"""mtkit's own Transformer, from its first weights to its files."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mtkit.backends.decoding.search import Search
+from mtkit.backends.interface import Decoding, Job
+from mtkit.backends.native import checkpoint, lora
+from mtkit.backends.native.export import export
+from mtkit.backends.native.learner import MOST_LANES, placement
+from mtkit.backends.native.model import Transformer
+from mtkit.backends.native.paths import Paths
+from mtkit.backends.validation import Searcher
+from mtkit.streams.files import atomic
+
+WEIGHTS = "model.safetensors"
+
+
+@dataclass
+class OwnTransformer:
+    job: Job
+    most_lanes: int = MOST_LANES
+
+    def describe(self) -> str:
+        job = self.job
+        device, dtype, threads = placement(job.settings)
+        with torch.device("meta"):
+            model = Transformer(job.settings, len(job.preprocessing.vocabulary), 0, dtype)
+        count = sum(parameter.numel() for parameter in model.parameters())
+        return (
+            f"# Data: {len(job.corpus):,} pairs, {len(job.corpus.ids):,} subwords\n"
+            f"# Model: {count:,} parameters, trained inside mtkit on {device} in {dtype}, threads: {threads}"
+        )
+
+    def build(self, seed: int, dtype: torch.dtype) -> Transformer:
+        job, settings, vocabulary = self.job, self.job.settings, self.job.preprocessing.vocabulary
+        model = Transformer(settings, len(vocabulary), seed, dtype)
+        if settings.simultaneous:
+            model.paths = Paths(vocabulary, settings.subwords, job.folder.manifest.origin["gamma"], seed)
+        if job.parent:
+            inherits = job.parent.manifest.settings.get("adapter_width")
+            own = {name: weight.data for name, weight in model.named_parameters() if inherits or "adapter" not in name}
+            checkpoint.load(job.parent.weights / WEIGHTS, own)
+        if settings.trains == "lora":
+            lora.add(model, lambda name: "attention" in name, settings.lora_rank)
+        elif settings.trains == "adapter":
+            for name, weight in model.named_parameters():
+                weight.requires_grad_("adapter" in name)
+        return model
+
+    def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
+        if self.job.settings.simultaneous:  # CTranslate2 has no causal encoder
+            path.mkdir()
+            checkpoint.save(path / WEIGHTS, weights)
+        else:
+            export(weights, self.job.settings, self.job.preprocessing.vocabulary, path)
+
+    def search(self, path: Path, decoding: Decoding, longest: int) -> Searcher:
+        if not self.job.settings.simultaneous:
+            return Search(path, decoding, longest)
+        from mtkit.backends.simultaneous.offline import CausalSearch
+
+        settings = asdict(self.job.settings)
+        return CausalSearch(path / WEIGHTS, settings, self.job.preprocessing.vocabulary, decoding, longest)
+
+    def deliver(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
+        with atomic(self.job.folder.weights) as own:
+            own.mkdir()
+            checkpoint.save(own / WEIGHTS, weights)
+        if not self.job.settings.simultaneous:
+            with atomic(self.job.folder.ctranslate2) as exported:
+                path.replace(exported)
+        return {}

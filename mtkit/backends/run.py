@@ -1,0 +1,182 @@
+"""The one training loop: progress, checkpoints, validation, and the choice of the final weights."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from mtkit.backends.course import BLENDS, Course, Record
+from mtkit.backends.interface import Decoding, Job, Progress
+from mtkit.backends.validation import Dev, Scores, Searcher
+from mtkit.errors import DataError, JobError
+
+LOG_EVERY = 10  # steps
+DIVERGED = 70.0  # nats a token: only saturated logits get near it, while blind guessing costs about 10
+PARENT = 0  # the step that stands for the parent's weights
+
+Mix = Mapping[int, float]  # saved steps, and the share of each in a weighted mean
+
+
+class Engine(Protocol):
+    """A model in training. It starts from the checkpoint that `Checkpoints.resumed` names, if any."""
+
+    def step(self, number: int, rate: float) -> tuple[float, int, float]:
+        """Update once; return the loss per target token, the number of those tokens, and the rate used."""
+
+    def save(self, path: Path) -> bool:
+        """Write a checkpoint, unless some weight is not finite."""
+
+    def export(self, mix: Mix) -> None:
+        """Make these weights the ones to search and to deliver."""
+
+    def search(self, decoding: Decoding, longest: int) -> Searcher: ...
+
+    def deliver(self) -> dict[str, str]:
+        """Put the export and its weights into the model folder; return the versions of what made them."""
+
+
+class Checkpoints:
+    """Only the record makes a checkpoint count, so one that was cut short is never read."""
+
+    def __init__(self, job: Job, suffix: str) -> None:
+        self.place = job.folder.work.absolute() / job.folder.manifest.backend
+        self._suffix, self._record = suffix, self.place / "record.json"
+        (self.place / "checkpoints").mkdir(parents=True, exist_ok=True)
+        for draft in self.place.glob(".part-*/"):  # left by kill -9
+            shutil.rmtree(draft)
+        self.record = Record.load(self._record) if self._record.exists() else None
+        self.resumed = self.path(self.record.step) if self.record else None
+        if self.resumed and not self.resumed.is_file():
+            raise DataError(f"{self.resumed} is missing; restore it, or train into a new folder")
+
+    def path(self, step: int) -> Path:
+        return self.place / "checkpoints" / f"step-{step}{self._suffix}"
+
+    def commit(self, record: Record, averaged: int) -> None:
+        record.save(self._record)
+        needed = {self.path(step).stem for step in (record.step, *record.best(), *record.validated[-averaged:])}
+        for file in (self.place / "checkpoints").iterdir():
+            if file.is_file() and file.stem not in needed:
+                file.unlink()
+
+
+class Run:
+    def __init__(self, job: Job, engine: Engine, checkpoints: Checkpoints, report: Callable[[Progress], None]) -> None:
+        self.job, self.engine, self.checkpoints, self.report = job, engine, checkpoints, report
+        self.dev = Dev(job)
+        self.record = checkpoints.record or Record(began=job.budget.spent())
+        self.course = Course(job.settings, job.budget, self.record, self.dev.tokens)
+        self._saved_step = self.record.step
+        self._exported: Mix = {}
+        self._recent: list[tuple[float, int, float]] = []  # loss, tokens and seconds of each step not yet logged
+
+    def complete(self) -> None:
+        if self.job.parent and not self.record.step and self.course.scoring_fits():
+            self.record.parent_scores = self._score({PARENT: 1})
+            self._log(self.record.parent_scores)
+        while not self.course.over():
+            self._step()
+            self._pause()
+        self._save()
+        self._finish()
+
+    def _step(self) -> None:
+        with self.course.timing("step"):
+            loss, tokens, self.record.rate = self.engine.step(self.record.step + 1, self.course.rate())
+        self.record.step += 1
+        if not loss < DIVERGED:
+            raise self._diverged(f"loss {loss:.3g}")
+        self._recent.append((loss, tokens, self.course.costs["step"]))
+
+    def _pause(self) -> None:
+        """Validate, log and save as due."""
+        course, record = self.course, self.record
+        if "export" not in course.costs:  # learn now that the model can be exported, and how long it takes
+            self._save()
+            self._export({record.step: 1})
+        if course.validation_due():
+            self._save()
+            scores = self._score({record.step: 1})
+            record.validated.append(record.step)
+            record.scores.append(scores[0])
+            self._log(scores)
+            self._save()
+        elif (record.step < LOG_EVERY or record.step % LOG_EVERY == 0) and not course.over():
+            self._log()
+            if course.save_due():
+                self._save()
+
+    def _finish(self) -> None:
+        """Deliver the mean of the last checkpoints if asked to, and else the best one; then blend in the parent."""
+        record, settings, origin = self.record, self.job.settings, self.job.folder.manifest.origin
+        steps = sorted({*record.validated, record.step})[-settings.average_checkpoints :]
+        mix: Mix = dict.fromkeys(steps, 1 / len(steps))
+        scores = self._score(mix) if self.course.scoring_fits() else None
+        self._log(scores)
+        if len(steps) == 1 and scores and scores[0] < max(record.scores, default=0):
+            steps, mix, scores = record.best(), dict.fromkeys(record.best(), 1), (max(record.scores), None)
+        share = settings.blend
+        if settings.keep_gain and scores and record.parent_scores:
+            share, scores = self._choose_blend(mix, record.parent_scores[0])
+        elif share < 1 and scores:
+            scores = self._score(_blended(mix, share))
+        self._export(_blended(mix, share))
+        origin.setdefault("versions", {}).update(self.engine.deliver())
+        origin["result"] = {"step": steps[-1], "averaged_steps": steps, "dev_score": scores and scores[0]}
+        origin["result"] |= {"last_rate": record.rate, "blend": share}
+
+    def _choose_blend(self, mix: Mix, before: float) -> tuple[float, Scores]:
+        """Of the blends that keep enough of the dev gain, the best in general, else the nearest the parent."""
+        tried: dict[float, Scores] = {}
+        least = best = -np.inf
+        for share in BLENDS:
+            tried[share] = self._score(_blended(mix, share))
+            best = max(best, tried[share][0])
+            least = best - (1 - self.job.settings.keep_gain) * max(0, best - before)
+            if tried[share][0] < least or not self.course.scoring_fits():
+                break
+        good = [share for share, scores in tried.items() if scores[0] >= least]
+        chosen = max(good, key=lambda share: (tried[share][1] or 0, -share))
+        return chosen, tried[chosen]
+
+    def _save(self) -> None:
+        if self._saved_step != self.record.step:
+            with self.course.timing("save"):
+                if not self.engine.save(self.checkpoints.path(self.record.step)):
+                    raise self._diverged("weights not finite")
+            self._saved_step = self.record.step
+        # A validation that is due must not count as done, so the record waits for its score.
+        if not self.course.validation_due():
+            self.checkpoints.commit(self.record, self.job.settings.average_checkpoints)
+
+    def _export(self, mix: Mix) -> None:
+        if mix != self._exported:
+            with self.course.timing("export"):
+                self.engine.export(mix)
+            self._exported = mix
+
+    def _score(self, mix: Mix) -> Scores:
+        self._export(mix)
+        with self.course.timing("score"):
+            return self.dev.score(self.engine.search)
+
+    def _log(self, scores: Scores | None = None) -> None:
+        record, loss, speed = self.record, None, None
+        if self._recent:
+            losses, tokens, seconds = np.array(self._recent).T
+            loss, speed = float(losses @ tokens / tokens.sum()), float(tokens.sum() / seconds.sum())
+            self._recent.clear()
+        self.report(Progress(record.step, self.job.budget.spent(), loss, record.rate, speed, *(scores or ())))
+
+    def _diverged(self, sign: str) -> JobError:
+        kept = "the last good checkpoint is intact; " if self._saved_step else ""
+        return JobError(
+            f"training diverged at step {self.record.step:,} ({sign}), most likely because learning_rate "
+            f"{self.job.settings.learning_rate:g} is too high; {kept}lower it and train into a new folder"
+        )
+
+
+def _blended(mix: Mix, share: float) -> Mix:
+    return mix if share == 1 else {PARENT: 1 - share, **{step: share * part for step, part in mix.items()}}

@@ -1,0 +1,72 @@
+from pathlib import Path
+from sys import stdout
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit.backends.interface import Decoding
+from mtkit.commands import models as m
+from mtkit.commands import options as o
+from mtkit.display.progress import Bar
+from mtkit.recipes import backtranslation
+from mtkit.streams import Report
+from mtkit.streams.files import check_outputs
+
+
+def backtranslate(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="The reverse model, which translates from the text's language.")
+    ],
+    files: o.Input = None,
+    from_: m.From = None,
+    to: m.To = None,
+    beam: m.Beam = 1,
+    sample: m.Sample = False,
+    top_k: m.TopK = Decoding.top_k,
+    temperature: m.Temperature = Decoding.temperature,
+    noise: Annotated[bool, Option("--noise", help="Drop, blank and shuffle some words of each output.")] = False,
+    tag: Annotated[bool, Option("--tag", help="Start each output with <bt>, which `train` keeps whole.")] = False,
+    any_language: Annotated[bool, Option("--any-language", help="Keep text that looks like another language.")] = False,
+    seed: o.Seed = Decoding.seed,
+    batch_size: m.BatchSize = None,
+    precision: m.Precision = Decoding.precision,
+    device: m.Device = Decoding.device,
+    output: o.Output = None,
+    report: o.ReportFile = None,
+    rejects: o.Rejects = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Turn target-language text into pairs: synthetic source, TAB, real target.
+
+    With -o, the same command continues a run that was stopped.
+
+    \b
+    Example:
+      mtkit backtranslate en-fr-model news.en -o synthetic.fr-en.tsv
+    """
+    m.check_sampling(sample, top_k, temperature)
+    source = o.open_source(files, encoding, columns)
+    check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
+    decoding = Decoding(
+        beam=beam,
+        sample=sample,
+        top_k=top_k,
+        temperature=temperature,
+        seed=seed,
+        batch_size=batch_size,
+        precision=precision,
+        device=device,
+        threads=jobs,
+    )
+    step = backtranslation.BackTranslation(model, decoding, noise, tag, not any_language, from_, to)
+    with Bar("backtranslate", source.size, enabled=not quiet and bool(output or not stdout.isatty())) as bar:
+
+        def show(so_far: Report) -> None:
+            # The reader is up to a block ahead, which is minutes of work.
+            bar.update(source.position * so_far.read / source.lines_read, f"{so_far.read:,} lines")
+
+        result = backtranslation.backtranslate(step, source, output or (), rejects=rejects, progress=show)
+    o.conclude("backtranslate", result, report, quiet)

@@ -1,0 +1,81 @@
+"""The arguments and options of the commands that train or run a model."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mtkit.backends.interface import Decoding
+from mtkit.errors import UsageError
+from mtkit.streams.files import FilePath, check_outputs
+
+From = Annotated[str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")]
+To = Annotated[str | None, Option("--to", metavar="LANG", help="The target language, if the model has several.")]
+Beam = Annotated[int, Option("--beam", metavar="N", min=1, max=256, help="Beam size; 1 is greedy.")]
+Sample = Annotated[bool, Option("--sample", help="Draw translations at random instead of searching.")]
+TopK = Annotated[
+    int, Option("--top-k", metavar="K", min=0, max=2**31 - 1, help="Sample from the K likeliest subwords; 0 is all.")
+]
+Temperature = Annotated[
+    float, Option("--temperature", metavar="T", help="Sample more boldly above 1, more safely below.")
+]
+BatchSize = Annotated[
+    int | None, Option("--batch-size", metavar="N", min=1, help="Lines in a batch. By default, it suits their length.")
+]
+Precision = Annotated[
+    str, Option("--precision", metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16.")
+]
+Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, or auto: a GPU when present.")]
+
+NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to make or resume.")]
+Dev = Annotated[
+    list[str] | None,
+    Option("--dev", metavar="FILE", help="Dev pairs; give it twice for two sides. By default, some input is held out."),
+]
+Minutes = Annotated[float | None, Option("--minutes", metavar="M", help="End the whole command within this time.")]
+Steps = Annotated[int | None, Option("--steps", metavar="N", help="End after this many updates.")]
+Config = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="Settings in TOML; `train --dry-run` lists them all.")
+]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")]
+Python = Annotated[Path | None, Option("--python", metavar="PATH", help="Your own environment for the toolkit.")]
+BackendArgs = Annotated[
+    list[str] | None, Option("--backend-arg", metavar="ARGS", help="Pass these words to the toolkit; repeatable.")
+]
+
+
+def check_sampling(sample: bool, top_k: int, temperature: float) -> None:
+    if not sample and (top_k, temperature) != (Decoding.top_k, Decoding.temperature):
+        raise UsageError("--top-k and --temperature shape sampling; add --sample")
+
+
+def files_of(model: Path) -> list[Path]:
+    """What no output may replace."""
+    patterns = (
+        "*.json",
+        "*.safetensors",
+        "*.bin",
+        "*.spm",
+        "*.model",
+        "ctranslate2*/*",
+        "preprocessing/*",
+        "weights/*",
+    )
+    return [file for pattern in patterns for file in model.glob(pattern)]
+
+
+def backend_words(arguments: Sequence[str] | None) -> list[str]:
+    words = []
+    for argument in arguments or ():
+        try:
+            words += shlex.split(argument)
+        except ValueError as error:
+            raise UsageError(f"--backend-arg {argument}: {str(error).lower()}; quote it as in a shell") from None
+    return words
+
+
+def check_report(report: Path | None, model: Path, inputs: Sequence[FilePath | None]) -> None:
+    if not (report and report.parent == model and not model.exists()):  # training will make that folder
+        check_outputs([report], [*inputs, model / "model.json"])

@@ -1,0 +1,66 @@
+"""The translations of each finished window, kept beside the output until it is whole."""
+
+import fcntl
+import glob
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from xxhash import xxh3_128_hexdigest
+
+from mtkit.errors import JobError
+from mtkit.streams.files import blaming
+
+
+class Journal:
+    """One line a window: a hash of the job and the window's text, a hash of the result, and the result.
+
+    So a line that was cut short, or one from other input or settings, is never taken for done.
+    """
+
+    def __init__(self, file: IO[bytes], job: str) -> None:
+        self._file, self._job = file, job.encode()
+        self.reused = 0  # windows
+
+    def result(self, window: bytes, make: Callable[[], Any]) -> Any:
+        """The next window's result as an earlier run left it, or else made now."""
+        key, start = xxh3_128_hexdigest(self._job + window).encode(), self._file.tell()
+        stored = self._file.readline().rpartition(b"\t")[2]
+        self._file.seek(start)
+        if stored.endswith(b"\n") and self._file.readline() == _line(key, stored):
+            self.reused += 1
+            return json.loads(stored)
+        made = make()
+        with blaming(self._file.name):
+            self._file.seek(start)
+            self._file.truncate()
+            self._file.write(_line(key, f"{json.dumps(made, ensure_ascii=False)}\n".encode()))
+            self._file.flush()
+        return made
+
+
+@contextmanager
+def journal_beside(outputs: list[Path], job: str) -> Iterator[Journal]:
+    """Lock the journal of these files; it is deleted if the block succeeds."""
+    path = outputs[0].with_name(f".{outputs[0].name[-200:]}.journal")
+    path.touch()
+    with path.open("r+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise JobError(f"another run is writing {outputs[0]}; wait for it, or give -o another name") from None
+        for output in outputs:
+            for draft in output.parent.glob(f".part-????????-{glob.escape(output.name[-60:])}"):  # left by kill -9
+                draft.unlink()
+        try:
+            yield Journal(file, job)
+            file.truncate(0)
+        finally:
+            if not path.stat().st_size:
+                path.unlink()
+
+
+def _line(key: bytes, result: bytes) -> bytes:
+    return b"\t".join([key, xxh3_128_hexdigest(result).encode(), result])

@@ -1,0 +1,148 @@
+"""Target-language text in; synthetic source, TAB, and the record as it was, out."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtkit import __version__
+from mtkit.backends.decoding.translator import WINDOW, Translation
+from mtkit.backends.interface import Decoding
+from mtkit.backends.loading import open_directed, open_translator
+from mtkit.errors import UsageError
+from mtkit.filters import junk
+from mtkit.filters.langid import LanguageFilter
+from mtkit.filters.measure import Measures
+from mtkit.recipes.backtranslation.journal import Journal, journal_beside
+from mtkit.recipes.backtranslation.noise import noised
+from mtkit.streams import Block, Filter, Outcome, Report, Source, run
+from mtkit.streams.files import FilePath, check_outputs, is_special
+from mtkit.streams.windows import Windows
+from mtkit.text.preprocessor import SYNTHETIC
+
+GREEDY = Decoding(beam=1)
+LOOP_REPEATS, COPY_WORDS = 4, 3
+STRETCH, SLACK = 3, 30  # an output may have this many times the original's length in letters, and this many more
+
+
+@dataclass
+class BackTranslation(Filter):
+    """`model` is the reverse model. Run it through `backtranslate`, which fixes its batches by line number."""
+
+    model: str
+    decoding: Decoding = GREEDY
+    noise: bool = False
+    tag: bool = False
+    check_language: bool = True
+    source: str | None = None  # for a model with several languages: that of the text
+    target: str | None = None
+    journal: Journal | None = field(default=None, repr=False, init=False)
+
+    def __post_init__(self) -> None:
+        self._translator = open_translator(self.model, self.decoding, self.source, self.target)
+        self._manifest = open_directed(self.model, self.source, self.target).manifest
+        self._language: LanguageFilter | None = None
+        self._instead: Counter[str] = Counter()
+        if self.check_language:
+            with suppress(UsageError):  # the identifier does not know this language
+                self._language = LanguageFilter(self._manifest.languages[:1])
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "decoding": asdict(self.decoding)}
+
+    def job(self) -> str:
+        """All that decides the translations."""
+        decoding = asdict(replace(self.decoding, threads=None))
+        return json.dumps([__version__, asdict(self._manifest), decoding, self.check_language])
+
+    def work(self, block: Block, outcome: Outcome) -> None:
+        originals = [text.replace("\t", " ") for text in block.texts(0)]
+        if self.journal:
+            window = f"{block.first_line}\n".encode() + "\n".join(originals).encode()
+            texts, drops, instead = self.journal.result(window, lambda: self._translate(originals, block.first_line))
+        else:
+            texts, drops, instead = self._translate(originals, block.first_line)
+        for reason, records in drops.items():
+            outcome.drop(records, reason)
+        self._instead.update(instead)
+        if self.noise:
+            draw = random.Random(f"{self.decoding.seed} {block.first_line}")
+            texts = [noised(text, draw) for text in texts]
+        records = block.lines()
+        if block.columns == 1 and b"\t" in block.data:  # in pairs, it would shift the sides
+            tabbed = [b"\t" in record for record in records]
+            outcome.repaired["tab"] += int(np.count_nonzero(outcome.kept & tabbed))
+            records = [record.replace(b"\t", b" ") for record in records]
+        start = f"{SYNTHETIC} " if self.tag else ""
+        outcome.data = b"".join(f"{start}{text}\t".encode() + line for text, line in zip(texts, records, strict=True))
+
+    def finish(self, report: Report) -> None:
+        language = self._manifest.languages[0]
+        if self.check_language and not self._language:
+            report.notes.append(f"the text's language was not checked, as the identifier does not know {language}")
+        if 2 * self._instead.total() > report.read:
+            seen = self._instead.most_common(1)[0][0]
+            report.notes.append(
+                f"most of the text looks like {seen}, but {self.model} translates from {language}; "
+                "give the reverse model, which translates from the language of the text"
+            )
+
+    def _translate(
+        self, originals: list[str], first_line: int
+    ) -> tuple[list[str], dict[str, list[int]], dict[str, int]]:
+        """The translations, the lines to drop by reason, and the other languages that were seen."""
+        verdict, instead = Outcome(len(originals)), {}
+        if self._language:
+            self._language.work(Block("\n".join([*originals, ""]).encode()), verdict)
+            instead = verdict.extra[0]
+        # Far more than the model takes at once; not worth splitting and translating only to be dropped.
+        longest = 20 * self._manifest.settings["max_length"]
+        verdict.drop([index for index, text in enumerate(originals) if len(text) > longest], "too-long")
+        asked = [text if kept else "" for text, kept in zip(originals, verdict.kept.tolist(), strict=True)]
+        found = [best for best, *_ in self._translator.translate(asked, first_line)]
+        notes = [best.notes if isinstance(best, Translation) else () for best in found]
+        for note, reason in {"empty": "empty", "split": "too-long"}.items():
+            verdict.drop([index for index, own in enumerate(notes) if note in own], reason)
+        texts = [best.text for best in found]
+        _drop_bad_outputs(texts, asked, verdict)
+        verdict.drop([index for index, own in enumerate(notes) if "unfinished" in own], "long-output")
+        drops = {name: np.flatnonzero(verdict.codes == code).tolist() for code, name in enumerate(verdict.reasons, 1)}
+        return texts, drops, instead
+
+
+def backtranslate(
+    step: BackTranslation,
+    source: Source,
+    output: Sequence[FilePath] = (),
+    *,
+    rejects: FilePath | None = None,
+    progress: Callable[[Report], None] | None = None,
+) -> Report:
+    """Write the synthetic pairs. Into files, a run that was stopped goes on where it was, and ends the same."""
+    check_outputs([*(output or ["-"]), rejects], source.files)
+    files = [Path(file).resolve() for file in (*output, rejects) if file and file != "-" and not is_special(file)]
+    with ExitStack() as stack:
+        resumable = output and len(files) == len(output) + bool(rejects)
+        step.journal = stack.enter_context(journal_beside(files, step.job())) if resumable else None
+        # The decoder has threads of its own, so there are no workers.
+        report = run(step, Windows(source, WINDOW), list(output), rejects=rejects, workers=1, progress=progress)
+    if step.journal and step.journal.reused:
+        report.notes.append(f"resumed: {min(report.read, WINDOW * step.journal.reused):,} lines were already done")
+    return report
+
+
+def _drop_bad_outputs(texts: list[str], originals: list[str], outcome: Outcome) -> None:
+    pairs = "".join(f"{text}\t{original}\n" for text, original in zip(texts, originals, strict=True))
+    measures = Measures(Block(pairs.encode(), 2))
+    outcome.drop([not text for text in texts], "empty-output")
+    outcome.drop([cell // 2 for cell in junk.copies(measures, COPY_WORDS)], "copy")
+    looping = set(junk.loops(measures, LOOP_REPEATS))
+    outcome.drop([cell // 2 for cell in looping if cell % 2 == 0 and cell + 1 not in looping], "loop")
+    made, given = measures.by_record(measures.length).T
+    outcome.drop(made > STRETCH * given + SLACK, "long-output")

@@ -1,0 +1,62 @@
+"""The settings of each way to adapt a model."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from mtkit.backends.folder import Manifest
+from mtkit.backends.presets import BYTES_PER_TOKEN, Situation, check_against_parent, resolve
+from mtkit.backends.settings import Settings
+
+METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
+KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
+USEFUL_SHARE = 0.2  # of its peak: the rate to go on with after a schedule that ended at zero
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 20, 200, 10_000
+
+
+def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Situation) -> tuple[Settings, int]:
+    """Every setting, with the user's own first, and the default number of steps."""
+    if parent.backend == "huggingface":
+        old = Settings(optimizer="adam", positions="sinusoidal", max_length=parent.settings["max_length"])
+    else:
+        old = Settings.of(parent.settings)
+    check_against_parent(chosen, old)
+    if method == "combined":
+        settings = resolve(None, chosen, situation, old, child=False)
+        return settings, max(situation.default_steps(settings), parent.origin.get("result", {}).get("step", 0))
+    tokens = situation.own_size / BYTES_PER_TOKEN * (2 if method == "mixed" else 1)  # in an epoch
+    # Little data needs small steps, or an epoch would pass in a few of them.
+    batch = min(old.batch_tokens, max(512, 256 * round(tokens / 50 / 256)))
+    accumulate = max(1, min(old.accumulate, round(tokens / 50 / batch)))
+    epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
+    steps = round(min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
+    fitted: dict[str, Any] = {
+        **{"schedule": "constant", "learning_rate": last_useful_rate(parent), "warmup_steps": 0, "weight_decay": 0.0},
+        **{"batch_tokens": batch, "accumulate": accumulate, "dropout": max(old.dropout, 0.1)},
+        **{
+            "validate_every": max(1, min(500, round(max(20, 2 * epoch)), (situation.steps or steps) // 4)),
+            "patience": 3,
+        },
+        **{"average_checkpoints": 1, "moving_average": 0.0, "trains": "all", "blend": 1.0, "keep_gain": 0.0},
+        **{name: getattr(Settings, name) for name in ("precision", "device", "threads")},
+    }
+    if method in ("lora", "adapter"):
+        # Few weights, all new: they take ten times Adam's rate. Muon's rate says nothing of that.
+        rate = 10 * fitted["learning_rate"] if old.optimizer == "adam" else 0.003
+        fitted |= {"trains": method, "optimizer": "adam", "learning_rate": min(rate, 0.003)}
+    if method == "adapter":
+        fitted["adapter_width"] = old.adapter_width or max(1, old.width // 4)
+    settings = replace(old, **(fitted | dict(chosen)))
+    settings.check(child=True)
+    return settings, steps
+
+
+def last_useful_rate(parent: Manifest) -> float:
+    if "result" not in parent.origin:  # a pretrained model does not say; T5's weights are far larger than the others'
+        return 2e-4 if parent.settings["style"] == "prompt" else 3e-5
+    last, settings = parent.origin["result"]["last_rate"], parent.settings
+    return (
+        float(f"{max(last, USEFUL_SHARE * settings['learning_rate']):.3g}")
+        if settings["schedule"] == "linear"
+        else last
+    )

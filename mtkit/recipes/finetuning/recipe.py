@@ -1,0 +1,117 @@
+"""Fine-tuning as a training job with a parent, followed by a verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mtkit.backends.folder import ModelFolder
+from mtkit.backends.interface import get_backend
+from mtkit.backends.loading import open_directed
+from mtkit.backends.settings import FIXED, checked
+from mtkit.errors import UsageError
+from mtkit.recipes.finetuning import methods
+from mtkit.recipes.finetuning.verdict import Verdict, judge
+from mtkit.recipes.training import Part, Request
+from mtkit.recipes.training.data import read_pairs
+from mtkit.recipes.training.recipe import Watcher, run_job
+from mtkit.recipes.training.request import Plan
+from mtkit.streams import Report, Source
+from mtkit.text.preprocessor import GENERAL
+
+VERDICT_COST = 7  # two models at beam 4, in greedy validations of the same text
+MOST_GENERAL = 1_000_000  # pairs; mixed fine-tuning would not get through more
+
+
+@dataclass
+class Adaptation:
+    model: str  # the parent: a folder, hf:ORG/NAME, or a Transformers folder
+    source: Source  # in-domain pairs
+    output: Path
+    dev: Source | None = None
+    general: Source | None = None  # pairs like those that the parent was trained on
+    general_dev: Source | None = None
+    test: Source | None = None  # for the verdict alone
+    general_test: Source | None = None
+    method: str = "auto"
+    tags: bool = False
+    blend: float | str | None = None  # the new weights' share, or "auto"; by default, "auto" for the auto method
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    minutes: float | None = None
+    steps: int | None = None
+    seed: int = 1
+    languages: tuple[str | None, str | None] = (None, None)  # for a parent with several
+    python: Path | None = None
+    backend_args: Sequence[str] = ()
+
+
+def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> tuple[Report, Verdict]:
+    """Adapt the model, or go on with that; the verdict is also saved in the new folder."""
+    parent = open_directed(asked.model, *asked.languages)
+    if "und" in parent.manifest.languages:
+        raise UsageError(f"{asked.model} does not name its languages; add --from and --to")
+    method = _method(asked, parent)
+    chosen = checked(_blending(asked, method) | ({"domain_tags": True} if asked.tags else {}) | dict(asked.settings))
+    if parent.manifest.backend == "huggingface" and (fixed := chosen.keys() & FIXED):
+        raise UsageError(f"a pretrained model keeps its subwords and architecture; drop the setting {min(fixed)}")
+    test, general_test = (read_pairs(source) if source else [] for source in (asked.test, asked.general_test))
+    general = []
+    if asked.general:
+        tag, limit = GENERAL if asked.tags else None, MOST_GENERAL if method == "mixed" else None
+        general = [Part(asked.general, tag=tag, general=True, balanced=method == "mixed", limit=limit)]
+    request = Request(
+        parent.manifest.languages,
+        asked.source,
+        asked.output,
+        asked.dev,
+        parent.manifest.backend,
+        settings=chosen,
+        minutes=asked.minutes,
+        steps=asked.steps,
+        seed=asked.seed,
+        parent=parent,
+        python=asked.python,
+        backend_args=asked.backend_args,
+        corpora=general,
+        general_dev=asked.general_dev,
+        excluded=[*test, *general_test],
+        from_scratch=method == "combined",
+        plan=Plan({"finetune": method}, partial(methods.fit, method, chosen, parent.manifest), VERDICT_COST),
+    )
+    report, folder, data = run_job(request, watch)
+    watch(1, "comparing with the parent")
+    sets = {
+        "in-domain": (test or data.dev, bool(test)),
+        "general": (general_test or data.general_dev, bool(general_test)),
+    }
+    verdict = judge(parent, folder, method, {name: found for name, found in sets.items() if found[0]})
+    verdict.save(folder)
+    report.details["verdict"] = verdict.as_json()
+    return report, verdict
+
+
+def _method(asked: Adaptation, parent: ModelFolder) -> str:
+    method = asked.method
+    if method not in methods.METHODS:
+        raise UsageError(f"there is no method {method!r}; choose from {', '.join(methods.METHODS)}")
+    if method == "auto":
+        method = "mixed" if asked.general else "plain"
+    if method in ("mixed", "combined") and not asked.general:
+        raise UsageError(f"--method {method} trains on general pairs too; name them with --general")
+    if method not in ("mixed", "combined") and (asked.general or asked.tags):
+        option = "--general" if asked.general else "--tags"
+        raise UsageError(f"{option} is for the mixed and combined methods; use one, with --general, or drop {option}")
+    needs = {"combined": "train", "lora": "lora", "adapter": "adapter"}.get(method, "parent")
+    backend = get_backend(parent.manifest.backend)
+    if lacking := {needs, *(["tags"] if asked.tags else [])} - backend.abilities:
+        what = "--tags" if "tags" in lacking else f"--method {method}"
+        raise UsageError(f"{asked.model} is a {backend.name} model, which cannot have {what}; a native model can")
+    return method
+
+
+def _blending(asked: Adaptation, method: str) -> dict[str, Any]:
+    blend = "auto" if asked.blend is None and asked.method == "auto" else asked.blend
+    if blend is not None and method == "combined":
+        raise UsageError("a model trained from scratch cannot be blended with the parent; drop --blend")
+    return {} if blend is None else {"keep_gain": methods.KEEP_GAIN} if blend == "auto" else {"blend": blend}

@@ -1,0 +1,214 @@
+"""Iterative back-translation: models in both directions, each trained on text that the other has translated."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.interface import Decoding
+from mtkit.errors import DataError, UsageError
+from mtkit.filters.dedup import Dedup
+from mtkit.filters.langid import LanguageFilter
+from mtkit.recipes.backtranslation import BackTranslation, backtranslate
+from mtkit.recipes.training import Part, Request, data, home, train
+from mtkit.recipes.training.history import metric_name
+from mtkit.recipes.training.recipe import Watcher, job_identity
+from mtkit.streams import Report, Source, run
+from mtkit.text.preprocessor import SYNTHETIC
+
+FORWARD, REVERSE = 0, 1  # also the side of each direction's source language
+FIRST_SHARE, LATER_SHARE, TRANSLATING_SHARE = 1.0, 2.5, 0.3  # of the time, for each such stage
+MOST_REPEATS = 2  # of a real pair, for each time that a synthetic one is seen
+
+Stage = tuple[int, int]  # round, direction
+
+
+def train_in_rounds(
+    request: Request, mono: Sequence[tuple[str, Source]], rounds: int = 1, watch: Watcher = lambda share, status: None
+) -> Report:
+    """Train on the pairs, then `rounds` times with synthetic pairs too; the best round on the dev set is the model."""
+    started = time.monotonic()
+    if foreign := {language for language, _ in mono} - set(request.languages):
+        raise UsageError(f"--mono {min(foreign)}= is neither {' nor '.join(request.languages)}; check the code")
+    if request.parent or request.documents:
+        raise UsageError("--mono trains each round from scratch, without context; use `mtkit backtranslate` instead")
+    request.able_backend().check(request.python)
+    with home.claim(request.output) as scratch:
+        text = data.read(request, scratch, lambda status: watch(0, status))
+        texts = [_read_mono(request, side, mono, text, scratch) for side in (0, 1)]
+        identity = job_identity(request, text, None) | {
+            "method": {"mono": [[data.file_hash(file) for file in files] for files in texts], "rounds": rounds},
+            "budget": [request.steps, request.minutes],
+        }
+        blank = Manifest(request.backend, list(request.languages), {}, {"job": identity, "spent": 0.0, "minutes": {}})
+        folder = home.earlier_run(request.output, identity) or ModelFolder(request.output, blank)
+        if not folder.manifest.finished:
+            folder.save()
+            folder = _Rounds(request, folder, text, texts, rounds, started, watch).complete()
+        shutil.rmtree(folder.work, ignore_errors=True)
+    return _conclude(text.report, folder)
+
+
+class _Rounds:
+    def __init__(
+        self,
+        request: Request,
+        folder: ModelFolder,
+        text: data.Data,
+        mono: list[list[Path]],
+        rounds: int,
+        started: float,
+        watch: Watcher,
+    ) -> None:
+        self.request, self.folder, self.text, self.mono, self.watch = request, folder, text, mono, watch
+        self.origin = folder.manifest.origin
+        self.started = started - self.origin["spent"]
+        self.stages = [(0, FORWARD)]
+        for number in range(1, rounds + 1):
+            # A reverse model is needed only to translate target text, and is retrained only if it can have gained.
+            if mono[1] and number == 1:
+                self.stages.append((0, REVERSE))
+            if mono[1] and (number > 1 or mono[0]):
+                self.stages.append((number, REVERSE))
+            self.stages.append((number, FORWARD))
+        self.shares = [LATER_SHARE + TRANSLATING_SHARE if number else FIRST_SHARE for number, _ in self.stages]
+
+    def complete(self) -> ModelFolder:
+        latest: dict[int, Path] = {}
+        results = []
+        for index, (number, direction) in enumerate(self.stages):
+            made = self._synthesize(index, latest) if number else []
+            report = train(self._request(index, made), self._watcher(index))
+            latest[direction] = self._place(index)
+            self._note_time()
+            results.append(
+                {"round": number, "direction": "-".join(self._languages(direction)), "pairs": report.written}
+                | {name: report.details[name] for name in ("steps", "dev_score")}
+            )
+        forward = [index for index, stage in enumerate(self.stages) if stage[1] == FORWARD]
+        best = max(forward, key=lambda index: (results[index]["dev_score"] or 0, index))
+        return self._deliver(self._place(best), {"rounds": results, "round": self.stages[best][0]})
+
+    def _synthesize(self, index: int, latest: dict[int, Path]) -> list[Part]:
+        """Back-translate the target language's text; lacking any, translate the source language's."""
+        direction = self.stages[index][1]
+        side = 1 - direction if self.mono[1 - direction] else direction
+        settings = ModelFolder.open(latest[side]).manifest.settings
+        decoding = Decoding(
+            beam=1, seed=self.request.seed, device=settings["device"], threads=settings["threads"] or None
+        )
+        parts = []
+        for number, file in enumerate(self.mono[side]):
+            pairs, watch = self.folder.work / f"{self._place(index).name}.{number}.tsv", self._watcher(index)
+            if not pairs.exists():
+                step = BackTranslation(str(latest[side]), decoding, check_language=False)
+                source = Source(file, columns=1, encoding="utf-8")
+                backtranslate(step, source, [pairs], progress=lambda now, w=watch: w(0, f"{now.read:,} translated"))  # type: ignore[misc]
+            if pairs.stat().st_size:
+                source = Source(pairs, columns=2, encoding="utf-8")
+                parts.append(Part(source, 1, SYNTHETIC, reverse=side == direction))
+        return parts
+
+    def _request(self, index: int, made: list[Part]) -> Request:
+        request, reverse = self.request, self.stages[index][1] == REVERSE
+        # Given synthetic pairs would put made-up text on a reverse model's target side.
+        given = [part for part in self.text.parts if not (reverse and part.part.tag)]
+        parts = [Part(part.source, part.weight, reverse=reverse) for part in given]
+        surplus = sum(part.source.size or 0 for part in made) / sum(part.size for part in given)
+        parts += [replace(part, weight=round(1 / min(max(surplus, 1), MOST_REPEATS), 2)) for part in made]
+        return replace(
+            request,
+            languages=self._languages(self.stages[index][1]),
+            source=None,
+            corpora=parts,
+            dev=Source.of([pair[::-1] if reverse else pair for pair in self.text.dev]),
+            output=self._place(index),
+            minutes=self._minutes(index) if request.minutes else None,
+        )
+
+    def _minutes(self, index: int) -> float:
+        """This stage's share of the time that is left. It is stored, since a budget cannot shrink on resuming."""
+        left = (self.request.seconds or 0) - (time.monotonic() - self.started) - 2
+        own = LATER_SHARE if self.stages[index][0] else FIRST_SHARE
+        minutes = max(0.01, left / 60 * own / (own + sum(self.shares[index + 1 :])))
+        minutes = self.origin["minutes"].setdefault(self._place(index).name, minutes)
+        self._note_time()
+        return minutes
+
+    def _note_time(self) -> None:
+        self.origin["spent"] = time.monotonic() - self.started
+        self.folder.save()
+
+    def _deliver(self, best: Path, history: dict[str, Any]) -> ModelFolder:
+        for entry in best.iterdir():
+            if entry.name not in ("work", "model.json"):
+                home.remove(self.folder.path / entry.name)
+                (shutil.copytree if entry.is_dir() else shutil.copy)(entry, self.folder.path / entry.name)
+        manifest = ModelFolder.open(best).manifest
+        manifest.origin |= {"job": self.origin["job"], "seconds": time.monotonic() - self.started, **history}
+        folder = ModelFolder(self.folder.path, manifest)
+        folder.save()
+        return folder
+
+    def _languages(self, direction: int) -> list[str]:
+        return list(self.request.languages)[:: -1 if direction == REVERSE else 1]
+
+    def _place(self, index: int) -> Path:
+        number, direction = self.stages[index]
+        return self.folder.work / f"round-{number}-{'reverse' if direction else 'forward'}"
+
+    def _watcher(self, index: int) -> Watcher:
+        number, direction = self.stages[index]
+        name, before = f"round {number}, {'-'.join(self._languages(direction))}", sum(self.shares[:index])
+        return lambda share, status: self.watch(
+            (before + share * self.shares[index]) / sum(self.shares), f"{name}: {status}"
+        )
+
+
+class _Mono(Dedup):
+    """Distinct lines that are no dev sentence."""
+
+    def start(self, columns: int) -> None:
+        if columns > 1:
+            raise UsageError("--mono takes one column of text; choose it with cut, or give pairs to --corpus")
+        super().start(columns)
+
+
+def _read_mono(
+    request: Request, side: int, mono: Sequence[tuple[str, Source]], text: data.Data, scratch: Path
+) -> list[Path]:
+    """Copies of one language's texts, without repeats, dev sentences and lines in other languages."""
+    files, language = [], request.languages[side]
+    for number, (_, source) in enumerate(item for item in mono if item[0] == language):
+        distinct, file = scratch / "distinct.txt", scratch / f"mono-{side}-{number}.txt"
+        report = run(_Mono(against=[Source.of(text.dev)]), source, distinct)
+        try:
+            checked = run(LanguageFilter([language]), Source(distinct, columns=1, encoding="utf-8"), file)
+            report.written, report.notes = checked.written, checked.notes
+            report.dropped += checked.dropped
+            distinct.unlink()
+        except UsageError:  # the identifier does not know this language
+            distinct.replace(file)
+        if not report.written or report.notes:
+            raise DataError(f"--mono {language}={source.name}: {'; '.join(report.summary())}; give text in {language}")
+        text.report.notes.append(f"{source.name}: {report.summary()[0]}")
+        files.append(file)
+    return files
+
+
+def _conclude(report: Report, folder: ModelFolder) -> Report:
+    origin = folder.manifest.origin
+    report.settings |= folder.manifest.settings
+    report.details |= {"model": str(folder.path), "dev_score": origin["result"]["dev_score"]}
+    report.details |= {name: origin[name] for name in ("rounds", "round", "seconds")}
+    for result in origin["rounds"]:
+        score = (
+            "not validated" if result["dev_score"] is None else f"dev {metric_name(folder)} {result['dev_score']:.1f}"
+        )
+        report.notes.append(f"round {result['round']}, {result['direction']}: {result['pairs']:,} pairs, {score}")
+    verdict = f"round {origin['round']}" if origin["round"] else "round 0: the monolingual text did not help"
+    report.notes.append(f"{folder.path} is {verdict}")
+    return report
