@@ -8,12 +8,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.backends.interface import Decoding
+from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.evaluation import curves, simuleval_logs, texts
 from mtkit.evaluation.latency import METRICS, Unit
+from mtkit.evaluation.pairs import read_pairs
 from mtkit.evaluation.policies import Policy, named_policy
+from mtkit.evaluation.resegment import unit_of
+from mtkit.evaluation.talks import score_talk
 from mtkit.streams import Source
 from mtkit.streams.files import atomic, blaming, check_outputs
 from mtkit.text.languages import language_code
@@ -36,9 +40,7 @@ def stream_eval(
         float | None, Option(metavar="G", help="Words written for each word read. By default, the training data's.")
     ] = None,
     compare: Annotated[list[str] | None, Option(metavar="MODEL", help="A further model; repeatable.")] = None,
-    from_: Annotated[
-        str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")
-    ] = None,
+    from_: m.From = None,
     to: Annotated[str | None, Option("--to", "--lang", metavar="LANG", help="The target language.")] = None,
     log: Annotated[
         list[str] | None, Option(metavar="FILE", help="Score SimulEval's instances.log, not a model; repeatable.")
@@ -58,9 +60,10 @@ def stream_eval(
     write_logs: Annotated[
         Path | None, Option(metavar="DIR", help="Write each setting's output and delays as SimulEval does.")
     ] = None,
-    precision: Annotated[str, Option(metavar="NAME", help="As in translate.")] = Decoding.precision,
-    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or auto.")] = Decoding.device,
+    precision: m.Precision = Decoding.precision,
+    device: m.Device = Decoding.device,
     encoding: o.Encoding = None,
+    columns: o.Columns = None,
     jobs: o.Jobs = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no notes and no progress.")] = False,
 ) -> None:
@@ -76,45 +79,39 @@ def stream_eval(
     of_model = {"--k": k, "--policy": policy, "--gamma": gamma, "--compare": compare, "--write-logs": write_logs}
     of_talk = {"--actions": actions, "--hypothesis": hypothesis, "--scale": scale}
     files, shown = list(words or ()), _axes(axes, plot)
+    by_reference, language = not output_length, language_code(to) if to else None
     if log:
-        _refuse("--log", of_model | of_talk | {"a model or input": words or None})
+        _refuse("--log", of_model | of_talk | {"the model or input": words or None})
         _check_files([str(simuleval_logs.log_file(file)) for file in log], plot)
-        points = [
-            simuleval_logs.score_log(file, unit=unit, by_reference=not output_length, language=_language(to))
-            for file in log
-        ]
+        points = [simuleval_logs.score_log(one, unit=unit, by_reference=by_reference, language=language) for one in log]
     elif any(value is not None for value in of_talk.values()):
-        from mtkit.backends.simultaneous.simulation import read_pairs
-        from mtkit.evaluation.talks import score_talk
-
         _refuse("--actions", of_model)
         if not actions or not hypothesis:
             raise UsageError("a whole talk needs --actions and --hypothesis, and its sentences as input")
-        source = _open(files, encoding)
+        source = _open(files, encoding, columns)
         _check_files([*source.files, actions, hypothesis], plot)
-        talk, pairs = (
-            [texts.read(file, encoding, allow_tabs=True) for file in (actions, hypothesis)],
-            read_pairs(source),
-        )
-        sources, references = (texts.Named(source.name, [pair[side] for pair in pairs]) for side in range(2))
-        pace = 1 if scale is None else scale
-        points = [score_talk(talk[0], talk[1], sources, references, scale=pace, unit=unit, language=_language(to))]
+        talk, pairs = [texts.read(one, encoding, allow_tabs=True) for one in (actions, hypothesis)], read_pairs(source)
+        talk += [texts.Named(source.name, [pair[side] for pair in pairs]) for side in range(2)]
+        points = [score_talk(*talk, scale=1 if scale is None else scale, unit=unit, language=language)]
     else:
+        from mtkit.backends.loading import open_model
         from mtkit.backends.simultaneous.model import load_model
-        from mtkit.backends.simultaneous.simulation import evaluate, read_pairs
+        from mtkit.backends.simultaneous.simulation import evaluate
 
         if not files:
             raise UsageError("name a model and a test set, or give --log or --actions; see --help")
-        models, source = list(dict.fromkeys([files[0], *(compare or ())])), _open(files[1:], encoding)
+        models, source = list(dict.fromkeys([files[0], *(compare or ())])), _open(files[1:], encoding, columns)
         names, ks = _items(policy or ["wait-k"]), _ks(USUAL_KS if k is None else k)
-        for name in names:
+        for name in names:  # refuse a mistake before any model is fetched
             named_policy(name, min(ks), 1 if gamma is None else gamma)
         _check_files(source.files, plot)
         if write_logs and (write_logs.is_file() or not write_logs.parent.is_dir()):
             raise UsageError(f"cannot make the folder {write_logs}; name one inside a folder that exists")
-        decoding, points = Decoding(precision=precision, device=device, threads=jobs), []
-        loaded = [load_model(model, decoding, from_, to, unit=unit) for model in models]
-        pairs = read_pairs(source)
+        for path in models:
+            open_model(path)
+        decoding, pairs, points = Decoding(precision=precision, device=device, threads=jobs), read_pairs(source), []
+        units = unit_of([pair.source for pair in pairs]), unit_of([pair.reference for pair in pairs])
+        loaded = [load_model(model, decoding, from_, to, units=units) for model in models]
         for model in loaded:
             if not quiet:
                 say("stream-eval", model.notes(names, gamma))
@@ -122,18 +119,14 @@ def stream_eval(
                     say("stream-eval", f"{model.name} runs without its history, as column 3 holds no document ids")
             with Bar(f"stream-eval {model.name}", 1, enabled=not quiet) as bar:
                 policies = [*model.policies(names, ks, gamma), Policy()]
-                points += evaluate(model, pairs, policies, by_reference=not output_length, progress=bar.update)
+                points += evaluate(model, pairs, policies, unit=unit, by_reference=by_reference, progress=bar.update)
         if write_logs:
             _write_logs(write_logs, points, models)
 
     lines = [json.dumps([point.as_json() for point in points], indent=2)] if as_json else curves.as_text(points)
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
     if plot:
-        from mtkit.display.raster import as_png
-
-        svg = curves.as_svg(points, *shown)
-        with atomic(plot) as draft, blaming(plot):
-            draft.write_bytes(as_png(svg) if plot.suffix.lower() == ".png" else svg.encode())
+        _draw(plot, curves.as_svg(points, *shown))
 
 
 def _refuse(mode: str, others: dict[str, object]) -> None:
@@ -141,19 +134,15 @@ def _refuse(mode: str, others: dict[str, object]) -> None:
         raise UsageError(f"{mode} scores output that is already there; drop {given[0]}")
 
 
-def _open(files: Sequence[str], encoding: str | None) -> Source:
+def _open(files: Sequence[str], encoding: str | None, columns: int | None) -> Source:
     if not files and sys.stdin and sys.stdin.isatty():
         raise UsageError("no test set; name a file of sources and references, or two files")
-    return o.open_source(files, encoding)
+    return o.open_source(files, encoding, columns)
 
 
 def _check_files(inputs: Sequence[str], plot: Path | None) -> None:
     o.check_one_stdin(inputs)
     check_outputs([plot], inputs)
-
-
-def _language(name: str | None) -> str | None:
-    return language_code(name) if name else None
 
 
 def _items(lists: Sequence[str]) -> list[str]:
@@ -180,3 +169,13 @@ def _write_logs(folder: Path, points: Sequence[curves.Point], models: list[str])
         model = f"model-{models.index(point.name) + 1}" if len(models) > 1 else ""
         setting = f"{point.policy}-{point.k}" if point.k else str(point.policy)
         simuleval_logs.write_log(folder / model / setting, point.instances)
+
+
+def _draw(plot: Path, svg: str) -> None:
+    with atomic(plot) as draft, blaming(plot):
+        if plot.suffix.lower() == ".png":
+            from mtkit.display.raster import as_png
+
+            draft.write_bytes(as_png(svg))
+        else:
+            draft.write_bytes(svg.encode())

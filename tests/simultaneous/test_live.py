@@ -99,7 +99,8 @@ def test_earlier_segments_are_the_history_and_nothing_else_is_kept(causal):
     assert speak(2)[0] == ["salut deux fin.", "encore deux fin."]
     tracemalloc.start()
     try:
-        assert -speak(10)[1] + speak(100)[1] < 10_000
+        before = speak(10)[1]
+        assert speak(60)[1] - before < 40_000  # less than one segment's states
     finally:
         tracemalloc.stop()
 

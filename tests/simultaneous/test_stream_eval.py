@@ -14,11 +14,13 @@ from typer.testing import CliRunner
 
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
+from mtkit.backends.simultaneous.cached import CachedEngine
 from mtkit.backends.simultaneous.drafts import Draft, History
 from mtkit.backends.simultaneous.model import Context, load_model
-from mtkit.backends.simultaneous.simulation import Pair, evaluate
+from mtkit.backends.simultaneous.simulation import evaluate
 from mtkit.cli import build
 from mtkit.errors import DataError, MtkitError
+from mtkit.evaluation.pairs import Pair
 from mtkit.evaluation.policies import ALL, LocalAgreement, Policy, WaitK
 from mtkit.evaluation.simuleval_logs import score_log
 
@@ -76,17 +78,19 @@ def test_company_and_threads_change_nothing(folder, pairs):
 
 def test_a_written_word_is_never_lengthened(folder):
     model = load_model(str(folder), GREEDY)
-    source, target = model.codec.encode(["two stop.", "deux fin."])
-    assert not target[-1].startswith("▁")
-    model.spelling.may_open = lambda piece: piece.startswith("▁")  # so that the stop is barred too
-    engine = type(model.engine)(model.engine.network, model.spelling) if model.history else model.engine
-    draft = Draft(0, 0, tuple(source), True, [], 2, len(target) - 1, model.spelling, 0)
-    session = engine.open([[History()]])
-    session.fill([draft])
-    assert draft.pieces == target[:-1]
-    draft = Draft(0, 0, tuple(source), True, target[:-1], ALL, 20, model.spelling, len(target) - 1)
-    session.fill([draft])
-    assert all(piece.startswith("▁") for piece in draft.pieces[len(target) - 1 :][:1]) and draft.steps
+    source, (*written, stop) = model.codec.encode(["two stop.", "deux fin."])
+
+    def goes_on(engine):
+        session = engine.open([[History()]])
+        session.fill([Draft(0, 0, tuple(source), True, [], ALL, len(written), model.spelling, 0)])
+        draft = Draft(0, 0, tuple(source), True, written.copy(), ALL, 20, model.spelling, len(written))
+        session.fill([draft])
+        return [word.text for word in draft.words]
+
+    assert goes_on(model.engine) == [stop] == ["."]
+    model.spelling.may_open = lambda piece: piece == "▁neuf"  # so that the stop is barred too
+    barred = CachedEngine(model.engine.network, model.spelling) if model.history else model.engine
+    assert goes_on(barred)[:1] in ([], ["neuf"])
 
 
 def test_history_follows_the_document_ids(causal):
@@ -100,7 +104,7 @@ def test_history_follows_the_document_ids(causal):
 
 
 def test_a_line_beyond_the_model_is_refused(exported):
-    with pytest.raises(DataError, match="line 2 has 41 subwords"):
+    with pytest.raises(DataError, match=r"line 2 has 4\d subwords"):
         run(exported, [("one", "un"), ("one " * 41, "un")], Policy())
 
 

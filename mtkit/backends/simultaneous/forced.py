@@ -1,11 +1,13 @@
 """Drafts from a CTranslate2 export. Its encoder looks both ways, so each draft starts from the source so far."""
 
 import json
+import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 
 import ctranslate2
@@ -123,6 +125,11 @@ class ForcedEngine:
             )
         except RuntimeError as error:
             raise JobError(f"decoding failed ({error}); try --device cpu") from None
+        # CTranslate2's thread lets go of the callback late, and aborts if Python or the model is gone by then.
+        released = Event()
+        weakref.finalize(hear, released.set)
+        del hear
+        released.wait(timeout=1)
         return again, stuck
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from mtkit.backends.simultaneous.listening import BREAK
 from mtkit.backends.simultaneous.model import Context, Model
 from mtkit.backends.simultaneous.segmenter import Segmenter
-from mtkit.backends.simultaneous.streams import Batch, Heard
+from mtkit.backends.simultaneous.streams import Batch, Heard, warm_up
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.policies import Policy
 from mtkit.streams import Report, Sink
@@ -20,9 +20,7 @@ class Interpreter:
     def __init__(self, model: Model, policy: Policy, segmenter: Segmenter | None = None) -> None:
         self.model, self.policy, self._segmenter = model, policy, segmenter or Segmenter(model.boundaries())
         self._context = Context(model)
-        # The first search is slow, and the speaker should not be kept waiting for it.
-        self._start()
-        self._batch.read([Heard(0, "a", True)])
+        warm_up(model)
         self._start()
 
     def hear(self, word: str) -> str:

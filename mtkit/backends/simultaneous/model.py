@@ -59,10 +59,13 @@ def load_model(
     source: str | None = None,
     target: str | None = None,
     *,
-    unit: Unit | None = None,
+    units: tuple[Unit, Unit] | None = None,
     live: bool = False,
 ) -> Model:
-    """Open what can stand as MODEL. Of `decoding`, precision, device and threads count: the search is greedy."""
+    """Open what can stand as MODEL. Of `decoding`, precision, device and threads count: the search is greedy.
+
+    `units` are what is read and what is written at a time; by default they suit the languages.
+    """
     decoding = decoding or Decoding()
     translator, folder = open_translator(name, decoding, source, target), open_model(name)
     if not isinstance(translator, TextTranslator):
@@ -74,9 +77,10 @@ def load_model(
         folder = directions.directed(folder, source, target)
         export, frame = store.export_of(folder, decoding.precision), directions.frame(folder, codec)
     settings, languages = folder.manifest.settings, list(map(known_code, folder.manifest.languages))
+    source_unit, unit = units or map(_unit, languages)
     spelling = Spelling(
         codec,
-        unit or _unit(languages[1]),
+        unit,
         marks_joins=settings.get("subwords") == "bpe",
         rewritten=bool(settings.get("tokenize") or settings.get("truecase")),
     )
@@ -94,7 +98,7 @@ def load_model(
         engine=engine,
         codec=codec,
         spelling=spelling,
-        source_unit=_unit(languages[0]),
+        source_unit=source_unit,
         language=languages[1],
         longest_source=translator.longest_source,
         longest_output=translator.search.longest_output,
@@ -118,7 +122,11 @@ class Context:
     def add(self, text: str, source: Pieces, target: Pieces) -> None:
         if words := len(text.split()):
             self._sentences.append((words, (*source, SEPARATOR), (*target, SEPARATOR)))
-        while sum(words for words, _, _ in self._sentences) > self._model.history:
+        # Training had room for the history and the sentence together, so half is left for the sentence.
+        while (
+            sum(words for words, _, _ in self._sentences) > self._model.history
+            or max(map(len, self.history)) > self._model.longest_source // 2
+        ):
             self._sentences.popleft()
 
     @property

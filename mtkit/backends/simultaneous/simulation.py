@@ -1,36 +1,16 @@
 """A test set through a model under many policies at once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import accumulate
 
 from mtkit.backends.simultaneous.model import Context, Model
-from mtkit.backends.simultaneous.streams import Batch, Heard, Stream
+from mtkit.backends.simultaneous.streams import Batch, Heard, Stream, warm_up
 from mtkit.errors import DataError
 from mtkit.evaluation.curves import Point, score_instances
-from mtkit.evaluation.latency import Instance
+from mtkit.evaluation.latency import Instance, Unit, units
+from mtkit.evaluation.pairs import Pair
 from mtkit.evaluation.policies import Policy, WaitK
 from mtkit.evaluation.resegment import unit_ends
-from mtkit.streams import Source
-
-
-class Pair(NamedTuple):
-    source: str
-    reference: str
-    document: str = ""
-
-
-def read_pairs(source: Source) -> list[Pair]:
-    """Sources, references and, in column 3, document ids."""
-    pairs = []
-    for number, record in enumerate(source.records(), 1):
-        if len(record) < 2 and "".join(record).strip():
-            raise DataError(
-                f"{source.name}, line {number}: a source but no reference; give both, in two columns or two files"
-            )
-        pairs.append(Pair(*(text.strip() for text in (*record, "", "")[:3])))
-    if not any(pair.source and pair.reference for pair in pairs):
-        raise DataError(f"{source.name} holds no sentence with a reference; check the file")
-    return pairs
 
 
 def evaluate(
@@ -38,6 +18,7 @@ def evaluate(
     pairs: Sequence[Pair],
     policies: Sequence[Policy],
     *,
+    unit: Unit | None = None,
     by_reference: bool = True,
     progress: Callable[[float], None] = lambda share: None,
 ) -> list[Point]:
@@ -49,13 +30,14 @@ def evaluate(
                 f"line {number} has {len(pieces):,} subwords, and {model.name} takes {model.longest_source}; "
                 "give one sentence a line, or run a whole talk through `mtkit translate --live`"
             )
+    warm_up(model)
     ends = [unit_ends(source, model.source_unit) for source in sources]
     outputs: list[dict[int, Instance]] = [{} for _ in policies]
-    seconds, unit = [0.0] * len(policies), model.spelling.unit
+    seconds, unit = [0.0] * len(policies), unit or model.spelling.unit
     for line, streams in _simulate(model, pairs, ends, policies, progress):
         for column, stream in enumerate(streams):
-            text = " ".join(stream.state.written) if unit == "word" else "".join(word.text for word in stream.words)
-            outputs[column][line] = Instance(sources[line], len(ends[line]), pairs[line].reference, text, stream.delays)
+            output = _output(stream, model.spelling.unit, unit)
+            outputs[column][line] = Instance(sources[line], len(ends[line]), pairs[line].reference, *output)
             seconds[column] += stream.seconds
     points = []
     for policy, found, spent in zip(policies, outputs, seconds, strict=True):
@@ -69,6 +51,13 @@ def evaluate(
             point.details["gamma"] = policy.gamma
         points.append(point)
     return points
+
+
+def _output(stream: Stream, written: Unit, counted: Unit) -> tuple[str, list[int]]:
+    """The text, and the delay of each counted unit: that of its last character."""
+    text = " ".join(stream.state.written) if written == "word" else "".join(word.text for word in stream.words)
+    by_character = [delay for unit, delay in zip(stream.state.written, stream.delays, strict=True) for _ in unit]
+    return text, [by_character[end - 1] for end in accumulate(map(len, units(text, counted)))]
 
 
 def _simulate(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mtkit.backends.simultaneous.drafts import Draft, History, Pieces, Word
@@ -97,3 +97,8 @@ class Batch:
             spelling=self._model.spelling,
             start=written,
         )
+
+
+def warm_up(model: Model) -> None:
+    """The first search is slow, which should neither keep a speaker waiting nor count as time for each word."""
+    Batch(replace(model, longest_output=2), [Policy()], [[History()]]).read([Heard(0, "a", True)])
