@@ -21,7 +21,10 @@ COMMANDS = {
     "langid": "Keep records in the given languages, or label each line.",
     "ratio-filter": "Drop pairs whose lengths do not fit.",
     "dedup": "Keep first copies; remove overlap with test sets.",
+    "pair-train": "Learn to tell translations from noise.",
+    "pair-filter": "Keep the pairs that are translations.",
     "stats": "Describe a corpus.",
+    "select": "Keep the records most like a domain.",
     "shuffle": "Shuffle a corpus of any size.",
     "split": "Hold out dev and test sets.",
     "tokenize": "Split text into Moses tokens.",
@@ -35,7 +38,10 @@ COMMANDS = {
     "decode": "Join subwords into text.",
     "train": "Train a translation model.",
     "translate": "Translate raw text with a model.",
+    "backtranslate": "Turn monolingual text into synthetic pairs.",
+    "finetune": "Adapt a model to a domain, with a verdict.",
     "score": "Score translations by BLEU, chrF and TER.",
+    "stream-eval": "Measure quality against latency in simultaneous translation.",
     "backend": "List and install trainers.",
 }
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from mtkit.backends.bicleaner.environment import ENVIRONMENT as BICLEANER
 from mtkit.backends.interface import BACKENDS, get_backend
 from mtkit.backends.toolkit.adapter import Toolkit
 from mtkit.display.progress import say
@@ -25,6 +26,7 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
       mtkit backend list --json
     """
     rows = [(found.name, found.state(), sorted(found.abilities)) for found in map(get_backend, BACKENDS)]
+    rows.append((BICLEANER.name, "ready" if BICLEANER.installed() else BICLEANER.remedy, ["pair-filter", "pair-train"]))
     if as_json:
         keys = ("name", "state", "abilities")
         print(json.dumps([dict(zip(keys, row, strict=True)) | {"ready": row[1] == "ready"} for row in rows], indent=2))
@@ -39,9 +41,9 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
 
 @backend.command()
 def install(
-    name: Annotated[str, Argument(metavar="NAME", help="fairseq or opennmt.")],
+    name: Annotated[str, Argument(metavar="NAME", help="fairseq, opennmt or bicleaner.")],
     python: Annotated[
-        Path | None, Option(metavar="PATH", help="The Python 3.11 to build on, if mtkit cannot find one.")
+        Path | None, Option(metavar="PATH", help="The Python to build on: 3.11, or 3.9 for Bicleaner.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Make the environment again, even if it is complete.")] = False,
 ) -> None:
@@ -51,11 +53,13 @@ def install(
     Example:
       mtkit backend install opennmt
     """
-    chosen = get_backend(name)
-    if isinstance(chosen, Toolkit):
-        chosen.environment.install(python, force, lambda stage: say("backend", stage))
-        say("backend", f"{name} is ready in {chosen.environment.folder}")
-    elif chosen.state() == "ready":
+    toolkits = [found.environment for found in map(get_backend, BACKENDS) if isinstance(found, Toolkit)]
+    if environment := {known.name: known for known in (*toolkits, BICLEANER)}.get(name):
+        environment.install(python, force, lambda stage: say("backend", stage))
+        say("backend", f"{name} is ready in {environment.folder}")
+    elif name not in BACKENDS:
+        raise UsageError(f"there is no backend {name!r}; choose from {', '.join([*BACKENDS, BICLEANER.name])}")
+    elif (state := get_backend(name).state()) == "ready":
         say("backend", f"{name} is ready; it runs inside mtkit")
     else:
-        raise UsageError(f"{name} runs inside mtkit; in mtkit's source folder, run: {chosen.state()}")
+        raise UsageError(f"{name} runs inside mtkit; in mtkit's source folder, run: {state}")

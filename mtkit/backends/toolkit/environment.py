@@ -6,14 +6,18 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import ClassVar
 
 from mtkit.backends.toolkit.process import Command, run
 from mtkit.cache import cache_folder
 from mtkit.errors import JobError, UsageError
 from mtkit.streams.files import write_text
+
+Stage = tuple[str, Command]  # what to tell the user, and what to run
 
 PYTHON = "3.11"  # the one version that the pins are tested on
 INSIDE = Path(__file__).with_name("inside")
@@ -42,6 +46,8 @@ class Environment:
     version: str
     pins: str  # what the package really needs, whatever it declares
     build_pins: str = ""  # what compiles it, if it has no wheel
+
+    python_version: ClassVar[str] = PYTHON
 
     @property
     def folder(self) -> Path:
@@ -104,7 +110,7 @@ class Environment:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.installed() and not force:
                 return
-            python = _base_python(base, self.remedy)
+            python = _base_python(base, self.remedy, self.python_version)
             if self.build_pins and not shutil.which(os.environ.get("CXX", "c++").split()[0]):
                 raise JobError(f"{self.package} must be compiled, but there is no C++ compiler; install g++ or clang")
             self._remove()
@@ -117,23 +123,27 @@ class Environment:
     def _build(self, base: str, tell: Callable[[str], None]) -> None:
         log = self.folder.with_suffix(".log")
         log.unlink(missing_ok=True)
-
-        def stage(what: str, *command: str | Path) -> None:
+        making: Stage = (f"making {self.folder}", [base, "-m", "venv", self.folder])
+        for what, command in chain([making], self._stages()):
             tell(what)
             run(what, command, log, env=self.variables(), cwd=self.folder.parent)
+        write_text(self.folder / "complete", self._recipe())
 
-        pip: Command = [self.python, "-m", "pip", "install", "--no-compile", "--disable-pip-version-check"]
-        stage(f"making {self.folder}", base, "-m", "venv", self.folder)
-        stage("installing build tools", *pip, "--no-deps", *BASE.split(), *self.build_pins.split())
+    @property
+    def _pip(self) -> Command:
+        return [self.python, "-m", "pip", "install", "--no-compile", "--disable-pip-version-check"]
+
+    def _stages(self) -> Iterator[Stage]:
+        """What fills the new environment. Each command has run by the time the next is asked for."""
+        yield "installing build tools", [*self._pip, "--no-deps", *BASE.split(), *self.build_pins.split()]
         # Before torch, or fairseq would also compile extensions that translation never uses.
         toolkit = [f"{self.package}=={self.version}", *self.pins.split()]
-        stage(f"installing {toolkit[0]}", *pip, "--no-deps", "--no-build-isolation", *toolkit)
-        stage("installing torch and CTranslate2", *pip, "--no-warn-conflicts", *LIBRARIES.split())
+        yield f"installing {toolkit[0]}", [*self._pip, "--no-deps", "--no-build-isolation", *toolkit]
+        yield "installing torch and CTranslate2", [*self._pip, "--no-warn-conflicts", *LIBRARIES.split()]
         packages = self.folder / "lib" / f"python{PYTHON}" / "site-packages"
         shutil.copy(PATCHES, packages)  # so that the toolkit's own commands work too
         write_text(packages / "mtkit_patches.pth", "import mtkit_patches\n")
-        stage(f"importing {self.package}", self.python, "-c", _IMPORT, self.script)
-        write_text(self.folder / "complete", self._recipe())
+        yield f"importing {self.package}", [self.python, "-c", _IMPORT, self.script]
 
     def _remove(self) -> None:
         (self.folder / "complete").unlink(missing_ok=True)  # first, in case the removal is cut short
@@ -147,14 +157,17 @@ class Environment:
 _IMPORT = "import os, runpy, sys; sys.path.insert(0, os.path.dirname(sys.argv[1])); runpy.run_path(sys.argv[1])"
 
 
-def _base_python(chosen: Path | None, command: str) -> str:
+def _base_python(chosen: Path | None, command: str, version: str = PYTHON) -> str:
     """A Python of the pinned version: the chosen one, else mtkit's own, else the one on the PATH."""
-    for candidate in [chosen] if chosen else [sys.executable, f"python{PYTHON}"]:
-        found = _ask([candidate, "-c", "import sys; print('%d.%d' % sys.version_info[:2]); print(sys.executable)"])
-        if found[:1] == [PYTHON]:
+    named = f"python{version}"
+    # A pyenv shim runs only a version that has been selected.
+    candidates: list[Command] = [[sys.executable], [named], ["env", f"PYENV_VERSION={version}", named]]
+    for candidate in [[chosen]] if chosen else candidates:
+        found = _ask([*candidate, "-c", "import sys; print('%d.%d' % sys.version_info[:2]); print(sys.executable)"])
+        if found[:1] == [version]:
             return found[1]
-    cause = f"{chosen} is not that" if chosen else f"there is no python{PYTHON} on the PATH"
-    raise UsageError(f"this toolkit needs Python {PYTHON}, and {cause}; install it, then run: {command} --python PATH")
+    cause = f"{chosen} is not that" if chosen else f"there is no {named} on the PATH"
+    raise UsageError(f"this toolkit needs Python {version}, and {cause}; install it, then run: {command} --python PATH")
 
 
 def _ask(command: Command) -> list[str]:

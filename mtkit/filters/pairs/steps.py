@@ -1,0 +1,105 @@
+"""Keep pairs by the score of any scorer, or append that score."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mtkit.errors import UsageError
+from mtkit.filters.measure import Measures
+from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.streams import Block, Filter, Outcome, Report, Transform
+
+LEVELS = 10_000  # scores have four decimals, so the printed one decides as the filter does
+
+
+class Scorer(Protocol):
+    @property
+    def name(self) -> str:
+        """For reports."""
+
+    @property
+    def threshold(self) -> float:
+        """The score from which a pair is kept, unless the user chooses."""
+
+    def score(self, block: Block) -> np.ndarray:
+        """From 0 to 1, for each record."""
+
+
+class Scored(NamedTuple):
+    """The scores of a whole input, by line."""
+
+    name: str
+    scores: np.ndarray
+    threshold: float
+    rules: dict[str, np.ndarray]  # for each rule of the scorer's, a mask of the lines that broke it
+
+    def score(self, block: Block) -> np.ndarray:
+        return self.scores[lines_of(block)]
+
+
+def lines_of(block: Block) -> slice:
+    return slice(block.first_line - 1, block.first_line - 1 + len(block))
+
+
+def levels(scorer: Scorer, block: Block) -> np.ndarray:
+    """Scores as whole numbers up to LEVELS; -1 where a side is empty."""
+    measures = Measures(block)
+    return np.where(measures.by_record(measures.tokens).all(1), np.rint(scorer.score(block) * LEVELS), -1).astype(
+        np.int16
+    )
+
+
+@dataclass
+class PairFilter(Filter):
+    scorer: Scorer = field(repr=False)
+    threshold: float | None = None  # by default, the scorer's
+
+    def __post_init__(self) -> None:
+        self.threshold = self._least = self.scorer.threshold if self.threshold is None else self.threshold
+        if not 0 <= self._least <= 1:
+            raise UsageError(f"the threshold is a score from 0 to 1, not {self.threshold}")
+
+    def start(self, columns: int) -> None:
+        require_pairs(columns, "scoring")
+
+    def work(self, block: Block, outcome: Outcome) -> None:
+        found = levels(self.scorer, block)
+        drop_lone_sources(block, outcome)
+        outcome.drop(found < 0, "empty")
+        low = self._low(block, found)
+        for rule, broken in self.scorer.rules.items() if isinstance(self.scorer, Scored) else ():
+            outcome.drop(low & broken[lines_of(block)], rule)
+        outcome.drop(low, "low-score")
+
+    def settings(self) -> dict[str, Any]:
+        return {"scorer": self.scorer.name, **super().settings()}
+
+    def _low(self, block: Block, found: np.ndarray) -> np.ndarray:
+        return found / LEVELS < self._least
+
+    def finish(self, report: Report) -> None:
+        if report.read >= 20 and report.dropped["low-score"] > 0.8 * report.read:
+            report.notes.append(f"most of the input was dropped; check that the columns suit {self.scorer.name}")
+
+
+@dataclass
+class PairScores(Transform):
+    """Append each pair's score as a last column."""
+
+    scorer: Scorer = field(repr=False)
+
+    def start(self, columns: int) -> None:
+        require_pairs(columns, "scoring")
+        self._endings = np.array([b"\t%.4f\n" % (level / LEVELS) for level in range(LEVELS + 1)], object)
+
+    def settings(self) -> dict[str, Any]:
+        return {"scorer": self.scorer.name}
+
+    def apply(self, block: Block) -> bytes:
+        parts = [b""] * (2 * len(block))
+        parts[::2] = block.data.split(b"\n")[:-1]
+        parts[1::2] = self._endings[np.maximum(levels(self.scorer, block), 0)].tolist()
+        for short in np.flatnonzero(block.widths < block.columns).tolist():  # or the score would pass for a target
+            parts[2 * short] += b"\t" * (block.columns - block.widths[short])
+        return b"".join(parts)
