@@ -86,7 +86,7 @@ def twenty_minutes():
             show(f"{backend}, {part} BLEU, beam {BEAM}", bleu(translation(model, part), part))
 
 
-def own_command(backend, model, source):
+def own_command(backend, model, source, beam=BEAM):
     """The toolkit's own decoder, writing own.out. Splitting into subwords is done beforehand, in its favour."""
     preprocessor = Preprocessor.load(WORK / model / "preprocessing")
     safe = dict(zip(preprocessor.vocabulary, safe_pieces(preprocessor.vocabulary), strict=True))
@@ -97,12 +97,12 @@ def own_command(backend, model, source):
     start = f"env -u PYTHONDONTWRITEBYTECODE {shlex.join([*variables, str(environment.python.parent)])}"
     weights = f"{model}/weights"
     if backend == "opennmt":
-        options = f"-src own.src -output own.out -beam_size {BEAM} -batch_size 64"
+        options = f"-src own.src -output own.out -beam_size {beam} -batch_size 64"
         return f"{start}/onmt_translate -model {weights}/model.pt {options} 2> own.log"
     shutil.rmtree(WORK / "own", ignore_errors=True)
     options = f"-s src -t tgt --only-source --testpref own --srcdict {weights}/dict.src.txt --destdir own"
     measure(f"{start}/fairseq-preprocess {options} 2> own.log && cp {weights}/dict.tgt.txt own")
-    options = f"-s src -t tgt --cpu --beam {BEAM} --batch-size 128 --num-workers 0"
+    options = f"-s src -t tgt --cpu --beam {beam} --batch-size 128 --num-workers 0"
     ordered = "grep ^H- | cut -c3- | sort -n | cut -f3"
     return f"{start}/fairseq-generate own --path {weights}/model.pt {options} 2> own.log | {ordered} > own.out"
 

@@ -2,8 +2,9 @@
 
 python benchmarks/training.py [en-fr] [en-de] [time-to-bleu] [tokens]
 
-These take 10 minutes, up to 60, about 3, and about 4. The last two need both toolkits installed. `time-to-bleu`
-first trains each for 20 minutes, unless toolkits.py has done so, or MTKIT_DEV_BLEU gives the better one's score.
+These take 10 minutes, 60 (or MTKIT_MINUTES), about 3, and about 4. The last two need both toolkits installed.
+`time-to-bleu` first trains each for 20 minutes, unless toolkits.py has done so, or MTKIT_DEV_BLEU gives the better
+one's score.
 """
 
 import os
@@ -16,7 +17,7 @@ from sacrebleu import corpus_bleu
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from toolkits import bleu, data, lines, metrics, translation
 
-EN_DE = "--preset tiny --minutes 60"
+EN_DE = f"--preset tiny --minutes {os.environ.get('MTKIT_MINUTES', 60)}"
 
 
 def train(model, target, options, *, file=data, one_core=False):

@@ -1,6 +1,6 @@
 """`mtkit translate` beside a plain CTranslate2 script, with the same weights, beam, precision and cores.
 
-MTKIT_MODEL=folder python benchmarks/translate.py [own-model] [pretrained]
+MTKIT_MODEL=folder python benchmarks/translate.py [own-model] [pretrained] [shortlist]
 
 The folder holds a model from English, trained with SentencePiece on raw text (the default).
 """
@@ -10,7 +10,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from harness import MTKIT, PYTHON, WORK, compare, made, main, unpacked
+from harness import MTKIT, PYTHON, WORK, compare, made, main, measure, show, unpacked
+from toolkits import bleu, data, translation
 
 from mtkit.backends.huggingface.store import export_of
 from mtkit.backends.loading import open_model
@@ -43,15 +44,15 @@ def inputs(*sizes):
         yield f"{count:,} lines of {kind}", made(f"{kind}.{count}.en", f"tail -n {count} {sets[kind].name}").name
 
 
-def race(name, model, export, subwords, sizes, prompt="", beams=(4, 1)):
+def race(name, model, export, subwords, sizes, prompt="", beams=(4, 1), at_least=1):
     WORK.mkdir(parents=True, exist_ok=True)
     (WORK / "plain.py").write_text(PLAIN)
     for beam in beams:
         for what, file in inputs(*sizes):
             ours = f"{MTKIT} translate {shlex.join(model)} --beam {beam} -q < {file}"
             peer = f"{PYTHON} plain.py {shlex.join([str(export), str(subwords), str(beam), prompt])} < {file}"
-            compare(f"{name}, beam {beam}, {what}, one core", ours, peer, at_least=1)
-            compare(f"{name}, beam {beam}, {what}, all cores", ours, peer, at_least=1, one_core=False)
+            compare(f"{name}, beam {beam}, {what}, one core", ours, peer, at_least=at_least)
+            compare(f"{name}, beam {beam}, {what}, all cores", ours, peer, at_least=at_least, one_core=False)
 
 
 def own_model():
@@ -71,5 +72,16 @@ def pretrained():
     race("t5-small", [f"hf:{name}", "--to", "de"], export, subwords, sizes, "translate English to German: ", beams=(4,))
 
 
+def shortlist():
+    """A model of 16,000 pieces, trained for a few minutes and kept."""
+    files = f"{data('train.en')} {data('train.fr')} --dev {data('val.en')} --dev {data('val.fr')}"
+    measure(f"{MTKIT} train en fr {files} -o wide --steps 600 --set vocab_size=16000 --set threads=1 -q")
+    folder = open_model(str(WORK / "wide"))
+    whole, short = (bleu(translation("wide", "test_2016", option), "test_2016") for option in ("", "--shortlist"))
+    show("BLEU lost to the shortlist", whole - short, at_most=0.2, note=f"[{short:.2f} against {whole:.2f}]")
+    subwords, sizes = folder.preprocessing / "subwords.model", [("captions", 5000), ("news", 500)]
+    race("shortlist", ["wide", "--shortlist"], folder.ctranslate2, subwords, sizes, beams=(4,), at_least=2)
+
+
 if __name__ == "__main__":
-    main(own_model, pretrained)
+    main(own_model, pretrained, shortlist)

@@ -9,6 +9,7 @@ from mtkit.errors import DataError
 from mtkit.streams.files import write_text
 
 FORMAT = 1
+SHORTLIST = "shortlist.txt"
 
 
 @dataclass
@@ -58,6 +59,11 @@ class ModelFolder:
     def weights(self) -> Path:
         """The backend's own final weights, from which a child model starts."""
         return self.path / "weights"
+
+    @property
+    def shortlist(self) -> Path:
+        """Only a model with many subwords has one."""
+        return self.path / SHORTLIST
 
     @property
     def metrics(self) -> Path:

@@ -88,6 +88,7 @@ class Decoding:
     temperature: float = 1.0
     seed: int = 1
     batch_size: int | None = None  # sentences; by default, batches are sized in tokens
+    shortlist: bool = False  # score only the subwords that a batch's sources may call for
     precision: str = "int8"
     device: str = "auto"
     threads: int | None = None

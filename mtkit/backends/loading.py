@@ -15,6 +15,8 @@ def open_translator(model: str, decoding: Decoding, source: str | None = None, t
     """Load a model folder, `hf:ORG/NAME` or a Transformers folder, to translate between these languages."""
     check_decoding(decoding)
     folder = open_directed(model, source, target)
+    if decoding.shortlist and not folder.shortlist.is_file():
+        raise UsageError(f"{model} has no shortlist, as only large vocabularies trained here get one; drop --shortlist")
     return get_backend(folder.manifest.backend).load(folder, decoding)
 
 

@@ -24,6 +24,9 @@ Temperature = Annotated[
 BatchSize = Annotated[
     int | None, Option("--batch-size", metavar="N", min=1, help="Lines in a batch. By default, it suits their length.")
 ]
+Shortlist = Annotated[
+    bool, Option("--shortlist", help="Score only the subwords that the sources may call for: faster, nearly the same.")
+]
 Precision = Annotated[
     str, Option("--precision", metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16.")
 ]
@@ -53,16 +56,8 @@ def check_sampling(sample: bool, top_k: int, temperature: float) -> None:
 
 def files_of(model: Path) -> list[Path]:
     """What no output may replace."""
-    patterns = (
-        "*.json",
-        "*.safetensors",
-        "*.bin",
-        "*.spm",
-        "*.model",
-        "ctranslate2*/*",
-        "preprocessing/*",
-        "weights/*",
-    )
+    patterns = ["*.json", "*.safetensors", "*.bin", "*.spm", "*.model", "shortlist.txt"]
+    patterns += ["ctranslate2*/*", "preprocessing/*", "weights/*"]
     return [file for pattern in patterns for file in model.glob(pattern)]
 
 

@@ -37,7 +37,7 @@ def run(
         refuse = stack.enter_context(Sink(rejects)) if rejects else None
         stack.enter_context(sink)
         for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers))):
-            sink.check(block.columns)
+            sink.check(block.columns + step.added_columns)
             sink.write(survivors(block, outcome))
             if refuse:
                 refuse.write(outcome.rejects(block))
@@ -50,7 +50,7 @@ def apply(step: Step, records: Source | Iterable[Record], *, workers: int | None
     """The records that `step` writes, for use in Python."""
     source = records if isinstance(records, Source) else Source.of(records)
     for block, outcome in outcomes(step, source, Report(), workers):
-        yield from Block(survivors(block, outcome), block.columns).records()
+        yield from Block(survivors(block, outcome), block.columns + step.added_columns).records()
 
 
 def outcomes(

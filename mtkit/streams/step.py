@@ -51,6 +51,7 @@ class Step(ABC):
     """Make subclasses dataclasses: their fields are the settings in the report."""
 
     may_drop: ClassVar[bool]
+    added_columns: ClassVar[int] = 0
 
     def start(self, columns: int) -> None:  # noqa: B027
         """Before the first block: refuse records of this shape, or get ready for them."""

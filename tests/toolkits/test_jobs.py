@@ -34,7 +34,7 @@ def pairs():
 def job(tmp_path, pairs):
     sides = [side for pair in pairs for side in pair]
     corpus = Corpus(np.concatenate(sides).astype(np.int32), np.cumsum([0, *map(len, sides)]))
-    return Job(ModelFolder(tmp_path, Manifest("", ["en", "fr"], {})), PLAIN, corpus, [], Budget(10))
+    return Job(ModelFolder(tmp_path, Manifest("", ["en", "fr"], {})), PLAIN, None, corpus, [], Budget(10))
 
 
 def text(ids):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import ctranslate2
@@ -18,6 +19,8 @@ from support import COMMAND, mtkit, write
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
+from mtkit.recipes.finetuning import Adaptation, finetune
+from mtkit.streams import Source
 from mtkit.errors import JobError, UsageError
 from mtkit.evaluation.metrics import corpus_score
 from mtkit.text.preprocessor import Preprocessor
@@ -140,7 +143,7 @@ def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, tra
     settings = {"schedule": "constant", "learning_rate": 0.004, "warmup_steps": 0, "dropout": 0.8}
     settings |= {"metric": "chrf", "validate_every": 3, "patience": 5}
     child, own = tmp_path / "child", get_backend(task.backend).environment.folder
-    log = task.train(child, settings, steps=100, parent=trained, python=own)
+    log = task.train(child, settings, steps=100, parent=trained, python=own)[1:]
     assert "unpickles" in capsys.readouterr().err
     assert log[0]["step"] == 1 and {entry["rate"] for entry in log} == {0.004}
     assert log[0]["loss"] > 2 * task.metrics(trained)[-1]["loss"]  # its own dropout, not the parent's
@@ -149,6 +152,20 @@ def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, tra
     sources, references = zip(*task.dev, strict=True)
     found = get_backend(task.backend).load(ModelFolder.open(child), Decoding(beam=1)).translate(sources)
     assert corpus_score("chrf", [one[0].text for one in found], references, "fr") == pytest.approx(best["dev_score"])
+
+
+def test_finetune_blends_and_judges_and_backtranslate_runs(task, trained, tmp_path):
+    """The new domain says "été" for six."""
+    shifted = [
+        line.replace("six", "été").partition("\t")[2] for line in (task.folder / "train.tsv").read_text().splitlines()
+    ]
+    sources = [line.partition("\t")[0] for line in (task.folder / "train.tsv").read_text().splitlines()]
+    pairs = [pair for pair in zip(sources, shifted, strict=True) if "six" in pair[0]]
+    asked = Adaptation(str(trained), Source.of(pairs[40:]), tmp_path / "new", Source.of(pairs[:40]), steps=40)
+    _, verdict = finetune(replace(asked, general_dev=Source.of(task.dev), settings={"threads": 1}))
+    assert verdict.better and verdict.comparisons[2].change < 0 and 0 < verdict.blend <= 1
+    rows = mtkit("backtranslate", asked.output, stdin="one six two\n\nfour five three\n").lines
+    assert [row.split("\t")[1] for row in rows] == ["one six two", "four five three"] and "été" in rows[0]
 
 
 def test_the_schedule_and_the_export_fit_the_time(task, trained, tmp_path):

@@ -16,6 +16,7 @@ from mtkit.backends.native.learner import Learner  # noqa: E402
 from mtkit.backends.native.model import Transformer  # noqa: E402
 from mtkit.backends.native.optimizer import Optimizer  # noqa: E402
 from mtkit.backends.native.packing import Batch  # noqa: E402
+from mtkit.backends.native.paths import Paths  # noqa: E402
 from mtkit.backends.settings import Settings  # noqa: E402
 
 torch.set_num_threads(1)
@@ -128,3 +129,19 @@ def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
     assert torch.equal(masked, second(ones)) and not torch.equal(masked, first(ones))
     assert masked.mean() == pytest.approx(1, abs=0.02)
     assert (masked == 0).float().mean() == pytest.approx(0.25, abs=0.01)
+
+
+def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():
+    vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "▁a", "b", "<sep>", "<bt>"]
+    paths, seen = Paths(vocabulary, "spm-bpe", 1.0, 1), set()
+    # After one word of history, the source has the words "ab a a", and the target "a ab".
+    pair = flatten([([4, 6, 4, 5, 4, 4], [4, 6, 4, 4, 5])])
+    for step in range(30):
+        paths.start(step)
+        seen.add(tuple(paths.visible(Batch.build(*pair, CPU).grid)[0, :6].sum(1)))
+    assert seen == {(2, 2, 4, 5, 5, 7), (2, 2, 5, 7, 7, 7), (2, 2, 7, 7, 7, 7)}
+    model = Transformer(replace(BASE, simultaneous=True), len(vocabulary), 1, torch.float32)
+    model.paths = paths
+    paths.visible = lambda grid: np.tile(np.arange(grid.shape[2]) < 2, (1, grid.shape[2], 1))
+    one, other = (model(Batch.build(*flatten([([4, 5, last], [4, 4])]), CPU))[:3] for last in (4, 5))
+    assert torch.equal(one, other)

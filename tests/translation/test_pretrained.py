@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import sentencepiece
@@ -14,6 +15,8 @@ from support import mtkit
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_model, open_translator
 from mtkit.errors import DataError, UsageError
+from mtkit.recipes.finetuning import Adaptation, finetune
+from mtkit.streams import Source
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -296,3 +299,26 @@ def test_t5_small_translates_english_to_french_and_german_offline():
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": os.environ["MTKIT_CACHE"]}
     result = mtkit("translate", f"hf:{name}", "--to", "de", "-j", 1, stdin=f"{lines[0]}\n\n", env=offline)
     assert result.lines == ["Das Haus ist wunderbar.", ""]
+
+
+@pytest.mark.parametrize(("family", "method"), [("opus", "plain"), ("m2m", "lora"), ("nllb", "plain"), ("t5", "lora")])
+def test_each_family_can_be_finetuned_and_stays_what_transformers_reads(tiny, family, method, tmp_path):
+    folder, _, tokenizer = tiny(family)
+    taught = list(zip(PHRASES["en"], PHRASES["fr"][::-1], strict=True))
+    settings = {"learning_rate": 0.01, "dropout": 0.0, "threads": 1, "validate_every": 80, "precision": "fp32"}
+    dev = Source.of([(source, f"{target} .") for source, target in taught])
+    asked = Adaptation(
+        str(folder), Source.of(taught), tmp_path / "new", dev, method=method, settings=settings, steps=80
+    )
+    verdict = finetune(replace(asked, languages=("en", "fr")))[1]
+    assert verdict.comparisons[1].change > 20
+    assert texts(open_translator(str(asked.output), EXACT), PHRASES["en"]) == PHRASES["fr"][::-1]
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(asked.output / "weights")
+    ids, opening = request(family, tokenizer, "en", "fr", taught[0][0])
+    written = model.generate(torch.tensor([ids]), forced_bos_token_id=opening[0] if opening else None, max_length=40)
+    assert tokenizer.decode(written[0, 1 + len(opening) :], skip_special_tokens=True) == taught[0][1]
+    if family == "nllb":
+        child = replace(asked, model=str(asked.output), output=tmp_path / "child", steps=1, method="auto")
+        assert finetune(child)[1].comparisons[1].parent == verdict.comparisons[1].new
+        with pytest.raises(UsageError, match="a native model can"):
+            finetune(replace(child, method="adapter"))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import ctranslate2
 
+from mtkit.backends.folder import SHORTLIST
 from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, JobError, UsageError
 from mtkit.streams.parallel import cores
@@ -46,6 +47,7 @@ class Search:
         self._device = _choose_device(decoding)
         self._beam = 1 if decoding.sample else max(decoding.beam, decoding.nbest)
         self._model = model
+        self._shortlist = model.with_name(SHORTLIST) if decoding.shortlist else None
         self._engine: Any = None  # loaded once the input shows how best to share out the cores
         self._end = ""
 
@@ -94,9 +96,18 @@ class Search:
                 inter_threads=side_by_side,
                 intra_threads=threads_each,
                 max_queued_batches=1,  # what is queued must be decoded even after Ctrl-C
+                files=self._files(),
             )
         except (OSError, RuntimeError, ValueError, KeyError) as error:
             raise DataError(f"cannot load {self._model} ({error}); copy or make the model again") from None
+
+    def _files(self) -> dict[str, bytes] | None:
+        """The shortlist lies outside the export, since CTranslate2 would read it even when it is not used."""
+        if not self._shortlist:
+            return None
+        return {file.name: file.read_bytes() for file in self._model.iterdir()} | {
+            "vmap.txt": self._shortlist.read_bytes()
+        }
 
     def _threads(self, batches: int) -> tuple[int, int]:
         """Batches at a time, and threads for each, such that the number of cores cannot change a result."""
@@ -131,6 +142,7 @@ class Search:
             max_decoding_length=self.longest_output,
             min_decoding_length=len(opening) + 1,
             disable_unk=True,
+            use_vmap=decoding.shortlist,
             return_scores=True,
             return_end_token=True,
         )

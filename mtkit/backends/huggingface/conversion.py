@@ -48,6 +48,7 @@ def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> N
 
 
 def export(name: str | Path, revision: str | None, model: Any, tokenizer: Any, path: Path, precision: str) -> None:
+    """An int8 export spoils the model, as CTranslate2 scales its weights in place."""
     try:
         _Converter(name, revision, model, tokenizer).convert(str(path), None, precision)
     except (ValueError, KeyError, NotImplementedError) as error:

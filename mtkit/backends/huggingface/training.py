@@ -101,16 +101,13 @@ class Pretrained:
         return _Network(model, settings.label_smoothing, seed, dtype)
 
     def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
-        model, tokenizer = self._plain
-        for name, weight in model.named_parameters():
-            weight.data = weights[f"model.{name}"].cpu()
-        conversion.export(*self._location, model, tokenizer, path, "int8")
+        conversion.export(*self._location, *self._holding(weights), path, "int8")
 
     def search(self, path: Path, decoding: Decoding, longest: int) -> Search:
         return Search(path, decoding, longest, self._frame)
 
     def deliver(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
-        folder, (model, tokenizer) = self.job.folder, self._plain
+        folder, (model, tokenizer) = self.job.folder, self._holding(weights)
         with (
             atomic(folder.weights) as own,
             atomic(folder.ctranslate2) as exact,
@@ -121,6 +118,12 @@ class Pretrained:
             conversion.export(*self._location, model, tokenizer, exact, "float32")
             path.replace(small)
         return {"transformers": transformers.__version__}
+
+    def _holding(self, weights: Mapping[str, Tensor]) -> tuple[Any, Any]:
+        model, tokenizer = self._plain
+        for name, weight in model.named_parameters():
+            weight.data.copy_(weights[f"model.{name}"])
+        return model, tokenizer
 
     @cached_property
     def _plain(self) -> tuple[Any, Any]:

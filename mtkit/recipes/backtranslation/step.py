@@ -35,6 +35,8 @@ STRETCH, SLACK = 3, 30  # an output may have this many times the original's leng
 class BackTranslation(Filter):
     """`model` is the reverse model. Run it through `backtranslate`, which fixes its batches by line number."""
 
+    added_columns = 1
+
     model: str
     decoding: Decoding = GREEDY
     noise: bool = False

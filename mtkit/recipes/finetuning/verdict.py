@@ -12,6 +12,7 @@ from mtkit.evaluation.metrics import Bleu, Chrf
 from mtkit.evaluation.scoring import Resampling, score_systems
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.tables import aligned
+from mtkit.evaluation.texts import Named
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import write_text
 from mtkit.text.preprocessor import GENERAL, Preprocessor
@@ -102,8 +103,8 @@ def judge(
     outputs = [_translations(folder, decoding, sets) for folder in (parent, new)]
     for domain, (pairs, is_test) in sets.items():
         metrics = sorted([Bleu(new.manifest.languages[1]), Chrf()], key=lambda metric: metric.key != settings["metric"])
-        systems = [(name, output[domain]) for name, output in zip(("parent", "new"), outputs, strict=True)]
-        references = [("reference", [target for _, target in pairs])]
+        systems = [Named(name, output[domain]) for name, output in zip(("parent", "new"), outputs, strict=True)]
+        references = [Named("reference", [target for _, target in pairs])]
         before, after = score_systems(systems, references, metrics, Resampling(paired="bs"))
         for key, result in after.results.items():
             scores = before.results[key].score, result.score, result.p_value or 1.0

@@ -78,7 +78,7 @@ def is_done(folder: ModelFolder, budget: Mapping[str, float | None]) -> bool:
 
 def abandon(folder: ModelFolder) -> None:
     """Clear away a job that failed before its first step, so that the mended command finds the folder free."""
-    for path in (folder.work, folder.preprocessing, folder.path / "model.json"):
+    for path in (folder.work, folder.preprocessing, folder.shortlist, folder.path / "model.json"):
         remove(path)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mtkit import __version__
+from mtkit.backends import shortlist
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.hardware import Hardware
@@ -189,6 +190,8 @@ def _prepare(
     if not encoded.exists():
         encode(text, preprocessing, settings, encoded, lambda status: watch(0, status))
     corpus = Corpus.open(encoded)
+    if not (folder.shortlist.exists() or settings.simultaneous):
+        shortlist.write(folder, corpus, preprocessing.vocabulary, None if request.from_scratch else parent)
     manifest.origin["pairs"] = corpus.distinct
     limits = Budget(budget["steps"], request.seconds, started, request.plan.afterwards if request.plan else 0)
     return Job(

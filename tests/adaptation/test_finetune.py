@@ -1,0 +1,139 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from support import mtkit
+
+from mtkit.backends.interface import Decoding
+from mtkit.backends.loading import open_translator
+from mtkit.errors import UsageError
+from mtkit.recipes.finetuning import Adaptation, finetune
+from mtkit.streams import Source
+
+
+@pytest.fixture
+def asked(world, tmp_path):
+    def build(name="new", settings=(), **options):
+        options = {"dev": world.source("domain-dev"), "general_dev": world.source("general-dev"), "steps": 2} | options
+        chosen = world.local | dict(settings)
+        return Adaptation(str(world.parent), world.source("domain"), tmp_path / name, settings=chosen, **options)
+
+    return build
+
+
+def weights(folder):
+    return load_file(folder / "weights" / "model.safetensors")
+
+
+def log(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def translate(folder, lines):
+    return [best.text for best, *_ in open_translator(str(folder), Decoding(threads=1)).translate(lines)]
+
+
+def changes(verdict):
+    return [row.change for row in verdict.comparisons if row.metric == "bleu"]
+
+
+def test_the_command_adapts_gives_a_verdict_and_leaves_the_parent_alone(world, tmp_path):
+    before = {path: path.read_bytes() for path in world.parent.rglob("*") if path.is_file()}
+    options = ["--dev", "domain-dev.tsv", "--general-dev", "general-dev.tsv", "--method", "plain", "--steps", 120]
+    command = ["finetune", "parent", "domain.tsv", *options, "--set", "threads=1", "-o", tmp_path / "new"]
+    table = mtkit(*command, cwd=world.folder).out
+    assert "is better in the domain" in table and "On general text it is worse" in table and "general dev" in table
+    again = mtkit(*command, "--json", cwd=world.folder)
+    assert "already trained" in again.err and again.json == json.loads((tmp_path / "new/verdict.json").read_text())
+    assert again.json["better"] and again.json["comparisons"][0]["p_value"] < 0.05
+    assert (tmp_path / "new/verdict.svg").read_text().count("<polyline") == 2
+    peak = json.loads((world.parent / "model.json").read_text())["settings"]["learning_rate"]
+    assert [entry["rate"] for entry in log(tmp_path / "new")[1:]] == pytest.approx(
+        [peak / 5] * (len(log(tmp_path / "new")) - 1)
+    )
+    assert before == {path: path.read_bytes() for path in world.parent.rglob("*") if path.is_file()}
+
+
+def test_tags_let_one_model_serve_both_domains(asked, world):
+    job = asked(general=world.source("general"), tags=True, steps=400, settings={"learning_rate": 0.01, "dropout": 0.0})
+    _, verdict = finetune(job)
+    inside, outside = changes(verdict)
+    assert verdict.method == "mixed" and inside > 40 and outside > -20
+    own, other = translate(job.output, ["the small bank and water", "<general-domain> the small bank and water"])
+    assert "rive" in own and "banque" in other and "<" not in own + other
+
+
+def test_a_model_that_is_no_better_is_called_so(asked):
+    job = asked(method="plain", settings={"learning_rate": 0.0001}, general_dev=None)
+    job.source = Source.of([(f"żółw {number}", f"🐢 {number}") for number in range(10)])
+    _, verdict = finetune(job)
+    assert not verdict.better and "keep the parent" in verdict.as_text() and "not measured" in verdict.as_text()
+    assert [(entry["step"], entry["rate"]) for entry in log(job.output)] == [(0, 0), (1, 0.0001), (2, 0.0001)]
+
+
+@pytest.mark.parametrize("method", ["lora", "adapter"])
+def test_an_addition_starts_as_nothing_and_changes_no_other_weight(method, asked, world):
+    sources = [source for source, _ in world.domain[:20]]
+    idle = asked("idle", method=method, settings={"learning_rate": 1e-20})
+    finetune(idle)
+    assert translate(idle.output, sources) == translate(world.parent, sources)
+    job = asked(method=method, steps=150, settings={"weight_decay": 0.1, "learning_rate": 0.01})
+    assert finetune(job)[1].better
+    old, new = weights(world.parent), weights(job.output)
+    changed = {name for name in new if name not in old or not np.array_equal(old[name], new[name])}
+    assert changed and all({"lora": "attention", "adapter": "adapter"}[method] in name for name in changed)
+    for name in changed if method == "lora" else ():
+        assert np.linalg.matrix_rank(new[name] - old[name], 1e-4) <= 8
+    child = replace(asked("child", method="plain", settings={"learning_rate": 1e-20}), model=str(job.output))
+    assert changes(finetune(child)[1]) == [0, 0]
+
+
+def test_a_blend_lies_between_the_parent_and_the_new_weights(asked, world):
+    whole, part = (asked(name, method="plain", steps=1, blend=blend) for name, blend in (("a", None), ("b", 0.25)))
+    finetune(whole), finetune(part)
+    old, new, mixed = (weights(folder)["embeddings"] for folder in (world.parent, whole.output, part.output))
+    np.testing.assert_allclose(mixed, 0.75 * old + 0.25 * new, atol=1e-6)
+
+
+def test_combined_starts_afresh_with_the_parents_subwords_and_keeps_test_pairs_out(asked, world):
+    job = asked(
+        method="combined", general=world.source("general"), general_dev=None, test=Source.of(world.domain[40:50])
+    )
+    report, verdict = finetune(job)
+    assert report.dropped["held-out"] == 20 and report.dropped["in-dev"] >= 10
+    assert [(row.domain, row.set) for row in verdict.comparisons[::2]] == [("in-domain", "test"), ("general", "dev")]
+    assert "worse than its parent" in verdict.conclusion() or verdict.comparisons[2].change < -50
+    name = "preprocessing/subwords.model"
+    assert (job.output / name).read_bytes() == (world.parent / name).read_bytes()
+
+
+def test_a_stopped_adaptation_ends_as_an_unbroken_one(asked):
+    def stop(share, status):
+        if status.startswith("step 20,"):
+            raise KeyboardInterrupt
+
+    whole, broken = (asked(name, steps=30, settings={"validate_every": 8}) for name in ("whole", "broken"))
+    with pytest.raises(KeyboardInterrupt):
+        finetune(broken, stop)
+    assert finetune(whole)[1] == finetune(broken)[1]
+    assert np.array_equal(weights(whole.output)["embeddings"], weights(broken.output)["embeddings"])
+
+
+def test_what_cannot_be_done_is_refused_before_training(asked, world):
+    refused = {
+        "choose from auto": asked(method="magic"),
+        "name them with --general": asked(method="mixed"),
+        "drop --general": asked(method="lora", general=world.source("general")),
+        "drop --tags": asked(tags=True),
+        "subwords cannot go": asked(settings={"subwords": "spm-unigram"}),
+        "drop --blend": asked(method="combined", general=world.source("general"), blend=0.5),
+        "at most 1": asked(blend=2.0),
+        "drop --to de": asked(languages=(None, "de")),
+        "own parent": replace(asked(), output=world.parent / "child"),
+    }
+    for cause, job in refused.items():
+        with pytest.raises(UsageError, match=cause):
+            finetune(job)
+        assert not job.output.exists()
