@@ -8,6 +8,7 @@ from typer import Argument, Option
 from mtkit.backends.decoding.stream import translate_stream
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
+from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
@@ -20,32 +21,22 @@ K, PAUSE = 3, 2
 def translate(
     model: Annotated[str, Argument(metavar="MODEL", help="A model folder, hf:ORG/NAME, or a Transformers folder.")],
     files: o.Input = None,
-    from_: Annotated[
-        str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")
-    ] = None,
-    to: Annotated[str | None, Option(metavar="LANG", help="The target language, if the model has several.")] = None,
-    beam: Annotated[int, Option(metavar="N", min=1, max=256, help="Beam size; 1 is greedy.")] = Decoding.beam,
+    from_: m.From = None,
+    to: m.To = None,
+    beam: m.Beam = Decoding.beam,
     length_penalty: Annotated[
         float, Option(metavar="P", help="Divide scores by length to this power; higher favours longer output.")
     ] = Decoding.length_penalty,
     nbest: Annotated[
         int | None, Option(metavar="N", min=1, max=256, help="Write N rows a line: line number, score, translation.")
     ] = None,
-    sample: Annotated[bool, Option("--sample", help="Draw translations at random instead of searching.")] = False,
-    top_k: Annotated[
-        int, Option(metavar="K", min=0, max=2**31 - 1, help="Sample from the K likeliest subwords; 0 is all.")
-    ] = Decoding.top_k,
-    temperature: Annotated[
-        float, Option(metavar="T", help="Sample more boldly above 1, more safely below.")
-    ] = Decoding.temperature,
+    sample: m.Sample = False,
+    top_k: m.TopK = Decoding.top_k,
+    temperature: m.Temperature = Decoding.temperature,
     seed: o.Seed = Decoding.seed,
-    batch_size: Annotated[
-        int | None, Option(metavar="N", min=1, help="Lines in a batch. By default, it suits their length.")
-    ] = None,
-    precision: Annotated[
-        str, Option(metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16.")
-    ] = Decoding.precision,
-    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto: a GPU when present.")] = Decoding.device,
+    batch_size: m.BatchSize = None,
+    precision: m.Precision = Decoding.precision,
+    device: m.Device = Decoding.device,
     live: Annotated[bool, Option("--live", help="Translate a running text word by word, as it arrives.")] = False,
     policy: Annotated[str | None, Option(metavar="NAME", help="Live: wait-k (the default) or local-agreement.")] = None,
     k: Annotated[
@@ -87,8 +78,7 @@ def translate(
         raise UsageError("--live writes one greedy translation of one text; drop --beam, --nbest, --sample or a file")
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
-    if not sample and (top_k, temperature) != (Decoding.top_k, Decoding.temperature):
-        raise UsageError("--top-k and --temperature shape sampling; add --sample")
+    m.check_sampling(sample, top_k, temperature)
     decoding = Decoding(
         beam=beam,
         length_penalty=length_penalty,
@@ -105,19 +95,16 @@ def translate(
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     source, sink = o.open_source(files, encoding, columns), Sink(*(output or ()))
-    check_outputs([*sink.files, report, actions], [*source.files, sentences, *_files_of(Path(model))])
+    check_outputs([*sink.files, report, actions], [*source.files, sentences, *m.files_of(Path(model))])
     o.check_one_stdin([*source.files, sentences or ""])
     if live:
         from mtkit.backends.simultaneous.listening import listen
         from mtkit.backends.simultaneous.live import Interpreter, translate_live
         from mtkit.backends.simultaneous.model import load_model
-        from mtkit.backends.simultaneous.segmenter import Segmenter
 
         loaded, names = load_model(model, decoding, from_, to, live=True), [policy or "wait-k"]
         (chosen,) = loaded.policies(names, [k or K], gamma)
-        segmenter = Segmenter(
-            loaded.boundaries(Source(sentences, encoding=encoding) if sentences else None), segment_words
-        )
+        segmenter = loaded.segmenter(Source(sentences, encoding=encoding) if sentences else None, segment_words)
         say("translate", [] if quiet else loaded.notes(names, gamma))
         words = listen(source.files[0], loaded.source_unit, PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
@@ -135,9 +122,3 @@ def translate(
     result.settings = {"model": model, "from": from_, "to": to, **asdict(decoding), **result.settings}
     result.settings |= {"input": list(source.files), "encoding": encoding or "utf-8"}
     o.conclude("translate", result, report, quiet)
-
-
-def _files_of(model: Path) -> list[Path]:
-    """What no output may replace."""
-    patterns = ("*.json", "*.safetensors", "*.bin", "*.spm", "*.model", "ctranslate2*/*", "preprocessing/*")
-    return [file for pattern in patterns for file in model.glob(pattern)]

@@ -18,7 +18,7 @@ class Interpreter:
     """Hears one word at a time, and returns the text that this frees. Each segment's output ends in a line feed."""
 
     def __init__(self, model: Model, policy: Policy, segmenter: Segmenter | None = None) -> None:
-        self.model, self.policy, self._segmenter = model, policy, segmenter or Segmenter(model.boundaries())
+        self.model, self.policy, self._segmenter = model, policy, segmenter or model.segmenter()
         self._context = Context(model)
         warm_up(model)
         self._start()

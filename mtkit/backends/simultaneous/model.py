@@ -10,7 +10,7 @@ from mtkit.backends.decoding.translator import Codec, TextTranslator
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_model, open_translator
 from mtkit.backends.simultaneous.drafts import Engine, History, Pieces, Spelling
-from mtkit.backends.simultaneous.segmenter import FILE, Boundaries
+from mtkit.backends.simultaneous.segmenter import FILE, Boundaries, Segmenter
 from mtkit.errors import UsageError
 from mtkit.evaluation.latency import Unit
 from mtkit.evaluation.metrics import TOKENIZER_BY_LANGUAGE
@@ -29,18 +29,21 @@ class Model:
     codec: Codec
     spelling: Spelling
     source_unit: Unit
-    language: str | None  # of the output
+    languages: list[str | None]
     longest_source: int  # subwords
     longest_output: int
     gamma: float | None  # output units for each source unit in the training data
     history: int  # source words of context that it was trained with
     boundaries_file: Path
 
-    def boundaries(self, sample: Source | None = None) -> Boundaries | None:
-        """Where sentences tend to end: in column 1 of a sample, or else in the training data, if the model knows."""
+    def segmenter(self, sample: Source | None = None, longest: int | None = None) -> Segmenter:
+        """It knows where sentences tend to end from column 1 of a sample, or else from training, if the model does."""
+        boundaries = None
         if sample:
-            return Boundaries.learn((record[0] for record in sample.records()), self.source_unit)
-        return Boundaries.load(self.boundaries_file) if self.boundaries_file.is_file() else None
+            boundaries = Boundaries.learn((record[0] for record in sample.records()), self.source_unit)
+        elif self.boundaries_file.is_file():
+            boundaries = Boundaries.load(self.boundaries_file)
+        return Segmenter(boundaries, longest, self.languages[0])
 
     def policies(self, names: Sequence[str], ks: Sequence[int], gamma: float | None = None) -> list[Policy]:
         """Each named policy at each k; wait-k catches up by `gamma`, or else by the training data's."""
@@ -99,7 +102,7 @@ def load_model(
         codec=codec,
         spelling=spelling,
         source_unit=source_unit,
-        language=languages[1],
+        languages=languages,
         longest_source=translator.longest_source,
         longest_output=translator.search.longest_output,
         gamma=folder.manifest.origin.get("gamma"),

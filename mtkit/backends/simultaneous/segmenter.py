@@ -11,10 +11,10 @@ from pathlib import Path
 
 import regex
 
-from mtkit.backends.decoding.splitting import _SENTENCE_END as SENTENCE_END
 from mtkit.errors import DataError
 from mtkit.evaluation.latency import Unit, units
 from mtkit.streams.files import write_text
+from mtkit.text.sentences import SentenceSplitter
 
 FORMAT = 1
 FILE = "boundaries.json"  # in a model's preprocessing folder
@@ -100,8 +100,10 @@ class Boundaries:
 class Segmenter:
     """Trusts sentence marks while the text has them, and `boundaries` otherwise. It looks one word ahead at most."""
 
-    def __init__(self, boundaries: Boundaries | None = None, longest: int | None = None) -> None:
-        self._boundaries, self._longest = boundaries, longest
+    def __init__(
+        self, boundaries: Boundaries | None = None, longest: int | None = None, language: str | None = None
+    ) -> None:
+        self._boundaries, self._longest, self._split = boundaries, longest, SentenceSplitter(language)
         self._since_mark: int | None = None
 
     def ends_before(self, words: Sequence[str], following: str) -> bool:
@@ -111,7 +113,7 @@ class Segmenter:
         """To be asked once for each word."""
         if self._since_mark is None:  # a text that opens with a capital is given time to show its marks
             self._since_mark = 0 if words[0].lower() != words[0] else LONGEST
-        marked = bool(SENTENCE_END.search(words[-1] + " "))
+        marked = len(self._split(f"Words {words[-1]} Words")) > 1
         self._since_mark = 0 if marked else self._since_mark + 1
         blind = self._since_mark > LONGEST and not self._boundaries
         return marked or len(words) >= (self._longest or (LONGEST_BLIND if blind else LONGEST))

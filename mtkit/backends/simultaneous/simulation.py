@@ -43,7 +43,7 @@ def evaluate(
     for policy, found, spent in zip(policies, outputs, seconds, strict=True):
         instances = [found[line] for line in range(len(pairs))]
         point = score_instances(
-            model.name, instances, unit, model.source_unit, by_reference=by_reference, language=model.language
+            model.name, instances, unit, model.source_unit, by_reference=by_reference, language=model.languages[1]
         )
         point.policy, point.k = policy.name, policy.k
         point.details["ms_per_word"] = 1000 * spent / max(1, sum(len(one.delays) for one in instances))
