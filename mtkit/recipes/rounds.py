@@ -9,7 +9,7 @@ from typing import Any
 
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Decoding
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.filters.dedup import Dedup
 from mtkit.filters.langid import LanguageFilter
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
@@ -47,7 +47,12 @@ def train_in_rounds(
         folder = home.earlier_run(request.output, identity) or ModelFolder(request.output, blank)
         if not folder.manifest.finished:
             folder.save()
-            folder = _Rounds(request, folder, text, texts, rounds, started, watch).complete()
+            try:
+                folder = _Rounds(request, folder, text, texts, rounds, started, watch).complete()
+            except MtkitError:
+                if not any(folder.work.glob("*/metrics.jsonl")):
+                    home.abandon(folder)
+                raise
         shutil.rmtree(folder.work, ignore_errors=True)
     return _conclude(text.report, folder)
 

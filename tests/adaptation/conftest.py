@@ -13,7 +13,7 @@ SHARED = {"the": "le", "small": "petit", "house": "maison", "and": "et", "with":
 GENERAL = SHARED | {"bank": "banque", "mouse": "souris", "money": "argent", "street": "rue"}
 DOMAIN = SHARED | {"bank": "rive", "mouse": "mulot", "river": "fleuve", "tree": "arbre"}
 SMALL = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 64, "heads": 2, "batch_tokens": 256}
-LOCAL = {"threads": 1, "device": "cpu"}
+LOCAL = {"threads": 1, "device": "cpu", "dropout": 0.0}
 
 
 def sentences(words, count, seed):
@@ -48,5 +48,5 @@ def world(tmp_path_factory):
         for suffix, part in ("", pairs[40:]), ("-dev", pairs[:40]):
             write(made.folder / f"{name}{suffix}.tsv", "".join(f"{source}\t{target}\n" for source, target in part))
     dev = made.source("general-dev")
-    train(Request(("en", "fr"), made.source("general"), made.parent, dev, settings=made.settings, steps=300))
+    train(Request(("en", "fr"), made.source("general"), made.parent, dev, settings=made.settings, steps=400))
     return made

@@ -42,7 +42,18 @@ def changes(verdict):
 def test_the_command_adapts_gives_a_verdict_and_leaves_the_parent_alone(world, tmp_path):
     before = {path: path.read_bytes() for path in world.parent.rglob("*") if path.is_file()}
     options = ["--dev", "domain-dev.tsv", "--general-dev", "general-dev.tsv", "--method", "plain", "--steps", 120]
-    command = ["finetune", "parent", "domain.tsv", *options, "--set", "threads=1", "-o", tmp_path / "new"]
+    command = [
+        "finetune",
+        "parent",
+        "domain.tsv",
+        *options,
+        "--set",
+        "threads=1",
+        "--set",
+        "dropout=0",
+        "-o",
+        tmp_path / "new",
+    ]
     table = mtkit(*command, cwd=world.folder).out
     assert "is better in the domain" in table and "On general text it is worse" in table and "general dev" in table
     again = mtkit(*command, "--json", cwd=world.folder)
@@ -57,7 +68,7 @@ def test_the_command_adapts_gives_a_verdict_and_leaves_the_parent_alone(world, t
 
 
 def test_tags_let_one_model_serve_both_domains(asked, world):
-    job = asked(general=world.source("general"), tags=True, steps=400, settings={"learning_rate": 0.01, "dropout": 0.0})
+    job = asked(general=world.source("general"), tags=True, steps=250, settings={"learning_rate": 0.01, "patience": 0})
     _, verdict = finetune(job)
     inside, outside = changes(verdict)
     assert verdict.method == "mixed" and inside > 40 and outside > -20

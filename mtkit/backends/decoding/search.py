@@ -134,8 +134,10 @@ class Search:
             [list(opening)] * len(batch) if opening else None,
             asynchronous=True,
             beam_size=self._beam,
-            num_hypotheses=decoding.nbest,
-            length_penalty=decoding.length_penalty,
+            num_hypotheses=decoding.nbest if decoding.sample else self._beam,
+            # With a penalty, CTranslate2 stops once enough hypotheses have ended, even if the best goes on. Under a
+            # very sure model those are poor ones, cut short. Without one it waits, so the penalty is applied here.
+            length_penalty=0,
             sampling_topk=decoding.top_k if decoding.sample else 1,
             sampling_temperature=decoding.temperature if decoding.sample else 1,
             max_input_length=0,  # by default, CTranslate2 cuts long sources without a word
@@ -148,10 +150,11 @@ class Search:
         )
 
     def _outputs(self, result: Any) -> list[Output]:
+        penalty = self.decoding.length_penalty
+        found = zip(result.hypotheses, result.scores, strict=True)
         outputs = []
-        for pieces, score in zip(result.hypotheses, result.scores, strict=True):
+        for pieces, total in sorted(found, key=lambda one: -one[1] / len(one[0]) ** penalty)[: self.decoding.nbest]:
             steps, finished = len(pieces), pieces[-1:] == [self._end]
-            total = score * steps**self.decoding.length_penalty
             outputs.append(Output(pieces[len(self._frame.opening) : steps - finished], total, steps, finished))
         return outputs
 

@@ -134,7 +134,8 @@ class _Usable(Filter):
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)
         outcome.drop(block.widths > block.columns, "extra-column")  # a stray tab would shift the sides
-        pairs = [(source.strip(), target.strip()) for source, target in _pairs(block)]
+        turned = untagged(block) if self.part.reverse else block  # a tag must not become target text
+        pairs = [(source.strip(), target.strip()) for source, target in _pairs(turned)]
         outcome.drop([index for index, pair in enumerate(pairs) if not all(pair)], "empty")
         if self.part.reverse:
             pairs = [pair[::-1] for pair in pairs]
