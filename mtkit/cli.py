@@ -17,6 +17,8 @@ from mtkit.errors import MtkitError
 # `spm-train` is the function (or Typer app) `spm_train` in mtkit/commands/spm_train.py.
 COMMANDS = {
     "convert": "Turn TMX, XLIFF, PO, tables and more into records, and back.",
+    "segment": "Split paragraphs into sentences.",
+    "align": "Pair the sentences of two documents.",
     "clean": "Repair text; drop what cannot be training data.",
     "langid": "Keep records in the given languages, or label each line.",
     "ratio-filter": "Drop pairs whose lengths do not fit.",

@@ -16,7 +16,7 @@ from mtkit.streams.files import atomic
 from mtkit.text.tokens.tokenizer import Tokenizer
 from mtkit.text.word_table import WordTable
 
-_FITTED = 10_000  # Bicleaner's least; a fifth of a larger sample
+_FITTED = 10_000  # Bicleaner's least; a tenth of a larger sample
 _MARK = "trained-by-mtkit"
 
 
@@ -42,7 +42,7 @@ def train_pack(
     progress("reading")
     pairs = [(plain(one), plain(other)) for one, other in sample(source, max_pairs, seed, report, _FITTED + 2_000)]
     pairs = [pairs[index] for index in np.random.default_rng(seed).permutation(len(pairs))]
-    fitted = max(_FITTED, len(pairs) // 5)
+    fitted = max(_FITTED, len(pairs) // 10)
     with atomic(folder) as draft, scratch() as aside:
         draft.mkdir()
         progress("aligning words")
@@ -50,7 +50,8 @@ def train_pack(
         (aside / "pairs").write_text("".join(f"{one}\t{other}\n" for one, other in pairs[:fitted]), encoding="utf-8")
         progress("training Bicleaner")
         options = f"""
-            -s {languages[0]} -t {languages[1]} -m {"-".join(languages)}.yaml -c classifier --classifier_type {classifier}
+            -s {languages[0]} -t {languages[1]} -m {"-".join(languages)}.yaml
+            -c classifier --classifier_type {classifier}
             -d source.dict.gz -D target.dict.gz -f source.counts.gz -F target.counts.gz
             --normalize_by_length --treat_oovs --relative_paths --seed {seed}
         """

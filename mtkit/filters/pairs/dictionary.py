@@ -34,6 +34,12 @@ class Dictionary:
     counts: Counts
 
     @staticmethod
+    def blank(words: Words) -> "Dictionary":
+        """These words, with no counts."""
+        keys = np.unique(words.keys)
+        return Dictionary(keys, _entries(np.zeros(0, np.int64), np.zeros((FOLDS, len(keys), 4), np.uint32)))
+
+    @staticmethod
     def learn(words: Words, folds: np.ndarray) -> "Dictionary":
         """Align sentences 0 and 1, 2 and 3 and so on, by long and by short prefixes, and count the links."""
         keys = np.unique(words.keys)
@@ -52,9 +58,14 @@ class Dictionary:
             found.append((level[sources].astype(np.int64) * size + level[targets]) * FOLDS + word_folds[sources])
         return Dictionary(keys, _entries(np.concatenate(found), seen.reshape(FOLDS, size, 4).astype(np.uint32)))
 
-    def look_up(self, words: Words) -> np.ndarray:
-        """The ids of each word's two prefixes; -1 for an unknown one."""
-        return _find(self._slots, self.keys, words.keys)
+    def look_up(self, keys: np.ndarray) -> np.ndarray:
+        """The id of each key; -1 for an unknown one."""
+        return _find(self._slots, self.keys, keys)
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """Each entry's source word."""
+        return np.repeat(np.arange(len(self.keys)), np.diff(self.counts.starts))
 
     @cached_property
     def _slots(self) -> np.ndarray:

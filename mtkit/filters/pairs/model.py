@@ -43,7 +43,9 @@ class PairModel:
 
     def log_odds(self, words: Words, folds: np.ndarray) -> np.ndarray:
         known = self.dictionary
-        rows = match(words, known.look_up(words), np.zeros(len(words.kinds), bool), folds, known.held_out, known.sizes)
+        rows = match(
+            words, known.look_up(words.keys), np.zeros(len(words.kinds), bool), folds, known.held_out, known.sizes
+        )
         odds = self.pair_judge.log_odds(summarise(words, rows, self.word_judge.log_odds(rows), self.ratio))
         return np.where(np.diff(words.bounds).reshape(-1, 2).all(1), odds, -np.inf)
 

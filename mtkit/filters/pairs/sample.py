@@ -47,7 +47,7 @@ def sample(source: Source, most: int, seed: int, report: Report, least: int = LE
     report.written = len(pairs)
     if len(pairs) < least:
         raise DataError(
-            f"{source.name} has {len(pairs):,} distinct usable pairs; give at least {least:,}, and thousands more if you can"
+            f"{source.name} gave {len(pairs):,} distinct usable pairs; at least {least:,} are needed, and more help"
         )
     return pairs
 

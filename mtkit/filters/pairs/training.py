@@ -11,8 +11,8 @@ from mtkit.filters.pairs.matching import match
 from mtkit.filters.pairs.model import PairModel
 from mtkit.filters.pairs.network import Network, fit
 from mtkit.filters.pairs.sample import MOST, sample
-from mtkit.filters.pairs.words import Words, read_words, totals
-from mtkit.streams import Block, Report, Source
+from mtkit.filters.pairs.words import Words, totals, words_of
+from mtkit.streams import Report, Source
 
 _EXAMPLES = 20_000  # good ones, and as many bad
 _CHUNK = 5_000  # pairs matched at a time
@@ -54,10 +54,7 @@ def train_pair_model(
 
 
 def _dictionary(pairs: list[Pair], folds: np.ndarray) -> tuple[Dictionary, float]:
-    parts = [words for _, words in _chunks(pairs)]
-    bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
-    words = Words(bounds, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
-    del parts
+    words = words_of([side for pair in pairs for side in pair])
     lengths = totals(words, words.sizes)
     return Dictionary.learn(words, folds), float(np.median((lengths[1::2] + 1) / (lengths[::2] + 1)))
 
@@ -65,7 +62,7 @@ def _dictionary(pairs: list[Pair], folds: np.ndarray) -> tuple[Dictionary, float
 def _chunks(pairs: list[Pair]) -> Iterator[tuple[slice, Words]]:
     for first in range(0, len(pairs), _CHUNK):
         part = slice(first, first + _CHUNK)
-        yield part, read_words(Block("\n".join([*map("\t".join, pairs[part]), ""]).encode(), 2))
+        yield part, words_of([side for pair in pairs[part] for side in pair])
 
 
 class _Lessons:
@@ -103,7 +100,7 @@ class _Lessons:
 
     def _blurred(self, words: Words) -> tuple[np.ndarray, np.ndarray]:
         """As in another domain: the rarer words are unknown, and some of the rest have other meanings."""
-        ids, lengths = self._dictionary.look_up(words), np.diff(words.bounds[::2])
+        ids, lengths = self._dictionary.look_up(words.keys), np.diff(words.bounds[::2])
         shift = np.repeat(np.maximum(self._rng.uniform(-0.5, 1, len(lengths)), 0), lengths)
         seen = self._dictionary.held_out.seen[0, :, :2].sum(1)[ids] / self._dictionary.sizes.mean()
         ids[seen * [1, 0.3] < (_RARE * shift**2)[:, None]] = -1

@@ -6,14 +6,17 @@ and its single ones. Stored models hold these keys; a change here needs a new mo
 """
 
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from mtkit.filters.measure import CharacterTable, code_points
+from mtkit.lexicon.alignment import Side
 from mtkit.streams import Block
 from mtkit.text.scripts import script_of
+from mtkit.text.tokens.rewriting import as_text
 
 SMALL, CAPITAL, UNSPACED, NUMBER, SIGN = range(5)  # kinds of word, and of its first character
 _MARK, _BLANK, _INVISIBLE = range(5, 8)  # further kinds of character
@@ -33,6 +36,10 @@ class Words(NamedTuple):
     kinds: np.ndarray
     sizes: np.ndarray  # in Latin letters
 
+    def take(self, sentences: np.ndarray) -> "Words":
+        places, bounds, _ = Side(np.arange(self.bounds[-1]), self.bounds, 0).take(sentences)
+        return Words(bounds, *(values[places] for values in self[1:]))
+
 
 def read_words(block: Block) -> Words:
     """The words of a block's cells, in order."""
@@ -42,6 +49,16 @@ def read_words(block: Block) -> Words:
         text = text.replace("\t", "\n")
     points = code_points(unicodedata.normalize("NFC", text))
     return Words(*_read(_TRAITS(points), np.flatnonzero(points == ord("\n"))))
+
+
+def words_of(sentences: Sequence[str]) -> Words:
+    """Read a part at a time, since each character takes many bytes on the way."""
+    parts = [
+        read_words(Block(as_text(sentences[first : first + 10_000]).encode()))
+        for first in range(0, max(len(sentences), 1), 10_000)
+    ]
+    bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
+    return Words(bounds, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
 
 
 def totals(words: Words, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Documents to sentences, and two documents to pairs."""

@@ -1,0 +1,149 @@
+"""Two documents, or two folders of them, to pairs."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mtkit.errors import DataError, UsageError
+from mtkit.filters.align.aligner import Group, align_sentences
+from mtkit.filters.pairs.dictionary import Dictionary
+from mtkit.filters.pairs.model import PairModel
+from mtkit.streams import Report, Sink, Source
+from mtkit.streams.files import FilePath, check_outputs
+from mtkit.text.languages import known_code, language_code
+from mtkit.text.wrapping import join
+
+MOST = 1_000_000  # sentences of a side; all are held in memory
+_SIDES = ("source", "target")
+
+
+class _Sentence(NamedTuple):
+    text: str
+    file: str
+    line: int
+
+
+def align_documents(
+    languages: Sequence[str],
+    source: FilePath,
+    target: FilePath,
+    output: Sequence[FilePath] = (),
+    *,
+    model: FilePath | None = None,
+    threshold: float = 0.0,
+    gaps: bool = False,
+    places: bool = False,
+    encoding: str | None = None,
+    also_written: Sequence[FilePath | None] = (),
+    progress: Callable[[int, int], None] = lambda done, rounds: None,
+) -> Report:
+    """Write `source TAB target TAB confidence`, or the two sides. The report reads and drops lines, and writes pairs."""
+    languages, sink = list(map(language_code, languages)), Sink(*output)
+    if not 0 <= threshold <= 1:
+        raise UsageError(f"--threshold is a confidence from 0 to 1, such as 0.5, not {threshold:g}")
+    if places and len(output) == 2:
+        raise UsageError("--places adds columns, so give -o once")
+    report = Report(
+        settings={"languages": languages, "input": [source, target], "model": model, "threshold": threshold}
+    )
+    files, lone = _paired((os.fspath(source), os.fspath(target)), languages)
+    check_outputs([*sink.files, *also_written], [model, *lone, *(file for pair in files for file in pair)])
+    if lone:
+        report.details["unpaired_files"] = lone
+        report.notes.append(f"left out {len(lone):,} file(s) with no counterpart, such as {lone[0]}")
+    dictionary = _dictionary(model, languages) if model else None
+    sentences: tuple[list[_Sentence], list[_Sentence]] = ([], [])
+    documents = [
+        (_read(one, encoding, sentences[0], report), _read(other, encoding, sentences[1], report))
+        for one, other in files
+    ]
+    groups = align_sentences(documents, dictionary, progress)
+    rows = _rows(groups, sentences, report, threshold, gaps)
+    with sink:
+        width = 2 if len(output) == 2 else 5 if places else 3
+        sink.write("".join("\t".join(row[:width]) + "\n" for row in rows).encode(errors="replace"))
+    shapes = Counter(f"{len(group.source)}-{len(group.target)}" for group in groups)
+    report.details |= {"documents": len(files), "groups": dict(shapes.most_common())}
+    if 2 * (shapes["1-0"] + shapes["0-1"]) > sum(map(len, sentences)):
+        report.notes.append("most sentences have no match; check that these are translations, one sentence a line")
+    return report
+
+
+def _dictionary(path: FilePath, languages: list[str]) -> Dictionary:
+    model = PairModel.load(path)
+    if model.languages != languages:
+        remedy = "swap the languages and the documents" if model.languages == languages[::-1] else "train another"
+        raise UsageError(f"{path} is for {'-'.join(model.languages)}, not {'-'.join(languages)}; {remedy}")
+    return model.dictionary
+
+
+def _paired(paths: tuple[str, str], languages: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Pairs of files, and those left over. In folders, files go together whose names differ only in the language."""
+    folders = [Path(path).is_dir() for path in paths]
+    if paths == ("-", "-"):
+        raise UsageError("standard input can be only one of the two documents")
+    if not all(folders):
+        if any(folders):
+            raise UsageError(f"give two files or two folders; {paths[folders.index(False)]} is not a folder")
+        return [paths], []
+    if Path(paths[0]).samefile(paths[1]):
+        raise UsageError("give each language a folder of its own")
+    source, target = (_named(Path(path), languages) for path in paths)
+    if not source.keys() & target.keys():
+        raise DataError(
+            f"no file of {paths[0]} has a namesake in {paths[1]}; name them alike, as a.fr.txt and a.en.txt"
+        )
+    lone = [own[name] for own, other in ((source, target), (target, source)) for name in own if name not in other]
+    return [(source[name], target[name]) for name in source if name in target], lone
+
+
+def _named(folder: Path, languages: list[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for path in sorted(folder.rglob("*")):
+        relative = path.relative_to(folder)
+        if path.is_file() and not any(part.startswith(".") for part in relative.parts):
+            parts = re.split(r"([._/-])", unicodedata.normalize("NFC", relative.as_posix()))
+            name = "".join("*" if known_code(part) in languages else part for part in parts)
+            if files.setdefault(name, str(path)) != str(path):
+                raise DataError(f"{files[name]} and {path} differ only in their language; keep one in this folder")
+    return files
+
+
+def _read(file: str, encoding: str | None, sentences: list[_Sentence], report: Report) -> list[str]:
+    """A file's sentences, which also join the others of their side."""
+    first = len(sentences)
+    for line, (text,) in enumerate(Source(file, encoding=encoding, columns=1).records(), 1):
+        report.read += 1
+        if not text.strip():
+            report.dropped["empty"] += 1
+            continue
+        report.repaired["tab"] += "\t" in text
+        sentences.append(_Sentence(text.replace("\t", " ").strip(), file, line))
+        if len(sentences) > MOST:
+            raise DataError(f"{file}, line {line}: over {MOST:,} sentences of one language; align them in parts")
+    return [sentence.text for sentence in sentences[first:]]
+
+
+def _rows(
+    groups: list[Group], sentences: Sequence[list[_Sentence]], report: Report, threshold: float, gaps: bool
+) -> Iterator[list[str]]:
+    for group in groups:
+        sides = [own[span.start : span.stop] for own, span in zip(sentences, (group.source, group.target), strict=True)]
+        confidence = round(group.confidence, 3) if all(sides) else 0.0
+        if not all(sides) and not gaps:
+            report.dropped[f"unmatched-{_SIDES[not sides[0]]}"] += 1
+        elif all(sides) and confidence < threshold:
+            report.dropped["low-confidence"] += sum(map(len, sides))
+        else:
+            report.written += 1
+            yield [*(join(one.text for one in side) for side in sides), f"{confidence:.3f}", *map(_place, sides)]
+
+
+def _place(sentences: list[_Sentence]) -> str:
+    if not sentences:
+        return ""
+    return f"{' '.join(sentences[0].file.splitlines()).expandtabs(1)}:{','.join(str(one.line) for one in sentences)}"
