@@ -9,7 +9,7 @@ from mtkit.backends.simultaneous.network import END, START, Network, Tokens
 
 
 class CachedEngine:
-    room = 1024
+    room = 512
 
     def __init__(self, network: Network, spelling: Spelling) -> None:
         self.network = network
