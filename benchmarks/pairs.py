@@ -1,20 +1,20 @@
-"""Pair scoring beside people and Bicleaner, what filtering wins back, and sentence alignment beside Gale-Church.
+"""Pair scoring beside people and Bicleaner, and what filtering wins back.
 
-python benchmarks/pairs.py [training] [labels] [bicleaner] [embeddings] [noise] [aligning]
+python benchmarks/pairs.py [training] [labels] [crawl] [bicleaner] [embeddings] [noise]
 
 Models learn from the first 100,000 pairs of Europarl; no label is ever trained on. `bicleaner` needs
-`mtkit backend install bicleaner`, `embeddings` the pretrained extra, `noise` the train extra, and `aligning` NLTK.
+`mtkit backend install bicleaner`, `embeddings` the pretrained extra, and `noise` the train extra.
 """
 
 import json
 import random
-import shutil
+import zlib
 
 import numpy as np
 from harness import MTKIT, WORK, main, measure, show, unpacked
 
 EMBEDDINGS = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-TARGETS = {"v3": 0.80, "v6": 0.82, "v6-2": 0.92, "refresd": 0.91}
+TARGETS = {"v3": 80, "v6": 82, "v6-2": 92, "refresd": 91}
 STEPS = 400
 
 
@@ -79,7 +79,7 @@ def judge(title, scorer, threshold=None, targets=None):
         own, scores = scores[: len(rows)], scores[len(rows) :]
         if name in TARGETS:
             area = auc(own, np.array([row[2] for row in rows]))
-            show(f"{title}: AUC on {name}", area, at_least=targets and targets[name], note=f"[{area:.3f}]")
+            show(f"{title}: AUC on {name}, %", 100 * area, at_least=targets and targets[name])
         else:
             show(f"{title}: % of {name} kept", 100 * np.mean(own >= threshold), at_least=targets and 97)
 
@@ -88,8 +88,11 @@ def labels():
     from mtkit.filters.pairs.model import PairModel
 
     judge("Europarl", model(), PairModel.threshold, TARGETS)
-    crawl = saved("pairs.crawl.tsv", [row[:2] for rows in labelled().values() for row in rows])
-    measure(f"cat {seed_corpus()} {crawl} | {MTKIT} pair-train en fr -o crawl.pairs -q")
+
+
+def crawl():
+    samples = saved("pairs.crawl.tsv", [row[:2] for rows in labelled().values() for row in rows])
+    measure(f"cat {seed_corpus()} {samples} | {MTKIT} pair-train en fr -o crawl.pairs -q")
     judge("Europarl and the unlabelled samples", "crawl.pairs")
 
 
@@ -135,9 +138,21 @@ def spoilt_captions():
         yield source, faults.get(fault, target), fault
 
 
+def caption_bleu(name):
+    """Of a model trained on captions.NAME.tsv; the same data is not trained on twice."""
+    dev, test = (saved(f"captions.{part}.tsv", parallel(f"multi30k/{part}")) for part in ("val", "test_2016"))
+    folder = f"captions-{STEPS}-{zlib.crc32((WORK / f'captions.{name}.tsv').read_bytes())}"
+    training = f"{MTKIT} train en fr captions.{name}.tsv --dev {dev} -o {folder} --set threads=1 --steps {STEPS} -q"
+    scoring = f"cut -f1 {test} | {MTKIT} translate {folder} -q | {MTKIT} score <(cut -f2 {test}) --json"
+    bleu = json.loads(made(f"{folder}.json", f"{training} >&2 && {scoring}").read_text())[0]["bleu"]
+    show(f"captions, {name}: BLEU after {STEPS} steps", bleu)
+    return bleu
+
+
 def noise():
     saved("captions.clean.tsv", parallel("multi30k/train"))
     saved("captions.noisy.tsv", spoilt_captions())
+    clean, noisy = caption_bleu("clean"), caption_bleu("noisy")
     rules = f"{MTKIT} clean -q captions.noisy.tsv | {MTKIT} langid en fr -q | {MTKIT} ratio-filter -q"
     measure(f"{rules} | {MTKIT} dedup -q -o captions.ruled.tsv")
     measure(f"{MTKIT} pair-train en fr captions.ruled.tsv -o captions.pairs -q")
@@ -147,19 +162,9 @@ def noise():
     )
     for fault in sorted(set(before)):
         show(f"captions, {fault}: % kept", 100 * after.count(fault) / before.count(fault))
-    dev, test = (saved(f"captions.{part}.tsv", parallel(f"multi30k/{part}")) for part in ("val", "test_2016"))
-    bleu = {}
-    for name in ("clean", "noisy", "filtered"):
-        shutil.rmtree(WORK / "captions-model", ignore_errors=True)
-        options = f"--dev {dev} -o captions-model --set threads=1 --steps {STEPS} -q"
-        timing = measure(f"{MTKIT} train en fr captions.{name}.tsv {options}")
-        translating = f"cut -f1 {test} | {MTKIT} translate captions-model -q"
-        measure(f"{translating} | {MTKIT} score <(cut -f2 {test}) --json > captions.json")
-        bleu[name] = json.loads((WORK / "captions.json").read_text())[0]["bleu"]
-        show(f"captions, {name}: BLEU", bleu[name], note=f"[{STEPS} steps, {timing.cpu:.0f} CPU s]")
-    won = (bleu["filtered"] - bleu["noisy"]) / (bleu["clean"] - bleu["noisy"])
+    won = (caption_bleu("filtered") - noisy) / (clean - noisy)
     show("captions: % of the lost BLEU won back", 100 * won, at_least=80)
 
 
 if __name__ == "__main__":
-    main(training, labels, bicleaner, embeddings, noise)
+    main(training, labels, crawl, bicleaner, embeddings, noise)

@@ -41,7 +41,7 @@ def align_documents(
     also_written: Sequence[FilePath | None] = (),
     progress: Callable[[int, int], None] = lambda done, rounds: None,
 ) -> Report:
-    """Write `source TAB target TAB confidence`, or the two sides. The report reads and drops lines, and writes pairs."""
+    """Write `source TAB target TAB confidence`, or two sides. The report reads and drops lines, and writes pairs."""
     languages, sink = list(map(language_code, languages)), Sink(*output)
     if not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a confidence from 0 to 1, such as 0.5, not {threshold:g}")
@@ -78,7 +78,7 @@ def _dictionary(path: FilePath, languages: list[str]) -> Dictionary:
     if model.languages != languages:
         remedy = "swap the languages and the documents" if model.languages == languages[::-1] else "train another"
         raise UsageError(f"{path} is for {'-'.join(model.languages)}, not {'-'.join(languages)}; {remedy}")
-    return model.dictionary
+    return model.knowledge.dictionary
 
 
 def _paired(paths: tuple[str, str], languages: list[str]) -> tuple[list[tuple[str, str]], list[str]]:

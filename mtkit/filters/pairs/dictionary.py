@@ -45,8 +45,9 @@ class Dictionary:
         keys = np.unique(words.keys)
         size, ids = len(keys), _find(_slots(keys), keys, words.keys)
         lengths = np.diff(words.bounds)
-        sides, word_folds = np.repeat(np.arange(len(lengths)) % 2, lengths), np.repeat(folds.repeat(2), lengths)
-        places = [np.flatnonzero(sides == side) for side in range(2)]
+        sides = np.repeat((np.arange(len(lengths)) % 2).astype(np.int8), lengths)
+        word_folds = np.repeat(folds.repeat(2).astype(np.int32), lengths)
+        places = [np.flatnonzero(sides == side).astype(np.int32) for side in range(2)]
         bounds = [np.concatenate(([0], np.cumsum(lengths[side::2]))) for side in range(2)]
         seen, found = np.zeros(FOLDS * size * 4, np.int64), []
         for level in ids.T:

@@ -18,12 +18,13 @@ class Faults:
     def __init__(self, seed: int) -> None:
         self._random = Random(seed)
         self.shares: dict[Fault, float] = {
-            self.misaligned: 0.25,
+            self.misaligned: 0.2,
             self.truncated: 0.2,
             self.extended: 0.12,
             self.half_right: 0.1,
             self.replaced: 0.12,
-            self.renumbered: 0.06,
+            self.shuffled: 0.06,
+            self.renumbered: 0.05,
             self.copied: 0.1,
             self.foreign: 0.05,
         }
@@ -83,6 +84,10 @@ class Faults:
         ):
             units[place] = unit
         return pair[0], "".join(units).strip()
+
+    def shuffled(self, pair: Pair, other: Pair) -> Pair:
+        units = _units(pair[1])
+        return pair[0], "".join(self._random.sample(units, len(units)) if len(units) > 3 else other[1]).strip()
 
     def renumbered(self, pair: Pair, other: Pair) -> Pair:
         """A pair without numbers is given some."""

@@ -3,15 +3,15 @@
 import numpy as np
 from numba import njit
 
-from mtkit.filters.pairs.matching import COMMON, FOREIGN, IS_CAPITAL, LINKED, SAME, SEEN, matched
+from mtkit.filters.pairs.matching import AWAY, COMMON, FOREIGN, IS_CAPITAL, JUMP, LINKED, SAME, SEEN, matched
 from mtkit.filters.pairs.words import NUMBER, SIGN, SMALL, Words
 
-_PER_SIDE = 23
+_PER_SIDE = 26
 FEATURES = 2 * _PER_SIDE + 2
 
 
 @njit(cache=True, error_model="numpy")
-def summarise(words: Words, rows: np.ndarray, evidence: np.ndarray, ratio: float) -> np.ndarray:
+def summarise(words: Words, rows: np.ndarray, evidence: np.ndarray, fluency: np.ndarray, ratio: float) -> np.ndarray:
     """`rows` are those of `match`; `evidence` is log odds for each word; `ratio` is target over source length."""
     features = np.zeros((len(words.bounds) // 2, FEATURES), np.float32)
     for pair, row in enumerate(features):
@@ -22,6 +22,8 @@ def summarise(words: Words, rows: np.ndarray, evidence: np.ndarray, ratio: float
             _evidence(evidence[start:stop], own)
             _cover(words.sizes[start:stop], rows[start:stop], own[8:])
             _kinds(words.kinds[start:stop], rows[start:stop], own[12:])
+            _order(rows[start:stop], own[23:])
+            own[25] = fluency[pair, side]
         source, target = ratio * words.sizes[first:second].sum() + 3, words.sizes[second:end].sum() + 3
         row[-2], row[-1] = -abs(np.log(target / source)), -np.log1p(abs(target - source) / np.sqrt(target + source))
     return features
@@ -77,3 +79,13 @@ def _kinds(kinds: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     out[5], out[6] = -copied / (words + 0.5), -copied_small / (small + 2)
     out[7], out[8] = -unknown / (words + 1), -foreign / (foreign + native + 3)
     out[9], out[10] = common / (words + 1), native / (words + 1)
+
+
+@njit(cache=True, error_model="numpy")
+def _order(rows: np.ndarray, out: np.ndarray) -> None:
+    """How far the links stray from the diagonal, and from each other."""
+    links = away = jumps = 0.0
+    for word in range(len(rows)):
+        link = rows[word, LINKED]
+        links, away, jumps = links + link, away + link * rows[word, AWAY], jumps + link * rows[word, JUMP]
+    out[0], out[1] = -(away + 0.15) / (links + 1), -(jumps + 0.25) / (links + 1)
