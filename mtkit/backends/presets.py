@@ -37,7 +37,6 @@ FALLBACKS: dict[str, dict[str, Any]] = {
     "moving-average": {"moving_average": 0.0},
 }
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
-FEW_STEPS = 2000
 SHORTEST_PLAN = 500  # steps; shorter jobs get the same settings, so that they can be lengthened exactly
 
 
@@ -100,9 +99,6 @@ def resolve(
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's rate is Adam's
     settings = Settings(**given)
-    if situation.seconds and not situation.steps and situation.planned_steps(settings) < FEW_STEPS:
-        given = {"batch_tokens": settings.batch_tokens // 2} | given  # little time is better spent on more updates
-        settings = Settings(**given)
     settings = replace(settings, **{**_fitted_training(settings, situation, child), **given})
     settings.check(child)
     return settings
