@@ -17,12 +17,13 @@ ONE_CORE = "--set threads=1 -q"
 METHODS = {
     "plain": "--method plain",
     "auto": "--general {general}",
-    "auto-alone": "",
-    "mixed": "--method mixed --general {general}",
-    "lora": "--method lora",
-    "adapter": "--method adapter",
+    "mixed": "--method mixed --general {general} {short}",
+    "lora": "--method lora {short}",
+    "adapter": "--method adapter {short}",
     "combined": "--method combined --general {general} --steps 1500",
+    "auto-alone": "",
 }
+SHORT = "--steps 400 --set validate_every=200"
 
 
 def pairs(name, pattern, rows, languages=("fr", "en")):
@@ -53,7 +54,7 @@ def table(domain, train, dev, test):
     model, changes = parent(), {}
     print(f"{domain:<12}{'in-domain':>16}{'news':>16}{'blend':>8}{'steps':>8}{'CPU s':>8}")
     for method in os.environ.get("MTKIT_METHODS", " ".join(METHODS)).split():
-        options = f"{sets} {METHODS[method].format(general=general())}"
+        options = f"{sets} {METHODS[method].format(general=general(), short=SHORT)}"
         found, rows, timing = verdict(model, f"{domain}-{method}", options)
         changes[method] = [row["change"] for row in rows]
         scores = "".join(f"{row['new']:>8.1f} ({row['change']:+5.1f})" for row in rows)

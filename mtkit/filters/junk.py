@@ -61,12 +61,16 @@ def markup(measures: Measures, share: float) -> list[int]:
 
 def loops(measures: Measures, repeats: int) -> list[int]:
     """Cells that are mostly one phrase, over and over. Such a run covers the middle, so the middle recurs."""
-    cells = np.flatnonzero(measures.ends - measures.starts >= _LEAST_LOOP)
-    starts, ends = measures.starts[cells], measures.ends[cells]
-    middles = (starts + ends - _PROBE) // 2
-    probes = measures.array[middles[:, None] + np.arange(_PROBE)].view(f"V{_PROBE}").ravel().tolist()
-    counts = map(bytes.count, repeat(measures.block.data), probes, starts.tolist(), ends.tolist())
-    suspects = cells[np.fromiter(counts, np.int64, len(cells)) >= max(3, repeats - 2)]
+    sizes, found = measures.ends - measures.starts, []
+    # In a longer cell the run reaches further past the middle, and a longer probe recurs less by chance.
+    for probe, chosen in (_PROBE, (sizes >= _LEAST_LOOP) & (sizes < 20 * _PROBE)), (2 * _PROBE, sizes >= 20 * _PROBE):
+        cells = np.flatnonzero(chosen)
+        starts, ends = measures.starts[cells], measures.ends[cells]
+        middles = (starts + ends - probe) // 2
+        probes = measures.array[middles[:, None] + np.arange(probe)].view(f"V{probe}").ravel().tolist()
+        counts = map(bytes.count, repeat(measures.block.data), probes, starts.tolist(), ends.tolist())
+        found.append(cells[np.fromiter(counts, np.int64, len(cells)) >= max(3, repeats - 2)])
+    suspects = np.concatenate(found)
     texts = measures.block.slices(measures.starts[suspects], measures.ends[suspects])
     return [cell for cell, text in zip(suspects.tolist(), texts, strict=True) if _is_loop(text, repeats)]
 

@@ -19,7 +19,10 @@ def keys_of(texts: Iterable[bytes]) -> np.ndarray:
 
 def record_keys(block: Block, first: int, last: int) -> np.ndarray:
     """A key for each record, from its sides `first` to `last`."""
-    return keys_of(block.slices(block.spans(first)[0], block.spans(last)[1]))
+    starts, ends = block.spans(first)[0], block.spans(last)[1]
+    if (ends + 1 - starts).sum() == len(block.data):  # whole lines are cut several times quicker
+        return keys_of(block.lines())
+    return keys_of([text + b"\n" for text in block.slices(starts, ends)])
 
 
 def side_hashes(block: Block, side: int) -> np.ndarray:
