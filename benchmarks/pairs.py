@@ -11,7 +11,7 @@ import random
 import zlib
 
 import numpy as np
-from harness import MTKIT, WORK, main, measure, show, unpacked
+from harness import MTKIT, WORK, made, main, measure, show, unpacked
 
 EMBEDDINGS = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TARGETS = {"v3": 80, "v6": 82, "v6-2": 92, "refresd": 91}

@@ -9,10 +9,11 @@ import regex
 from mtkit.text.scripts import script_of
 
 BROKEN = "word broken over two lines"  # the repair's name
+BULLETS = "•◦▪●"
 _PAGE = 500  # lines in which a word's hyphen is looked for
 _NEAR = 5  # lines on each side that show the width of the column
 _HYPHENS, _SOFT = "-\u2010", "\u00ad"
-_BULLET = regex.compile(r"[•◦▪●]|[-*–]\s|\(?\d{1,2}[.)]\s+\p{Lu}|\(?[a-z]\)\s")
+_ITEM = regex.compile(r"[-*–]\s|\(?\d{1,2}[.)]\s+\p{Lu}|\(?[a-z]\)\s")
 _WORD_END, _WORD_START = regex.compile(r"(?r)\w{0,60}$"), regex.compile(r"\w{0,60}")
 _CJK = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff01-\uff65ー]")
 
@@ -57,7 +58,7 @@ def _is_broken(line: str) -> bool:
 
 
 def _ends_paragraph(line: str, following: str, width: int) -> bool:
-    if _BULLET.match(following):
+    if following[0] in BULLETS or (line[-1] in ".:;" and _ITEM.match(following)):
         return True
     if following[0].islower() or _is_broken(line):
         return False

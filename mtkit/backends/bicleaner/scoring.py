@@ -77,8 +77,7 @@ def _rows(
                 count += len(block)
         if not count:
             return
-        (folder / "rules").write_text(f"no_wrong_language: {int(bool(langid))}\n")
-        common = ["--scol", "1", "--tcol", "2", "--score_only", "--rules_config", "rules"]
+        common = ["--scol", "1", "--tcol", "2", "--score_only"]
         launch(module, ["in", "out", *options, *common], folder, workers=workers, langid=langid)
         with (folder / "out").open(encoding="utf-8") as file:
             if (written := sum(1 for _ in file)) != count:

@@ -25,6 +25,7 @@ class Group(NamedTuple):
     source: range
     target: range
     confidence: float
+    evidence: float = 0.0  # the log odds, by their words and lengths alone, that they are a translation
 
 
 def align_sentences(
@@ -57,7 +58,7 @@ def align_sentences(
         for side, view in enumerate((band, band.transposed())):
             evidence = explain(texts.sides[side], texts.sides[1 - side], folds[side], answers[side], view)
             halves.append(Half(view, evidence, *_roots(lengths[side] * ratio ** (0.5 - side)), owners[side]))
-        moves, ends, chances = best_path(halves[0], halves[1], priors, spread)
+        moves, ends, chances, odds = best_path(halves[0], halves[1], priors, spread)
         if number == rounds:
             break
         priors = (np.bincount(moves, minlength=len(MOVES)) + _DOUBT * _PRIORS) / (len(moves) + _DOUBT)
@@ -68,8 +69,8 @@ def align_sentences(
         if learning and len(i):
             dictionary = _learn(words, i, j, folds)
     starts = ends - MOVES[moves]
-    steps = zip(starts.tolist(), ends.tolist(), chances.tolist(), strict=True)
-    return [Group(range(start[0], end[0]), range(start[1], end[1]), chance) for start, end, chance in steps]
+    steps = zip(starts.tolist(), ends.tolist(), chances.tolist(), odds.tolist(), strict=True)
+    return [Group(range(start[0], end[0]), range(start[1], end[1]), *rest) for start, end, *rest in steps]
 
 
 def _learn(words: Words, i: np.ndarray, j: np.ndarray, folds: list[np.ndarray]) -> Dictionary:

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from mtkit.errors import DataError, UsageError
@@ -18,6 +19,7 @@ from mtkit.text.languages import known_code, language_code
 from mtkit.text.wrapping import join
 
 MOST = 1_000_000  # sentences of a side; all are held in memory
+_WEAK = 1.5  # log odds; the pairs of unrelated texts have about 0
 _SIDES = ("source", "target")
 
 
@@ -68,8 +70,9 @@ def align_documents(
         sink.write("".join("\t".join(row[:width]) + "\n" for row in rows).encode(errors="replace"))
     shapes = Counter(f"{len(group.source)}-{len(group.target)}" for group in groups)
     report.details |= {"documents": len(files), "groups": dict(shapes.most_common())}
-    if 2 * (shapes["1-0"] + shapes["0-1"]) > sum(map(len, sentences)):
-        report.notes.append("most sentences have no match; check that these are translations, one sentence a line")
+    evidence = [group.evidence for group in groups if group.source and group.target]
+    if len(evidence) >= 8 and median(evidence) < _WEAK:
+        report.notes.append("little shows that these are translations; check the files, and their one sentence a line")
     return report
 
 

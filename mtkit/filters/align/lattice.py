@@ -23,11 +23,11 @@ class Half(NamedTuple):
     documents: np.ndarray  # of each sentence
 
 
-def best_path(
-    source: Half, target: Half, priors: np.ndarray, spread: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each step: its move, the node at which it ends, and its chance among all paths."""
-    return _search(source.band, _gains(source, target, np.log(priors), spread))
+def best_path(source: Half, target: Half, priors: np.ndarray, spread: float) -> tuple[np.ndarray, ...]:
+    """For each step: its move, the node at which it ends, its chance among all paths, and its own log odds."""
+    gains = _gains(source, target, np.log(priors), spread)
+    moves, ends, chances = _search(source.band, gains)
+    return moves, ends, chances, gains[source.band.offsets[ends[:, 0]] + ends[:, 1], moves] - np.log(priors)[moves]
 
 
 @njit(cache=True, error_model="numpy")

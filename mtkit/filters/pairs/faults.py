@@ -21,11 +21,11 @@ class Faults:
             self.misaligned: 0.2,
             self.truncated: 0.2,
             self.extended: 0.12,
-            self.half_right: 0.1,
+            self.half_right: 0.08,
             self.replaced: 0.12,
-            self.shuffled: 0.06,
+            self.shuffled: 0.09,
             self.renumbered: 0.05,
-            self.copied: 0.1,
+            self.copied: 0.09,
             self.foreign: 0.05,
         }
 
@@ -37,7 +37,13 @@ class Faults:
         return fault(pair[::-1], other[::-1])[::-1]
 
     def varied(self, pair: Pair, other: Pair) -> Pair:
-        """What makes a pair neither better nor worse: shared names, other casing, no stop."""
+        """What makes a pair neither better nor worse: another order, shared names, other casing, no stop."""
+        if self._random.random() < 0.11:
+            pair = (
+                (self._loosened(pair[0]), pair[1])
+                if self._random.random() < 0.5
+                else (pair[0], self._loosened(pair[1]))
+            )
         chance, (source, target) = self._random.random, pair
         if chance() < 0.15:
             shared = " ".join(self._name(other) for _ in range(self._random.randint(1, 4)))
@@ -111,6 +117,14 @@ class Faults:
         shared, letters = set(_units(pair[0])), sorted(set(filter(str.isalpha, pair[1].lower())))
         cipher = str.maketrans(dict(zip(letters, self._random.sample(letters, len(letters)), strict=True)))
         return pair[0], "".join(unit if unit in shared else unit.translate(cipher) for unit in _units(pair[1])).strip()
+
+    def _loosened(self, text: str) -> str:
+        """Translators move clauses, and put into figures what was in words."""
+        if self._random.random() < 0.15:
+            return f"{text} {self._number()}"
+        units = _units(text)
+        cut = self._random.randrange(len(units))
+        return "".join(units[cut:] + units[:cut]).strip()
 
     def _stretch(self, units: Sequence[str], least: float, most: float) -> tuple[int, int]:
         """A share of a sentence: its end, its start, or a stretch within."""

@@ -1,0 +1,180 @@
+import json
+import random
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import mtkit, shared_lines, write
+
+from mtkit.errors import DataError, UsageError
+from mtkit.filters.pairs.faults import Faults
+from mtkit.filters.pairs.model import PairModel
+from mtkit.filters.pairs.ranking import Choice, prepared
+from mtkit.filters.pairs.sample import sample
+from mtkit.filters.pairs.steps import PairFilter, PairScores
+from mtkit.filters.pairs.training import train_pair_model
+from mtkit.filters.pairs.words import words_of
+from mtkit.streams import Report, Source, apply
+
+
+@pytest.fixture(scope="module")
+def scorer(model):
+    return PairModel.load(model)
+
+
+def scores(scorer, rows):
+    return np.array([float(row[-1]) for row in apply(PairScores(scorer), rows)])
+
+
+def chosen(scorer, rows, **choice):
+    with prepared(scorer, Source.of(rows), Choice(**choice), 1) as (step, source):
+        return list(apply(step, source))
+
+
+def test_a_noisy_corpus_cleans_itself(model, noisy, tsv, tmp_path):
+    options = ["--report", tmp_path / "report", "--rejects", tmp_path / "rejects"]
+    kept = mtkit("pair-filter", model, *options, stdin=tsv(noisy)).lines
+    kinds = Counter(line.split("\t")[2] for line in kept)
+    assert kinds["good"] >= 890 and kinds.total() - kinds["good"] <= 10
+    assert kept == list(filter(set(kept).__contains__, tsv(noisy).splitlines()))
+    report = json.loads((tmp_path / "report").read_text())
+    assert (
+        report["dropped"] == {"low-score": 1500 - len(kept)} and report["settings"]["threshold"] == PairModel.threshold
+    )
+    assert len((tmp_path / "rejects").read_text().splitlines()) == 1500 - len(kept)
+    training = json.loads(model.with_name("report.json").read_text())
+    assert training["dropped"] == {"copy": 150} and 400 <= training["details"]["doubted"] <= 470
+
+
+def test_every_fault_scores_lower_on_unseen_pairs(scorer, corpus):
+    pairs, faults = corpus(200, 2), Faults(3)
+    good = scores(scorer, pairs)
+    assert (good >= scorer.threshold).mean() > 0.98
+    for fault in faults.shares:
+        bad = scores(scorer, [faults.spoilt(pair, pairs[index - 1], fault) for index, pair in enumerate(pairs)])
+        assert (good[:, None] > bad).mean() > 0.9, fault.__name__
+
+
+def test_a_pair_is_not_judged_on_what_it_taught(scorer):
+    """Its own words are counted in its own fold, and in none of the counts that score it."""
+    dictionary = scorer.knowledge.dictionary
+    once = dictionary.counts.seen[:, :, 0] * (dictionary.counts.seen[:, :, 0].sum(0) == 1)
+    assert once.any() and not dictionary.held_out.seen[:, :, 0][once > 0].any()
+
+
+def test_chinese_news():
+    train, test = (
+        list(zip(shared_lines(f"{source}.xz"), shared_lines(f"{target}.xz"), strict=True))
+        for source, target in (
+            ("wmt22-systems/en-zh.src.en", "wmt22-systems/en-zh.ref.A.zh"),
+            ("ntrex/test.en", "ntrex/test.zh"),
+        )
+    )
+    scorer, _ = train_pair_model(Source.of(train), ["en", "zh"])
+    shifted = [(pair[0], test[index - 1][1]) for index, pair in enumerate(test)]
+    assert (scores(scorer, test)[:, None] > scores(scorer, shifted)).mean() > 0.94
+
+
+def test_the_seed_decides_the_file(corpus, tmp_path):
+    for name in "ab":
+        train_pair_model(Source.of(corpus(100, 1)), ["eo", "fi"], seed=7)[0].save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_a_stored_model_of_format_1_still_scores():
+    scorer = PairModel.load(Path(__file__).with_name("format-1.pairs"))
+    pairs = [
+        tuple(line.split("\t"))
+        for line in (Path(__file__).parents[2] / "examples/sample/dev.tsv").read_text().splitlines()
+    ]
+    shifted = [(pair[0], pairs[index - 1][1]) for index, pair in enumerate(pairs)]
+    assert np.median(scores(scorer, pairs)) > 0.8 and np.median(scores(scorer, shifted)) < 0.1
+
+
+def test_the_best_share_and_words_keep_their_order(scorer, model, noisy, tsv):
+    rows = noisy[:200]
+    order = np.argsort(-scores(scorer, rows), kind="stable")
+    assert chosen(scorer, rows, share=0.25) == [rows[index] for index in sorted(order[:50])]
+    best = order[np.cumsum([len(rows[index][1].split()) for index in order]) <= 500]
+    assert mtkit("pair-filter", model, "--words", 500, stdin=tsv(rows)).out == tsv(
+        rows[index] for index in sorted(best)
+    )
+    assert chosen(scorer, [rows[1]] * 4, share=0.5) == [rows[1]] * 2
+    assert chosen(scorer, rows, words=0) == chosen(scorer, [], share=1) == []
+
+
+def test_the_printed_score_decides(scorer, noisy):
+    found = scores(scorer, noisy[:50])
+    for threshold in found[:10]:
+        assert len(list(apply(PairFilter(scorer, threshold), noisy[:50]))) == (found >= threshold).sum()
+
+
+def test_scores_depend_on_neither_blocks_nor_the_way_a_file_was_saved(scorer, noisy, tsv, tmp_path):
+    rows = [*noisy[:150], ("Élan 한국어 à 5 €", "Élan 한국어 5 €", "accents")]
+    saved = write(tmp_path / "saved", "\ufeff" + unicodedata.normalize("NFD", tsv(rows)).replace("\n", "\r\n").rstrip())
+    assert np.array_equal(scores(scorer, Source(saved, block_bytes=700)), scores(scorer, rows))
+
+
+def test_odd_records(model, noisy, tsv, tmp_path):
+    good = tsv(row[:2] for row in noisy[:50] if row[2] == "good").encode()
+    odd = b"alone\n\n\tside\n" + b"word " * 50_000 + b"\t" + b"other " * 50_000 + b"\n"
+    result = mtkit("pair-filter", model, "--scores", stdin=odd + good)
+    assert result.lines[:3] == ["alone\t\t0.0000", "\t\t0.0000", "\tside\t0.0000"] and len(result.lines) == 34
+    result = mtkit("pair-filter", model, "--share", 1, "--report", tmp_path / "report", stdin=b"\xff\ta\n" + odd + good)
+    assert json.loads((tmp_path / "report").read_text())["dropped"] == {
+        "empty": 2,
+        "invalid-utf8": 1,
+        "missing-column": 1,
+    }
+
+
+def test_any_text_gets_a_score(scorer):
+    rng, bits = random.Random(1), [*"aB1 ,.-'\r\x00\u0301\u200d\u200b图ที่カー🦉İﬁ²٣", "000"]
+    rows = [tuple("".join(rng.choices(bits, k=rng.randrange(12))) for _ in "st") for _ in range(3000)]
+    found = scores(scorer, rows)
+    assert len(found) == 3000 and ((found >= 0) & (found <= 1)).all()
+
+
+def test_words():
+    def keys(text):
+        return words_of([text]).keys.tolist()
+
+    assert keys("1,250,000 or 07") == keys("1 250 000 OR 7") == keys("1250000 or ٧") != keys("1,25 or 7")
+    assert keys("l’eau-de-vie") == keys("l eau de vie") and keys("trans\u00adlated") == keys("translation")
+    assert [len(keys(text)) for text in ("图书馆", "ที่นี่", "ABC图5")] == [3, 2, 3]
+    assert keys("图书")[0][1] == keys("图片")[0][1] and keys("图书")[0][0] != keys("图片")[0][0]
+
+
+def test_the_sample_is_bounded_and_ignores_block_size(corpus, tsv, tmp_path):
+    file, report = write(tmp_path / "in", tsv(corpus(1000, 1))), Report()
+    assert sample(Source(file, block_bytes=2000), 300, 1, report) == sample(Source(file), 300, 1, Report())
+    assert (report.read, report.written, report.dropped["not-sampled"]) == (1000, 300, 700)
+
+
+def test_damaged_models_are_refused(model, tmp_path):
+    stored = dict(np.load(model))
+    changes = {"targets": stored["targets"] + 10**6, "seen": stored["seen"][:, 1:], "keys": np.array([{}])}
+    for name, array in changes.items():
+        np.savez(tmp_path / "bad.npz", **stored | {name: array})
+        with pytest.raises(DataError, match="damaged"):
+            PairModel.load(tmp_path / "bad.npz")
+    for content in (b"", b"a\tb\n", model.read_bytes()[:-100]):
+        with pytest.raises(DataError, match="not a pair model"):
+            PairModel.load(write(tmp_path / "bad", content))
+    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"format": 2, "version": "9.0"}', np.uint8))
+    with pytest.raises(DataError, match=r"made by mtkit 9\.0"):
+        PairModel.load(tmp_path / "new.npz")
+
+
+def test_bad_usage(model, scorer, tmp_path):
+    assert "both an input and an output" in mtkit("pair-filter", model, "-o", model, status=2).err
+    assert "does not exist" in mtkit("pair-filter", tmp_path / "none", status=2).err
+    assert "at least 100" in mtkit("pair-train", "fr", "en", "-o", tmp_path / "m", stdin="a\tb\n", status=1).err
+    assert not list(tmp_path.iterdir())
+    for choice in ({"share": 60}, {"threshold": float("nan")}, {"words": 5, "scores": True}):
+        with pytest.raises(UsageError):
+            Choice(**choice)
+    with pytest.raises(UsageError, match="needs pairs"):
+        chosen(scorer, ["one column"], share=0.5)
