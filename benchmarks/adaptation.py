@@ -20,10 +20,10 @@ METHODS = {
     "mixed": "--method mixed --general {general} {short}",
     "lora": "--method lora {short}",
     "adapter": "--method adapter {short}",
-    "combined": "--method combined --general {general} --steps 1500",
+    "combined": "--method combined --general {general} --steps 800",
     "auto-alone": "",
 }
-SHORT = "--steps 400 --set validate_every=200"
+SHORT = "--steps 300 --set validate_every=150"
 
 
 def pairs(name, pattern, rows, languages=("fr", "en")):

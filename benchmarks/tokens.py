@@ -31,7 +31,8 @@ def _tokenize(label, language, text, at_least=None):
 def _detokenize(label, language, text, at_least=None):
     tokens = _tokens(language, text)
     plain = made(f"{text}.safe", f"{MTKIT} tokenize {language} -q --columns 1 {text}").name
-    peer = measure(f"{SACREMOSES} -l {language} detokenize < {tokens}", one_core=True).cpu
+    peer = measure(f"{SACREMOSES} -l {language} detokenize < {tokens} > peer.lines", one_core=True).cpu
+    _same_lines(f"{MTKIT} detokenize {language} --moses -q {tokens}", "peer.lines")
     for mode, file in ((" --moses", tokens), ("", plain)):
         ours = measure(f"{MTKIT} detokenize {language}{mode} -q -j 1 {file}", 2, one_core=True).cpu
         note = f"[{ours:.2f} s against {peer:.2f} s]"
@@ -45,8 +46,15 @@ def _casing(label, language, text, at_least=None):
         ("truecase", f"{text}.case", f"truecase -m {text}.case", at_least),
         ("detruecase", "", "detruecase", None),
     ]:
-        commands = f"{MTKIT} {name} {ours} -q -j 1 {tokens}", f"{SACREMOSES} {peer} < {tokens}"
+        commands = f"{MTKIT} {name} {ours} -q -j 1 {tokens}", f"{SACREMOSES} {peer} < {tokens} > peer.{name}"
         compare(f"{name}, {label}, against sacremoses", *commands, at_least=target, repeats=2)
+    _same_lines(f"{MTKIT} truecase {text}.case --moses -q {tokens}", "peer.truecase")
+
+
+def _same_lines(command, theirs):
+    measure(f"{command} > ours.lines")
+    ours, theirs = ((WORK / name).read_bytes().split(b"\n") for name in ("ours.lines", theirs))
+    show("  lines that differ from sacremoses's", sum(a != b for a, b in zip(ours, theirs, strict=True)), at_most=0)
 
 
 def tokenize():

@@ -89,9 +89,11 @@ class Course:
         return max(shares, default=0.0)
 
     def over(self) -> bool:
-        record = self.record
-        misses = sum(step > best for best in record.best() for step in record.validated)
-        return (record.step > 0 and self.used() >= 1) or 0 < self.settings.patience <= misses
+        return (self.record.step > 0 and self.used() >= 1) or self.out_of_patience()
+
+    def out_of_patience(self) -> bool:
+        misses = sum(step > best for best in self.record.best() for step in self.record.validated)
+        return 0 < self.settings.patience <= misses
 
     def validation_due(self) -> bool:
         record, used = self.record, self.used()

@@ -125,7 +125,7 @@ class Run:
         self._export(_blended(mix, share))
         origin.setdefault("versions", {}).update(self.engine.deliver())
         origin["result"] = {"step": steps[-1], "averaged_steps": steps, "dev_score": scores and scores[0]}
-        origin["result"] |= {"last_rate": record.rate, "blend": share}
+        origin["result"] |= {"last_rate": record.rate, "blend": share, "stopped_early": self.course.out_of_patience()}
 
     def _choose_blend(self, mix: Mix, before: float) -> tuple[float, Scores]:
         """Of the blends that keep enough of the dev gain, the best in general, else the nearest the parent."""

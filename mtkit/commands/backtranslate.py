@@ -8,6 +8,7 @@ from mtkit.backends.interface import Decoding
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
+from mtkit.errors import UsageError
 from mtkit.recipes import backtranslation
 from mtkit.streams import Report
 from mtkit.streams.files import check_outputs
@@ -49,6 +50,8 @@ def backtranslate(
       mtkit backtranslate en-fr-model news.en -o synthetic.fr-en.tsv
     """
     m.check_sampling(sample, top_k, temperature)
+    if sample and beam > 1:
+        raise UsageError("--sample draws one translation without a beam; drop --beam")
     source = o.open_source(files, encoding, columns)
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
     decoding = Decoding(

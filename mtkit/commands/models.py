@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,13 @@ from typer import Option
 from mtkit.backends.interface import Decoding
 from mtkit.errors import UsageError
 from mtkit.streams.files import FilePath, check_outputs
+
+# What a model folder holds, whether mtkit or Transformers made it.
+_OWN = (
+    *("model.json", "metrics.jsonl", "learning-curve.svg", "shortlist.txt", "verdict.*", "*.log"),
+    *("ctranslate2*", "preprocessing", "weights", "work"),
+    *("*config.json", "tokenizer.json", "vocab.json", "*.index.json", "*.safetensors", "*.bin", "*.spm", "*.model"),
+)
 
 From = Annotated[str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")]
 To = Annotated[str | None, Option("--to", metavar="LANG", help="The target language, if the model has several.")]
@@ -56,9 +64,7 @@ def check_sampling(sample: bool, top_k: int, temperature: float) -> None:
 
 def files_of(model: Path) -> list[Path]:
     """What no output may replace."""
-    patterns = ["*.json", "*.safetensors", "*.bin", "*.spm", "*.model", "shortlist.txt"]
-    patterns += ["ctranslate2*/*", "preprocessing/*", "weights/*"]
-    return [file for pattern in patterns for file in model.glob(pattern)]
+    return [file for pattern in _OWN for file in [*model.glob(pattern), *model.glob(f"{pattern}/**/*")]]
 
 
 def backend_words(arguments: Sequence[str] | None) -> list[str]:
@@ -72,5 +78,10 @@ def backend_words(arguments: Sequence[str] | None) -> list[str]:
 
 
 def check_report(report: Path | None, model: Path, inputs: Sequence[FilePath | None]) -> None:
-    if not (report and report.parent == model and not model.exists()):  # training will make that folder
-        check_outputs([report], [*inputs, model / "model.json"])
+    if report and report.resolve().is_relative_to(model.resolve()):
+        first = (*report.resolve().relative_to(model.resolve()).parts, "model.json")[0]
+        if any(fnmatch(first, pattern) for pattern in _OWN):
+            raise UsageError(f"{report} is a name that the model folder uses; give --report another")
+        if report.parent == model and not model.exists():  # training will make that folder
+            return
+    check_outputs([report], inputs)

@@ -72,16 +72,20 @@ def train(
       mtkit train fr en train.tsv --corpus health.tsv,weight=3 --mono en=news.en -o model
     """
     languages, files = o.languages_and_files(words, 2, 2)
-    source = None if corpus and not files and sys.stdin.isatty() else o.open_source(files, encoding, columns)
+    source = (
+        None if (corpus or synthetic) and not files and sys.stdin.isatty() else o.open_source(files, encoding, columns)
+    )
     parts = [_part(text, languages, encoding, None) for text in corpus or ()]
     parts += [_part(text, languages, encoding, SYNTHETIC) for text in synthetic or ()]
     texts = [_mono(text, encoding) for text in mono or ()]
     if rounds and not texts:
         raise UsageError("--rounds counts rounds of back-translation; add --mono LANG=FILE")
+    if dry_run and texts:
+        raise UsageError("--dry-run shows the plan of one model, and --mono trains several; drop one of them")
     sources = [source, *(part.source for part in parts), *(text for _, text in texts)]
     read = [*(file for source in filter(None, sources) for file in source.files), *(dev or ())]
     o.check_one_stdin(read)
-    m.check_report(report, output, [*read, config])
+    m.check_report(report, output, [*read, config, *(m.files_of(parent) if parent else ())])
     switches = {"simultaneous": simultaneous, "history": history}
     request = training.Request(
         languages,
@@ -123,10 +127,16 @@ def _part(text: str, languages: list[str], encoding: str | None, tag: str | None
         weight = float(chosen.get("weight", 1))
     except ValueError:
         raise UsageError(f"{text}: weight must be a number such as 2 or 0.5, not {chosen['weight']!r}") from None
-    own = list(map(language_code, chosen["langs"].split("-"))) if "langs" in chosen else languages
+    own = _languages(chosen["langs"]) if "langs" in chosen else languages
     if own not in (languages, languages[::-1]):
         raise UsageError(f"{text}: langs must be {'-'.join(languages)} or, for swapped columns, the reverse")
     return training.Part(Source(text, encoding=encoding), weight, tag, reverse=own != languages)
+
+
+def _languages(pair: str) -> list[str]:
+    """Of `en-fr` or `en-GB-fr-CA`: a region or a script starts with a capital."""
+    names = pair.split("-") if pair.count("-") == 1 else re.split(r"-(?=[a-z])", pair)
+    return list(map(language_code, names))
 
 
 def _mono(text: str, encoding: str | None) -> tuple[str, Source]:

@@ -35,6 +35,7 @@ def translate(
     temperature: m.Temperature = Decoding.temperature,
     seed: o.Seed = Decoding.seed,
     batch_size: m.BatchSize = None,
+    shortlist: m.Shortlist = False,
     precision: m.Precision = Decoding.precision,
     device: m.Device = Decoding.device,
     live: Annotated[bool, Option("--live", help="Translate a running text word by word, as it arrives.")] = False,
@@ -74,8 +75,8 @@ def translate(
     of_live = (policy, k, gamma, pause, segment_words, sentences, actions)
     if not live and any(value is not None for value in of_live):
         raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --sentences and --actions need --live")
-    if live and (sample or nbest or beam not in (1, Decoding.beam) or len(files or ()) > 1):
-        raise UsageError("--live writes one greedy translation of one text; drop --beam, --nbest, --sample or a file")
+    if live and (sample or nbest or shortlist or beam not in (1, Decoding.beam) or len(files or ()) > 1):
+        raise UsageError("--live is greedy, on one text; drop --beam, --nbest, --sample, --shortlist or a file")
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     m.check_sampling(sample, top_k, temperature)
@@ -88,6 +89,7 @@ def translate(
         temperature=temperature,
         seed=seed,
         batch_size=batch_size,
+        shortlist=shortlist,
         precision=precision,
         device=device,
         threads=jobs,

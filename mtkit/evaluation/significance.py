@@ -54,6 +54,8 @@ def approximate_randomisation(metric: Metric, rows: np.ndarray, samples: int, se
 
 def _p_value(metric: Metric, baseline: np.ndarray, system: np.ndarray, chance_gaps: np.ndarray) -> float:
     gap = abs(metric.corpus_score(baseline).score - metric.corpus_score(system).score)
+    if not gap:
+        return 1.0
     estimate = (int((chance_gaps > gap).sum()) + 1) / (len(chance_gaps) + 1)
     # That estimate, sacreBLEU's, leaves out ties, and so finds two copies of one file significantly
     # different. Of the 2^k ways to swap k differing lines, two always tie with the real gap.

@@ -83,7 +83,7 @@ def composition_warnings(texts: Sequence[Named]) -> Iterator[str]:
     samples = [_sample(lines) for _, lines in texts]
     shares = [sum(not unicodedata.is_normalized("NFC", line) for line in s) / max(1, len(s)) for s in samples]
     for text, share in zip(texts, shares, strict=True):
-        if share > 0.1 + 2 * min(shares):
+        if share > 0.005 + 2 * min(shares):
             yield (
                 f"{text.name} is not in Unicode's NFC form like the other text, so words that look "
                 "the same do not match; convert it, as with `uconv -x nfc`"

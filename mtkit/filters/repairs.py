@@ -55,6 +55,7 @@ _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068
 _INVISIBLE = re.compile(
     f"[\0-\b\x0e-\x1b\x7f-\x9f\xad\ufeff\u2060\u200b\ufffe\uffff{_SEPARATORS}{_JOINERS}{_DIRECTION_MARKS}]"
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # a terminal's; without its escape, the rest would stay as text
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _JOINING = re.compile("[\u0590-\u1cff\u2190-\u2bff\ua800-\uabff\ufb1d-\ufefc\U00010000-\U0001ffff]")  # emoji too
 _IS_INVISIBLE = CharacterTable(lambda character: bool(_INVISIBLE.match(character)))
@@ -72,7 +73,7 @@ def _controls(text: str) -> str:
         )
         return " " if character in _SEPARATORS else character if needed else ""
 
-    return _INVISIBLE.sub(replacement, text)
+    return _INVISIBLE.sub(replacement, _COLOUR.sub("", text))
 
 
 def _control_suspects(measures: Measures) -> np.ndarray:

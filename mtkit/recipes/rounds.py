@@ -1,7 +1,9 @@
 """Iterative back-translation: models in both directions, each trained on text that the other has translated."""
 
+import json
 import shutil
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +19,7 @@ from mtkit.recipes.training import Part, Request, data, home, train
 from mtkit.recipes.training.history import metric_name
 from mtkit.recipes.training.recipe import Watcher, job_identity
 from mtkit.streams import Report, Source, run
+from mtkit.streams.report import ranked
 from mtkit.text.preprocessor import SYNTHETIC
 
 FORWARD, REVERSE = 0, 1  # also the side of each direction's source language
@@ -38,6 +41,8 @@ def train_in_rounds(
     request.able_backend().check(request.python)
     with home.claim(request.output) as scratch:
         text = data.read(request, scratch, lambda status: watch(0, status))
+        if all(part.part.tag for part in text.parts):
+            raise UsageError("--mono needs real pairs to start from, and these are all synthetic; name an input")
         texts = [_read_mono(request, side, mono, text, scratch) for side in (0, 1)]
         identity = job_identity(request, text, None) | {
             "method": {"mono": [[data.file_hash(file) for file in files] for files in texts], "rounds": rounds},
@@ -85,19 +90,21 @@ class _Rounds:
         latest: dict[int, Path] = {}
         results = []
         for index, (number, direction) in enumerate(self.stages):
-            made = self._synthesize(index, latest) if number else []
+            made, dropped = self._synthesize(index, latest) if number else ([], Counter())
             report = train(self._request(index, made), self._watcher(index))
             latest[direction] = self._place(index)
             self._note_time()
             results.append(
                 {"round": number, "direction": "-".join(self._languages(direction)), "pairs": report.written}
                 | {name: report.details[name] for name in ("steps", "dev_score")}
+                | {"synthetic": bool(made), "dropped": ranked(dropped + report.dropped)}
             )
-        forward = [index for index, stage in enumerate(self.stages) if stage[1] == FORWARD]
-        best = max(forward, key=lambda index: (results[index]["dev_score"] or 0, index))
+        useful = (index for index, result in enumerate(results) if result["synthetic"] or not result["round"])
+        forward = [index for index in useful if self.stages[index][1] == FORWARD]
+        best = max(forward, key=lambda index: results[index]["dev_score"] or 0)
         return self._deliver(self._place(best), {"rounds": results, "round": self.stages[best][0]})
 
-    def _synthesize(self, index: int, latest: dict[int, Path]) -> list[Part]:
+    def _synthesize(self, index: int, latest: dict[int, Path]) -> tuple[list[Part], Counter[str]]:
         """Back-translate the target language's text; lacking any, translate the source language's."""
         direction = self.stages[index][1]
         side = 1 - direction if self.mono[1 - direction] else direction
@@ -105,17 +112,18 @@ class _Rounds:
         decoding = Decoding(
             beam=1, seed=self.request.seed, device=settings["device"], threads=settings["threads"] or None
         )
-        parts = []
+        parts, dropped, watch = [], Counter[str](), self._watcher(index)
         for number, file in enumerate(self.mono[side]):
-            pairs, watch = self.folder.work / f"{self._place(index).name}.{number}.tsv", self._watcher(index)
-            if not pairs.exists():
+            pairs = self.folder.work / f"{self._place(index).name}.{number}.tsv"
+            if not (counts := pairs.with_suffix(".json")).exists():
                 step = BackTranslation(str(latest[side]), decoding, check_language=False)
                 source = Source(file, columns=1, encoding="utf-8")
-                backtranslate(step, source, [pairs], progress=lambda now, w=watch: w(0, f"{now.read:,} translated"))  # type: ignore[misc]
+                backtranslate(step, source, [pairs], progress=lambda now: watch(0, f"{now.read:,} lines")).save(counts)
+            dropped.update(json.loads(counts.read_bytes())["dropped"])
             if pairs.stat().st_size:
                 source = Source(pairs, columns=2, encoding="utf-8")
                 parts.append(Part(source, 1, SYNTHETIC, reverse=side == direction))
-        return parts
+        return parts, dropped
 
     def _request(self, index: int, made: list[Part]) -> Request:
         request, reverse = self.request, self.stages[index][1] == REVERSE
@@ -209,11 +217,15 @@ def _conclude(report: Report, folder: ModelFolder) -> Report:
     report.settings |= folder.manifest.settings
     report.details |= {"model": str(folder.path), "dev_score": origin["result"]["dev_score"]}
     report.details |= {name: origin[name] for name in ("rounds", "round", "seconds")}
+    too_long = origin["rounds"][0]["dropped"].get("too-long", 0)
+    report.written, report.dropped = report.written - too_long, report.dropped + Counter({"too-long": too_long})
     for result in origin["rounds"]:
+        lost = ", ".join(f"{reason} {count:,}" for reason, count in result["dropped"].items())
+        lost = f" (dropped: {lost})" * bool(lost) + ", none synthetic" * (result["round"] and not result["synthetic"])
         score = (
             "not validated" if result["dev_score"] is None else f"dev {metric_name(folder)} {result['dev_score']:.1f}"
         )
-        report.notes.append(f"round {result['round']}, {result['direction']}: {result['pairs']:,} pairs, {score}")
+        report.notes.append(f"round {result['round']}, {result['direction']}: {result['pairs']:,} pairs{lost}, {score}")
     verdict = f"round {origin['round']}" if origin["round"] else "round 0: the monolingual text did not help"
     report.notes.append(f"{folder.path} is {verdict}")
     return report

@@ -6,10 +6,12 @@ import pytest
 from safetensors.numpy import load_file
 from support import mtkit
 
+from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
-from mtkit.errors import UsageError
+from mtkit.errors import DataError, UsageError
 from mtkit.recipes.finetuning import Adaptation, finetune
+from mtkit.recipes.finetuning.methods import for_all_weights
 from mtkit.streams import Source
 
 
@@ -64,6 +66,12 @@ def test_the_command_adapts_gives_a_verdict_and_leaves_the_parent_alone(world, t
     assert [entry["rate"] for entry in log(tmp_path / "new")[1:]] == pytest.approx(
         [peak / 5] * (len(log(tmp_path / "new")) - 1)
     )
+    for owned in (
+        world.parent / "metrics.jsonl",
+        tmp_path / "new/verdict.json",
+        tmp_path / "new/preprocessing/steps.json",
+    ):
+        mtkit(*command, "--report", owned, cwd=world.folder, status=2)
     assert before == {path: path.read_bytes() for path in world.parent.rglob("*") if path.is_file()}
 
 
@@ -74,6 +82,8 @@ def test_tags_let_one_model_serve_both_domains(asked, world):
     assert verdict.method == "mixed" and inside > 40 and outside > -20
     own, other = translate(job.output, ["the small bank and water", "<general-domain> the small bank and water"])
     assert "rive" in own and "banque" in other and "<" not in own + other
+    child = replace(job, model=str(job.output), output=job.output.with_name("child"), tags=False, steps=30)
+    assert min(changes(finetune(child)[1])) > -30
 
 
 def test_a_model_that_is_no_better_is_called_so(asked):
@@ -99,12 +109,17 @@ def test_an_addition_starts_as_nothing_and_changes_no_other_weight(method, asked
         assert np.linalg.matrix_rank(new[name] - old[name], 1e-4) <= 8
     child = replace(asked("child", method="plain", settings={"learning_rate": 1e-20}), model=str(job.output))
     assert changes(finetune(child)[1]) == [0, 0]
+    assert for_all_weights(ModelFolder.open(job.output).manifest) == for_all_weights(
+        ModelFolder.open(world.parent).manifest
+    )
 
 
-def test_a_blend_lies_between_the_parent_and_the_new_weights(asked, world):
-    whole, part = (asked(name, method="plain", steps=1, blend=blend) for name, blend in (("a", None), ("b", 0.25)))
+@pytest.mark.parametrize("method", ["auto", "lora"])
+def test_a_blend_lies_between_the_parent_and_the_new_weights(method, asked, world):
+    settings, name = {"validate_every": 9}, "encoder.layers.0.self_attention.output.weight"
+    whole, part = (asked(f"{blend}", settings | {"blend": blend}, method=method, steps=4) for blend in (1, 0.25))
     finetune(whole), finetune(part)
-    old, new, mixed = (weights(folder)["embeddings"] for folder in (world.parent, whole.output, part.output))
+    old, new, mixed = (weights(folder)[name] for folder in (world.parent, whole.output, part.output))
     np.testing.assert_allclose(mixed, 0.75 * old + 0.25 * new, atol=1e-6)
 
 
@@ -113,7 +128,7 @@ def test_combined_starts_afresh_with_the_parents_subwords_and_keeps_test_pairs_o
         method="combined", general=world.source("general"), general_dev=None, test=Source.of(world.domain[40:50])
     )
     report, verdict = finetune(job)
-    assert report.dropped["held-out"] == 20 and report.dropped["in-dev"] >= 10
+    assert report.dropped["held-out"] == 20 and report.dropped["in-test"] >= 10
     assert [(row.domain, row.set) for row in verdict.comparisons[::2]] == [("in-domain", "test"), ("general", "dev")]
     assert "worse than its parent" in verdict.conclusion() or verdict.comparisons[2].change < -50
     name = "preprocessing/subwords.model"
@@ -148,3 +163,6 @@ def test_what_cannot_be_done_is_refused_before_training(asked, world):
         with pytest.raises(UsageError, match=cause):
             finetune(job)
         assert not job.output.exists()
+    swapped = [(f"Le magasin est fermé pendant {n} jours.", f"The shop is closed for {n} days.") for n in range(9)]
+    with pytest.raises(DataError, match="swap its columns"):
+        finetune(replace(asked(), source=Source.of(swapped)))

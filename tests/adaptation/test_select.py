@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
+from mtkit.errors import DataError
 from mtkit.filters.domain import select
 from mtkit.lexicon.alignment import Side
 from mtkit.lexicon.ngrams import NGrams
@@ -30,12 +31,21 @@ def files(tmp_path):
 
 def test_the_hidden_lines_come_out_in_order_from_a_pipe_or_a_file(files):
     sample, pool, hidden = files
-    result = mtkit("select", sample, "--top", 10, stdin=pool.read_bytes() + b"\t\tx\ncaf\xe9\ta\tb\n")
+    result = mtkit("select", sample, "--top", 10, stdin=pool.read_bytes() + b"virus\t12\tx\ncaf\xe9\ta\tb\n")
     assert result.lines == hidden and "not-selected 491, invalid-utf8 1" in result.err
     scored = [line.rsplit("\t", 1) for line in mtkit("select", sample, pool, "--scores").lines]
     assert [record for record, _ in scored] == pool.read_text().splitlines()
     assert {record for record, _ in sorted(scored, key=lambda row: float(row[1]))[:10]} == set(hidden)
     assert "either --top" in mtkit("select", sample, pool, status=2).err
+
+
+def test_inputs_that_do_not_fit_are_named(files, tmp_path):
+    sample, pool, _ = files
+    with pytest.raises(DataError, match="other order"):
+        select(Source.of([record[::-1] for record in Source(sample).records()]), Source(pool), [tmp_path / "a"], top=1)
+    with pytest.raises(DataError, match="line 501: not 3 columns"):
+        select(Source(sample), Source(write(tmp_path / "b", pool.read_text() + "alone\n")), [tmp_path / "a"], top=None)
+    assert "one language" in select(Source.of(["Der Laden ist zu"]), Source(pool), [tmp_path / "a"], top=1).notes[-1]
 
 
 def test_one_language_finds_its_column_whatever_the_case_or_the_accents(files, tmp_path):

@@ -40,6 +40,7 @@ def noise(chance, count):
         ("L&amp;#39;huile", "L'huile", "entities"),
         ("a&#9;b&NewLine;c", "a b c", "entities"),
         ("e\u0301te\u0301", "été", "nfc"),
+        ("\x1b[1;32mGreen\x1b[0m tea", "Green tea", "control"),
         ("Left\rright", "Left right", "control"),
         ("Red\u2028wine\u2029glass", "Red wine glass", "control"),
         ("One\x85two\fthree\vfour\x1cfive", "One two three four five", "control"),

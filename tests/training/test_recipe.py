@@ -135,6 +135,8 @@ def test_divergence_stops_the_run_and_spares_the_checkpoint(request_for):
 def test_patience_ends_a_run_that_gains_nothing(request_for):
     request = request_for(steps=500, settings={"learning_rate": 1e-12, "validate_every": 2, "patience": 3})
     assert train(request).details["steps"] == 8
+    notes = train(replace(request, steps=600)).notes
+    assert "would go on" not in notes[0] and "stopped early" in notes[-1]
 
 
 def test_averages_are_of_the_right_weights(request_for):

@@ -90,7 +90,8 @@ class Pretrained:
 
     def build(self, seed: int, dtype: torch.dtype) -> Network:
         settings = self.job.settings
-        model, _ = conversion.read(*self._location, dict.fromkeys(_DROPOUTS, settings.dropout))
+        changes = dict.fromkeys(_DROPOUTS, settings.dropout) | {"attention_dropout": settings.attention_dropout}
+        model, _ = conversion.read(*self._location, changes)
         torch.manual_seed(seed)
         if settings.trains == "lora":
             lora.add(model, lambda name: "attention" in name.lower() or "attn" in name, settings.lora_rank)

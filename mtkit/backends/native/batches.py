@@ -26,6 +26,12 @@ def batches(corpus: Corpus, tokens: int, seed: int, start: Position = (0, 0)) ->
         skip = 0
 
 
+def padded(lengths: np.ndarray) -> np.ndarray:
+    """Long batches take few lengths, since the CPU's matrix library compiles and keeps kernels for each shape."""
+    step = np.where(lengths > 64, 16, np.where(lengths > 32, 8, 1))
+    return -(-lengths // step) * step
+
+
 def _window(size: int, window: int, windows: int, random: np.random.Generator) -> np.ndarray:
     """One share of an epoch. A stride coprime to the size visits each pair once and needs no table."""
     stride, offset = (int(number) for number in random.integers(size, size=2))
@@ -38,7 +44,7 @@ def _window(size: int, window: int, windows: int, random: np.random.Generator) -
 def _cut(corpus: Corpus, pairs: np.ndarray, tokens: int, random: np.random.Generator) -> list[np.ndarray]:
     """Batches of like length, each of at most `tokens` a side with padding, in random order."""
     pairs = random.permutation(pairs)
-    lengths = corpus.lengths(pairs).max(axis=1) + 1
+    lengths = padded(corpus.lengths(pairs).max(axis=1) + 1)
     order = np.argsort(-lengths, kind="stable")
     plan, start = [], 0
     while start < len(order):

@@ -74,10 +74,11 @@ class _Engine:
         return True
 
     def export(self, mix: run.Mix) -> None:
-        mean = torch.zeros_like(self.tensors["weights"])
-        for step, share in mix.items():
-            mean.add_(self._weights_at(step), alpha=share)
-        self._weights = lora.merged(self.learner.frozen() | self.learner.optimizer.named(mean))
+        frozen, mean = self.learner.frozen(), dict[str, Tensor]()
+        for step, share in mix.items():  # merged first, since a mean of factors is not the mean of their products
+            for name, weight in lora.merged(frozen | self.learner.optimizer.named(self._weights_at(step))).items():
+                mean[name] = weight if name in frozen else share * weight + mean.get(name, 0)
+        self._weights = mean
         shutil.rmtree(self._export, ignore_errors=True)
         self.family.export(self._weights, self._export)
 

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mtkit.backends.native.batches import padded
+
 START, END, PAD = 1, 2, 3
 # The CPU's matrix library compiles a kernel for each new shape, so N takes few values.
 ROUND = 32
@@ -61,7 +63,7 @@ class Batch:
     @classmethod
     def build(cls, ids: np.ndarray, lengths: np.ndarray, device: torch.device) -> "Batch":
         """From (B, 2) lengths, and the ids of each source and its target laid end to end."""
-        places = np.arange(lengths.max() + 1)
+        places = np.arange(padded(lengths.max() + 1).item())
         grid = np.full((len(lengths), 2, len(places)), PAD)
         grid[places < lengths[..., None]] = ids
         grid[places == lengths[..., None]] = END

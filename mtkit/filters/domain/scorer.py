@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mtkit.filters.domain.vocabulary import Vocabulary
+from mtkit.filters.measure import Measures
 from mtkit.filters.sample import ranks
 from mtkit.lexicon.ngrams import NGrams
 from mtkit.streams import Block
@@ -16,7 +17,10 @@ DAMPING = 10  # words of no evidence added to each line, or the luck of very sho
 
 
 class Scorer:
-    """The cross-entropy difference in nats a word, summed over the sides in use. Lower is more like the domain."""
+    """The cross-entropy difference in nats a word, summed over the sides in use. Lower is more like the domain.
+
+    A record with no letter on such a side scores infinity.
+    """
 
     def __init__(self, domain: Block, sample: Block, sides: Mapping[int, int], seed: int) -> None:
         """`sample` is the pool's, in order of rank. `sides` maps each column in use to the domain's."""
@@ -29,7 +33,10 @@ class Scorer:
 
     def __call__(self, block: Block) -> np.ndarray:
         sampled = np.flatnonzero(ranks(block, self._seed) <= self._last_rank)
-        return np.sum([models.scores(block, side, sampled) for side, models in self._sides.items()], axis=0)
+        scores = np.sum([models.scores(block, side, sampled) for side, models in self._sides.items()], axis=0)
+        measures = Measures(block)
+        scores[(measures.by_record(measures.letters)[:, list(self._sides)] == 0).any(axis=1)] = np.inf
+        return scores
 
 
 class _Models:
@@ -50,9 +57,9 @@ class _Models:
         return scores
 
 
-def likest_side(domain: Block, sample: Block) -> int:
-    """The column of the pool that is in the language of a one-column domain: the one that has more of its words."""
+def coverage(domain: Block, sample: Block) -> np.ndarray:
+    """For each side of the domain and each of the pool, the share of the former's words that the latter has too."""
     vocabulary = Vocabulary()
-    own, *sides = vocabulary.read(domain, 0), vocabulary.read(sample, 0), vocabulary.read(sample, 1)
-    counts = [np.bincount(text.ids, minlength=len(vocabulary)) / max(1, len(text.ids)) for text in (own, *sides)]
-    return int(np.argmax([np.minimum(counts[0], side).sum() for side in counts[1:]]))
+    heads = (Block(b"".join(block.lines()[:5000]), block.columns) for block in (domain, sample))
+    own, pool = ([vocabulary.read(head, side).ids for side in range(head.sides)] for head in heads)
+    return np.array([[np.isin(words, known).sum() / max(1, len(words)) for known in pool] for words in own])

@@ -38,7 +38,7 @@ class LanguageFilter(Filter):
     def start(self, columns: int) -> None:
         if len(self.languages) == 2:
             require_pairs(columns, "checking two languages")
-        self._columns = columns
+        self._columns, self.swapped = columns, False
         self._seen: list[Counter[str]] = [Counter() for _ in self.languages]
 
     def work(self, block: Block, outcome: Outcome) -> None:
@@ -65,8 +65,8 @@ class LanguageFilter(Filter):
             findings = [
                 f"column {side + 1} looks like {code}, not {self.languages[side]}" for side, code in instead.items()
             ]
-            swapped = len(instead) == 2 and list(instead.values()) == list(self.languages)[::-1]
-            remedy = "the columns seem to be swapped" if swapped else "check the codes and the order of the columns"
+            self.swapped = len(instead) == 2 and list(instead.values()) == list(self.languages)[::-1]
+            remedy = "the columns seem to be swapped" if self.swapped else "check the codes and the order of the columns"
             report.notes.append(f"most of the input was dropped: {'; '.join(findings)}; {remedy}")
 
 

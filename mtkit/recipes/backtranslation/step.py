@@ -100,8 +100,10 @@ class BackTranslation(Filter):
     ) -> tuple[list[str], dict[str, list[int]], dict[str, int]]:
         """The translations, the lines to drop by reason, and the other languages that were seen."""
         verdict, instead = Outcome(len(originals)), {}
+        block = Block("\n".join([*originals, ""]).encode())
+        verdict.drop([index for index in junk.no_letters(Measures(block)) if originals[index].strip()], "no-letters")
         if self._language:
-            self._language.work(Block("\n".join([*originals, ""]).encode()), verdict)
+            self._language.work(block, verdict)
             instead = verdict.extra[0]
         # Far more than the model takes at once; not worth splitting and translating only to be dropped.
         longest = 20 * self._manifest.settings["max_length"]

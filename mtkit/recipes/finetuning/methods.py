@@ -11,7 +11,21 @@ from mtkit.backends.settings import Settings
 METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
 KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
 USEFUL_SHARE = 0.2  # of its peak: the rate to go on with after a schedule that ended at zero
+USUAL_RATES = {"adam": 0.0003, "muon": 0.003}
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 20, 200, 10_000
+
+
+def for_all_weights(parent: Manifest) -> dict[str, Any]:
+    """The parent's optimiser and its last useful rate."""
+    settings, earlier = parent.settings, parent.origin.get("job", {}).get("method") or {}
+    if "result" not in parent.origin:  # a pretrained model does not say; T5's weights are far larger than the others'
+        return {"optimizer": "adam", "learning_rate": 2e-4 if settings["style"] == "prompt" else 3e-5}
+    if settings.get("trains", "all") != "all" and "all_weights" in earlier:  # its own rate was for a few additions
+        return earlier["all_weights"]
+    rate = parent.origin["result"]["last_rate"]
+    if settings["schedule"] == "linear":
+        rate = float(f"{max(rate, USEFUL_SHARE * settings['learning_rate']):.3g}")
+    return {"optimizer": settings["optimizer"], "learning_rate": rate}
 
 
 def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Situation) -> tuple[Settings, int]:
@@ -31,7 +45,8 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Sit
     epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
     steps = round(min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
     fitted: dict[str, Any] = {
-        **{"schedule": "constant", "learning_rate": last_useful_rate(parent), "warmup_steps": 0, "weight_decay": 0.0},
+        **for_all_weights(parent),
+        **{"schedule": "constant", "warmup_steps": 0, "weight_decay": 0.0},
         **{"batch_tokens": batch, "accumulate": accumulate, "dropout": max(old.dropout, 0.1)},
         **{
             "validate_every": max(1, min(500, round(max(20, 2 * epoch)), (situation.steps or steps) // 4)),
@@ -40,23 +55,14 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Sit
         **{"average_checkpoints": 1, "moving_average": 0.0, "trains": "all", "blend": 1.0, "keep_gain": 0.0},
         **{name: getattr(Settings, name) for name in ("precision", "device", "threads")},
     }
+    if chosen.get("optimizer", fitted["optimizer"]) != fitted["optimizer"]:  # one's rate says nothing of the other's
+        fitted |= {"optimizer": chosen["optimizer"], "learning_rate": USUAL_RATES[chosen["optimizer"]]}
     if method in ("lora", "adapter"):
-        # Few weights, all new: they take ten times Adam's rate. Muon's rate says nothing of that.
-        rate = 10 * fitted["learning_rate"] if old.optimizer == "adam" else 0.003
+        # Few weights, all new: they take ten times Adam's rate.
+        rate = 10 * (fitted["learning_rate"] if fitted["optimizer"] == "adam" else USUAL_RATES["adam"])
         fitted |= {"trains": method, "optimizer": "adam", "learning_rate": min(rate, 0.003)}
     if method == "adapter":
         fitted["adapter_width"] = old.adapter_width or max(1, old.width // 4)
     settings = replace(old, **(fitted | dict(chosen)))
     settings.check(child=True)
     return settings, steps
-
-
-def last_useful_rate(parent: Manifest) -> float:
-    if "result" not in parent.origin:  # a pretrained model does not say; T5's weights are far larger than the others'
-        return 2e-4 if parent.settings["style"] == "prompt" else 3e-5
-    last, settings = parent.origin["result"]["last_rate"], parent.settings
-    return (
-        float(f"{max(last, USEFUL_SHARE * settings['learning_rate']):.3g}")
-        if settings["schedule"] == "linear"
-        else last
-    )

@@ -10,7 +10,8 @@ from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import get_backend
 from mtkit.backends.loading import open_directed
 from mtkit.backends.settings import FIXED, checked
-from mtkit.errors import UsageError
+from mtkit.errors import DataError, UsageError
+from mtkit.filters.langid import LanguageFilter
 from mtkit.recipes.finetuning import methods
 from mtkit.recipes.finetuning.verdict import Verdict, judge
 from mtkit.recipes.training import Part, Request
@@ -18,6 +19,7 @@ from mtkit.recipes.training.data import read_pairs
 from mtkit.recipes.training.recipe import Watcher, run_job
 from mtkit.recipes.training.request import Plan
 from mtkit.streams import Report, Source
+from mtkit.streams.runner import outcomes
 from mtkit.text.preprocessor import GENERAL
 
 VERDICT_COST = 7  # two models at beam 4, in greedy validations of the same text
@@ -55,10 +57,11 @@ def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> 
     chosen = checked(_blending(asked, method) | ({"domain_tags": True} if asked.tags else {}) | dict(asked.settings))
     if parent.manifest.backend == "huggingface" and (fixed := chosen.keys() & FIXED):
         raise UsageError(f"a pretrained model keeps its subwords and architecture; drop the setting {min(fixed)}")
-    test, general_test = (read_pairs(source) if source else [] for source in (asked.test, asked.general_test))
-    general = []
+    notes: list[str] = []
+    test, general_test = (read_pairs(source, notes) if source else [] for source in (asked.test, asked.general_test))
+    general, tagged = [], chosen.get("domain_tags") or parent.manifest.settings.get("domain_tags")
     if asked.general:
-        tag, limit = GENERAL if asked.tags else None, MOST_GENERAL if method == "mixed" else None
+        tag, limit = GENERAL if tagged else None, MOST_GENERAL if method == "mixed" else None
         general = [Part(asked.general, tag=tag, general=True, balanced=method == "mixed", limit=limit)]
     request = Request(
         parent.manifest.languages,
@@ -77,7 +80,12 @@ def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> 
         general_dev=asked.general_dev,
         excluded=[*test, *general_test],
         from_scratch=method == "combined",
-        plan=Plan({"finetune": method}, partial(methods.fit, method, chosen, parent.manifest), VERDICT_COST),
+        plan=Plan(
+            {"finetune": method, "all_weights": methods.for_all_weights(parent.manifest)},
+            partial(methods.fit, method, chosen, parent.manifest),
+            partial(_check_direction, parent.manifest.languages),
+            VERDICT_COST,
+        ),
     )
     report, folder, data = run_job(request, watch)
     watch(1, "comparing with the parent")
@@ -87,6 +95,7 @@ def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> 
     }
     verdict = judge(parent, folder, method, {name: found for name, found in sets.items() if found[0]})
     verdict.save(folder)
+    report.notes += notes
     report.details["verdict"] = verdict.as_json()
     return report, verdict
 
@@ -110,8 +119,21 @@ def _method(asked: Adaptation, parent: ModelFolder) -> str:
     return method
 
 
+def _check_direction(languages: Sequence[str], name: str, pairs: Sequence[tuple[str, ...]]) -> None:
+    """The command names no languages, so swapped columns are an easy slip."""
+    try:
+        check = LanguageFilter(languages)
+    except UsageError:  # the identifier does not know one of them
+        return
+    for _ in outcomes(check, Source.of(pairs), Report(), 1):
+        pass
+    if check.swapped:
+        raise DataError(f"the model translates {' to '.join(languages)}, but {name} is the other way; swap its columns")
+
+
 def _blending(asked: Adaptation, method: str) -> dict[str, Any]:
-    blend = "auto" if asked.blend is None and asked.method == "auto" else asked.blend
+    stated = asked.blend is not None or "blend" in asked.settings
+    blend = asked.blend if stated or asked.method != "auto" else "auto"
     if blend is not None and method == "combined":
         raise UsageError("a model trained from scratch cannot be blended with the parent; drop --blend")
     return {} if blend is None else {"keep_gain": methods.KEEP_GAIN} if blend == "auto" else {"blend": blend}

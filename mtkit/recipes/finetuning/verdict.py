@@ -59,7 +59,7 @@ class Verdict:
         if self.better:
             text = f"The new model is better in the domain ({inside.change:+.1f} {metric})."
         else:
-            state = "worse than" if inside.significant else "not significantly better than"
+            state = "worse than" if inside.significant and inside.change < 0 else "not significantly better than"
             text = (
                 f"The new model is {state} its parent in the domain ({inside.change:+.1f} {metric}): keep the parent."
             )

@@ -1,7 +1,7 @@
 """The input as training pairs and dev sets. Memory does not grow with the input."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -61,8 +61,8 @@ class Data:
 
 def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Data:
     """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
-    dev, general_dev = (read_pairs(source) if source else [] for source in (request.dev, request.general_dev))
     report, stored = Report(), list[Stored]()
+    dev, general_dev = (read_pairs(sets, report.notes) if sets else [] for sets in (request.dev, request.general_dev))
     for part in request.parts:
         file, columns = scratch / f"usable-{len(stored)}.tsv", 3 if request.documents else 2
         own = run(_Usable(part, columns), part.source, file, progress=lambda now: progress(f"{now.read:,} pairs read"))
@@ -81,19 +81,21 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Da
         elif part.general and not general_dev:
             held = general_dev = _hold_out(stored[-1], own.written, request.seed)
         report.dropped["held-out"] += len(held)
-    without = _Without([*dev, *general_dev, *request.excluded])
+    without = _Without({"in-dev": [*dev, *general_dev], "in-test": request.excluded})
     kept = [_remove(without, part, report, bool(request.dev)) for part in stored]
     report.dropped["in-dev"] -= report.dropped["held-out"]
     report.dropped, report.details["dev_pairs"] = +report.dropped, len(dev)
     balanced = [replace(p, weight=p.weight * kept[0].size / p.size) if p.part.balanced else p for p in kept]
+    report.settings["weights"] = [part.weight for part in balanced]
     return Data(balanced, dev, general_dev, report)
 
 
-def read_pairs(source: Source) -> list[Pair]:
-    """A dev or test set."""
-    pairs: list[Pair] = []
+def read_pairs(source: Source, notes: list[str]) -> list[Pair]:
+    """A dev or test set; a note counts the lines that it has to leave out."""
+    pairs, lines = list[Pair](), 0
     for block in source.blocks():
         require_pairs(block.columns, f"scoring on {source.name}")
+        lines += len(block)
         for index, (first, second) in enumerate(_pairs(block)):
             if block.widths[index] > block.columns or (block.widths[index] < 2 and first.strip()):
                 raise DataError(f"{block.place(index)}: not {block.columns} columns; mend the tabs of this dev pair")
@@ -101,6 +103,8 @@ def read_pairs(source: Source) -> list[Pair]:
                 pairs.append((first.strip(), second.strip()))
     if not pairs:
         raise DataError(f"{source.name} has no pair to score; fill it, or leave its option out")
+    if len(pairs) < lines:
+        notes.append(f"{source.name}: {lines - len(pairs):,} of {lines:,} lines have an empty side, and are not scored")
     return pairs
 
 
@@ -127,7 +131,7 @@ class _Usable(Filter):
     columns: int
 
     def start(self, columns: int) -> None:
-        require_pairs(columns, "training")
+        require_pairs(columns, f"training on {self.part.source.name}")
         if columns < self.columns:
             raise DataError(f"--history needs a document id in column 3, and {self.part.source.name} has two columns")
 
@@ -149,11 +153,17 @@ class _Usable(Filter):
 
 
 class _Without(Filter):
-    def __init__(self, dev: list[Pair]) -> None:
-        self._keys = np.concatenate([_keys(block) for block in Source.of(dev).blocks()])
+    def __init__(self, sets: Mapping[str, Sequence[Pair]]) -> None:
+        self._keys = {
+            reason: np.concatenate([_keys(block) for block in Source.of(pairs).blocks()])
+            for reason, pairs in sets.items()
+            if pairs
+        }
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        outcome.drop(np.isin(_keys(block), self._keys), "in-dev")
+        keys = _keys(block)
+        for reason, known in self._keys.items():
+            outcome.drop(np.isin(keys, known), reason)
 
 
 def _remove(without: _Without, part: Stored, report: Report, given: bool) -> Stored:
@@ -161,9 +171,10 @@ def _remove(without: _Without, part: Stored, report: Report, given: bool) -> Sto
     result = run(without, part.source, kept.file)
     part.file.unlink()
     if not result.written:
-        remedy = "give a --dev that is not the training data" if given else "give more pairs"
+        option = "--test" if result.dropped["in-test"] else "--dev"
+        remedy = f"give a {option} that is not the training data" if given or option == "--test" else "give more pairs"
         name = part.part.source.name
-        raise DataError(f"no pair of {name} is left to train on once the dev pairs are removed; {remedy}")
+        raise DataError(f"no pair of {name} is left to train on once dev and test pairs are removed; {remedy}")
     report.written -= result.dropped.total()
     report.dropped += result.dropped
     return kept

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,18 +20,20 @@ from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Backend, Budget, Job, Progress
 from mtkit.backends.presets import Situation, resolve
 from mtkit.backends.settings import FIXED, Settings
+from mtkit.backends.simultaneous import segmenter
 from mtkit.errors import MtkitError, UsageError
 from mtkit.evaluation.latency import units
-from mtkit.evaluation.texts import is_unspaced
+from mtkit.evaluation.resegment import unit_of
 from mtkit.recipes.training import data, home
 from mtkit.recipes.training.encoding import encode
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report
 from mtkit.streams.files import atomic
-from mtkit.text.preprocessor import Preprocessor
+from mtkit.text.preprocessor import Preprocessor, untagged
 
 Watcher = Callable[[float, str], None]  # hears the share of the budget that is spent, and a line of status
+_GO_ON = "; a larger --steps or --minutes would go on"
 _LOCAL = ("device", "threads")  # settings that may change when a job is resumed
 
 
@@ -60,8 +62,8 @@ def run_job(request: Request, watch: Watcher) -> Trained:
         if earlier:
             home.check_budget(folder, budget)
         history = History(folder)
-        if home.is_done(folder, budget):
-            text.report.notes.append(f"{folder.path} is already trained; a larger --steps or --minutes would go on")
+        if home.is_done(folder, budget) or (folder.manifest.finished and _stopped_early(folder)):
+            text.report.notes.append(f"{folder.path} is already trained{'' if _stopped_early(folder) else _GO_ON}")
             return Trained(_conclude(text.report, folder, history), folder, text)
         if history.entries:
             text.report.notes.append(f"resumed after {history.seconds / 60:.1f} minutes of training")
@@ -132,6 +134,8 @@ def _manifest(
     sizes = [part.size for part in text.parts]
     situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
     if request.plan:
+        for part in text.parts:
+            request.plan.vet(part.part.source.name, [record[:2] for record in islice(part.source.records(), 200)])
         settings, steps = request.plan.fit(situation)
     else:
         if request.backend == "huggingface":
@@ -154,10 +158,14 @@ def _manifest(
     return Manifest(request.backend, list(request.languages), stored, origin)
 
 
+def _first_pairs(text: data.Data) -> list[tuple[str, ...]]:
+    blocks = (untagged(block).records() for block in text.pairs.blocks())
+    return [record[:2] for record in islice(chain.from_iterable(blocks), 10_000)]
+
+
 def _length_ratio(text: data.Data) -> float:
-    """Target words for each source word, or characters where a side has no spaces; by the first pairs."""
-    sides = [list(side) for side in zip(*(record[:2] for record in islice(text.pairs.records(), 20_000)), strict=True)]
-    source, target = (len(units(" ".join(side), "char" if is_unspaced(side) else "word")) for side in sides)
+    """Target words for each source word, or characters where a side has no spaces."""
+    source, target = (len(units(" ".join(side), unit_of(side))) for side in zip(*_first_pairs(text), strict=True))
     return round(target / source, 3)
 
 
@@ -185,6 +193,8 @@ def _prepare(
             else:
                 steps = {name: manifest.settings[name] for name in ("subwords", "vocab_size", "tokenize", "truecase")}
                 Preprocessor.learn(text.pairs, request.languages, draft, seed=request.seed, **steps)
+                sources = [source for source, *_ in _first_pairs(text)]
+                segmenter.Boundaries.learn(sources, unit_of(sources)).save(draft / segmenter.FILE)
     folder.work.mkdir(exist_ok=True)
     preprocessing = backend.preprocessing(folder, parent)
     if not encoded.exists():
@@ -193,7 +203,9 @@ def _prepare(
     if not (folder.shortlist.exists() or settings.simultaneous):
         shortlist.write(folder, corpus, preprocessing.vocabulary, None if request.from_scratch else parent)
     manifest.origin["pairs"] = corpus.distinct
-    limits = Budget(budget["steps"], request.seconds, started, request.plan.afterwards if request.plan else 0)
+    test_share = max(1, len(request.excluded) / (len(text.dev) + len(text.general_dev)))
+    afterwards = request.plan.afterwards * test_share if request.plan else 0
+    limits = Budget(budget["steps"], request.seconds, started, afterwards)
     return Job(
         folder,
         settings,
@@ -228,6 +240,10 @@ def _reporter(job: Job, history: History, watch: Watcher) -> Callable[[Progress]
     return report
 
 
+def _stopped_early(folder: ModelFolder) -> bool:
+    return folder.manifest.origin.get("result", {}).get("stopped_early", False)
+
+
 def _finish(folder: ModelFolder, history: History, budget: dict[str, Any]) -> None:
     history.plot()
     folder.manifest.origin["finished_budget"] = budget
@@ -253,4 +269,7 @@ def _conclude(report: Report, folder: ModelFolder, history: History) -> Report:
     report.details |= {"model": str(folder.path), "steps": last.step, "seconds": last.seconds, "dev_score": score}
     scored = "no time was left to validate" if score is None else f"dev {metric_name(folder)} {score:.1f}"
     report.notes.append(f"{folder.path}: {last.step:,} steps in {last.seconds / 60:.1f} minutes; {scored}")
+    if _stopped_early(folder):
+        patience = folder.manifest.settings["patience"]
+        report.notes.append(f"stopped early, after {patience} validations with no gain; --set patience=0 would not")
     return report

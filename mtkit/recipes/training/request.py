@@ -40,7 +40,8 @@ class Plan:
 
     name: Mapping[str, Any]  # what tells it from other plans
     fit: Callable[[Situation], tuple[Settings, int]]
-    afterwards: float = 0.0  # time that it needs once training has ended, in validations
+    vet: Callable[[str, Sequence[tuple[str, ...]]], None]  # sees each corpus's name and first pairs, and may raise
+    afterwards: float  # time that it needs once training has ended, in validations
 
 
 @dataclass
