@@ -38,7 +38,8 @@ def general():
 
 
 def parent():
-    measure(f"{MTKIT} train fr en {general()} -o europarl --preset tiny --steps 1500 {ONE_CORE}")
+    if not (WORK / "europarl" / "ctranslate2").exists():
+        measure(f"{MTKIT} train fr en {general()} -o europarl --preset tiny --steps 1500 {ONE_CORE}")
     return "europarl"
 
 
