@@ -42,7 +42,7 @@ class Interpreter:
 
     def _start(self) -> None:
         self._words: list[str] = []
-        self._batch = Batch(self.model, [self.policy], [[self._context.history]])
+        self._batch = Batch(self.model, [self.policy], [[self._context.history]], live=True)
 
     def _overflows(self, word: str) -> bool:
         return len(self.model.codec.encode(["".join([*self._words, word]).strip()])[0]) > self.model.longest_source

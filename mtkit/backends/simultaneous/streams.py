@@ -47,9 +47,11 @@ class Stream:
 
 
 class Batch:
-    def __init__(self, model: Model, policies: Sequence[Policy], histories: Sequence[Sequence[History]]) -> None:
+    def __init__(
+        self, model: Model, policies: Sequence[Policy], histories: Sequence[Sequence[History]], live: bool = False
+    ) -> None:
         """`histories` has a row for each sentence and a column for each policy, and so has `streams`."""
-        self._model, self._session = model, model.engine.open(histories)
+        self._model, self._session, self._live = model, model.engine.open(histories), live
         self.streams = [
             [Stream(row * len(policies) + column, policy) for column, policy in enumerate(policies)]
             for row in range(len(histories))
@@ -84,7 +86,7 @@ class Batch:
 
     def _draft(self, heard: Heard, source: Pieces, stream: Stream, wanted: int) -> Draft:
         written, limit = len(stream.pieces), self._model.longest_output
-        if not heard.ended:  # half a sentence easily sets a model looping
+        if self._live or not heard.ended:  # half a sentence, or one badly cut, easily sets a model looping
             limit = min(limit, max(written, 2 * len(source)) + 32)
         return Draft(
             sentence=heard.sentence,
