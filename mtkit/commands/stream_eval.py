@@ -1,7 +1,7 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -129,7 +129,7 @@ def stream_eval(
         _draw(plot, curves.as_svg(points, *shown))
 
 
-def _refuse(mode: str, others: dict[str, object]) -> None:
+def _refuse(mode: str, others: Mapping[str, object]) -> None:
     if given := [name for name, value in others.items() if value is not None]:
         raise UsageError(f"{mode} scores output that is already there; drop {given[0]}")
 

@@ -120,18 +120,18 @@ class Context:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._sentences: deque[tuple[int, Pieces, Pieces]] = deque()
+        self._sentences: deque[tuple[int, History]] = deque()
 
     def add(self, text: str, source: Pieces, target: Pieces) -> None:
         if words := len(text.split()):
-            self._sentences.append((words, (*source, SEPARATOR), (*target, SEPARATOR)))
+            self._sentences.append((words, History((*source, SEPARATOR), (*target, SEPARATOR))))
         # Training had room for the history and the sentence together, so half is left for the sentence.
         while (
-            sum(words for words, _, _ in self._sentences) > self._model.history
+            sum(words for words, _ in self._sentences) > self._model.history
             or max(map(len, self.history)) > self._model.longest_source // 2
         ):
             self._sentences.popleft()
 
     @property
     def history(self) -> History:
-        return History(*(tuple(piece for one in self._sentences for piece in one[side]) for side in (1, 2)))
+        return History(*(tuple(piece for _, both in self._sentences for piece in both[side]) for side in range(2)))

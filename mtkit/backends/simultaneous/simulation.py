@@ -73,7 +73,7 @@ def _simulate(
     for wave in _waves(pairs, model.history > 0):
         wave.sort(key=lambda line: len(ends[line]))
         for lines in (wave[start : start + room] for start in range(0, len(wave), room)):
-            before = [contexts.pop(line, None) or [Context(model) for _ in policies] for line in lines]
+            before = [contexts.pop(line, []) or [Context(model) for _ in policies] for line in lines]
             batch = Batch(model, policies, [[context.history for context in row] for row in before])
             for count in range(1, len(ends[lines[-1]]) + 1):
                 news = [
