@@ -16,6 +16,7 @@ from harness import MTKIT, WORK, made, main, measure, show, unpacked
 EMBEDDINGS = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TARGETS = {"v3": 80, "v6": 82, "v6-2": 92, "refresd": 91}
 STEPS = 400
+SETTINGS = "--set threads=1 --set vocab_size=4000"  # or a smaller corpus would get a smaller vocabulary
 
 
 def lines(path):
@@ -142,7 +143,7 @@ def caption_bleu(name):
     """Of a model trained on captions.NAME.tsv; the same data is not trained on twice."""
     dev, test = (saved(f"captions.{part}.tsv", parallel(f"multi30k/{part}")) for part in ("val", "test_2016"))
     folder = f"captions-{STEPS}-{zlib.crc32((WORK / f'captions.{name}.tsv').read_bytes())}"
-    training = f"{MTKIT} train en fr captions.{name}.tsv --dev {dev} -o {folder} --set threads=1 --steps {STEPS} -q"
+    training = f"{MTKIT} train en fr captions.{name}.tsv --dev {dev} -o {folder} {SETTINGS} --steps {STEPS} -q"
     scoring = f"cut -f1 {test} | {MTKIT} translate {folder} -q | {MTKIT} score <(cut -f2 {test}) --json"
     bleu = json.loads(made(f"{folder}.json", f"{training} >&2 && {scoring}").read_text())[0]["bleu"]
     show(f"captions, {name}: BLEU after {STEPS} steps", bleu)

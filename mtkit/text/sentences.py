@@ -54,7 +54,7 @@ class SentenceSplitter:
     def _goes_on(self, text: str, start: int, stop: "regex.Match[str]") -> bool:
         """Is this the full stop of an abbreviation, or of an item's number?"""
         before = unicodedata.normalize("NFC", text[max(start, stop.start() - _REACH) : stop.start()])
-        word = _LAST_WORD.search(before)[0]  # type: ignore[index]
+        word = _LAST_WORD.search(before)[0]
         return bool(
             word in self._always
             or (word in self._before_numbers and stop["next"].isdigit())

@@ -54,7 +54,7 @@ def unwrapped(lines: Iterable[str], repaired: Counter[str]) -> Iterator[str]:
 
 
 def _is_broken(line: str) -> bool:
-    return line[-1] == _SOFT or (line[-1] in _HYPHENS and _WORD_START.match(line[-2:-1]).end() > 0)  # type: ignore[union-attr]
+    return line[-1] == _SOFT or (line[-1] in _HYPHENS and _WORD_START.match(line[-2:-1]).end() > 0)
 
 
 def _ends_paragraph(line: str, following: str, width: int) -> bool:
@@ -71,5 +71,5 @@ def _continued(line: str, following: str, page: str, repaired: Counter[str]) -> 
     if not _is_broken(line):
         return line if unspaced(line[-1] + following[0]) else line + " "
     repaired[BROKEN] += 1
-    start, end = _WORD_END.search(line[-61:-1])[0], _WORD_START.match(following)[0]  # type: ignore[index]
+    start, end = _WORD_END.search(line[-61:-1])[0], _WORD_START.match(following)[0]
     return line[:-1] + ("" if line[-1] == _SOFT else hyphen_between(start, end, page))

@@ -51,7 +51,7 @@ def band_around(points: np.ndarray, corners: np.ndarray, margin: int, reach: int
     return Band.of(np.minimum.accumulate(low[::-1])[::-1].copy(), np.maximum.accumulate(high))
 
 
-def anchors(source: Side, target: Side, documents: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def anchors(source: Side, target: Side, documents: tuple[np.ndarray, ...]) -> np.ndarray:
     """Nodes that a path should pass: a chain of sentences that share rare words. Ids are the same on both sides."""
     (keys, rows), (other_keys, other_rows) = map(_postings, (source, target), documents)
     words, first, count = np.unique(keys, return_index=True, return_counts=True)

@@ -72,7 +72,7 @@ def _spellings(words: Words, first: int, second: int, grid: np.ndarray, rows: np
                 alike = rows[first + i, SAME] = rows[second + j, SAME] = 1.0
                 grid[i, j] = 0.9 if shared > 3 or not letters else 0.1
             elif shared > 3 and letters:
-                alike = (2 * shared - 1) / (_bits(bits) + _bits(pairs[j]))
+                alike = float((2 * shared - 1) / (_bits(bits) + _bits(pairs[j])))
                 grid[i, j] = max(0, 1.5 * (alike - 0.45))
             else:
                 continue

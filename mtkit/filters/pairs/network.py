@@ -39,8 +39,11 @@ def fit(
     values[-1] = -abs(values[-1])
     values[:-1, 0], values[-1, 0] = 0, 1
     gradient, drift, power = np.zeros((3, *values.shape), np.float32)
-    floor = np.float32([-np.inf] + [0] * (units - 1))
-    classes, wanted = (np.flatnonzero(~labels), np.flatnonzero(labels)), np.float32([0, 1]).repeat(_BATCH // 2)
+    floor = np.array([-np.inf] + [0] * (units - 1), np.float32)
+    classes, wanted = (
+        (np.flatnonzero(~labels), np.flatnonzero(labels)),
+        np.arange(2, dtype=np.float32).repeat(_BATCH // 2),
+    )
     for step in range(1, steps + 1):
         batch = inputs[np.concatenate([own[rng.integers(len(own), size=_BATCH // 2)] for own in classes])]
         hidden = np.maximum(batch @ values[:-1], floor)

@@ -24,8 +24,8 @@ class _Usable(Filter):
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)
         measures = Measures(block)
-        outcome.drop((measures.by_record(measures.letters) == 0).any(1), "no-letters")
-        outcome.drop((measures.by_record(measures.length) > _LONGEST).any(1), "too-long")
+        outcome.drop(measures.by_record(measures.letters).min(1) == 0, "no-letters")
+        outcome.drop(measures.by_record(measures.length).max(1) > _LONGEST, "too-long")
 
 
 def sample(source: Source, most: int, seed: int, report: Report, least: int = LEAST) -> list[Pair]:

@@ -80,7 +80,8 @@ class _Lessons:
         order = np.argsort(folds, kind="stable")  # so the pair before is the nearest one of the same fold
         self._pairs, self._folds = [pairs[index] for index in order], folds[order]
         self._knowledge, self._rng, self._faults = knowledge, np.random.default_rng(seed), Faults(seed)
-        self._reach = 0.3 if noisy else 1.0  # a noisy corpus is the one to be filtered; a clean one stands for another
+        # A noisy corpus is the one to be filtered, and can be fitted closely; a clean one stands for another.
+        self._reach, self._decay = (0.3, 2e-4) if noisy else (1.0, 5e-3)
         self.bar = -np.inf  # of doubt, once there are judges
 
     def judges(self, last: bool) -> tuple[Network, Network]:
@@ -92,7 +93,7 @@ class _Lessons:
         word_judge = fit(rows, good.repeat(lengths), self._rng, units=16, steps=1000 + count // 10, decay=1e-4)
         rows = np.concatenate([known.features(word_judge, *part) for part in self._examples(count, None)])
         good = np.arange(len(rows)) % 2 == 0
-        fitted = partial(fit, rng=self._rng, units=24, steps=1000 + count // 6, decay=5e-3, rising=True)
+        fitted = partial(fit, rng=self._rng, units=24, steps=1000 + count // 6, decay=self._decay, rising=True)
         pair_judge = fitted(rows, good)
         if not last:  # a fault that the corpus is full of has got even odds, so learn again from the better pairs
             odds = pair_judge.log_odds(rows)
