@@ -32,4 +32,5 @@ lint: .venv/dev
 
 .venv/dev: .venv/train
 	.venv/bin/pip install -q -r requirements-dev.txt
+	.venv/bin/pip install -q --no-deps simuleval==1.1.4  # only its scorers are used
 	touch $@

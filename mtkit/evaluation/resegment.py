@@ -38,7 +38,8 @@ def resegment(output: Named, reference: Named, unit: Unit | None = None) -> Name
         if len(words) > LONGEST:
             raise DataError(f"{name} has {len(words):,} {unit}s, and {LONGEST:,} can be re-segmented; go talk by talk")
     ends = [0, *unit_ends(text, unit)]
-    cuts = _cuts(*_numbered(written, wanted), list(accumulate(map(len, lines))))
+    ours, theirs = _numbered(written, wanted)
+    cuts = _cuts(ours, theirs, list(accumulate(map(len, lines))))
     return Named(output.name, [text[ends[start] : ends[end]].strip() for start, end in pairwise([0, *cuts])])
 
 

@@ -29,4 +29,4 @@ def find_seen(
             met.add(found[wanted.holds(found)])
             records += len(block)
             progress(records)
-    return met.holds(keys).reshape(len(texts), -1).any(axis=0)
+    return met.holds(keys).reshape(len(texts), -1).max(axis=0)

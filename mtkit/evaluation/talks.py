@@ -41,7 +41,7 @@ def score_talk(
     lines = resegment(output, reference, unit).lines
     scores = stream_latency(delays, sources, [len(units(line, unit)) for line in lines], scale)
     qualities, signatures = quality(lines, reference.lines, unit, language)
-    details = {"unit": unit, "source_unit": source_unit, "length": "output", "scale": scale}
+    details: dict[str, object] = {"unit": unit, "source_unit": source_unit, "length": "output", "scale": scale}
     details |= {"lines": len(lines), "empty": lines.count(""), "signatures": signatures}
     return Point(output.name, None, None, qualities | scores, details)
 

@@ -37,7 +37,7 @@ class Dedup(Filter):
         if self._held_out:
             cells = cell_keys(block, self.near)[0]
             for name, held_out in self._held_out:
-                hits = held_out.holds(cells).reshape(-1, block.sides).any(axis=1)
+                hits = held_out.holds(cells).reshape(-1, block.sides).max(axis=1)
                 outcome.drop(hits, "overlap")
                 overlap[name] = int(hits.sum())
         outcome.extra = record_keys(text, first, last), overlap

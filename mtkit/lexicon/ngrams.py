@@ -1,6 +1,6 @@
 """An interpolated Kneser-Ney language model on integer ids."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -57,7 +57,7 @@ def _smoothed(
     counts: np.ndarray, contexts: np.ndarray, size: int, lower: np.ndarray | float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's probability, and the share that each of the contexts leaves to the shorter one."""
-    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    once, twice = int((counts == 1).sum()), int((counts == 2).sum())
     discount = min(0.95, max(0.05, once / max(1, once + 2 * twice)))
     totals, followers = (np.bincount(contexts, weights, size) for weights in (counts, counts > 0))
     rest = np.where(totals > 0, discount * followers / np.maximum(totals, 1), 1)
@@ -65,8 +65,8 @@ def _smoothed(
 
 
 @njit(cache=True, inline="always")
-def _longer(key: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """The hash of an n-gram with one more word in front; never 0, which marks a free slot."""
+def _longer(key: Any, earlier: Any) -> Any:
+    """The hash of an n-gram, or of each in an array, with one more word in front; never 0, which marks a free slot."""
     mixed = (key * _MIXER + earlier) * _MIXER
     return (mixed ^ (mixed >> np.uint64(29))) | np.uint64(1 << 63)
 

@@ -88,7 +88,7 @@ class _Rounds:
 
     def complete(self) -> ModelFolder:
         latest: dict[int, Path] = {}
-        results = []
+        results: list[dict[str, Any]] = []
         for index, (number, direction) in enumerate(self.stages):
             made, dropped = self._synthesize(index, latest) if number else ([], Counter())
             report = train(self._request(index, made), self._watcher(index))

@@ -19,7 +19,7 @@ class Sink:
     """Nothing or "-" (standard output), one file, or two sides. Files appear when the `with` block succeeds."""
 
     def __init__(self, *files: FilePath) -> None:
-        self.files = tuple(map(os.fspath, files)) or ("-",)
+        self.files = tuple(os.fspath(file) for file in files) or ("-",)
         self._lines = 0
         if len(self.files) > 2:
             raise UsageError("-o is given once for one file, or twice for the two sides")

@@ -26,7 +26,7 @@ class Source:
         columns: int | None = None,
         block_bytes: int = BLOCK_BYTES,
     ) -> None:
-        self.files = tuple(map(os.fspath, files)) or ("-",)
+        self.files = tuple(os.fspath(file) for file in files) or ("-",)
         self.encoding = encoding
         self.columns = columns
         self.block_bytes = block_bytes

@@ -67,7 +67,7 @@ class Step(ABC):
         """After the last block: add notes and details."""
 
     def settings(self) -> dict[str, Any]:
-        public = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
+        public: list[str] = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
         return {name: getattr(self, name) for name in public}
 
 

@@ -54,7 +54,7 @@ def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection
         while True:
             item = inbox.recv()
             try:
-                reply = function(item), None
+                reply: tuple[Any, Exception | None] = function(item), None
             except Exception as error:
                 reply = None, error
             outbox.send(reply)

@@ -168,6 +168,11 @@ def test_finetune_blends_and_judges_and_backtranslate_runs(task, trained, tmp_pa
     assert [row.split("\t")[1] for row in rows] == ["one six two", "four five three"] and "été" in rows[0]
 
 
+def test_it_translates_simultaneously(task, trained):
+    waiting, offline = mtkit("stream-eval", trained, task.folder / "dev.tsv", "--k", 3, "--json").json
+    assert (waiting["k"], offline["k"]) == (3, None) and waiting["al"] < offline["al"] and waiting["bleu"] > 50
+
+
 def test_the_schedule_and_the_export_fit_the_time(task, trained, tmp_path):
     seconds = 8 + 1.5 * task.metrics(trained)[0]["seconds"]  # longer where the toolkit starts slowly
     started = time.monotonic()

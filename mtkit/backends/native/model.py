@@ -146,8 +146,10 @@ class Transformer(Network):
         return self.decoder(self._embed(batch.inputs, batch.target), target, source, memory)
 
     def start(self, step: int) -> None:
-        for chance in filter(None, (*self.dropouts, self.paths)):
-            chance.start(step)
+        for dropout in self.dropouts:
+            dropout.start(step)
+        if self.paths:
+            self.paths.start(step)
 
     def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
         batch = Batch.build(ids, lengths, self.embeddings.device)

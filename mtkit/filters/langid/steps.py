@@ -66,7 +66,9 @@ class LanguageFilter(Filter):
                 f"column {side + 1} looks like {code}, not {self.languages[side]}" for side, code in instead.items()
             ]
             self.swapped = len(instead) == 2 and list(instead.values()) == list(self.languages)[::-1]
-            remedy = "the columns seem to be swapped" if self.swapped else "check the codes and the order of the columns"
+            remedy = (
+                "the columns seem to be swapped" if self.swapped else "check the codes and the order of the columns"
+            )
             report.notes.append(f"most of the input was dropped: {'; '.join(findings)}; {remedy}")
 
 
