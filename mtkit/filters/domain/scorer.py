@@ -49,7 +49,9 @@ class _Models:
     def scores(self, block: Block, side: int, sampled: np.ndarray) -> np.ndarray:
         text = self._vocabulary.read(block, side)
         scores = np.empty(len(block), np.float32)
-        for general, rows, part in zip(self._general, (np.arange(len(block)), sampled), (text, text.take(sampled)), strict=True):
+        for general, rows, part in zip(
+            self._general, (np.arange(len(block)), sampled), (text, text.take(sampled)), strict=True
+        ):
             if lengths := len(part.bounds) - 1:
                 gains = np.log(OWN_SHARE * self._domain.chances(part) / general.chances(part) + (1 - OWN_SHARE))
                 totals = np.add.reduceat(gains, part.bounds[:-1] + np.arange(lengths))
