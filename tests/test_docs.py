@@ -10,7 +10,7 @@ from mtkit.cli import COMMANDS
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["streams.md", "filtering.md"])
+@pytest.mark.parametrize("name", ["streams.md", "filtering.md", "pairs.md", "aligning.md"])
 def test_python_examples_run(tmp_path, name):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL)

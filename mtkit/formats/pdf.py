@@ -10,12 +10,12 @@ from typing import NamedTuple
 import pypdfium2
 
 from mtkit.formats.document import Document, Skip, Unit
+from mtkit.text.wrapping import BROKEN, BULLETS, hyphen_between, unspaced
 
 # PDFium joins a line that ends in a hyphen to the next, and puts one of these in the hyphen's place.
 _HYPHEN = "\x02\ufffe"
 _BROKEN_WORD = re.compile(rf"\b(\w{{0,60}})[{_HYPHEN}](\w{{0,60}})")
 _LINE = re.compile(rf"[^\s][^\r\n{_HYPHEN}]*[{_HYPHEN}]?")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uff60]{2}")
 
 
 class Line(NamedTuple):
@@ -69,10 +69,8 @@ def _paragraphs(document: Document, lines: list[Line]) -> Iterator[Unit]:
     spacing = median_low(sorted(steps)[: len(steps) // 2 + 1]) if steps else 0.0
 
     def rejoin(word: re.Match[str]) -> str:
-        """Keep the hyphen before a capital or a digit, or if the page has the word with it elsewhere."""
-        document.repaired["word broken over two lines"] += 1
-        kept = f"{word[1]}-{word[2]}"
-        return kept if not word[2][:1].islower() or kept.lower() in page else word[1] + word[2]
+        document.repaired[BROKEN] += 1
+        return word[1] + hyphen_between(word[1], word[2], page) + word[2]
 
     pieces = [lines[0].text]
     for place, (line, following) in enumerate(pairwise(lines)):
@@ -81,7 +79,7 @@ def _paragraphs(document: Document, lines: list[Line]) -> Iterator[Unit]:
             if _ends_paragraph(line, following, spacing, margin):
                 yield [_BROKEN_WORD.sub(rejoin, "".join(pieces))]
                 pieces.clear()
-            elif not _UNSPACED.match(line.text[-1] + following.text[0]):
+            elif not unspaced(line.text[-1] + following.text[0]):
                 pieces.append(" ")
         pieces.append(following.text)
     yield [_BROKEN_WORD.sub(rejoin, "".join(pieces))]
@@ -90,12 +88,12 @@ def _paragraphs(document: Document, lines: list[Line]) -> Iterator[Unit]:
 def _ends_paragraph(line: Line, following: Line, spacing: float, margin: float) -> bool:
     """It does before a gap, a bullet or another type size, or if the next word would have fitted on the line."""
     step = line.bottom - following.bottom
-    if step > min(1.25 * spacing, 2.5 * line.height) or following.text[0] in "•◦▪●":
+    if step > min(1.25 * spacing, 2.5 * line.height) or following.text[0] in BULLETS:
         return True
     if following.text[0].islower():
         return False
     if step < -line.height or abs(line.height - following.height) > 0.25 * line.height:
         return True  # the top of the next column, or a heading
     letter = (following.right - following.left) / len(following.text)
-    word = 1 if _UNSPACED.match(following.text) else len(following.text.split()[0])
+    word = 1 if unspaced(following.text[:2]) else len(following.text.split()[0])
     return margin - line.right > letter * (word + 4)

@@ -27,8 +27,7 @@ class Paths:
     def visible(self, grid: np.ndarray) -> np.ndarray:
         """From (B, 2, L) sources and labels, a (B, L, L) mask: may this label's position see that source piece?"""
         words = self._words(grid)
-        # Log-uniform: short waits are the hardest, and differ the most from each other.
-        k = np.floor((max(1, words[:, 0].max()) + 1) ** self._random.random((len(grid), 1)))
+        k = self._random.integers(1, max(1, words[:, 0].max()) + 1, (len(grid), 1))
         read = np.where(words[:, 1] > 0, np.floor(k + (words[:, 1] - 1) / self.gamma + 1e-9), 0)
         return words[:, 0, None, :] <= read[:, :, None]
 
