@@ -76,7 +76,7 @@ class Settings:
             "moving-average": self.moving_average > 0,
             "simultaneous": self.simultaneous,
             "lora": self.trains == "lora",
-            "adapter": self.adapter_width > 0,
+            "adapter": self.adapter_width > 0 or self.trains == "adapter",
             "tags": self.domain_tags,
         }
         return frozenset(name for name, wanted in asked.items() if wanted)

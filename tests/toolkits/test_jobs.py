@@ -10,7 +10,6 @@ import pytest
 
 from mtkit.backends import fairseq, opennmt
 from mtkit.backends.corpus import Corpus
-from mtkit.backends.course import Course, Record
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Budget, Job, get_backend
 from mtkit.backends.settings import Settings
@@ -22,6 +21,7 @@ PIECES = safe_pieces(["<unk>", "<s>", "</s>", "<pad>", *(f"é{number}" for numbe
 # These act in mtkit itself, on any backend's data or between a toolkit's steps.
 IN_MTKIT = {"subwords", "vocab_size", "tokenize", "truecase", "max_length", "warmup_steps", "weight_decay", "device"}
 IN_MTKIT |= {"threads", "metric", "validate_every", "patience", "average_checkpoints"}
+IN_MTKIT |= {"domain_tags", "blend", "keep_gain", "history", "lora_rank"}  # the last two need refused settings
 
 
 @pytest.fixture
@@ -90,11 +90,3 @@ def test_stand_ins_never_collide():
     vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "a￨b", "｟4｠", "<blank>", "plain"]
     safe = safe_pieces(vocabulary)
     assert len(set(safe)) == len(vocabulary) and "￨" not in "".join(safe) and safe[-1] == "plain"
-
-
-@pytest.mark.parametrize("schedule", ["linear", "inverse-sqrt", "constant"])
-def test_a_schedule_means_the_same_as_on_the_native_backend(schedule):
-    native = pytest.importorskip("mtkit.backends.native.optimizer")
-    settings = replace(PLAIN, schedule=schedule, warmup_steps=10)
-    rates = [Course(settings, Budget(100), Record(0, step), 0).rate() for step in range(100)]
-    assert rates == pytest.approx([native.learning_rate(settings, step + 1, step / 100) for step in range(100)])

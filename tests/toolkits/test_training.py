@@ -121,7 +121,7 @@ def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_p
     command = task.command(model, "--steps", 300, validate_every=50, average_checkpoints=2)
     gentle = {"fairseq": signal.SIGINT, "opennmt": signal.SIGTERM}[task.backend]  # both share the code that they reach
     for number, step in (gentle, 20), (signal.SIGKILL, 160):
-        with subprocess.Popen([*COMMAND, *map(str, command)], stderr=subprocess.PIPE, preexec_fn=_heed_ctrl_c) as run:
+        with subprocess.Popen([*COMMAND, *map(str, command)], stderr=subprocess.PIPE) as run:
             wait_for(lambda step=step: any(entry["step"] >= step for entry in task.metrics(model)), 300)
             assert processes_in(model)
             run.send_signal(number)
@@ -132,10 +132,6 @@ def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_p
     assert exports[0] == exports[1]
     steps = [entry["step"] for entry in task.metrics(model)]
     assert steps == sorted(set(steps))
-
-
-def _heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell starts background jobs with it ignored
 
 
 def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, capsys):

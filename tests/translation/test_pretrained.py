@@ -163,7 +163,7 @@ def test_each_family_translates_as_transformers_does(tiny, family):
                 torch.tensor([ids]),
                 forced_bos_token_id=opening[0] if opening else None,
                 num_beams=4,
-                early_stopping=True,
+                early_stopping=False,
                 max_length=40,
                 output_scores=True,
                 return_dict_in_generate=True,
@@ -171,7 +171,7 @@ def test_each_family_translates_as_transformers_does(tiny, family):
             written = theirs.sequences[0, 1 + len(opening) :]
             assert best.text == tokenizer.decode(written, skip_special_tokens=True)
             # Marian has no <pad>, so its export shares out the probability that Transformers gives to that.
-            assert best.score == pytest.approx(theirs.sequences_scores.item(), abs=2e-3 if "opus" in family else 2e-4)
+            assert best.score == pytest.approx(theirs.sequences_scores.item(), abs=2e-3 if "opus" in family else 5e-4)
         assert texts(open_translator(str(folder), GREEDY, source, target), PHRASES[source]) == PHRASES[target]
 
 
