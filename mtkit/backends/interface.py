@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.settings import Settings
@@ -61,6 +63,7 @@ class Job:
     python: Path | None = None  # the user's own environment for a toolkit
     backend_args: Sequence[str] = ()  # passed to a toolkit as they are
     general_dev: Sequence[tuple[str, str]] = ()  # watched for forgetting
+    embeddings: np.ndarray | None = None  # a first vector for each subword; a row of NaN where there is none
 
 
 @dataclass(frozen=True)

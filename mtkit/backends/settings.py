@@ -34,6 +34,11 @@ class Settings:
     attention_dropout: float = 0.0
     simultaneous: bool = False  # a causal encoder, trained on every wait-k path
     history: int = 0  # source words of earlier sentences
+    # Several directions
+    language_embeddings: bool = False  # the target language is also added to every input of the decoder
+    sampling_temperature: float = 5.0  # directions come in proportion to size ** (1 / this)
+    online_backtranslation: float = 0.0  # the share of pairs whose source the model writes itself
+    denoising: float = 0.0  # the share of pairs whose source is their own target, spoilt
     # Adaptation
     trains: Literal["all", "lora", "adapter"] = "all"
     lora_rank: int = 8
@@ -78,6 +83,8 @@ class Settings:
             "lora": self.trains == "lora",
             "adapter": self.adapter_width > 0 or self.trains == "adapter",
             "tags": self.domain_tags,
+            "language-embeddings": self.language_embeddings,
+            "online-backtranslation": self.online_backtranslation > 0 or self.denoising > 0,
         }
         return frozenset(name for name, wanted in asked.items() if wanted)
 
@@ -93,6 +100,12 @@ class Settings:
             and (self.subword_dropout or self.domain_tags),
             "adapters need a pre-norm model that is not simultaneous; use lora": self.adapter_width
             and (self.norm == "post" or self.simultaneous),
+            "language_embeddings do not go with --simultaneous; drop one": self.language_embeddings
+            and self.simultaneous,
+            "online_backtranslation and denoising are shares of the pairs; bring their sum to 1 or less": (
+                self.online_backtranslation + self.denoising > 1
+            ),
+            "sampling_temperature must be 1 or more": self.sampling_temperature < 1,
             "trains=adapter needs an adapter_width above 0": self.trains == "adapter" and not self.adapter_width,
             "trains, blend and keep_gain need a model to start from; use `mtkit finetune`": not child
             and (self.trains != "all" or self.blend < 1 or self.keep_gain),
@@ -106,10 +119,11 @@ class Settings:
 FIXED = (
     *("subwords", "vocab_size", "tokenize", "truecase"),
     *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
-    *("simultaneous", "history"),
+    *("simultaneous", "history", "language_embeddings"),
 )
 _KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
-_SHARES = ("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average", "keep_gain")
+_SHARES: tuple[str, ...] = ("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average", "keep_gain")
+_SHARES += ("online_backtranslation", "denoising")
 _MAY_BE_ZERO = ("warmup_steps", "threads", "validate_every", "patience", "history", "adapter_width")
 _MOST = {"max_length": 4096, "encoder_layers": 100, "decoder_layers": 100, "width": 16384, "threads": 1024}
 _MOST |= {"lora_rank": 1024, "adapter_width": 16384, "history": 1000}

@@ -14,6 +14,7 @@ class Native:
     name = "native"
     abilities = frozenset(
         {"train", "resume", "parent", "tags", "lora", "adapter", "simultaneous"}
+        | {"multilingual", "transfer", "language-embeddings", "online-backtranslation"}
         | {"muon", "rotary", "post-norm", "bf16", "subword-dropout", "moving-average"}
     )
 
