@@ -38,13 +38,17 @@ COMMANDS = {
     "bpe-train": "Learn subword-nmt merges.",
     "encode": "Split text into subwords.",
     "decode": "Join subwords into text.",
+    "embed-train": "Learn word vectors.",
+    "embed-map": "Map two languages' vectors into one space, and induce a dictionary.",
     "train": "Train a translation model.",
+    "tune": "Search for the best training settings.",
     "translate": "Translate raw text with a model.",
     "backtranslate": "Turn monolingual text into synthetic pairs.",
     "finetune": "Adapt a model to a domain, with a verdict.",
     "score": "Score translations by BLEU, chrF and TER.",
     "stream-eval": "Measure quality against latency in simultaneous translation.",
     "backend": "List and install trainers.",
+    "init": "Write a Makefile for a whole project, from raw data to a report.",
 }
 
 
