@@ -1,0 +1,92 @@
+"""Nearest words across two languages by CSLS, a block of scores at a time.
+
+CSLS(x, z) = 2 cos(x, z) - r(x) - r(z), r being the mean cosine to the ten nearest words of the other language.
+It keeps hubs, which are near to everything, from being everything's translation.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+NEIGHBOURS = 10
+_CELLS = 1 << 20  # scores in a block, which then stays in the cache
+
+
+class Nearest(NamedTuple):
+    """For each word of one language, its nearest words of the other, best first."""
+
+    rows: np.ndarray  # (words, k)
+    scores: np.ndarray
+
+
+def unit(matrix: np.ndarray) -> np.ndarray:
+    return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
+
+
+def nearest(x: np.ndarray, z: np.ndarray, k: int, hubs: tuple[np.ndarray, np.ndarray] | None = None) -> list[Nearest]:
+    """The k best of z for each row of x, and of x for each row of z: by dot product, or by CSLS given `hubness`."""
+    if hubs:  # two more dimensions make the product do the subtraction
+        x = np.column_stack((2 * x, -hubs[0], np.ones_like(hubs[0])))
+        z = np.column_stack((z, np.ones_like(hubs[1]), -hubs[1]))
+    shapes = (len(x), min(k, len(z))), (len(z), min(k, len(x)))
+    forward, backward = (Nearest(np.zeros(s, np.int64), np.full(s, -np.inf, np.float32)) for s in shapes)
+    floors = np.full(len(z), -np.inf, np.float32)
+    for top, left, block in _blocks(x.astype(np.float32, copy=False), z.astype(np.float32, copy=False)):
+        _gather(block, top, left, *forward, *backward, floors)
+    return [forward, backward]
+
+
+def hubness(x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    forward, backward = nearest(x, z, NEIGHBOURS)
+    return forward.scores.mean(1), backward.scores.mean(1)
+
+
+def csls(x: np.ndarray, z: np.ndarray, k: int = 1) -> list[Nearest]:
+    """The k best translations of each word, from x to z and from z to x."""
+    x, z = unit(x), unit(z)
+    return nearest(x, z, k, hubness(x, z))
+
+
+def _blocks(x: np.ndarray, z: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+    width = min(len(z), 2048)
+    height = _CELLS // width
+    room = np.empty(_CELLS, np.float32)
+    for top in range(0, len(x), height):
+        for left in range(0, len(z), width):
+            rows, columns = x[top : top + height], z[left : left + width]
+            yield top, left, np.matmul(rows, columns.T, out=room[: len(rows) * len(columns)].reshape(len(rows), -1))
+
+
+@njit(cache=True, inline="always")
+def _insert(rows: np.ndarray, scores: np.ndarray, word: int, row: int, score: float) -> None:
+    at = scores.shape[1] - 1
+    while at and scores[word, at - 1] < score:
+        scores[word, at], rows[word, at] = scores[word, at - 1], rows[word, at - 1]
+        at -= 1
+    scores[word, at], rows[word, at] = score, row
+
+
+@njit(cache=True)
+def _gather(
+    block: np.ndarray,
+    top: int,
+    left: int,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    back_rows: np.ndarray,
+    back_scores: np.ndarray,
+    floors: np.ndarray,
+) -> None:
+    """Keep the best of each row and each column. `floors` is the last column of `back_scores`, made contiguous."""
+    floors = floors[left : left + block.shape[1]]
+    for i in range(len(block)):
+        line, floor = block[i], scores[top + i, -1]
+        for j in range(len(line)):
+            if line[j] > floor:
+                _insert(rows, scores, top + i, left + j, line[j])
+                floor = scores[top + i, -1]
+            if line[j] > floors[j]:
+                _insert(back_rows, back_scores, left + j, top + i, line[j])
+                floors[j] = back_scores[left + j, -1]

@@ -1,0 +1,117 @@
+"""Train word2vec or fastText vectors with gensim, at sizes that suit the corpus."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from mtkit.errors import DataError, UsageError, require
+from mtkit.lexicon.vectors import Vectors
+
+Sentences = Iterable[Sequence[str]]  # read once to count and once for each epoch, so not a generator
+
+_LONGEST = 10_000  # gensim silently cuts a sentence here
+_TYPES = 5_000_000  # counted at once; past this the rarest are forgotten
+
+
+@dataclass(frozen=True)
+class VectorTrainer:
+    """Skip-gram with negative sampling. A setting left at None follows from the number of tokens."""
+
+    kind: Literal["word2vec", "fasttext"] = "word2vec"
+    dimensions: int | None = None
+    window: int | None = None
+    epochs: int | None = None
+    min_count: int | None = None
+    negatives: int = 5
+    subsample: float | None = None
+    max_words: int = 500_000
+    threads: int = 1  # more are quicker, but then the seed no longer fixes the result
+    seed: int = 1
+
+    def suited(self, tokens: int) -> "VectorTrainer":
+        """These settings, completed for a corpus of this size."""
+        small, large = tokens < 2_000_000, tokens >= 100_000_000
+        defaults: dict[str, Any] = {
+            "dimensions": 64 if small else 300 if large else 128,
+            "window": 3 if small else 5,
+            "epochs": min(30, max(5, 10_000_000 // max(tokens, 1))),
+            "min_count": 2 if small else 5,
+            "subsample": 1e-3 if small else 1e-5 if large else 1e-4,
+        }
+        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
+
+    def learn(self, sentences: Sentences) -> Vectors:
+        return self.train(sentences).vectors
+
+    def train(self, sentences: Sentences, progress: Callable[[float], None] = lambda share: None) -> "Trained":
+        models = require("gensim.models", "vectors")
+        if isinstance(sentences, Iterator):
+            raise UsageError("sentences are read once for each epoch; pass a list, not a generator")
+        corpus = _Corpus(sentences)
+        counter = models.Word2Vec(max_vocab_size=_TYPES)
+        tokens, pieces = counter.scan_vocab(corpus)
+        counts = counter.raw_vocab
+        chosen = self.suited(tokens)
+        assert chosen.min_count and chosen.epochs
+        words = sorted((word for word in counts if counts[word] >= chosen.min_count), key=lambda w: (-counts[w], w))
+        del words[self.max_words :]
+        if len(words) < 2:
+            raise DataError(
+                f"too little text: {tokens:,} tokens, and {len(words)} words seen {chosen.min_count} times or more; "
+                "give more text, with spaces between words, or lower --min-count"
+            )
+        settings = {
+            "vector_size": chosen.dimensions,
+            "window": chosen.window,
+            "negative": self.negatives,
+            "sample": chosen.subsample,
+            "sg": 1,
+            "min_count": 1,
+            "sorted_vocab": 0,
+            "workers": self.threads,
+            "seed": self.seed,
+        }
+        if self.kind == "fasttext":
+            model = models.FastText(bucket=min(2_000_000, 30 * len(words)), alpha=0.05, **settings)
+        else:
+            model = models.Word2Vec(alpha=0.05, **settings)
+        model.build_vocab_from_freq({word: counts[word] for word in words}, corpus_count=pieces)
+        model.corpus_total_words = tokens
+        corpus.read, corpus.watch = 0, lambda read: progress(read / tokens / (chosen.epochs or 1))
+        model.train(corpus, total_words=tokens, epochs=chosen.epochs)
+        if corpus.failure:
+            raise corpus.failure
+        vectors = Vectors(list(model.wv.index_to_key), model.wv.vectors)
+        return Trained(vectors, chosen, tokens, sum(counts[word] for word in words) / tokens, model)
+
+
+@dataclass
+class Trained:
+    vectors: Vectors
+    settings: VectorTrainer
+    tokens: int
+    coverage: float  # the share of tokens that have a vector
+    model: Any  # gensim's
+
+
+class _Corpus:
+    def __init__(self, sentences: Sentences) -> None:
+        self._sentences = sentences
+        self.read = 0
+        self.watch: Callable[[int], None] | None = None  # set while training
+        self.failure: Exception | None = None
+
+    def __iter__(self) -> Iterator[Sequence[str]]:
+        try:
+            for number, sentence in enumerate(self._sentences):
+                if isinstance(sentence, str):
+                    raise UsageError("a sentence is a list of tokens, not a string; split it first")
+                self.read += len(sentence)
+                if self.watch and not number % 1024:
+                    self.watch(self.read)
+                for start in range(0, len(sentence), _LONGEST):
+                    yield sentence[start : start + _LONGEST]
+        except Exception as error:
+            if not self.watch:
+                raise
+            self.failure = error  # gensim reads in a thread, and would wait for ever if that died
