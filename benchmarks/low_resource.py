@@ -11,6 +11,8 @@ from harness import MTKIT, WORK, made, main, measure, show, unpacked
 from sacrebleu import corpus_bleu
 from toolkits import data, lines, metrics
 
+from mtkit.evaluation.language import wrong_language
+
 
 def train(model, arguments):
     shutil.rmtree(WORK / model, ignore_errors=True)
@@ -57,5 +59,44 @@ def gahealth_apart():
     english_to_irish("en-ga-apart", "with gaHealth, less the test overlap", apart.name, 3500)
 
 
+def pairs(source, target, rows="1,$", part="train"):
+    name = f"{part}.{source}-{target}.{rows.replace(',', '-').replace('$', 'end')}.tsv"
+    sides = (f"<(expand -t 1 {data(f'{part}.{language}')})" for language in (source, target))
+    return made(name, f"paste {' '.join(sides)} | sed -n '{rows}p'").name
+
+
+def czech():
+    """2,000 pairs, and what the 29,000 English-German ones can add."""
+    own, german = f"en cs {pairs('en', 'cs', '1,2000')} --dev {pairs('en', 'cs', part='val')}", pairs("en", "de")
+    if not (WORK / "en-de/model.json").exists():
+        print("the parent", train("en-de", f"en de {german} --dev {pairs('en', 'de', part='val')} --steps 1200"))
+    ways = {
+        "alone": "--steps 600",
+        "parent": "--parent en-de --steps 300",
+        "multilingual": f"--corpus {german},langs=en-de --steps 1500",
+        "bidirectional": "--bidirectional --online-backtranslation --steps 1000",
+    }
+    scores = {}
+    for name, options in ways.items():
+        note = train(f"en-cs-{name}", f"{own} {options}")
+        scores[name] = bleu(f"en-cs-{name}", data("test_2016.en"), data("test_2016.cs"))
+        show(f"2,000 en-cs pairs, {name}: BLEU", scores[name], note=note)
+    show("the best gain", max(scores.values()) - scores["alone"], at_least=5)
+
+
+def zero_shot():
+    """German meets only English, on half of the images, and French only English, on the other half."""
+    german, french = pairs("en", "de", "1,14500"), pairs("en", "fr", "14501,$")
+    dev = pairs("en", "de", part="val")
+    note = train("zero", f"en de {german} --corpus {french},langs=en-fr --bidirectional --dev {dev} --steps 2500")
+    source, reference = data("test_2016.de"), data("test_2016.fr")
+    measure(f"{MTKIT} translate zero {source} --from de --to en -q -o pivot.en")
+    pivot = bleu("zero", "pivot.en", reference, "--from en --to fr")
+    direct = bleu("zero", source, reference, "--from de --to fr")
+    wrong = wrong_language(lines("zero.out"), "fr", ["en", "de"])
+    show("zero-shot de-fr: % in French", 100 * (1 - wrong), at_least=95, note=note)
+    show("% of the pivot's BLEU", 100 * direct / pivot, at_least=80, note=f"[{direct:.1f} against {pivot:.1f}]")
+
+
 if __name__ == "__main__":
-    main(irish, gahealth, gahealth_apart)
+    main(irish, gahealth, gahealth_apart, czech, zero_shot)

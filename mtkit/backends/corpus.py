@@ -56,10 +56,13 @@ class Corpus:
         data, bounds = self.text.ids, self.text.bounds
         return [data[bounds[cell] : bounds[cell + 1]].tobytes().decode() for cell in 2 * self._stored(pairs) + side]
 
+    def part_of(self, pairs: np.ndarray) -> np.ndarray:
+        return np.zeros_like(pairs) if self.parts is None else np.searchsorted(self.parts[1], pairs, "right") - 1
+
     def _stored(self, pairs: np.ndarray) -> np.ndarray:
         if self.parts is None:
             return pairs
-        part = np.searchsorted(self.parts[1], pairs, "right") - 1
+        part = self.part_of(pairs)
         (stored, shown), (count, stretched) = self.parts[:, part], np.diff(self.parts)[:, part]
         return stored + (pairs - shown) * count // stretched
 

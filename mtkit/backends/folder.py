@@ -22,6 +22,11 @@ class Manifest:
     origin: dict[str, Any] = field(default_factory=dict)  # data hashes, versions, seed, parent
     finished: bool = False
     format: int = FORMAT
+    directions: list[list[str]] = field(default_factory=list)  # all that were trained, if several; else none
+
+    def spoken(self, side: int) -> list[str]:
+        """The languages that the model reads (0) or writes (1), the usual one first."""
+        return list(dict.fromkeys(direction[side] for direction in (self.languages, *self.directions)))
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,12 @@ class ModelFolder:
     def ctranslate2(self) -> Path:
         """The float32 export; its vocabulary is the preprocessor's pieces."""
         return self.path / "ctranslate2"
+
+    @property
+    def export(self) -> Path:
+        """The export that writes the target language: language embeddings need one for each."""
+        several = self.manifest.settings.get("language_embeddings")
+        return self.ctranslate2 / self.manifest.languages[1] if several else self.ctranslate2
 
     @property
     def weights(self) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.settings import Settings
 from mtkit.errors import UsageError
+from mtkit.streams import Source
 
 # Each module holds a `backend` object, and imports no toolkit until it trains or loads.
 BACKENDS = {
@@ -20,7 +21,9 @@ BACKENDS = {
     "fairseq": "mtkit.backends.fairseq",
     "opennmt": "mtkit.backends.opennmt",
     "huggingface": "mtkit.backends.huggingface",
+    "phrase": "mtkit.backends.phrase",
 }
+PLUG_INS = "mtkit.backends"  # the group of entry points that adds others
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Job:
     python: Path | None = None  # the user's own environment for a toolkit
     backend_args: Sequence[str] = ()  # passed to a toolkit as they are
     general_dev: Sequence[tuple[str, str]] = ()  # watched for forgetting
+    remade: Sequence[tuple[str, str] | None] = ()  # each part's direction, or None if its sources must stay as given
     embeddings: np.ndarray | None = None  # a first vector for each subword; a row of NaN where there is none
 
 
@@ -131,15 +135,40 @@ class Backend(Protocol):
         """Open a finished model."""
 
 
+@runtime_checkable
+class WordBackend(Backend, Protocol):
+    """One with the ability "words": it has a preprocessing of its own, in place of subwords."""
+
+    default_steps: int
+
+    def learn_preprocessing(self, source: Source, languages: Sequence[str], folder: Path, seed: int) -> None: ...
+
+
+def backend_names() -> list[str]:
+    return list(dict.fromkeys([*BACKENDS, *sorted(_plug_ins().names)]))
+
+
 def get_backend(name: str) -> Backend:
-    if name not in BACKENDS:
-        raise UsageError(f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}")
-    return import_module(BACKENDS[name]).backend
+    if name in BACKENDS:
+        return import_module(BACKENDS[name]).backend
+    if name not in backend_names():
+        raise UsageError(f"there is no backend {name!r}; choose from {', '.join(backend_names())}")
+    try:
+        found = _plug_ins()[name].load()
+    except ImportError as error:
+        raise UsageError(f"the plug-in backend {name} does not load ({error}); mend or uninstall it") from None
+    return getattr(found, "backend", found)
+
+
+def _plug_ins() -> Any:
+    from importlib.metadata import entry_points
+
+    return entry_points(group=PLUG_INS)
 
 
 def check_abilities(backend: Backend, needs: frozenset[str]) -> None:
     """Refuse a job that asks for more than the backend can do, naming those that can."""
     if lacking := needs - backend.abilities:
-        able = [name for name in BACKENDS if needs <= get_backend(name).abilities]
+        able = [name for name in backend_names() if needs <= get_backend(name).abilities]
         remedy = f"use --backend {' or '.join(able)}" if able else "no backend can do all of this job"
         raise UsageError(f"the {backend.name} backend lacks {', '.join(sorted(lacking))}; {remedy}")

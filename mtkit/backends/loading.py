@@ -1,5 +1,6 @@
 """Open whatever stands as MODEL on a command line."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from mtkit.backends.decoding.search import check_decoding
@@ -27,8 +28,7 @@ def open_directed(model: str, source: str | None = None, target: str | None = No
         from mtkit.backends.huggingface.directions import directed
 
         return directed(folder, source, target)
-    _check_languages(folder, source, target)
-    return folder
+    return replace(folder, manifest=replace(folder.manifest, languages=_direction(folder, source, target)))
 
 
 def open_model(model: str) -> ModelFolder:
@@ -47,8 +47,23 @@ def open_model(model: str) -> ModelFolder:
     return folder
 
 
-def _check_languages(folder: ModelFolder, source: str | None, target: str | None) -> None:
-    known = folder.manifest.languages
-    for option, asked, own in zip(("--from", "--to"), (source, target), known, strict=True):
-        if asked and language_code(asked) != own:
-            raise UsageError(f"{folder.path} translates only {' to '.join(known)}; drop {option} {asked}")
+def _direction(folder: ModelFolder, source: str | None, target: str | None) -> list[str]:
+    """A language that is not named is the usual one, unless that is the language named for the other side."""
+    manifest, asked = folder.manifest, [name and language_code(name) for name in (source, target)]
+    chosen = []
+    for side, option in enumerate(("--from", "--to")):
+        known, other = manifest.spoken(side), asked[1 - side]
+        if asked[side] and asked[side] not in known:
+            if not manifest.directions:
+                only = " to ".join(manifest.languages)
+                raise UsageError(f"{folder.path} translates only {only}; drop {option} {asked[side]}")
+            raise UsageError(f"{folder.path} has not learnt {option} {asked[side]}; choose from {', '.join(known)}")
+        choices = [asked[side]] if asked[side] else [name for name in known if name != other] or known
+        # The source language matters only to the tokeniser and the truecaser.
+        matters = side or manifest.settings.get("tokenize") or manifest.settings.get("truecase")
+        if len(choices) > 1 and choices[0] != manifest.languages[side] and matters:
+            raise UsageError(f"{folder.path} has several languages; add {option} {' or '.join(map(str, choices))}")
+        chosen.append(str(choices[0]))
+    if manifest.directions and chosen[0] == chosen[1]:
+        raise UsageError(f"{folder.path} cannot translate {chosen[0]} to itself; check --from and --to")
+    return chosen

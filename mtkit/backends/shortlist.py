@@ -7,12 +7,19 @@ import numpy as np
 
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import ModelFolder
+from mtkit.backends.settings import Settings
 from mtkit.streams.files import write_text
 
 LEAST_VOCABULARY = 6000  # below it, a batch's list would hold most subwords
 MOST_PAIRS = 300_000  # to align
 ALWAYS = 500  # the commonest target subwords are on every list
 MOST_CHOICES, LEAST_CHANCE = 30, 0.003
+
+
+def suits(settings: Settings) -> bool:
+    """Only CTranslate2 takes a shortlist, and only from beside its one export."""
+    plain = getattr(settings, "architecture", "transformer") == "transformer"
+    return plain and not (settings.simultaneous or settings.language_embeddings)
 
 
 def write(folder: ModelFolder, corpus: Corpus, vocabulary: Sequence[str], parent: ModelFolder | None) -> None:

@@ -14,12 +14,13 @@ Scores = tuple[float, float | None]  # on the dev set, and on the general one if
 class Dev:
     def __init__(self, job: Job) -> None:
         self.job, limit = job, job.settings.max_length
+        (blank,) = job.preprocessing.pieces(["."], 0)  # stands for a source with no subword
         self._sets: list[tuple[list[list[str]], Sequence[str], int]] = []
         for pairs in filter(None, (job.dev, job.general_dev)):
             sources, references = zip(*pairs, strict=True)
             if self._sets and job.settings.domain_tags:
                 sources = tuple(f"{GENERAL} {source}" for source in sources)
-            pieces = [line[:limit] or ["<unk>"] for line in job.preprocessing.pieces(sources, 0)]
+            pieces = [line[:limit] or blank for line in job.preprocessing.pieces(sources, 0)]
             # An untrained model never ends a sentence, and need not run far past the references.
             longest = max(map(len, job.preprocessing.pieces(references, 1)))
             self._sets.append((pieces, references, min(longest + 10, limit + 1)))

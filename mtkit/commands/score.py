@@ -13,7 +13,7 @@ from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.evaluation import tables, texts
 from mtkit.evaluation.metrics import Bleu, Chrf, Metric, Ter
-from mtkit.evaluation.scoring import Resampling, score_systems
+from mtkit.evaluation.scoring import Resampling, System, score_systems
 from mtkit.evaluation.seen import find_seen
 from mtkit.evaluation.significance import SEED
 from mtkit.streams import Source
@@ -66,6 +66,9 @@ def score(
     resegment: Annotated[
         bool, Option("--resegment", help="First cut each system's text into the reference's lines.")
     ] = False,
+    wrong_language: Annotated[
+        bool, Option("--wrong-language", help="Add the share of lines that are not in the language of --lang.")
+    ] = False,
     sentences: Annotated[
         bool, Option("--sentences", "--sentence-level", help="Write a line of scores for each sentence.")
     ] = False,
@@ -94,7 +97,10 @@ def score(
         raise UsageError("--paired-bs and --paired-ar are two ways to test the same thing; choose one")
     if score_only and as_json:
         raise UsageError("--score-only and --json are two forms of output; choose one")
-    if (score_only or (sentences and not as_json)) and not html and (confidence or paired_bs or paired_ar or seen):
+    if wrong_language and not lang:
+        raise UsageError("--wrong-language needs to know the right one; add --lang")
+    extras = seen or wrong_language
+    if (score_only or (sentences and not as_json)) and not html and (confidence or paired_bs or paired_ar or extras):
         raise UsageError("bare numbers leave no room for intervals, tests or --seen; use the table or --json")
 
     bleu = Bleu(_target_language(lang), tokenize, lowercase)
@@ -114,6 +120,8 @@ def score(
 
         outputs = [cut(output, references[0]) for output in outputs]
     systems = score_systems(outputs, references, chosen, resampling)
+    if wrong_language and lang:
+        _check_language(systems, language_code(lang))
     overlap = _overlap([*references, *sources], seen, encoding, quiet) if seen else None
 
     warnings = list(texts.processing_warnings([*references, *outputs], bleu.tokenize))
@@ -158,6 +166,15 @@ def _target_language(name: str | None) -> str | None:
         if not langcodes.tag_is_valid(name):
             raise UsageError(f"--lang takes the target language alone; write --lang {pair[1]}")
     return language_code(name) if name else None
+
+
+def _check_language(systems: list[System], language: str) -> None:
+    from mtkit.evaluation.language import wrong_language
+
+    for system in systems:
+        system.wrong_language = wrong_language(system.lines, language)
+        if system.wrong_language is None:
+            raise UsageError(f"the built-in identifier does not know {language}; drop --wrong-language")
 
 
 def _choose(lists: list[str], known: dict[str, Metric]) -> list[Metric]:

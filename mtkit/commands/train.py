@@ -28,7 +28,7 @@ def train(
     dev: m.Dev = None,
     corpus: Annotated[
         list[str] | None,
-        Option(metavar="FILE[,weight=W][,langs=A-B]", help="More pairs, each seen W times as often; repeatable."),
+        Option(metavar="FILE[,weight=W][,langs=A-B]", help="More pairs, of any direction; repeatable."),
     ] = None,
     synthetic: Annotated[
         list[str] | None, Option(metavar="FILE[,weight=W]", help="Back-translated pairs, to be tagged; repeatable.")
@@ -39,12 +39,23 @@ def train(
     rounds: Annotated[
         int | None, Option(metavar="N", min=1, max=100, help="Rounds of back-translation; 1 by default.")
     ] = None,
+    bidirectional: Annotated[bool, Option("--bidirectional", help="Train each corpus in both directions.")] = False,
+    online: Annotated[
+        bool, Option("--online-backtranslation", help="With --bidirectional: the model rewrites half of its sources.")
+    ] = False,
+    unsupervised: Annotated[bool, Option("--unsupervised", help="Learn from --mono text in both languages.")] = False,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="With --unsupervised: hybrid (the default) or denoise.")
+    ] = None,
+    embeddings: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Start from these .vec or fastText vectors; repeatable.")
+    ] = None,
     simultaneous: Annotated[bool, Option("--simultaneous", help="Train for wait-k at every k.")] = False,
     history: Annotated[
         int | None,
         Option(metavar="WORDS", min=0, help="With --simultaneous: context, by the document ids of column 3."),
     ] = None,
-    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = "native",
+    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq, opennmt or phrase.")] = "native",
     preset: Annotated[
         str | None, Option(metavar="NAME", help=f"{', '.join(PRESETS)}. By default, fitted to the job.")
     ] = None,
@@ -54,7 +65,7 @@ def train(
     config: m.Config = None,
     assignments: m.Assignments = None,
     parent: Annotated[
-        Path | None, Option(metavar="MODEL", help="Start from this model's weights and subwords.")
+        Path | None, Option(metavar="MODEL", help="Start from this model, of these languages or others.")
     ] = None,
     python: m.Python = None,
     backend_arg: m.BackendArgs = None,
@@ -70,23 +81,31 @@ def train(
     Examples:
       mtkit train fr en train.tsv --dev dev.tsv -o model --minutes 10
       mtkit train fr en train.tsv --corpus health.tsv,weight=3 --mono en=news.en -o model
+      mtkit train en cs en-cs.tsv --corpus en-de.tsv,langs=en-de --bidirectional -o model
+      mtkit train en fr --unsupervised --mono en=news.en --mono fr=news.fr -o model
     """
     languages, files = o.languages_and_files(words, 2, 2)
-    source = (
-        None if (corpus or synthetic) and not files and sys.stdin.isatty() else o.open_source(files, encoding, columns)
-    )
+    idle = not files and (unsupervised or ((corpus or synthetic) and sys.stdin.isatty()))
+    source = None if idle else o.open_source(files, encoding, columns)
     parts = [_part(text, languages, encoding, None) for text in corpus or ()]
     parts += [_part(text, languages, encoding, SYNTHETIC) for text in synthetic or ()]
     texts = [_mono(text, encoding) for text in mono or ()]
     if rounds and not texts:
         raise UsageError("--rounds counts rounds of back-translation; add --mono LANG=FILE")
+    if method and not unsupervised:
+        raise UsageError("--method chooses a way to train without pairs; add --unsupervised")
+    if unsupervised and rounds:
+        raise UsageError("--unsupervised fits its rounds to --minutes or --steps; drop --rounds")
+    for file in embeddings or ():
+        Source(file)  # says so now if it cannot be read
     if dry_run and texts:
         raise UsageError("--dry-run shows the plan of one model, and --mono trains several; drop one of them")
     sources = [source, *(part.source for part in parts), *(text for _, text in texts)]
     read = [*(file for source in filter(None, sources) for file in source.files), *(dev or ())]
     o.check_one_stdin(read)
-    m.check_report(report, output, [*read, config, *(m.files_of(parent) if parent else ())])
+    m.check_report(report, output, [*read, config, *(embeddings or ()), *(m.files_of(parent) if parent else ())])
     switches = {"simultaneous": simultaneous, "history": history}
+    implied = {"online_backtranslation": 0.5} if online else {}
     request = training.Request(
         languages,
         source,
@@ -94,7 +113,7 @@ def train(
         dev=o.open_source(dev, encoding) if dev else None,
         backend=backend,
         preset=preset,
-        settings=read_choices(config, assignments or ()) | {name: on for name, on in switches.items() if on},
+        settings=implied | read_choices(config, assignments or ()) | {name: on for name, on in switches.items() if on},
         minutes=minutes,
         steps=steps,
         seed=seed,
@@ -102,12 +121,18 @@ def train(
         python=python,
         backend_args=m.backend_words(backend_arg),
         corpora=parts,
+        bidirectional=bidirectional,
+        embeddings=embeddings or (),
     )
     if dry_run:
         print(training.dry_run(request))
         return
     with Bar("train", 1, enabled=not quiet) as bar:
-        if texts:
+        if unsupervised:
+            from mtkit.recipes.unsupervised import train_unsupervised
+
+            result = train_unsupervised(request, texts, method or "hybrid", bar.update)
+        elif texts:
             from mtkit.recipes.rounds import train_in_rounds
 
             result = train_in_rounds(request, texts, rounds or 1, bar.update)
@@ -128,9 +153,9 @@ def _part(text: str, languages: list[str], encoding: str | None, tag: str | None
     except ValueError:
         raise UsageError(f"{text}: weight must be a number such as 2 or 0.5, not {chosen['weight']!r}") from None
     own = _languages(chosen["langs"]) if "langs" in chosen else languages
-    if own not in (languages, languages[::-1]):
-        raise UsageError(f"{text}: langs must be {'-'.join(languages)} or, for swapped columns, the reverse")
-    return training.Part(Source(text, encoding=encoding), weight, tag, reverse=own != languages)
+    if len(own) != 2:
+        raise UsageError(f"{text}: langs names the languages of columns 1 and 2, such as langs=en-de")
+    return training.Part(Source(text, encoding=encoding), weight, tag, languages=(own[0], own[1]))
 
 
 def _languages(pair: str) -> list[str]:

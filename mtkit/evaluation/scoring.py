@@ -69,6 +69,7 @@ class System:
     name: str
     lines: Text = field(repr=False)
     results: dict[str, Result]  # by metric: bleu, chrf, ter
+    wrong_language: float | None = None  # a share of the lines
 
 
 def score_systems(

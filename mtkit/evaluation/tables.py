@@ -13,10 +13,11 @@ Table = list[list[str]]  # the first row is the header
 
 
 def scores_table(systems: Sequence[System], width: int = 1) -> Table:
-    return [
-        _header("system", systems),
-        *([system.name, *(_cell(result, width) for result in system.results.values())] for system in systems),
-    ]
+    rows = [_header("system", systems) + ["wrong language"] * (systems[0].wrong_language is not None)]
+    for system in systems:
+        wrong = [] if system.wrong_language is None else [f"{system.wrong_language:.{width}%}"]
+        rows.append([system.name, *(_cell(result, width) for result in system.results.values()), *wrong])
+    return rows
 
 
 def unseen_table(systems: Sequence[System], seen: np.ndarray, width: int = 1) -> Table:
@@ -59,6 +60,8 @@ def as_json(
         for key, result in system.results.items() if sentences else ():
             details[key]["sentences"] = result.sentences()
         details.update(lines=len(system.lines), warnings=list(warnings))
+        if system.wrong_language is not None:
+            details["wrong_language"] = system.wrong_language
         if seen is not None:
             details["seen"] = {"lines": int(seen.sum()), "share": float(seen.mean())}
             unseen = {key: result.subset(~seen) for key, result in system.results.items()}

@@ -11,14 +11,13 @@ from typing import Any
 
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Decoding
-from mtkit.errors import DataError, MtkitError, UsageError
-from mtkit.filters.dedup import Dedup
-from mtkit.filters.langid import LanguageFilter
+from mtkit.errors import MtkitError, UsageError
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
+from mtkit.recipes.mono import read_mono
 from mtkit.recipes.training import Part, Request, data, home, train
 from mtkit.recipes.training.history import metric_name
 from mtkit.recipes.training.recipe import Watcher, job_identity
-from mtkit.streams import Report, Source, run
+from mtkit.streams import Report, Source
 from mtkit.streams.report import ranked
 from mtkit.text.preprocessor import SYNTHETIC
 
@@ -38,12 +37,17 @@ def train_in_rounds(
         raise UsageError(f"--mono {min(foreign)}= is neither {' nor '.join(request.languages)}; check the code")
     if request.parent or request.documents:
         raise UsageError("--mono trains each round from scratch, without context; use `mtkit backtranslate` instead")
+    if request.directions(request.parts):
+        raise UsageError("--mono trains models of one direction; use `mtkit backtranslate` and --synthetic instead")
     request.able_backend().check(request.python)
     with home.claim(request.output) as scratch:
         text = data.read(request, scratch, lambda status: watch(0, status))
         if all(part.part.tag for part in text.parts):
             raise UsageError("--mono needs real pairs to start from, and these are all synthetic; name an input")
-        texts = [_read_mono(request, side, mono, text, scratch) for side in (0, 1)]
+        texts = []
+        for side, language in enumerate(request.languages):
+            own = [source for name, source in mono if name == language]
+            texts.append(read_mono(language, own, text.dev, scratch, f"mono-{side}", text.report.notes))
         identity = job_identity(request, text, None) | {
             "method": {"mono": [[data.file_hash(file) for file in files] for files in texts], "rounds": rounds},
             "budget": [request.steps, request.minutes],
@@ -179,37 +183,6 @@ class _Rounds:
         return lambda share, status: self.watch(
             (before + share * self.shares[index]) / sum(self.shares), f"{name}: {status}"
         )
-
-
-class _Mono(Dedup):
-    """Distinct lines that are no dev sentence."""
-
-    def start(self, columns: int) -> None:
-        if columns > 1:
-            raise UsageError("--mono takes one column of text; choose it with cut, or give pairs to --corpus")
-        super().start(columns)
-
-
-def _read_mono(
-    request: Request, side: int, mono: Sequence[tuple[str, Source]], text: data.Data, scratch: Path
-) -> list[Path]:
-    """Copies of one language's texts, without repeats, dev sentences and lines in other languages."""
-    files, language = [], request.languages[side]
-    for number, (_, source) in enumerate(item for item in mono if item[0] == language):
-        distinct, file = scratch / "distinct.txt", scratch / f"mono-{side}-{number}.txt"
-        report = run(_Mono(against=[Source.of(text.dev)]), source, distinct)
-        try:
-            checked = run(LanguageFilter([language]), Source(distinct, columns=1, encoding="utf-8"), file)
-            report.written, report.notes = checked.written, checked.notes
-            report.dropped += checked.dropped
-            distinct.unlink()
-        except UsageError:  # the identifier does not know this language
-            distinct.replace(file)
-        if not report.written or report.notes:
-            raise DataError(f"--mono {language}={source.name}: {'; '.join(report.summary())}; give text in {language}")
-        text.report.notes.append(f"{source.name}: {report.summary()[0]}")
-        files.append(file)
-    return files
 
 
 def _conclude(report: Report, folder: ModelFolder) -> Report:

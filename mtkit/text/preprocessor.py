@@ -3,15 +3,16 @@
 | steps.json                   | format version, languages, the steps in use, and the tags |
 | subwords.model               | a SentencePiece model; or                                 |
 | subwords.codes, pieces.txt   | subword-nmt's codes, and the pieces in order of their ids |
-| truecase.0, truecase.1       | Moses's truecasing model of each side                     |
+| truecase.0, truecase.1, ...  | Moses's truecasing model of each side, or of each language |
+| rows.json                    | after a transfer, the pieces in the order of the parent's rows |
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Literal
 
@@ -20,10 +21,11 @@ from mtkit.streams import Block, Source
 from mtkit.streams.files import write_text
 from mtkit.text.subwords import BytePairs, SentencePieces, SpmTrainer, load
 from mtkit.text.subwords.closed import ClosedBytePairs
+from mtkit.text.word_steps import WordSteps
 
 FORMAT = 1
 Kind = Literal["spm-bpe", "spm-unigram", "bpe"]
-Rewrite = Callable[[Sequence[str]], list[str]]
+Direction = tuple[str, str]  # source and target language
 
 # A source that starts with one of these tags and a space has the tag kept whole.
 SYNTHETIC, IN_DOMAIN, GENERAL = TAGS = "<bt>", "<in-domain>", "<general-domain>"
@@ -45,6 +47,8 @@ class Steps:
     reserved: list[str] = field(default_factory=list)  # pieces that follow the subwords in the vocabulary
     tag: str | None = None  # put before each source that has none
     format: int = FORMAT
+    spoken: list[str] = field(default_factory=list)  # all the languages, if there are several directions
+    transferred: bool = False
 
 
 class Preprocessor:
@@ -52,16 +56,22 @@ class Preprocessor:
 
     def __init__(self, folder: Path, steps: Steps) -> None:
         self.steps = steps
-        self._words = _WordSteps(folder, steps)
-        self._subwords = _load_subwords(folder, steps.subwords)
+        self._folder, self._subwords = folder, _load_subwords(folder, steps.subwords)
+        self._words = _word_steps(folder, steps, steps.languages)
+        for words in self._words:
+            if words.casing:
+                _present(words.casing)
         self.vocabulary: list[str] = list(dict.fromkeys([*self._subwords.vocabulary, *steps.reserved]))
-        self._silent = frozenset(self.vocabulary[len(self._subwords.vocabulary) :])
+        if steps.transferred:
+            self.vocabulary = _load_rows(folder / "rows.json", self.vocabulary)
+        self._silent = frozenset(self.vocabulary) - frozenset(self._subwords.vocabulary)
         self._tags = tuple(f"{tag} " for tag in TAGS if tag in steps.reserved)
+        self._opening = f"{language_tag(steps.languages[1])} " if steps.spoken else ""
 
     @classmethod
     def learn(
         cls,
-        source: Source,
+        source: Source | Mapping[Direction, Source],
         languages: Sequence[str],
         folder: Path,
         *,
@@ -71,41 +81,55 @@ class Preprocessor:
         truecase: bool = False,
         seed: int = 1,
     ) -> "Preprocessor":
-        """Learn from both sides of `source`, and save into `folder`. For "bpe", `vocab_size` counts merges."""
+        """Learn from both sides of `source`, and save into `folder`. For "bpe", `vocab_size` counts merges.
+
+        With a source for each of some directions, every source sentence will start with its target language's tag.
+        """
         if subwords not in ("spm-bpe", "spm-unigram", "bpe"):
             raise UsageError(f"there are no subwords called {subwords!r}; choose spm-bpe, spm-unigram or bpe")
-        steps = Steps(list(languages), subwords, tokenize, truecase, [*TAGS, SEPARATOR])
+        texts = source if isinstance(source, Mapping) else {(languages[0], languages[1]): source}
+        spoken = list(dict.fromkeys(chain(languages, *texts))) if texts is source else []
+        reserved = [*TAGS, SEPARATOR, *map(language_tag, spoken)]
+        steps = Steps(list(languages), subwords, tokenize, truecase, reserved, spoken=spoken)
         folder.mkdir(parents=True, exist_ok=True)
-        words = _WordSteps(folder, steps)
-        if truecase:
-            words.learn_casing(source)
+        _learn_casing(folder, steps, texts)
+        blocks = _worded_blocks(folder, steps, texts)
         if subwords == "bpe":
-            closed = ClosedBytePairs.learn(words.blocks(source), vocab_size)
+            closed = ClosedBytePairs.learn(blocks, vocab_size)
             closed.model.save(folder / "subwords.codes")
             write_text(folder / "pieces.txt", "\n".join([*closed.vocabulary, ""]))
         else:
             trainer = SpmTrainer(vocab_size, "bpe" if subwords == "spm-bpe" else "unigram", seed=seed)
-            trainer.learn(words.blocks(source))[0].save(folder / "subwords.model")
+            trainer.learn(blocks)[0].save(folder / "subwords.model")
         _save(steps, folder)
         return cls(folder, steps)
 
     @classmethod
-    def load(cls, folder: Path) -> "Preprocessor":
+    def load(cls, folder: Path, languages: Sequence[str] = ()) -> "Preprocessor":
+        """A model with several directions takes the one in `languages`."""
         file = _present(folder / "steps.json")
         try:
             stored = json.loads(file.read_bytes())
             if stored["format"] > FORMAT:
                 raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
             steps = Steps(**stored)
-        except (ValueError, TypeError, KeyError) as error:
+            return cls(folder, replace(steps, languages=list(languages)) if languages and steps.spoken else steps)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
             raise DataError(f"{file} is damaged ({error}); {_COPY_AGAIN}") from None
-        return cls(folder, steps)
 
-    def save_tagging(self, folder: Path) -> None:
-        """Make the copy in `folder` mark every source as in-domain, unless it has a tag."""
-        if IN_DOMAIN not in self.steps.reserved:
+    def directed(self, direction: Sequence[str]) -> "Preprocessor":
+        return self if list(direction) == self.steps.languages else self.load(self._folder, direction)
+
+    def save_steps(self, domain_tags: bool) -> None:
+        """Keep this direction as the usual one and, if asked, mark every source that has no tag as in-domain."""
+        if domain_tags and IN_DOMAIN not in self.steps.reserved:
             raise UsageError("this model's vocabulary has no domain tags; leave out --tags")
-        _save(replace(self.steps, tag=IN_DOMAIN), folder)
+        _save(replace(self.steps, tag=IN_DOMAIN) if domain_tags else self.steps, self._folder)
+
+    def save_rows(self, rows: Sequence[str]) -> None:
+        """From now on, number the pieces in this order. `rows` may hold others too, which are never used."""
+        write_text(self._folder / "rows.json", json.dumps(list(rows)))
+        _save(replace(self.steps, transferred=True), self._folder)
 
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
         return list(self._split(lines, side, 0.0, 0))
@@ -119,7 +143,7 @@ class Preprocessor:
         """Raw text, with no tab or line break in it."""
         spoken = ([piece for piece in pieces if piece not in self._silent] for pieces in piece_lists)
         texts = self._subwords.decode(list(map(" ".join, spoken)))
-        return self._words.undo([_BREAKS.sub(" ", text) for text in texts], side)
+        return self._words[side].undo([_BREAKS.sub(" ", text) for text in texts])
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -129,72 +153,53 @@ class Preprocessor:
         texts, tags = [line.replace("\n", " ") for line in lines], [None if side else self.steps.tag] * len(lines)
         for index in [index for index, text in enumerate(texts) if not side and text.startswith(self._tags)]:
             tags[index], texts[index] = texts[index].split(" ", 1)
-        encoded = self._subwords.encode(self._words.do(texts, side), dropout, 2 * seed + side)
+        encoded = self._subwords.encode(self._words[side].do(texts), dropout, 2 * seed + side)
+        opening = "" if side else self._opening
         for tag, line in zip(tags, encoded, strict=True):
-            yield (f"{tag} {line}" if tag else line).split(" ") if line else []
+            yield (f"{opening}{tag} {line}" if tag else opening + line).split(" ") if line else []
 
 
-class _WordSteps:
-    """The tokeniser and the truecaser. Each is imported only for a model that uses it."""
-
-    def __init__(self, folder: Path, steps: Steps) -> None:
-        self._steps = steps
-        self._casings = [folder / f"truecase.{side}" for side in range(2)] if steps.truecase else []
-        self._truecasers: dict[int, Rewrite] = {}
-
-    def learn_casing(self, source: Source) -> None:
-        from mtkit.text.casing import learn_casing
-
-        for side, file in enumerate(self._casings):
-            lines = (line for block in map(untagged, source.blocks()) for line in self._tokens(block.texts(side), side))
-            learn_casing(lines).save(file)
-
-    def blocks(self, source: Source) -> Iterator[Block]:
-        """The source as the subword model sees it."""
-        for block in map(untagged, source.blocks()):
-            if self._steps.tokenize or self._steps.truecase:
-                sides = [list(map(str.encode, self.do(block.texts(side), side))) for side in range(block.sides)]
-                block = Block(block.with_sides(sides), block.columns)
-            yield block
-
-    def do(self, lines: list[str], side: int) -> list[str]:
-        lines = self._tokens(lines, side)
-        return self._truecaser(side)(lines) if self._steps.truecase else lines
-
-    def undo(self, lines: list[str], side: int) -> list[str]:
-        if self._steps.truecase:
-            lines = self._detruecaser(lines)
-        if self._steps.tokenize:
-            from mtkit.text.tokens import Detokenizer
-
-            lines = Detokenizer(self._steps.languages[side])(lines)
-        return lines
-
-    def _tokens(self, lines: list[str], side: int) -> list[str]:
-        return self._tokenizers[side](lines) if self._steps.tokenize else lines
-
-    @cached_property
-    def _tokenizers(self) -> Sequence[Rewrite]:
-        from mtkit.text.tokens import Tokenizer
-
-        return [Tokenizer(language) for language in self._steps.languages]
-
-    def _truecaser(self, side: int) -> Rewrite:
-        from mtkit.text.casing import CasingModel, Truecaser
-
-        if side not in self._truecasers:
-            self._truecasers[side] = Truecaser(CasingModel.load(_present(self._casings[side])))
-        return self._truecasers[side]
-
-    @cached_property
-    def _detruecaser(self) -> Rewrite:
-        from mtkit.text.casing import Detruecaser
-
-        return Detruecaser()
+def language_tag(language: str) -> str:
+    """The piece that asks for this target language; never read from text."""
+    return f"<2{language}>"
 
 
 def untagged(block: Block) -> Block:
     return replace(block, data=_TAGGED.sub(b"", block.data)) if b"> " in block.data else block
+
+
+def _word_steps(folder: Path, steps: Steps, direction: Sequence[str]) -> list[WordSteps]:
+    slots = [steps.spoken.index(language) for language in direction] if steps.spoken else [0, 1]
+    casings = [folder / f"truecase.{slot}" if steps.truecase else None for slot in slots]
+    return [WordSteps(direction[side], steps.tokenize, casings[side]) for side in (0, 1)]
+
+
+def _learn_casing(folder: Path, steps: Steps, texts: Mapping[Direction, Source]) -> None:
+    sides = [(_word_steps(folder, steps, pair)[side], texts[pair], side) for pair in texts for side in (0, 1)]
+    for words in {words.casing: words for words, _, _ in sides}.values():
+        own = [(source, side) for other, source, side in sides if other == words]
+        words.learn_casing(untagged(block).texts(side) for source, side in own for block in source.blocks())
+
+
+def _worded_blocks(folder: Path, steps: Steps, texts: Mapping[Direction, Source]) -> Iterator[Block]:
+    """The text as the subword model sees it."""
+    for direction, source in texts.items():
+        words = _word_steps(folder, steps, direction)
+        for block in map(untagged, source.blocks()):
+            if steps.tokenize or steps.truecase:
+                sides = [list(map(str.encode, words[side].do(block.texts(side)))) for side in range(block.sides)]
+                block = Block(block.with_sides(sides), block.columns)
+            yield block
+
+
+def _load_rows(file: Path, pieces: Sequence[str]) -> list[str]:
+    try:
+        rows = [str(piece) for piece in json.loads(_present(file).read_bytes())]
+    except (ValueError, TypeError):
+        rows = []
+    if not set(pieces) <= set(rows):
+        raise DataError(f"{file} is damaged; {_COPY_AGAIN}")
+    return rows
 
 
 def _save(steps: Steps, folder: Path) -> None:

@@ -30,12 +30,12 @@ def test_weights_repeat_pairs_evenly_and_leave_none_out(tmp_path):
     assert sorted(seen[number] for number in range(20, 30)) == [2] * 5 + [3] * 5
 
 
-def test_the_command_takes_weighted_swapped_and_synthetic_corpora(world, tmp_path):
+def test_the_command_takes_weighted_reversed_and_synthetic_corpora(world, tmp_path):
     swapped = write(tmp_path / "a,b=c.tsv", "".join(f"{target}\t{source}\n" for source, target in world.general[:50]))
     options = ["--corpus", f"{swapped},langs=fr-en,weight=3", "--synthetic", "domain.tsv", "--dev", "general-dev.tsv"]
     plan = mtkit("train", "en", "fr", "general.tsv", *options, "-o", tmp_path / "m", "--dry-run", cwd=world.folder).out
     assert "read 1,010" in plan and "in-dev 4" in plan
-    for option, message in ("weight=0", "from 0.001"), ("wieght=2", "no wieght="), ("langs=en-de", "en-fr or"):
+    for option, message in ("weight=0", "from 0.001"), ("wieght=2", "no wieght="), ("langs=en", "columns 1 and 2"):
         assert (
             message in mtkit("train", "en", "fr", "--corpus", f"{swapped},{option}", "-o", tmp_path / "m", status=2).err
         )

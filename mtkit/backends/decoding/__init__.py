@@ -12,16 +12,20 @@ from mtkit.text.preprocessor import Preprocessor
 
 def load_translator(folder: ModelFolder, decoding: Decoding) -> Translator:
     """Open a model folder, with the preprocessing that it was trained with."""
-    settings, preprocessor = folder.manifest.settings, Preprocessor.load(folder.preprocessing)
-    longest = settings["max_length"]
+    settings = folder.manifest.settings
+    preprocessor = Preprocessor.load(folder.preprocessing, folder.manifest.languages)
+    longest, weights = settings["max_length"], folder.weights / "model.safetensors"
     search: Searcher
     if settings.get("simultaneous"):
         from mtkit.backends.simultaneous.offline import CausalSearch
 
-        weights = folder.weights / "model.safetensors"
         search = CausalSearch(weights, settings, preprocessor.vocabulary, decoding, longest + 1)
+    elif settings.get("architecture", "transformer") != "transformer":
+        from mtkit.backends.decoding.recurrent import RecurrentSearch
+
+        search = RecurrentSearch(weights, settings, preprocessor.vocabulary, decoding, longest + 1)
     else:
-        search = Search(folder.ctranslate2, decoding, longest_output=longest + 1)  # with the end token
+        search = Search(folder.export, decoding, longest_output=longest + 1)  # with the end token
     return TextTranslator(search, FolderCodec(preprocessor), longest)
 
 

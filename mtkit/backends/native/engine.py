@@ -1,7 +1,7 @@
 """A torch model as an engine for the training loop, whether it is mtkit's own or a pretrained one."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +16,7 @@ from mtkit.backends.interface import Decoding, Job, Progress
 from mtkit.backends.native import checkpoint, lora
 from mtkit.backends.native.batches import Position, batches
 from mtkit.backends.native.learner import Learner, Network, Pairs
+from mtkit.backends.native.remaking import REFRESH, Remaker
 from mtkit.backends.validation import Searcher
 
 
@@ -50,9 +51,13 @@ class _Engine:
         self._judged = "average" if job.settings.moving_average else "weights"  # what is validated and exported
         if job.settings.moving_average:
             self.tensors["average"] = self.tensors["weights"].clone()
+        self._remaker = None
+        if job.settings.online_backtranslation or job.settings.denoising:
+            self.tensors["teacher"] = self.tensors["weights"].clone()  # saved too, so that resuming is exact
+            self._remaker = Remaker(job, self._open_teacher, checkpoints.place / "teacher")
         self.state = checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.State()
         self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
-        self._coming = self._steps()
+        self._batches = batches(job.corpus, job.settings.batch_tokens, job.seed, self.state.position)
         self._ready: tuple[float, int, Position] | None = None  # of the gradient that the learner holds
         self._export = checkpoints.place / "export"
 
@@ -76,7 +81,7 @@ class _Engine:
     def export(self, mix: run.Mix) -> None:
         frozen, mean = self.learner.frozen(), dict[str, Tensor]()
         for step, share in mix.items():  # merged first, since a mean of factors is not the mean of their products
-            for name, weight in lora.merged(frozen | self.learner.optimizer.named(self._weights_at(step))).items():
+            for name, weight in self._named(self._weights_at(step)).items():
                 mean[name] = weight if name in frozen else share * weight + mean.get(name, 0)
         self._weights = mean
         shutil.rmtree(self._export, ignore_errors=True)
@@ -88,6 +93,8 @@ class _Engine:
     def deliver(self) -> dict[str, str]:
         versions = self.family.deliver(self._weights, self._export)
         shutil.rmtree(self._export, ignore_errors=True)
+        if self._remaker:
+            self._remaker.forget()
         return versions | {"torch": str(torch.__version__)}
 
     def _weights_at(self, step: int) -> Tensor:
@@ -97,26 +104,28 @@ class _Engine:
         checkpoint.load(self.checkpoints.path(step), {self._judged: weights})
         return weights
 
+    def _named(self, flat: Tensor) -> dict[str, Tensor]:
+        return lora.merged(self.learner.frozen() | self.learner.optimizer.named(flat))
+
+    def _open_teacher(self, path: Path, decoding: Decoding) -> Searcher:
+        self.family.export(self._named(self.tensors["teacher"]), path)
+        return self.family.search(path, decoding, self.job.settings.max_length)
+
     def _learn(self, number: int) -> tuple[float, int, Position]:
-        shares, position = next(self._coming)
-        return *self.learner.learn(shares, number, self.state.loss_scale), position
+        if self._remaker and number % REFRESH == 0:
+            self.tensors["teacher"].copy_(self.tensors["weights"])
+            self._remaker.forget()
+        taken = list(islice(self._batches, self.job.settings.accumulate))
+        read = [self._read(pairs, number, position) for pairs, position in taken]
+        return *self.learner.learn(read, number, self.state.loss_scale), taken[-1][1]
 
-    def _steps(self) -> Iterator[tuple[list[list[Pairs]], Position]]:
-        """For each step, every lane's pairs, and the position after them."""
-        lanes, settings = self.learner.lanes, self.job.settings
-        stream = batches(self.job.corpus, settings.batch_tokens, self.job.seed, self.state.position)
-        while True:
-            taken = list(islice(stream, settings.accumulate))
-            shares = [
-                [self._read(pairs[lane::lanes], (*position, lane)) for pairs, position in taken if len(pairs) > lane]
-                for lane in range(lanes)
-            ]
-            yield shares, taken[-1][1]
-
-    def _read(self, pairs: np.ndarray, place: tuple[int, ...]) -> Pairs:
-        corpus, dropout = self.job.corpus, self.job.settings.subword_dropout
-        if not dropout:
-            return corpus.take(pairs), corpus.lengths(pairs)
-        seed = int(np.random.default_rng([self.job.seed, 4, *place]).integers(2**30))
-        sides = (self.job.preprocessing.ids(corpus.texts(pairs, side), side, dropout, seed) for side in (0, 1))
-        return flatten(list(zip(*sides, strict=True)))
+    def _read(self, pairs: np.ndarray, step: int, place: Position) -> Pairs:
+        job, corpus, dropout = self.job, self.job.corpus, self.job.settings.subword_dropout
+        if dropout:
+            seed = int(np.random.default_rng([job.seed, 4, *place]).integers(2**30))
+            sides = (job.preprocessing.ids(corpus.texts(pairs, side), side, dropout, seed) for side in (0, 1))
+            return flatten(list(zip(*sides, strict=True)))
+        read = corpus.take(pairs), corpus.lengths(pairs)
+        if self._remaker:
+            return self._remaker.remake(read, corpus.part_of(pairs), step, [job.seed, 6, *place])
+        return read

@@ -14,13 +14,17 @@ from mtkit.backends.settings import Settings
 POSITIONS = 4096  # rows of the sinusoid table: well past the longest input or output
 
 
-def export(weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequence[str], path: Path) -> None:
-    """Write a float32 model into the new folder `path`."""
+def export(
+    weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequence[str], path: Path, tag: str | None = None
+) -> None:
+    """Write a float32 model into the new folder `path`. The embedding of `tag` is added to the decoder's."""
     arrays = {name: weight.cpu().numpy() for name, weight in weights.items()}
     stride = 2 if settings.adapter_width else 1  # layers of the export to one of ours
     spec = _blank(settings, stride)
     spec.encoder.embeddings[0].weight = arrays["embeddings"]
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = arrays["embeddings"]
+    if tag:
+        spec.decoder.embeddings.weight = arrays["embeddings"] + arrays["embeddings"][vocabulary.index(tag)]
     for name, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
         if settings.positions == "sinusoidal":
             rows = max(POSITIONS, 4 * settings.max_length)
@@ -36,7 +40,7 @@ def export(weights: Mapping[str, Tensor], settings: Settings, vocabulary: Sequen
     spec.register_target_vocabulary(list(vocabulary))
     spec.validate()
     spec.optimize()  # stores the tied embeddings once
-    path.mkdir()
+    path.mkdir(parents=True)
     spec.save(str(path))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mtkit.backends.decoding.search import Search
+from mtkit.backends.decoding.search import Output, Search, Sources
 from mtkit.backends.interface import Decoding, Job
 from mtkit.backends.native import checkpoint, lora
 from mtkit.backends.native.export import export
@@ -16,6 +16,7 @@ from mtkit.backends.native.model import Transformer
 from mtkit.backends.native.paths import Paths
 from mtkit.backends.validation import Searcher
 from mtkit.streams.files import atomic
+from mtkit.text.preprocessor import language_tag
 
 WEIGHTS = "model.safetensors"
 
@@ -56,10 +57,17 @@ class OwnTransformer:
         if self.job.settings.simultaneous:  # CTranslate2 has no causal encoder
             path.mkdir()
             checkpoint.save(path / WEIGHTS, weights)
+        elif self.job.settings.language_embeddings:
+            for language in self.job.folder.manifest.spoken(1):
+                vocabulary = self.job.preprocessing.vocabulary
+                export(weights, self.job.settings, vocabulary, path / language, language_tag(language))
         else:
             export(weights, self.job.settings, self.job.preprocessing.vocabulary, path)
 
     def search(self, path: Path, decoding: Decoding, longest: int) -> Searcher:
+        if self.job.settings.language_embeddings:
+            languages = self.job.folder.manifest.spoken(1)
+            return _ByTag({language_tag(name): path / name for name in languages}, decoding, longest)
         if not self.job.settings.simultaneous:
             return Search(path, decoding, longest)
         from mtkit.backends.simultaneous.offline import CausalSearch
@@ -75,3 +83,19 @@ class OwnTransformer:
             with atomic(self.job.folder.ctranslate2) as exported:
                 path.replace(exported)
         return {}
+
+
+class _ByTag:
+    """Sends each source to the export for the language that it asks for."""
+
+    def __init__(self, exports: Mapping[str, Path], decoding: Decoding, longest_output: int) -> None:
+        self.longest_output = longest_output
+        self._searches = {tag: Search(path, decoding, longest_output) for tag, path in exports.items()}
+
+    def __call__(self, sources: Sources, place: str) -> list[list[Output]]:
+        found: dict[int, list[Output]] = {}
+        for tag, search in self._searches.items():
+            if own := [index for index, source in enumerate(sources) if source[0] == tag]:
+                search.longest_output = self.longest_output
+                found |= zip(own, search([sources[index] for index in own], place), strict=True)
+        return [found[index] for index in range(len(sources))]

@@ -73,15 +73,16 @@ class Learner:
     def frozen(self) -> dict[str, Tensor]:
         return {name: weight.data for name, weight in self._models[0].named_parameters() if not weight.requires_grad}
 
-    def learn(self, shares: Sequence[Sequence[Pairs]], step: int, scale: float) -> tuple[float, int]:
-        """Form `scale` times the gradient of each lane's pairs; return the loss per target token, and their number."""
-        tokens = sum(int(lengths[:, 1].sum()) + len(lengths) for share in shares for _, lengths in share)
+    def learn(self, batches: Sequence[Pairs], step: int, scale: float) -> tuple[float, int]:
+        """Form `scale` times the gradient of these batches; return the loss per target token, and their number."""
+        tokens = sum(int(lengths[:, 1].sum()) + len(lengths) for _, lengths in batches)
 
         def work(lane: int) -> float:
             model = self._models[lane]
             self._gradients[lane].zero_()
             model.start(step)
-            return float(sum(model.learn(*pairs, scale / tokens) for pairs in shares[lane]))
+            shares = [_share(pairs, lane, self.lanes) for pairs in batches if len(pairs[1]) > lane]
+            return float(sum(model.learn(*pairs, scale / tokens) for pairs in shares))
 
         return sum(self._each(work)) / tokens, tokens
 
@@ -99,6 +100,12 @@ class Learner:
             if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
                 raise JobError("out of memory; lower batch_tokens and raise accumulate by the same factor") from None
             raise
+
+
+def _share(pairs: Pairs, first: int, stride: int) -> Pairs:
+    ids, lengths = pairs
+    own = np.arange(len(lengths)) % stride == first
+    return ids[np.repeat(own, lengths.sum(axis=1))], lengths[own]
 
 
 def _start_lane(threads: int) -> None:

@@ -143,7 +143,11 @@ class Transformer(Network):
         if self.paths:
             visible = torch.from_numpy(self.paths.visible(batch.grid)).to(memory.device)
             source = replace(source, mask=torch.where(visible[:, None], source.mask, -torch.inf))
-        return self.decoder(self._embed(batch.inputs, batch.target), target, source, memory)
+        inputs = self._embed(batch.inputs, batch.target)
+        if self.settings.language_embeddings:  # that of the tag which opens each source
+            tags = batch.target.pack(batch.grid[:, 0, :1].repeat(batch.target.length, axis=1))
+            inputs = inputs + (self.embeddings.index_select(0, tags) * self.settings.width**0.5).to(self.dtype)
+        return self.decoder(inputs, target, source, memory)
 
     def start(self, step: int) -> None:
         for dropout in self.dropouts:

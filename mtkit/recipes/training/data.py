@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mtkit.errors import DataError
+from mtkit.errors import DataError, UsageError
 from mtkit.filters.keys import record_keys
 from mtkit.filters.overlap import comparable
 from mtkit.filters.sample import sample
@@ -16,9 +17,10 @@ from mtkit.filters.shape import drop_lone_sources, require_pairs
 from mtkit.recipes.training.request import Part, Request
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
 from mtkit.streams.files import blaming
-from mtkit.text.preprocessor import TAGS, untagged
+from mtkit.text.preprocessor import TAGS, Direction, untagged
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.03, 1000
+MOST_HELD_ASIDE = 300  # of each further language pair, to be scored once
 BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes some thirty times its size
 
 Pair = tuple[str, str]
@@ -32,6 +34,8 @@ class Stored:
     columns: int  # 3 with document ids
     weight: float
     part: Part
+    direction: Direction
+    turned: bool  # it is used backwards too
 
     @property
     def source(self) -> Source:
@@ -48,20 +52,42 @@ class Data:
     dev: list[Pair]
     general_dev: list[Pair]
     report: Report
+    directions: list[Direction]  # none if there is only one
+    other_devs: dict[Direction, list[Pair]] = field(default_factory=dict)  # of the other language pairs
 
     @property
     def pairs(self) -> Source:
         return _Chain([part.source for part in self.parts])
 
+    @property
+    def ways(self) -> list[tuple[Stored, Direction]]:
+        """The parts of the encoded corpus: those that are also used backwards come again at the end."""
+        backwards = [(part, part.direction[::-1]) for part in self.parts if part.turned]
+        return [(part, part.direction) for part in self.parts] + backwards
+
+    def first_pairs(self) -> list[tuple[str, ...]]:
+        blocks = (untagged(block).records() for block in self.pairs.blocks())
+        return [record[:2] for record in islice(chain.from_iterable(blocks), 10_000)]
+
+    def by_direction(self) -> dict[Direction, Source]:
+        named = dict.fromkeys(part.direction for part in self.parts)
+        return {name: _Chain([part.source for part in self.parts if part.direction == name]) for name in named}
+
     def hashes(self) -> dict[str, Any]:
-        parts = [{"pairs": file_hash(part.file), "weight": part.weight} for part in self.parts]
+        parts: list[dict[str, Any]] = [{"pairs": file_hash(part.file), "weight": part.weight} for part in self.parts]
+        if self.directions:
+            for hashed, part in zip(parts, self.parts, strict=True):
+                hashed |= {"direction": list(part.direction), "turned": part.turned}
         dev = hashlib.sha256(ascii((self.dev, self.general_dev)).encode())
         return {"train": parts, "dev": dev.hexdigest()}
 
 
 def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Data:
     """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
-    report, stored = Report(), list[Stored]()
+    if not request.parts:
+        raise UsageError("there are no pairs to train on; name a file")
+    report, stored, main = Report(), list[Stored](), request.direction()
+    others: dict[Direction, list[Pair]] = {}
     dev, general_dev = (read_pairs(sets, report.notes) if sets else [] for sets in (request.dev, request.general_dev))
     for part in request.parts:
         file, columns = scratch / f"usable-{len(stored)}.tsv", 3 if request.documents else 2
@@ -71,23 +97,35 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Da
         if not own.written:
             problem = f"{part.source.name} has no usable pair ({own.summary()[0]})"
             raise DataError(f"{problem}; give source TAB target on each line")
-        stored.append(Stored(file, columns, part.weight, part))
+        stored.append(Stored(file, columns, part.weight, part, request.direction(part), request.turned(part)))
         report.add(own)
         if part.limit and own.written > part.limit:
             _cut_down(stored[-1], own.written, report, request.seed)
-        held = []
-        if not dev:
-            held = dev = _hold_out(stored[-1], own.written, request.seed)
+        held, direction = [], stored[-1].direction
+        if set(direction) != set(main):
+            if not {direction, direction[::-1]} & others.keys():
+                held = others[direction] = _hold_out(stored[-1], own.written, request.seed, MOST_HELD_ASIDE)
+        elif not dev:
+            held = _hold_out(stored[-1], own.written, request.seed)
+            dev = held if direction == main else flipped(held)
         elif part.general and not general_dev:
             held = general_dev = _hold_out(stored[-1], own.written, request.seed)
         report.dropped["held-out"] += len(held)
-    without = _Without({"in-dev": [*dev, *general_dev], "in-test": request.excluded})
+    if not dev:
+        raise UsageError(f"no corpus has {'-'.join(main)} pairs to validate on; give --dev, or name a corpus's pair")
+    directions = request.directions([part.part for part in stored])
+    sets = {"in-dev": [*dev, *general_dev, *chain(*others.values())], "in-test": list(request.excluded)}
+    without = _Without({reason: pairs + flipped(pairs) if directions else pairs for reason, pairs in sets.items()})
     kept = [_remove(without, part, report, bool(request.dev)) for part in stored]
     report.dropped["in-dev"] -= report.dropped["held-out"]
     report.dropped, report.details["dev_pairs"] = +report.dropped, len(dev)
     balanced = [replace(p, weight=p.weight * kept[0].size / p.size) if p.part.balanced else p for p in kept]
     report.settings["weights"] = [part.weight for part in balanced]
-    return Data(balanced, dev, general_dev, report)
+    return Data(balanced, dev, general_dev, report, directions, others)
+
+
+def flipped(pairs: Sequence[Pair]) -> list[Pair]:
+    return [(target, source) for source, target in pairs]
 
 
 def read_pairs(source: Source, notes: list[str]) -> list[Pair]:
@@ -196,6 +234,6 @@ def _keys(block: Block) -> np.ndarray:
     return record_keys(comparable(untagged(block)), 0, 1)["high"]
 
 
-def _hold_out(part: Stored, pairs: int, seed: int) -> list[Pair]:
-    count = min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * pairs)))
+def _hold_out(part: Stored, pairs: int, seed: int, most: int = MOST_HELD_OUT) -> list[Pair]:
+    count = min(most, max(1, round(HELD_OUT_SHARE * pairs)))
     return list(_pairs(untagged(Block(b"".join(sample(part.source.blocks(), count, seed)), part.columns))))

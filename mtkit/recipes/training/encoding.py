@@ -1,11 +1,12 @@
 """Training pairs as subword ids on disk."""
 
 import random
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from mtkit.errors import DataError
 from mtkit.recipes.training.data import Data
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, blaming
-from mtkit.text.preprocessor import SEPARATOR
+from mtkit.text.preprocessor import SEPARATOR, Direction, Preprocessor, untagged
 
 Ids = tuple[list[int], list[int]]
 
@@ -25,10 +26,12 @@ def encode(
     data: Data, preprocessing: Preprocessing, settings: Settings, folder: Path, progress: Callable[[str], None]
 ) -> None:
     """Write the pairs that are not too long as the corpus in `folder`."""
-    done, kept = 0, [0] * len(data.parts)
-    work = partial(_encoded, preprocessing, settings)
+    parts, directions = zip(*data.ways, strict=True)
+    done, kept = 0, [0] * len(parts)
     with atomic(folder) as draft, blaming(folder):
-        for number, part in enumerate(data.parts):
+        for number, part in enumerate(parts):
+            own = cast(Preprocessor, preprocessing).directed(directions[number]) if data.directions else preprocessing
+            work = partial(_encoded, own, settings, number >= len(data.parts))
             for block, (ids, text) in ordered_map(work, part.source.blocks(), settings.threads):
                 append(draft, *ids)
                 if text:
@@ -41,10 +44,24 @@ def encode(
                 f"every pair has a side of over {settings.max_length} subwords; "
                 "give one sentence on each line, or raise max_length with --set"
             )
-        weigh(draft, kept, [part.weight for part in data.parts])
+        repeats = _repeats(directions, kept, settings.sampling_temperature)
+        weigh(draft, kept, [part.weight * repeat for part, repeat in zip(parts, repeats, strict=True)])
 
 
-def _encoded(preprocessing: Preprocessing, settings: Settings, block: Block) -> tuple[tuple[np.ndarray, ...], ...]:
+def _repeats(directions: Sequence[Direction], counts: list[int], temperature: float) -> list[float]:
+    """For each part, what brings the directions into proportion with size ** (1 / temperature)."""
+    sizes = Counter[Direction]()
+    for direction, count in zip(directions, counts, strict=True):
+        sizes[direction] += count
+    return [(max(sizes.values()) / max(1, sizes[direction])) ** (1 - 1 / temperature) for direction in directions]
+
+
+def _encoded(
+    preprocessing: Preprocessing, settings: Settings, back: bool, block: Block
+) -> tuple[tuple[np.ndarray, ...], ...]:
+    if back:
+        block = untagged(block)
+        block = Block(block.with_sides([block.cells(1), block.cells(0)]), block.columns)
     pairs = list(zip(*(preprocessing.ids(block.texts(side), side) for side in (0, 1)), strict=True))
     if settings.history:
         pairs = list(_with_history(pairs, block, settings, preprocessing.vocabulary.index(SEPARATOR)))

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import platform
-import shutil
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,24 +16,28 @@ from mtkit.backends import shortlist
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.hardware import Hardware
-from mtkit.backends.interface import Backend, Budget, Job, Progress
+from mtkit.backends.interface import Backend, Budget, Job, Progress, WordBackend
 from mtkit.backends.presets import Situation, resolve
 from mtkit.backends.settings import FIXED, Settings
-from mtkit.backends.simultaneous import segmenter
 from mtkit.errors import MtkitError, UsageError
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
-from mtkit.recipes.training import data, home
+from mtkit.recipes.training import data, directions, home, vocabulary
 from mtkit.recipes.training.encoding import encode
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report
 from mtkit.streams.files import atomic
-from mtkit.text.preprocessor import Preprocessor, untagged
 
 Watcher = Callable[[float, str], None]  # hears the share of the budget that is spent, and a line of status
 _GO_ON = "; a larger --steps or --minutes would go on"
 _LOCAL = ("device", "threads")  # settings that may change when a job is resumed
+# What a job may find out on its way, and how to say it.
+_TOLD: dict[str, Callable[[Any], list[str]]] = {
+    "coverage": vocabulary.coverage_notes,
+    "lineage": vocabulary.lineage_notes,
+    "directions": directions.table,
+}
 
 
 class Trained(NamedTuple):
@@ -81,6 +84,9 @@ def run_job(request: Request, watch: Watcher) -> Trained:
             ):
                 home.abandon(folder)
             raise
+        if text.directions:
+            watch(1, "scoring each direction")
+            folder.manifest.origin["directions"] = directions.evaluate(folder, text, job.budget)
         _finish(folder, history, budget)
     return Trained(_conclude(text.report, folder, history), folder, text)
 
@@ -123,7 +129,7 @@ def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) 
         "parent": parent and hashlib.sha256(json.dumps(asdict(parent.manifest)).encode()).hexdigest(),
         "backend_args": list(request.backend_args),
         "method": request.plan and dict(request.plan.name),
-    }
+    } | ({"embeddings": [data.file_hash(Path(file)) for file in request.embeddings]} if request.embeddings else {})
 
 
 def _manifest(
@@ -131,7 +137,7 @@ def _manifest(
 ) -> Manifest:
     asked = Settings(**request.settings)
     hardware = Hardware.detect(asked.device, asked.precision if "bf16" in backend.abilities else "fp32", asked.threads)
-    sizes = [part.size for part in text.parts]
+    sizes = [part.size * (1 + part.turned) for part in text.parts]
     situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
     if request.plan:
         for part in text.parts:
@@ -141,11 +147,13 @@ def _manifest(
         if request.backend == "huggingface":
             raise UsageError("a pretrained model is trained on by `mtkit finetune`")
         inherited = Settings.of(parent.manifest.settings) if parent else None
-        settings = resolve(request.preset, request.settings, situation, inherited, child=bool(parent))
-        steps = situation.default_steps(settings)
+        chosen = directions.defaults(request, text, backend) | dict(request.settings)
+        settings = resolve(request.preset, chosen, situation, inherited, child=bool(parent))
+        steps = backend.default_steps if isinstance(backend, WordBackend) else situation.default_steps(settings)
     origin = {
         "job": identity,
         "default_steps": steps,
+        "planned_steps": round(situation.planned_steps(settings)),
         "gamma": _length_ratio(text),
         "parent": parent.path.resolve().name if parent else None,
         "versions": {"mtkit": __version__, "python": platform.python_version()},
@@ -155,17 +163,15 @@ def _manifest(
         stored = {name: value for name, value in stored.items() if name not in FIXED}
         stored = parent.manifest.settings | stored | {"direction": parent.manifest.languages}
         return Manifest(request.backend, parent.manifest.languages, stored, origin)
-    return Manifest(request.backend, list(request.languages), stored, origin)
-
-
-def _first_pairs(text: data.Data) -> list[tuple[str, ...]]:
-    blocks = (untagged(block).records() for block in text.pairs.blocks())
-    return [record[:2] for record in islice(chain.from_iterable(blocks), 10_000)]
+    known = directions.learnt(request, text, None if vocabulary.is_replaced(request, text, parent) else parent)
+    manifest = Manifest(request.backend, list(request.languages), stored, origin, directions=known)
+    directions.check(manifest)
+    return manifest
 
 
 def _length_ratio(text: data.Data) -> float:
     """Target words for each source word, or characters where a side has no spaces."""
-    source, target = (len(units(" ".join(side), unit_of(side))) for side in zip(*_first_pairs(text), strict=True))
+    source, target = (len(units(" ".join(side), unit_of(side))) for side in zip(*text.first_pairs(), strict=True))
     return round(target / source, 3)
 
 
@@ -186,25 +192,21 @@ def _prepare(
     if not folder.preprocessing.exists():
         watch(0, "learning subwords")
         with atomic(folder.preprocessing) as draft:
-            if parent:
-                shutil.copytree(parent.preprocessing, draft)
-                if settings.domain_tags:
-                    Preprocessor.load(draft).save_tagging(draft)
-            else:
-                steps = {name: manifest.settings[name] for name in ("subwords", "vocab_size", "tokenize", "truecase")}
-                Preprocessor.learn(text.pairs, request.languages, draft, seed=request.seed, **steps)
-                sources = [source for source, *_ in _first_pairs(text)]
-                segmenter.Boundaries.learn(sources, unit_of(sources)).save(draft / segmenter.FILE)
+            vocabulary.make(request, manifest, text, parent, draft)
     folder.work.mkdir(exist_ok=True)
     preprocessing = backend.preprocessing(folder, parent)
     if not encoded.exists():
         encode(text, preprocessing, settings, encoded, lambda status: watch(0, status))
     corpus = Corpus.open(encoded)
-    if not (folder.shortlist.exists() or settings.simultaneous):
-        shortlist.write(folder, corpus, preprocessing.vocabulary, None if request.from_scratch else parent)
-    manifest.origin["pairs"] = corpus.distinct
+    replaced = vocabulary.is_replaced(request, text, parent)
+    if not (folder.shortlist.exists() or isinstance(backend, WordBackend)) and shortlist.suits(settings):
+        shortlist.write(folder, corpus, preprocessing.vocabulary, None if request.from_scratch or replaced else parent)
+    assert corpus.parts is not None
+    manifest.origin["pairs"] = int(corpus.parts[0, len(text.parts)])
+    if parent:
+        manifest.origin["lineage"] = vocabulary.lineage(parent, preprocessing.vocabulary if replaced else None)
     test_share = max(1, len(request.excluded) / (len(text.dev) + len(text.general_dev)))
-    afterwards = request.plan.afterwards * test_share if request.plan else 0
+    afterwards = request.plan.afterwards * test_share if request.plan else directions.cost(manifest, text)
     limits = Budget(budget["steps"], request.seconds, started, afterwards)
     return Job(
         folder,
@@ -218,6 +220,8 @@ def _prepare(
         python=request.python,
         backend_args=request.backend_args,
         general_dev=text.general_dev,
+        remade=[None if part.part.kept else direction for part, direction in text.ways],
+        embeddings=vocabulary.first_vectors(request.embeddings, preprocessing, corpus, manifest),
     )
 
 
@@ -269,6 +273,9 @@ def _conclude(report: Report, folder: ModelFolder, history: History) -> Report:
     report.details |= {"model": str(folder.path), "steps": last.step, "seconds": last.seconds, "dev_score": score}
     scored = "no time was left to validate" if score is None else f"dev {metric_name(folder)} {score:.1f}"
     report.notes.append(f"{folder.path}: {last.step:,} steps in {last.seconds / 60:.1f} minutes; {scored}")
+    told = {name: value for name, value in folder.manifest.origin.items() if name in _TOLD}
+    report.details |= told
+    report.notes += [line for name, value in told.items() for line in _TOLD[name](value)]
     if _stopped_early(folder):
         patience = folder.manifest.settings["patience"]
         report.notes.append(f"stopped early, after {patience} validations with no gain; --set patience=0 would not")

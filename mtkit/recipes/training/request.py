@@ -13,6 +13,7 @@ from mtkit.backends.settings import Settings, checked
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import Source
 from mtkit.text.languages import language_code
+from mtkit.text.preprocessor import Direction
 
 MOST_WEIGHT = 1000
 
@@ -28,8 +29,12 @@ class Part:
     general: bool = False  # it supplies the general dev set, if there is none
     balanced: bool = False  # `weight` is that of its whole text, beside the whole main input
     limit: int | None = None  # take a sample of at most this many pairs
+    languages: Direction | None = None  # its own direction, if that is not the request's
+    kept: bool = False  # online back-translation leaves its sources alone
 
     def __post_init__(self) -> None:
+        if self.languages:
+            object.__setattr__(self, "languages", tuple(map(language_code, self.languages)))
         if not 1 / MOST_WEIGHT <= self.weight <= MOST_WEIGHT:
             raise UsageError(f"the weight of {self.source.name} must be from {1 / MOST_WEIGHT} to {MOST_WEIGHT:,}")
 
@@ -64,6 +69,8 @@ class Request:
     excluded: Sequence[tuple[str, str]] = ()  # test pairs, kept out of training
     from_scratch: bool = False  # take only the parent's preprocessing and architecture
     plan: Plan | None = None
+    bidirectional: bool = False  # train on each corpus of real pairs in both directions
+    embeddings: Sequence[Path] = ()  # files of word vectors; of those that have a word, the first counts
 
     def __post_init__(self) -> None:
         self.languages = [language_code(language) for language in self.languages]
@@ -73,8 +80,6 @@ class Request:
             raise UsageError(f"--minutes must be a number above 0, not {self.minutes}")
         if self.steps is not None and self.steps < 1:
             raise UsageError(f"--steps must be 1 or more, not {self.steps}")
-        if not self.parts:
-            raise UsageError("there are no pairs to train on; name a file")
 
     @property
     def seconds(self) -> float | None:
@@ -83,6 +88,18 @@ class Request:
     @property
     def parts(self) -> list[Part]:
         return [*([Part(self.source)] if self.source else []), *self.corpora]
+
+    def direction(self, part: Part | None = None) -> Direction:
+        return (part and part.languages) or (self.languages[0], self.languages[1])
+
+    def turned(self, part: Part) -> bool:
+        """Is this corpus also used backwards? Made-up text must not become a target."""
+        return self.bidirectional and not part.tag
+
+    def directions(self, parts: Sequence[Part]) -> list[Direction]:
+        """Those that these corpora teach; none if that is only the request's own."""
+        taught = [*map(self.direction, parts), *(self.direction(part)[::-1] for part in parts if self.turned(part))]
+        return [] if set(taught) <= {self.direction()} else list(dict.fromkeys(taught))
 
     @property
     def documents(self) -> bool:
@@ -93,7 +110,8 @@ class Request:
     def able_backend(self) -> Backend:
         backend = get_backend(self.backend)
         start = "parent" if self.parent and not self.from_scratch else "train"
-        check_abilities(backend, asked_abilities(self.settings) | {start})
+        wanted = {start: True, "multilingual": self.directions(self.parts), "embeddings": self.embeddings}
+        check_abilities(backend, asked_abilities(self.settings) | {name for name in wanted if wanted[name]})
         if self.backend in ("native", "huggingface") and (self.python or self.backend_args):
             raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
         return backend
@@ -107,7 +125,7 @@ class Request:
             raise UsageError(f"{parent.path} cannot be its own parent, or hold its child; give -o a new folder")
         if not stored.finished:
             raise DataError(f"{parent.path} has not finished training; run its `mtkit train` command again first")
-        if list(map(language_code, stored.languages)) != self.languages:
+        if stored.backend == "huggingface" and list(map(language_code, stored.languages)) != self.languages:
             raise UsageError(f"{parent.path} translates {' to '.join(stored.languages)}; a child must do the same")
         if stored.backend != self.backend:
             raise UsageError(f"{parent.path} was trained by {stored.backend}; add --backend {stored.backend}")

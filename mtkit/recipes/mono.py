@@ -1,0 +1,45 @@
+"""Monolingual text for training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mtkit.errors import DataError, UsageError
+from mtkit.filters.dedup import Dedup
+from mtkit.filters.langid import LanguageFilter
+from mtkit.streams import Source, run
+
+
+class _Mono(Dedup):
+    """Distinct lines that are no dev sentence."""
+
+    def start(self, columns: int) -> None:
+        if columns > 1:
+            raise UsageError("--mono takes one column of text; choose it with cut, or give pairs to --corpus")
+        super().start(columns)
+
+
+def read_mono(
+    language: str,
+    sources: Sequence[Source],
+    against: Sequence[tuple[str, str]],
+    scratch: Path,
+    name: str,
+    notes: list[str],
+) -> list[Path]:
+    """Copies of one language's texts, without repeats, dev sentences and lines in other languages."""
+    files = []
+    for number, source in enumerate(sources):
+        distinct, file = scratch / "distinct.txt", scratch / f"{name}-{number}.txt"
+        report = run(_Mono(against=[Source.of(against)] if against else []), source, distinct)
+        try:
+            checked = run(LanguageFilter([language]), Source(distinct, columns=1, encoding="utf-8"), file)
+            report.written, report.notes = checked.written, checked.notes
+            report.dropped += checked.dropped
+            distinct.unlink()
+        except UsageError:  # the identifier does not know this language
+            distinct.replace(file)
+        if not report.written or report.notes:
+            raise DataError(f"--mono {language}={source.name}: {'; '.join(report.summary())}; give text in {language}")
+        notes.append(f"{source.name}: {report.summary()[0]}")
+        files.append(file)
+    return files

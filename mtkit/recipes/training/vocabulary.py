@@ -1,0 +1,109 @@
+"""A new model's vocabulary: learnt, inherited, or learnt and fitted into a parent's rows; and its first vectors."""
+
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtkit.backends.corpus import Corpus
+from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.interface import Preprocessing, WordBackend
+from mtkit.backends.simultaneous import segmenter
+from mtkit.errors import DataError, UsageError
+from mtkit.evaluation.resegment import unit_of
+from mtkit.recipes.training.data import Data
+from mtkit.recipes.training.request import Request
+from mtkit.text.preprocessor import Preprocessor
+
+COUNTED = 10**7  # subwords of the corpus that tell how much of it the vectors cover
+
+
+def is_replaced(request: Request, text: Data, parent: ModelFolder | None) -> bool:
+    """Is this a transfer, to languages or directions that the parent's preprocessing cannot express?"""
+    if not parent or parent.manifest.backend == "huggingface":
+        return False
+    known = parent.manifest
+    if not known.directions:
+        return bool(text.directions) or known.languages != list(request.languages)
+    return not set(request.languages).union(*text.directions) <= {*known.spoken(0), *known.spoken(1)}
+
+
+def make(request: Request, manifest: Manifest, text: Data, parent: ModelFolder | None, folder: Path) -> None:
+    """Write the preprocessing into the new `folder`."""
+    settings, backend = manifest.settings, request.able_backend()
+    if isinstance(backend, WordBackend):
+        backend.learn_preprocessing(text.pairs, request.languages, folder, request.seed)
+    elif parent and not is_replaced(request, text, parent):
+        shutil.copytree(parent.preprocessing, folder)
+        if settings["domain_tags"] or manifest.directions:
+            Preprocessor.load(folder, request.languages).save_steps(settings["domain_tags"])
+    else:
+        steps = {name: settings[name] for name in ("subwords", "vocab_size", "tokenize", "truecase")}
+        source = text.by_direction() if text.directions else text.pairs
+        learn = partial(Preprocessor.learn, source, request.languages, folder, seed=request.seed, **steps)
+        own = learn()
+        if parent:
+            rows, size = Preprocessor.load(parent.preprocessing).vocabulary, settings["vocab_size"]
+            while (excess := len(own.vocabulary) - len(rows)) > 0:
+                if (size := min(size, len(own.vocabulary)) - excess) < 1:
+                    raise UsageError(f"this text has more characters than {parent.path} has subwords; drop --parent")
+                own = learn(vocab_size=size)
+            own.save_rows(take_over(rows, own.vocabulary))
+        sources = [source for source, *_ in text.first_pairs()]
+        segmenter.Boundaries.learn(sources, unit_of(sources)).save(folder / segmenter.FILE)
+
+
+def take_over(rows: Sequence[str], pieces: Sequence[str]) -> list[str]:
+    """Shared pieces keep their rows, and new ones take the freed rows in order, which is nearly that of frequency.
+
+    So the parent's weights serve as they are, on any backend.
+    """
+    old, wanted = set(rows), set(pieces)
+    new = (piece for piece in pieces if piece not in old)
+    return [piece if piece in wanted else next(new, piece) for piece in rows]
+
+
+def lineage(parent: ModelFolder, replaced_by: Sequence[str] | None) -> list[dict[str, Any]]:
+    """The model's ancestors, the eldest first."""
+    kept = 1.0
+    if replaced_by:
+        rows = Preprocessor.load(parent.preprocessing).vocabulary
+        kept = sum(old == new for old, new in zip(rows, replaced_by, strict=True)) / len(rows)
+    directions = ["-".join(pair) for pair in parent.manifest.directions or [parent.manifest.languages]]
+    step = {"model": parent.path.resolve().name, "directions": directions, "rows_kept": round(kept, 4)}
+    return [*parent.manifest.origin.get("lineage", []), step]
+
+
+def lineage_notes(ancestors: list[dict[str, Any]]) -> list[str]:
+    chain, kept = ", then ".join("+".join(one["directions"]) for one in ancestors), ancestors[-1]["rows_kept"]
+    return [f"transferred from {chain}; {kept:.0%} of the subwords kept their rows"] if kept < 1 else []
+
+
+def first_vectors(
+    files: Sequence[Path], preprocessing: Preprocessing, corpus: Corpus, manifest: Manifest
+) -> np.ndarray | None:
+    """A vector for each piece: its own, else that of the word it spells, else that of the word in lower case."""
+    if not files:
+        return None
+    from mtkit.lexicon.vectors import look_up
+
+    pieces = preprocessing.vocabulary
+    words = [piece.removeprefix("▁") or piece for piece in pieces]
+    tables = [look_up(Path(file), [*pieces, *words, *map(str.lower, words)]) for file in files]
+    if len({table.shape[1] for table in tables}) > 1:
+        raise DataError(f"{' and '.join(map(str, files))} differ in their dimension; give vectors of one size")
+    choices = np.concatenate(tables).reshape(-1, len(pieces), tables[0].shape[1])
+    vectors = choices[np.isnan(choices[..., 0]).argmin(axis=0), np.arange(len(pieces))]
+    vectors[:4] = np.nan  # the special tokens
+    found = ~np.isnan(vectors[:, 0])
+    if not found.any():
+        raise DataError(f"{files[0]} has no vector for any subword of this text; give vectors of its languages")
+    manifest.origin["coverage"] = {"types": float(found.mean()), "tokens": float(found[corpus.ids[:COUNTED]].mean())}
+    return vectors
+
+
+def coverage_notes(coverage: dict[str, float]) -> list[str]:
+    return [f"the vectors cover {coverage['types']:.1%} of the subwords, and {coverage['tokens']:.1%} of the text"]

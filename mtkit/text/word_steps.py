@@ -1,0 +1,57 @@
+"""What comes before a model's subwords: the tokeniser and the truecaser, each imported only if it is used."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+Rewrite = Callable[[Sequence[str]], list[str]]
+
+
+@dataclass
+class WordSteps:
+    """For one language."""
+
+    language: str
+    tokenize: bool
+    casing: Path | None  # the truecasing model
+
+    def learn_casing(self, texts: Iterable[list[str]]) -> None:
+        if self.casing:
+            from mtkit.text.casing import learn_casing
+
+            learn_casing(line for lines in texts for line in self._tokens(lines)).save(self.casing)
+
+    def do(self, lines: list[str]) -> list[str]:
+        return self._truecaser(self._tokens(lines)) if self.casing else self._tokens(lines)
+
+    def undo(self, lines: list[str]) -> list[str]:
+        if self.casing:
+            lines = self._detruecaser(lines)
+        if self.tokenize:
+            from mtkit.text.tokens import Detokenizer
+
+            lines = Detokenizer(self.language)(lines)
+        return lines
+
+    def _tokens(self, lines: list[str]) -> list[str]:
+        return self._tokenizer(lines) if self.tokenize else lines
+
+    @cached_property
+    def _tokenizer(self) -> Rewrite:
+        from mtkit.text.tokens import Tokenizer
+
+        return Tokenizer(self.language)
+
+    @cached_property
+    def _truecaser(self) -> Rewrite:
+        from mtkit.text.casing import CasingModel, Truecaser
+
+        assert self.casing
+        return Truecaser(CasingModel.load(self.casing))
+
+    @cached_property
+    def _detruecaser(self) -> Rewrite:
+        from mtkit.text.casing import Detruecaser
+
+        return Detruecaser()
