@@ -1,7 +1,10 @@
 """The one training loop: progress, checkpoints, validation, and the choice of the final weights."""
 
 import shutil
-from collections.abc import Callable, Mapping
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -76,10 +79,11 @@ class Run:
         if self.job.parent and not self.record.step and self.course.scoring_fits():
             self.record.parent_scores = self._score({PARENT: 1})
             self._log(self.record.parent_scores)
-        while not self.course.over():
-            self._step()
-            self._pause()
-        self._save()
+        with _sigterm_put_off() as warned:
+            while not self.course.over() and not warned:
+                self._step()
+                self._pause()
+            self._save()
         self._finish()
 
     def _step(self) -> None:
@@ -176,6 +180,23 @@ class Run:
             f"training diverged at step {self.record.step:,} ({sign}), most likely because learning_rate "
             f"{self.job.settings.learning_rate:g} is too high; {kept}lower it and train into a new folder"
         )
+
+
+@contextmanager
+def _sigterm_put_off() -> Iterator[list[int]]:
+    """A scheduler sends SIGTERM some seconds before it kills. Note it, and pass it on once the block has ended."""
+    warned: list[int] = []
+    if threading.current_thread() is not threading.main_thread():  # only that one hears signals
+        yield warned
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, frame: warned.append(number))
+    try:
+        yield warned
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    if warned:
+        signal.raise_signal(signal.SIGTERM)
+        raise SystemExit(128 + signal.SIGTERM)  # even if the caller's handler returns, the model is not finished
 
 
 def _blended(mix: Mix, share: float) -> Mix:

@@ -18,8 +18,7 @@ MOST_CHOICES, LEAST_CHANCE = 30, 0.003
 
 def suits(settings: Settings) -> bool:
     """Only CTranslate2 takes a shortlist, and only from beside its one export."""
-    plain = getattr(settings, "architecture", "transformer") == "transformer"
-    return plain and not (settings.simultaneous or settings.language_embeddings)
+    return not (settings.recurrent or settings.simultaneous or settings.language_embeddings)
 
 
 def write(folder: ModelFolder, corpus: Corpus, vocabulary: Sequence[str], parent: ModelFolder | None) -> None:

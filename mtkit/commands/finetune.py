@@ -13,6 +13,7 @@ from mtkit.recipes import finetuning
 from mtkit.streams import Source
 
 
+@m.on_all_ranks
 def finetune(
     model: Annotated[str, Argument(metavar="MODEL", help="A model folder, hf:ORG/NAME, or a Transformers folder.")],
     output: m.NewModel,

@@ -1,13 +1,15 @@
 """The arguments and options of the commands that train or run a model."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ParamSpec
 
 from typer import Option
 
+from mtkit.backends import ranks
 from mtkit.backends.interface import Decoding
 from mtkit.errors import UsageError
 from mtkit.streams.files import FilePath, check_outputs
@@ -18,6 +20,8 @@ _OWN = (
     *("ctranslate2*", "preprocessing", "weights", "work"),
     *("*config.json", "tokenizer.json", "vocab.json", "*.index.json", "*.safetensors", "*.bin", "*.spm", "*.model"),
 )
+
+Arguments = ParamSpec("Arguments")
 
 From = Annotated[str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")]
 To = Annotated[str | None, Option("--to", metavar="LANG", help="The target language, if the model has several.")]
@@ -55,6 +59,18 @@ Python = Annotated[Path | None, Option("--python", metavar="PATH", help="Your ow
 BackendArgs = Annotated[
     list[str] | None, Option("--backend-arg", metavar="ARGS", help="Pass these words to the toolkit; repeatable.")
 ]
+
+
+def on_all_ranks(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """Under torchrun, rank 0 runs the command, and the others help it to train."""
+
+    @wraps(command)
+    def run(*positional: Arguments.args, **named: Arguments.kwargs) -> None:
+        with ranks.leading() as leads:
+            if leads:
+                command(*positional, **named)
+
+    return run
 
 
 def check_sampling(sample: bool, top_k: int, temperature: float) -> None:

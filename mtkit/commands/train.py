@@ -17,6 +17,7 @@ from mtkit.text.languages import language_code
 from mtkit.text.preprocessor import SYNTHETIC
 
 
+@m.on_all_ranks
 def train(
     words: Annotated[
         list[str],

@@ -121,8 +121,11 @@ def test_transfer_replaces_the_vocabulary_beats_a_fresh_start_and_records_its_ch
         train(Request(("en", target), source, tmp_path / name, settings=settings, steps=steps, parent=parent))
         return tmp_path / name
 
-    child = trained("child", "de", 60, trained("parent", "fr", 200))
-    assert accuracy(child, "en", "de") > accuracy(trained("fresh", "de", 60), "en", "de") + 0.2
+    child, fresh = trained("child", "de", 80, trained("parent", "fr", 200)), trained("fresh", "de", 80)
+    scores = [ModelFolder.open(model).manifest.origin["result"]["dev_score"] for model in (child, fresh)]
+    assert scores[0] > scores[1] + 5
+    (best,) = open_translator(str(child), Decoding(beam=1)).translate(["one two six"])[0]
+    assert set(best.text.split()) <= set(WORDS["de"])
     chain = ModelFolder.open(trained("again", "fr", 1, child)).manifest.origin["lineage"]
     assert [(one["model"], one["directions"]) for one in chain] == [("parent", ["en-fr"]), ("child", ["en-de"])]
     assert all(0 < one["rows_kept"] < 1 for one in chain)

@@ -13,7 +13,7 @@ from torch import Tensor
 from mtkit.backends import run
 from mtkit.backends.corpus import flatten
 from mtkit.backends.interface import Decoding, Job, Progress
-from mtkit.backends.native import checkpoint, lora
+from mtkit.backends.native import checkpoint, lora, team
 from mtkit.backends.native.batches import Position, batches
 from mtkit.backends.native.learner import Learner, Network, Pairs
 from mtkit.backends.native.remaking import REFRESH, Remaker
@@ -39,7 +39,7 @@ class Family(Protocol):
 
 def train(job: Job, family: Family, report: Callable[[Progress], None]) -> None:
     checkpoints = run.Checkpoints(job, ".safetensors")
-    with Learner(job.settings, family.build, job.seed, family.most_lanes) as learner:
+    with team.learner(job, family) as learner:
         run.Run(job, _Engine(job, family, learner, checkpoints), checkpoints, report).complete()
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mtkit.backends.decoding.search import Output, Search, Sources
 from mtkit.backends.interface import Decoding, Job
-from mtkit.backends.native import checkpoint, lora
+from mtkit.backends.native import checkpoint, lora, vectors
 from mtkit.backends.native.export import export
 from mtkit.backends.native.learner import MOST_LANES, placement
 from mtkit.backends.native.model import Transformer
@@ -46,6 +46,7 @@ class OwnTransformer:
             inherits = job.parent.manifest.settings.get("adapter_width")
             own = {name: weight.data for name, weight in model.named_parameters() if inherits or "adapter" not in name}
             checkpoint.load(job.parent.weights / WEIGHTS, own)
+        vectors.place(model, job)
         if settings.trains == "lora":
             lora.add(model, lambda name: "attention" in name, settings.lora_rank)
         elif settings.trains == "adapter":

@@ -46,7 +46,8 @@ def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
     if settings.precision == "fp16" and not hardware.gpu:
         raise UsageError("precision fp16 needs a GPU; on a CPU use bf16 or fp32")
     half = torch.float16 if hardware.gpu and settings.precision != "fp32" else torch.float32
-    return torch.device("cuda" if hardware.gpu else "cpu"), torch.bfloat16 if hardware.bf16 else half, hardware.threads
+    device = torch.device("cuda", torch.cuda.current_device()) if hardware.gpu else torch.device("cpu")
+    return device, torch.bfloat16 if hardware.bf16 else half, hardware.threads
 
 
 class Learner:
@@ -61,7 +62,9 @@ class Learner:
         self.optimizer = Optimizer(self._models[0], settings, self.dtype)
         self._gradients = [self.optimizer.adopt(model) for model in self._models]
         self._threads_before = torch.get_num_threads()
-        self._pool = ThreadPoolExecutor(self.lanes, initializer=_start_lane, initargs=(threads // self.lanes,))
+        self._pool = ThreadPoolExecutor(
+            self.lanes, initializer=_start_lane, initargs=(threads // self.lanes, self.device)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -78,11 +81,9 @@ class Learner:
         tokens = sum(int(lengths[:, 1].sum()) + len(lengths) for _, lengths in batches)
 
         def work(lane: int) -> float:
-            model = self._models[lane]
             self._gradients[lane].zero_()
-            model.start(step)
-            shares = [_share(pairs, lane, self.lanes) for pairs in batches if len(pairs[1]) > lane]
-            return float(sum(model.learn(*pairs, scale / tokens) for pairs in shares))
+            self._models[lane].start(step)
+            return self._learn_share(lane, batches, scale / tokens)
 
         return sum(self._each(work)) / tokens, tokens
 
@@ -90,8 +91,13 @@ class Learner:
         """Apply the gradient, unless it overflowed fp16."""
         if self.dtype == torch.float16 and not self._gradients[0].div_(scale).sum().isfinite():
             return False
+        self.optimizer.clip(self._gradients)
         self._each(lambda lane: self.optimizer.update(self._gradients, step, rate, lane))
         return True
+
+    def _learn_share(self, lane: int, batches: Sequence[Pairs], scale: float) -> float:
+        shares = [share_of(pairs, lane, self.lanes) for pairs in batches if len(pairs[1]) > lane]
+        return float(sum(self._models[lane].learn(*pairs, scale) for pairs in shares))
 
     def _each(self, work: Callable[[int], Result]) -> list[Result]:
         try:
@@ -102,13 +108,15 @@ class Learner:
             raise
 
 
-def _share(pairs: Pairs, first: int, stride: int) -> Pairs:
+def share_of(pairs: Pairs, first: int, stride: int) -> Pairs:
     ids, lengths = pairs
     own = np.arange(len(lengths)) % stride == first
     return ids[np.repeat(own, lengths.sum(axis=1))], lengths[own]
 
 
-def _start_lane(threads: int) -> None:
+def _start_lane(threads: int, device: torch.device) -> None:
+    if device.type == "cuda":  # each thread has its own current device
+        torch.cuda.set_device(device)
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # arithmetic on them is many times slower
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mtkit.backends import ranks
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Backend, check_abilities, get_backend
 from mtkit.backends.presets import Situation, asked_abilities, check_preset
@@ -114,6 +115,8 @@ class Request:
         check_abilities(backend, asked_abilities(self.settings) | {name for name in wanted if wanted[name]})
         if self.backend in ("native", "huggingface") and (self.python or self.backend_args):
             raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
+        if ranks.several() and self.backend not in ("native", "huggingface"):
+            raise UsageError(f"{self.backend} starts its own processes; run the command without torchrun")
         return backend
 
     def open_parent(self) -> ModelFolder | None:
