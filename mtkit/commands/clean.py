@@ -41,6 +41,8 @@ def clean(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Repair text, and drop what cannot be training data. Cleaning twice equals cleaning once.
@@ -66,5 +68,5 @@ def clean(
         for rule in step.rules():
             print(f"{rule.name:<15} {rule.action:<7} {'on' if rule.on else 'off':<4} {rule.summary}")
         return
-    source = o.open_source(files, encoding, columns)
-    o.stream("clean", step, source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet)
+    source = o.open_source(files, encoding, columns, shard)
+    o.stream("clean", step, source, output, report=report, rejects=rejects, jobs=jobs, cluster=cluster, quiet=quiet)

@@ -15,6 +15,8 @@ def decode(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Join subwords into text. Of pairs, both sides are joined.
@@ -23,5 +25,5 @@ def decode(
     Example:
       mtkit decode joint.model output.pieces > output.en
     """
-    step, source = Decode(model), o.open_source(files, encoding, columns)
-    o.stream("decode", step, source, output, report=report, jobs=jobs, quiet=quiet, also_read=[model])
+    step, source = Decode(model), o.open_source(files, encoding, columns, shard)
+    o.stream("decode", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet, also_read=[model])

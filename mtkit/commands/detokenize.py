@@ -19,6 +19,8 @@ def detokenize(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Join tokens into ordinary text again.
@@ -30,5 +32,5 @@ def detokenize(
     """
     languages, files = o.languages_and_files(words, 1, 2)
     step = EachSide([Detokenizer(code, moses, unescape) for code in languages])
-    source = o.open_source(files, encoding, columns)
-    o.stream("detokenize", step, source, output, report=report, jobs=jobs, quiet=quiet)
+    source = o.open_source(files, encoding, columns, shard)
+    o.stream("detokenize", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet)

@@ -13,6 +13,8 @@ def detruecase(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Give each sentence a capital letter again, in raw or tokenised text, on both sides of pairs.
@@ -24,5 +26,5 @@ def detruecase(
     from mtkit.text.casing import Detruecaser
     from mtkit.text.tokens import EachSide
 
-    step, source = EachSide([Detruecaser(moses)], noun=None), o.open_source(files, encoding, columns)
-    o.stream("detruecase", step, source, output, report=report, jobs=jobs, quiet=quiet)
+    step, source = EachSide([Detruecaser(moses)], noun=None), o.open_source(files, encoding, columns, shard)
+    o.stream("detruecase", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet)

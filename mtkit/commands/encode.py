@@ -31,6 +31,8 @@ def encode(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Split text into subwords, as SentencePiece or subword-nmt would. Of pairs, both sides are split.
@@ -41,5 +43,7 @@ def encode(
     """
     vocabularies = vocabulary or []
     step = Encode(model, dropout, seed, merges, vocabularies, vocabulary_threshold, glossary or [])
-    source, also_read = o.open_source(files, encoding, columns), [model, *vocabularies]
-    o.stream("encode", step, source, output, report=report, jobs=jobs, quiet=quiet, also_read=also_read)
+    source, also_read = o.open_source(files, encoding, columns, shard), [model, *vocabularies]
+    o.stream(
+        "encode", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet, also_read=also_read
+    )

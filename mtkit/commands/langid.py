@@ -22,6 +22,8 @@ def langid(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Keep records in the given languages, dropping only on evidence of another.
@@ -33,9 +35,20 @@ def langid(
       mtkit langid fr en corpus.tsv > kept.tsv
     """
     languages, files = o.languages_and_files(words, 0, 2)
-    source = o.open_source(files, encoding, columns)
+    source = o.open_source(files, encoding, columns, shard)
     if not languages and (strict or rejects or len(output or ()) > 1):
         raise UsageError("--strict, --rejects and a second -o need a language to keep: mtkit langid fr")
     step = LanguageFilter(languages, strict, model) if languages else LanguageLabels(model)
     used = [model] if model else []
-    o.stream("langid", step, source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet, also_read=used)
+    o.stream(
+        "langid",
+        step,
+        source,
+        output,
+        report=report,
+        rejects=rejects,
+        jobs=jobs,
+        cluster=cluster,
+        quiet=quiet,
+        also_read=used,
+    )

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
-from mtkit.streams import Report, Source, Step, run
+from mtkit.streams import Report, Source, Step, Workers, run
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import known_code, language_code
 
@@ -34,12 +34,59 @@ Columns = Annotated[
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers. By default, all cores.")
 ]
+Cluster = Annotated[
+    str | None,
+    Option("--cluster", metavar="ADDRESS", help="Work on this Dask scheduler's cluster; local:N starts N workers."),
+]
+Shard = Annotated[
+    str | None, Option("--shard", metavar="I/N", help="Do part I of N, from 1. The outputs, joined, equal the whole.")
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no summary and no progress.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")]
 
 
-def open_source(files: Sequence[str] | None, encoding: str | None = None, columns: int | None = None) -> Source:
-    return Source(*(files or ()), encoding=encoding, columns=columns)
+def open_source(
+    files: Sequence[str] | None,
+    encoding: str | None = None,
+    columns: int | None = None,
+    shard: str | None = None,
+    unit: int = 1,
+) -> Source:
+    """The input, or the part that `--shard` names, which begins after a multiple of `unit` lines."""
+    source = Source(*(files or ()), encoding=encoding, columns=columns)
+    if shard is None:
+        return source
+    from mtkit.streams import shard as shards
+
+    return shards.Shard.parse(source, shard, unit)
+
+
+def no_shard(why: str) -> Any:
+    """A hidden `--shard` for a command that needs the whole input, to say why."""
+
+    def refuse(shard: str | None) -> None:
+        if shard is not None:
+            raise UsageError(f"--shard cannot work here, as {why}; run it once, on the whole input")
+
+    return Option("--shard", hidden=True, callback=refuse)
+
+
+@contextmanager
+def workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
+    """What `-j` and `--cluster` ask for, as `ordered_map` takes it."""
+    if cluster is None:
+        yield jobs
+        return
+    import logging
+    import warnings
+
+    from mtkit.streams import cluster as clusters
+
+    # Dask logs every fault that it recovers from; those that it does not become our one line.
+    logging.disable()
+    warnings.filterwarnings("ignore", module="dask|distributed|tornado")
+    with clusters.Cluster(cluster) as pool:
+        yield pool
 
 
 def check_one_stdin(files: Sequence[FilePath]) -> None:
@@ -78,19 +125,20 @@ def stream(
     report: Path | None,
     jobs: int | None,
     quiet: bool,
+    cluster: str | None = None,
     rejects: Path | None = None,
     also_read: Sequence[FilePath] = (),
 ) -> None:
     """Run a filter or a transform, with progress, a summary and a report."""
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *also_read])
     data_on_screen = not output and sys.stdout.isatty()
-    with Bar(command, source.size, enabled=not quiet and not data_on_screen) as bar:
+    with workers(jobs, cluster) as pool, Bar(command, source.size, enabled=not quiet and not data_on_screen) as bar:
         result = run(
             step,
             source,
             list(output or ()),
             rejects=rejects,
-            workers=jobs,
+            workers=pool,
             progress=lambda so_far: bar.update(source.position, f"{so_far.read:,} read"),
         )
     conclude(command, result, report, quiet)

@@ -21,6 +21,8 @@ def ratio_filter(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Drop pairs whose lengths do not fit. Length is measured to suit each script, and short pairs are forgiven.
@@ -29,5 +31,7 @@ def ratio_filter(
     Example:
       mtkit ratio-filter corpus.fr corpus.en -o kept.tsv
     """
-    step, source = RatioFilter(tolerance, max_ratio), o.open_source(files, encoding, columns)
-    o.stream("ratio-filter", step, source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet)
+    step, source = RatioFilter(tolerance, max_ratio), o.open_source(files, encoding, columns, shard)
+    o.stream(
+        "ratio-filter", step, source, output, report=report, rejects=rejects, jobs=jobs, cluster=cluster, quiet=quiet
+    )

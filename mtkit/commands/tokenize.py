@@ -42,6 +42,8 @@ def tokenize(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Split punctuation from words as Moses does, keeping addresses, placeholders and tags whole.
@@ -56,9 +58,9 @@ def tokenize(
     patterns = [] if not protected else [protected] if named_set else _lines(protected)
     own_prefixes = _lines(prefixes) if prefixes else None
     step = EachSide([Tokenizer(code, moses, escape, aggressive_hyphens, patterns, own_prefixes) for code in languages])
-    source = o.open_source(files, encoding, columns)
+    source = o.open_source(files, encoding, columns, shard)
     lists = [file for file in (protected, prefixes) if file]
-    o.stream("tokenize", step, source, output, report=report, jobs=jobs, quiet=quiet, also_read=lists)
+    o.stream("tokenize", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet, also_read=lists)
 
 
 def _lines(file: str | Path) -> list[str]:

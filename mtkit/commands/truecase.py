@@ -23,6 +23,8 @@ def truecase(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Give the first word of each sentence its usual casing, in raw or tokenised text.
@@ -37,6 +39,6 @@ def truecase(
     from mtkit.text.tokens import EachSide
 
     count = 2 if len(words) > 3 or (len(words) > 1 and is_model(words[1])) else 1
-    models, source = words[:count], o.open_source(words[count:], encoding, columns)
+    models, source = words[:count], o.open_source(words[count:], encoding, columns, shard)
     step = EachSide([Truecaser(CasingModel.load(model), moses, keep_known) for model in models], "model")
-    o.stream("truecase", step, source, output, report=report, jobs=jobs, quiet=quiet, also_read=models)
+    o.stream("truecase", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet, also_read=models)

@@ -1,7 +1,8 @@
 """Records in and out: blocks, readers, writers, the ordered parallel map, and accounting."""
 
 from mtkit.streams.block import Block
-from mtkit.streams.parallel import ordered_map
+from mtkit.streams.parallel import Workers, ordered_map
+from mtkit.streams.parcel import Parcel
 from mtkit.streams.report import Report
 from mtkit.streams.runner import apply, run
 from mtkit.streams.sink import Sink
@@ -12,11 +13,13 @@ __all__ = [
     "Block",
     "Filter",
     "Outcome",
+    "Parcel",
     "Report",
     "Sink",
     "Source",
     "Step",
     "Transform",
+    "Workers",
     "apply",
     "ordered_map",
     "run",

@@ -1,15 +1,27 @@
 """A block of records, with array views of its lines and cells."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 TAB, LF = 9, 10
 Spans = tuple[np.ndarray, np.ndarray]  # byte offsets: starts, ends
+
+
+class Range(NamedTuple):
+    """Whole lines of a file that is stored as plain UTF-8."""
+
+    path: str
+    offset: int
+    size: int
+    skip: int = 0  # lines at the start that are not meant
+
+    def after(self, lines: int) -> "Range":
+        return self._replace(skip=self.skip + lines)
 
 
 @dataclass
@@ -22,13 +34,15 @@ class Block:
     names: tuple[str, ...] = ("input",)  # one file, or the file of each side
     paused: bool = False  # no further input was waiting
     inner_tabs: int = 0  # records in which a tab became a space when two files were joined
+    # Where each side can be read again, if anywhere. A changed copy of the block does not inherit this.
+    ranges: tuple[Range, ...] = field(default=(), init=False, compare=False)
 
     def __len__(self) -> int:
         return self._length
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Workers get the bytes alone: the views are quicker to rebuild than to send."""
-        return Block, tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, field.name) for field in fields(self) if field.init)
 
     @property
     def sides(self) -> int:
@@ -168,6 +182,13 @@ class Block:
 
 def count_lines(data: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF))  # several times quicker than bytes.count
+
+
+def cut_lines(data: bytes, start: int, stop: int) -> bytes:
+    """The lines from `start` to before `stop`, counted from 0, as far as there are any."""
+    bounds = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == LF) + 1)
+    first, last = bounds.take([start, stop], mode="clip").tolist()
+    return data[first:last]
 
 
 def is_utf8(data: bytes) -> bool:

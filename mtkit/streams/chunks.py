@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import sniff
-from mtkit.streams.block import count_lines
+from mtkit.streams.block import Range, count_lines
 from mtkit.streams.files import blaming
 
 BLOCK_BYTES = 1 << 20
@@ -29,6 +29,7 @@ _SET_PIPE_SIZE = 1031  # Linux's F_SETPIPE_SZ
 class Chunk(NamedTuple):
     data: bytes
     paused: bool = False
+    range: Range | None = None
 
 
 class LineReader:
@@ -50,7 +51,12 @@ class LineReader:
                 break
         codec = sniff.check(self.name, head.data[: sniff.HEAD_BYTES], self.encoding)
         chunks = chain([head], chunks)
-        yield from self._whole_lines(chunks if codec == "utf-8" else self._recoded(chunks, codec))
+        if codec != "utf-8":
+            yield from self._whole_lines(self._recoded(chunks, codec))
+            return
+        path = Path(self.path).resolve()
+        plain = self.path != "-" and not self.path.endswith(COMPRESSED) and path.is_file()
+        yield from self._whole_lines(chunks, str(path) if plain else None)
 
     def _bytes(self) -> Iterator[Chunk]:
         with (
@@ -86,7 +92,7 @@ class LineReader:
         decoder = codecs.getincrementaldecoder(codec)()
         line = 1
         try:
-            for data, paused in chunks:
+            for data, paused, _ in chunks:
                 text = decoder.decode(data)
                 line += text.count("\n")
                 yield Chunk(text.encode(), paused)
@@ -98,9 +104,9 @@ class LineReader:
                 f"{self.name}, line {line}: not valid {self.encoding}; name the right one with --encoding"
             ) from None
 
-    def _whole_lines(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        rest, done = b"", 0
-        for data, paused in chunks:
+    def _whole_lines(self, chunks: Iterator[Chunk], stored: str | None = None) -> Iterator[Chunk]:
+        rest, done, offset = b"", 0, 0
+        for data, paused, _ in chunks:
             first_end = data.find(b"\n")
             if len(rest) + (len(data) if first_end < 0 else first_end) > MAX_LINE_BYTES:
                 raise DataError(sniff.endless_line(self.name, done + 1, rest, MAX_LINE_BYTES))
@@ -108,12 +114,21 @@ class LineReader:
                 rest += data
                 continue
             cut = data.rfind(b"\n") + 1
-            yield Chunk(_plain(b"".join((rest, memoryview(data)[:cut])), done), paused)
-            rest, done = data[cut:], done + count_lines(data)
+            lines = b"".join((rest, memoryview(data)[:cut]))
+            yield Chunk(_plain(lines, done), paused, Range(stored, offset, len(lines)) if stored else None)
+            rest, done, offset = data[cut:], done + count_lines(data), offset + len(lines)
         if not done:
             sniff.check_only_line(self.name, rest)
         if rest.removeprefix(codecs.BOM_UTF8):
-            yield Chunk(_plain(rest + b"\n", done))
+            yield Chunk(_plain(rest + b"\n", done), False, Range(stored, offset, len(rest)) if stored else None)
+
+
+def read_range(stored: Range) -> bytes:
+    """All the lines of a range, as `LineReader` gave them."""
+    with blaming(stored.path), Path(stored.path).open("rb") as file:
+        file.seek(stored.offset)
+        lines = file.read(stored.size)
+    return _plain(lines if lines.endswith(b"\n") else lines + b"\n", stored.offset)
 
 
 def _plain(lines: bytes, before: int) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 from mtkit.errors import JobError
 from mtkit.streams.block import Block, keep_heap
 from mtkit.streams.files import FilePath, check_outputs
-from mtkit.streams.parallel import ordered_map
+from mtkit.streams.parallel import Workers, ordered_map
 from mtkit.streams.report import Report
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Record, Source, require_utf8
@@ -26,7 +26,7 @@ def run(
     output: FilePath | Sequence[FilePath] = (),
     *,
     rejects: FilePath | None = None,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Callable[[Report], None] | None = None,
 ) -> Report:
     """Pass `source` through `step` into one file, two sides, or standard output."""
@@ -36,7 +36,7 @@ def run(
     with ExitStack() as stack:
         refuse = stack.enter_context(Sink(rejects)) if rejects else None
         stack.enter_context(sink)
-        for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers))):
+        for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers, progress))):
             sink.check(block.columns + step.added_columns)
             sink.write(survivors(block, outcome))
             if refuse:
@@ -46,7 +46,7 @@ def run(
     return report
 
 
-def apply(step: Step, records: Source | Iterable[Record], *, workers: int | None = 1) -> Iterator[tuple[str, ...]]:
+def apply(step: Step, records: Source | Iterable[Record], *, workers: Workers = 1) -> Iterator[tuple[str, ...]]:
     """The records that `step` writes, for use in Python."""
     source = records if isinstance(records, Source) else Source.of(records)
     for block, outcome in outcomes(step, source, Report(), workers):
@@ -54,24 +54,41 @@ def apply(step: Step, records: Source | Iterable[Record], *, workers: int | None
 
 
 def outcomes(
-    step: Step, source: Source, report: Report, workers: int | None = None
+    step: Step,
+    source: Source,
+    report: Report,
+    workers: Workers = None,
+    waiting: Callable[[Report], None] | None = None,
 ) -> Generator[tuple[Block, Outcome], None, None]:
-    """Each block as it was read, with what `step` made of it; `report` is kept up to date."""
+    """Each block as it was read, with what `step` made of it; `report` is kept up to date.
+
+    `waiting` is called for each block that the step holds back.
+    """
     report.settings = {**step.settings(), "input": list(source.files), "encoding": source.encoding or "utf-8"}
+    if source.shard:
+        report.settings["shard"] = source.shard
+
+    def watched(results: Iterator[tuple[Block, tuple[Outcome, list[int]]]]) -> Iterator[tuple[Block, Outcome]]:
+        watch = None if source.encoding or source.shard else EncodingWatch()
+        for block, (outcome, invalid) in results:
+            if watch:
+                watch.see(block, invalid)
+            before = report.read
+            yield block, outcome
+            if waiting and report.read == before:
+                waiting(report)
+        if watch:
+            watch.judge()
+
     blocks = source.unchecked_blocks()
     if first := next(blocks, None):
         report.settings["columns"] = first.columns
         step.start(first.columns)
         keep_heap()
-        watch = None if source.encoding else EncodingWatch()
-        for block, (outcome, invalid) in ordered_map(partial(_work, step), chain([first], blocks), workers):
-            if watch:
-                watch.see(block, invalid)
-            step.settle(block, outcome)
-            _count(report, block, outcome)
-            yield block, outcome
-        if watch:
-            watch.judge()
+        with closing(ordered_map(partial(_work, step), chain([first], blocks), workers)) as results:
+            for block, outcome in step.settled(watched(results)):
+                _count(report, block, outcome)
+                yield block, outcome
     step.finish(report)
 
 
@@ -79,6 +96,8 @@ def survivors(block: Block, outcome: Outcome) -> bytes:
     written = block if outcome.data is None else Block(outcome.data)
     if len(written) != len(block):
         raise JobError(f"{block.place(0)}: {len(block)} lines from here became {len(written)}; this is a bug")
+    if outcome.bounds is not None:
+        written.bounds = outcome.bounds
     return written.select(outcome.kept) if outcome.codes.any() else written.data
 
 
@@ -88,6 +107,11 @@ def _work(step: Step, block: Block) -> tuple[Outcome, list[int]]:
     outcome = Outcome(len(block))
     outcome.drop(block.invalid, INVALID)
     step.work(block.with_blanks(block.invalid), outcome)
+    # Finding them would be most of the main process's share of the work.
+    if outcome.data is None:
+        outcome.bounds = vars(block).get("bounds")
+    elif outcome.codes.any():
+        outcome.bounds = Block(outcome.data).bounds
     return outcome, block.invalid
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from mtkit.errors import DataError, UsageError
-from mtkit.streams.block import Block, is_utf8
+from mtkit.streams.block import Block, Range, is_utf8
 from mtkit.streams.chunks import BLOCK_BYTES, Chunk, LineReader, check_encoding
 from mtkit.streams.columns import count_columns
 from mtkit.streams.files import FilePath
@@ -18,6 +18,8 @@ _TSV_EVIDENCE = 5  # lines; on fewer, one side's tabs are taken to be stray
 
 class Source:
     """Nothing or "-" (standard input), one file, or two line-aligned files. Files can be read many times."""
+
+    shard: str | None = None  # "I/N" if this is one part of an input, whose encoding has then been judged
 
     def __init__(
         self,
@@ -76,43 +78,19 @@ class Source:
     def unchecked_blocks(self) -> Iterator[Block]:
         """Blocks, none of them empty, for those who look at `Block.invalid` themselves."""
         self._readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
-        return self._one_file(*self._readers) if len(self.files) == 1 else self._two_files(self._readers)
+        return self._counted(self._readers)
 
-    def _one_file(self, reader: LineReader) -> Iterator[Block]:
-        chunks, columns = iter(reader), self.columns
-        if columns is None:
-            census, chunks = count_columns(reader.name, chunks)
-            columns = census.columns
-        done = 0
-        for data, paused in chunks:
-            block = Block(data, columns, done + 1, (reader.name,), paused)
-            self.lines_read = done = done + len(block)
+    def _counted(self, readers: list[LineReader]) -> Iterator[Block]:
+        if len(readers) == 2:
+            streams, columns = self._sides(readers), 2
+        elif self.columns is None:
+            census, chunks = count_columns(readers[0].name, iter(readers[0]))
+            streams, columns = [chunks], census.columns
+        else:
+            streams, columns = [iter(readers[0])], self.columns
+        for block in as_blocks(streams, tuple(reader.name for reader in readers), columns):
+            self.lines_read = block.first_line - 1 + len(block)
             yield block
-
-    def _two_files(self, readers: list[LineReader]) -> Iterator[Block]:
-        streams = self._sides(readers)
-        names = tuple(reader.name for reader in readers)
-        waiting: list[list[bytes]] = [[], []]
-        done, paused = 0, False
-        while True:
-            for side in range(2):
-                if not waiting[side]:
-                    data, paused = next(streams[side], Chunk(b""))
-                    waiting[side] = BytesIO(data).readlines()
-            count = min(map(len, waiting))
-            if not count:
-                break
-            data, inner_tabs = _paste(waiting[0][:count], waiting[1][:count])
-            self.lines_read = done + count
-            yield Block(data, 2, done + 1, names, paused, inner_tabs)
-            waiting = [lines[count:] for lines in waiting]
-            done += count
-        if any(waiting):
-            short, long = names if waiting[1] else names[::-1]
-            raise DataError(
-                f"{short} ends after {done:,} lines but {long} goes on, so pairs may be misaligned; "
-                "compare them with `wc -l` and export both sides again"
-            )
 
     def _sides(self, readers: list[LineReader]) -> list[Iterator[Chunk]]:
         if self.columns is not None:
@@ -125,6 +103,49 @@ class Source:
                 "join TSV files with cat, or add --columns 1 to read tabs as spaces"
             )
         return [chunks for _, chunks in counted]
+
+
+def as_blocks(streams: list[Iterator[Chunk]], names: tuple[str, ...], columns: int, done: int = 0) -> Iterator[Block]:
+    """The blocks of one file's chunks, or of two sides', which begin after `done` lines."""
+    if len(streams) == 2:
+        yield from _side_by_side(streams, names, done)
+        return
+    for data, paused, stored in streams[0]:
+        block = Block(data, columns, done + 1, names, paused)
+        block.ranges = (stored,) if stored else ()
+        done += len(block)
+        yield block
+
+
+def _side_by_side(streams: list[Iterator[Chunk]], names: tuple[str, ...], done: int) -> Iterator[Block]:
+    waiting: list[list[bytes]] = [[], []]
+    ranges: list[Range | None] = [None, None]
+    paused = False
+    while True:
+        for side in range(2):
+            if not waiting[side]:
+                data, paused, ranges[side] = next(streams[side], Chunk(b""))
+                waiting[side] = BytesIO(data).readlines()
+        count = min(map(len, waiting))
+        if not count:
+            break
+        data, inner_tabs = _paste(waiting[0][:count], waiting[1][:count])
+        block = Block(data, 2, done + 1, names, paused, inner_tabs)
+        block.ranges = (ranges[0], ranges[1]) if ranges[0] and ranges[1] else ()
+        yield block
+        waiting = [lines[count:] for lines in waiting]
+        ranges = [stored and stored.after(count) for stored in ranges]
+        done += count
+    if any(waiting):
+        raise unequal_sides(names if waiting[1] else names[::-1], done)
+
+
+def unequal_sides(short_and_long: Sequence[str], lines: int) -> DataError:
+    short, long = short_and_long
+    return DataError(
+        f"{short} ends after {lines:,} lines but {long} goes on, so pairs may be misaligned; "
+        "compare them with `wc -l` and export both sides again"
+    )
 
 
 def _paste(sources: list[bytes], targets: list[bytes]) -> tuple[bytes, int]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ class Outcome:
         self.reasons: list[str] = []
         self.repaired: Counter[str] = Counter()
         self.data: bytes | None = None  # every record, dropped ones too, if any was rewritten
+        self.bounds: np.ndarray | None = None  # of those records, if a worker has found them for us
         self.extra: Any = None  # from Step.work to Step.settle
 
     @property
@@ -62,6 +63,12 @@ class Step(ABC):
 
     def settle(self, block: Block, outcome: Outcome) -> None:  # noqa: B027
         """Finish a block in the main process, in input order: the place for state."""
+
+    def settled(self, worked: Iterator[tuple[Block, Outcome]]) -> Iterator[tuple[Block, Outcome]]:
+        """Settle each block in turn. A step that must see later blocks first may hold some back here."""
+        for block, outcome in worked:
+            self.settle(block, outcome)
+            yield block, outcome
 
     def finish(self, report: Report) -> None:  # noqa: B027
         """After the last block: add notes and details."""

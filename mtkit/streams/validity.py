@@ -15,13 +15,21 @@ class EncodingWatch:
         self.lines = self.good = self.bad = 0
         self.first_bad = ""
 
+    @property
+    def settled(self) -> bool:
+        """Has the input passed, whatever follows?"""
+        return self.lines >= HEAD_LINES and self.good >= _ENOUGH
+
     def see(self, block: Block, invalid: list[int]) -> None:
         if invalid and not self.first_bad:
             self.first_bad = invalid_place(block)
-        if self.lines >= HEAD_LINES and self.good >= _ENOUGH:
+        if self.settled:
+            return
+        if self.lines >= HEAD_LINES and block.data.isascii():
+            self.lines += len(block)
             return
         bad = set(invalid)
-        for index, line in enumerate(block.lines() if not block.data.isascii() else [b""] * len(block)):
+        for index, line in enumerate(block.lines()):
             self.lines += 1
             if index in bad:
                 self.bad += 1

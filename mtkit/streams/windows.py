@@ -13,10 +13,12 @@ class Windows(Source):
     def __init__(self, source: Source, lines: int) -> None:
         super().__init__(encoding=source.encoding)
         self.files, self._source, self._lines = source.files, source, lines
+        self.shard = source.shard
 
     def unchecked_blocks(self) -> Iterator[Block]:
         waiting, first, tabs = list[bytes](), 1, 0
         for block in self._source.unchecked_blocks():
+            first = block.first_line - len(waiting)
             waiting += block.lines()
             tabs += block.inner_tabs
             whole = len(waiting) - len(waiting) % self._lines

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -27,6 +28,10 @@ class BuiltIn:
         self._costs = np.zeros((1 << 19, self._tables.costs.shape[1]), np.uint16)  # pages are taken as they fill
         self._sizes = np.zeros(1 << 19, np.int32)
         self._same = np.array([self.labels.index(label) for label in self.labels], np.int32)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Every worker has the model already, as it comes with py3langid."""
+        return BuiltIn, ()
 
     def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses:
         words = self._words.look_up(block.array, *block.spans(side), self._fill)

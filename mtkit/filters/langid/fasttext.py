@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mtkit.errors import DataError, UsageError, require
 from mtkit.filters.langid.identifier import Guesses
-from mtkit.streams import Block
+from mtkit.streams import Block, Parcel
 
 _PREFIX = "__label__"
 _LETTER = re.compile(r"[^\W\d_]")
@@ -17,8 +18,8 @@ ENOUGH = 40  # bytes; on fewer, the odds must be longer still
 
 
 class FastText:
-    def __init__(self, model: str) -> None:
-        path = _model_file(model)
+    def __init__(self, model: str | Path) -> None:
+        self._path = path = _model_file(str(model))
         try:
             self._model = require("fasttext", "fasttext").load_model(str(path))
             # The bindings list no labels, but a prediction with no threshold names them all.
@@ -29,6 +30,9 @@ class FastText:
             ) from None
         self._index = {name: index for index, name in enumerate(names)}
         self.labels: Sequence[str] = [name.removeprefix(_PREFIX) for name in names]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FastText, (Parcel(self._path),)
 
     def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses:
         guesses = Guesses(np.full(len(block), -1), np.zeros(len(block)), np.zeros(len(block), bool))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor
@@ -30,6 +30,10 @@ class SentencePieces(Subwords):
         self._model = model
         self._library = SentencePieceProcessor(model_proto=model, num_threads=1)
         self._has_bytes = self._library.is_byte(max(self._library.piece_to_id("<0xE2>"), 0))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The library's own pickle forgets to keep to one thread."""
+        return SentencePieces, (self._model,)
 
     @cached_property
     def vocabulary(self) -> list[str]:

@@ -1,0 +1,100 @@
+"""A Dask cluster on this machine, which listens on loopback alone and never outlives the process that asked for it.
+
+It is a process group of its own, so neither its logs nor Ctrl-C cross over. It ends when its standard input does.
+"""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from mtkit.errors import JobError
+
+HOST = "127.0.0.1"
+_PLACE = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
+_SETTINGS = {
+    # Dask always starts its HTTP servers; these have no pages.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
+
+
+@contextmanager
+def started(workers: int) -> Iterator[Callable[[], str]]:
+    """Start a cluster, and yield a function that waits for its address."""
+    with tempfile.TemporaryDirectory(prefix="mtkit-cluster-", ignore_cleanup_errors=True) as folder:
+        log = Path(folder, "log")
+        with log.open("wb") as errors:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(workers), folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,
+            )
+
+        def address() -> str:
+            assert process.stdout
+            if line := process.stdout.readline():
+                return line.decode().strip()
+            cause = ["no message", *log.read_text(errors="replace").splitlines()][-1]
+            raise JobError(f"the local cluster did not start ({cause}); try fewer workers, or -j")
+
+        with process:
+            try:
+                yield address
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+def _serve(count: int, folder: str) -> NoReturn:
+    import dask.config
+    from distributed import Scheduler, Worker
+
+    dask.config.set({**_SETTINGS, "temporary-directory": folder})
+    answer, file = os.dup(1), f"{folder}/scheduler.json"
+    os.dup2(2, 1)
+
+    async def work() -> None:
+        # With no nanny to restart it, a memory limit could only pause a worker for ever.
+        async with Worker(scheduler_file=file, nthreads=1, memory_limit=0, **_PLACE) as worker:
+            await worker.finished()
+
+    async def schedule() -> None:
+        async with Scheduler(scheduler_file=file, port=0, **_PLACE) as scheduler:
+            while len(scheduler.running) < count:
+                if os.waitpid(-1, os.WNOHANG)[0]:
+                    os._exit(1)  # the worker's own message ends the log
+                await asyncio.sleep(0.01)
+            os.write(answer, f"{scheduler.address}\n".encode())
+            await scheduler.finished()
+
+    def end() -> None:
+        while os.read(0, 1):
+            pass
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+    # Forked before there is any thread, so that Dask is imported only once.
+    is_worker = any(os.fork() == 0 for _ in range(count))
+    if is_worker:
+        os.close(answer)
+    threading.Thread(target=end, daemon=True).start()
+    asyncio.run(work() if is_worker else schedule())
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,108 @@
+"""One of N contiguous parts of an input, read just as it would be within the whole."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from mtkit.errors import DataError, UsageError
+from mtkit.streams.block import Block, Range, count_lines, cut_lines
+from mtkit.streams.chunks import Chunk, LineReader, read_range
+from mtkit.streams.source import Source, as_blocks, unequal_sides
+from mtkit.streams.validity import EncodingWatch
+
+
+class _Index(NamedTuple):
+    """The chunks of one file."""
+
+    ranges: list[Range | None]
+    bounds: list[int]  # the lines before each, and then all
+
+
+class Shard(Source):
+    """Part `index` of `count`, from 1. Parts have like numbers of lines, and begin only after a multiple of `unit`.
+
+    Line numbers, the column count and the verdict on the encoding are those of the whole input.
+    """
+
+    def __init__(self, source: Source, index: int, count: int, unit: int = 1) -> None:
+        super().__init__(*source.files, encoding=source.encoding, block_bytes=source.block_bytes)
+        if not 1 <= index <= count:
+            raise UsageError(f"--shard {index}/{count}: shards are numbered from 1 to N, as in 1/4 to 4/4")
+        if source.size is None:
+            raise UsageError(
+                f"--shard must know the length of the input, and {source.name} is no file; name a file, "
+                "and in a pipeline give --shard to the first command only"
+            )
+        self.shard = f"{index}/{count}"
+        self._source, self._index, self._count, self._unit = source, index, count, unit
+        self._stdin = os.lseek(0, 0, os.SEEK_CUR) if "-" in self.files else None
+        self._lines = 0
+
+    @staticmethod
+    def parse(source: Source, text: str, unit: int = 1) -> "Shard":
+        if not (match := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)):
+            raise UsageError(f"--shard takes I/N, such as 3/8 for the third of eight parts, not {text!r}")
+        return Shard(source, int(match[1]), int(match[2]), unit)
+
+    @property
+    def position(self) -> int:
+        return (self.size or 0) * self.lines_read // max(1, self._lines)
+
+    def unchecked_blocks(self) -> Iterator[Block]:
+        columns = self._survey()
+        self._rewind()
+        readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
+        names, indexes = tuple(reader.name for reader in readers), [_index(reader) for reader in readers]
+        totals = [index.bounds[-1] for index in indexes]
+        if totals[0] != totals[-1]:  # every shard says so, as any may be misaligned
+            raise unequal_sides(names if totals[0] < totals[1] else names[::-1], min(totals))
+        start, stop = (self._border(part, totals[0]) for part in (self._index - 1, self._index))
+        self._lines, self.lines_read = stop - start, 0
+        self._rewind()
+        streams = [_between(*file, start, stop) for file in zip(readers, indexes, strict=True)]
+        for block in as_blocks(streams, names, columns, start) if start < stop else ():
+            self.lines_read += len(block)
+            yield block
+
+    def _border(self, part: int, lines: int) -> int:
+        units = -(-lines // self._unit)
+        return min(lines, -(-units * part // self._count) * self._unit)
+
+    def _survey(self) -> int:
+        """Read as far as it takes to judge the encoding, and return the number of columns."""
+        self._rewind()
+        watch, columns = EncodingWatch(), 1
+        for block in self._source.unchecked_blocks():
+            columns = block.columns
+            if self.encoding or watch.settled:
+                break
+            watch.see(block, block.invalid)
+        watch.judge()
+        return columns
+
+    def _rewind(self) -> None:
+        if self._stdin is not None:
+            os.lseek(0, self._stdin, os.SEEK_SET)
+
+
+def _index(reader: LineReader) -> _Index:
+    chunks = [(chunk.range, count_lines(chunk.data)) for chunk in reader]
+    return _Index([stored for stored, _ in chunks], [0, *accumulate(lines for _, lines in chunks)])
+
+
+def _between(reader: LineReader, index: _Index, start: int, stop: int) -> Iterator[Chunk]:
+    """The lines after `start`, up to `stop`. Only a file with no ranges has to be read from its beginning again."""
+    again = iter(reader)
+    for stored, before, after in zip(index.ranges, index.bounds, index.bounds[1:], strict=False):
+        if before >= stop:
+            return
+        if stored and after <= start:
+            continue
+        data = read_range(stored) if stored else next(again, Chunk(b"")).data
+        if count_lines(data) != after - before:
+            raise DataError(f"{reader.name} changed while it was being read; run again once it is complete")
+        if after > start:
+            skip = max(0, start - before)
+            yield Chunk(cut_lines(data, skip, stop - before), False, stored and stored.after(skip))
