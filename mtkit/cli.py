@@ -9,14 +9,16 @@ from types import FrameType
 from typing import Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from mtkit import __version__
+from mtkit.commands import plugins
 from mtkit.errors import MtkitError
 
 # `spm-train` is the function (or Typer app) `spm_train` in mtkit/commands/spm_train.py.
 COMMANDS = {
     "convert": "Turn TMX, XLIFF, PO, tables and more into records, and back.",
+    "gather": "Join files and folders of corpora, in any format, into one stream.",
     "segment": "Split paragraphs into sentences.",
     "align": "Pair the sentences of two documents.",
     "clean": "Repair text; drop what cannot be training data.",
@@ -49,10 +51,29 @@ COMMANDS = {
     "stream-eval": "Measure quality against latency in simultaneous translation.",
     "backend": "List and install trainers.",
     "init": "Write a Makefile for a whole project, from raw data to a report.",
+    "report": "Put scores, latency, learning curves and filter counts on one page.",
 }
 
 
 class _Group(TyperGroup):
+    """Lists every command, but imports one only when it is run or completed."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._loaded = dict(self.commands)
+        self.commands = {}
+        self._list(COMMANDS)
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        self._list(plugins.summaries())
+        return super().list_commands(ctx)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name = args[0]
+        if name not in self._loaded and (name in COMMANDS or name in self.list_commands(ctx)):
+            self.commands[name] = self._loaded[name] = command_named(name)
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: Any) -> None:
         try:
             super().invoke(ctx)
@@ -60,28 +81,37 @@ class _Group(TyperGroup):
         except BrokenPipeError:  # the reader has all that it wants; Typer would call that a failure
             _leave(0)
 
+    def _list(self, summaries: dict[str, str]) -> None:
+        for name, summary in summaries.items():
+            self.commands.setdefault(name, self._loaded.get(name) or TyperCommand(name, short_help=summary))
 
-def build(chosen: str) -> typer.Typer:
-    """The application, with only the chosen command imported: the others are just listed."""
+
+def build(*chosen: str) -> typer.Typer:
+    """The application, with these commands imported already."""
     app = typer.Typer(
         cls=_Group,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         no_args_is_help=True,
-        add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_top)
-    for name, summary in COMMANDS.items():
-        python_name = name.replace("-", "_")
-        command = _listed
-        if name == chosen:
+    for name in chosen:
+        if name in COMMANDS:
+            python_name = name.replace("-", "_")
             command = getattr(import_module(f"mtkit.commands.{python_name}"), python_name)
+        else:
+            command = plugins.load(name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name, short_help=summary)(command)
+            app.command(name, short_help=COMMANDS.get(name))(command)
     return app
+
+
+def command_named(name: str) -> Any:
+    """A command as Typer runs it, with its parameters and its help."""
+    return typer.main.get_group(build(name)).commands[name]
 
 
 def main() -> None:
@@ -92,7 +122,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _unwind)
     chosen = next((word for word in sys.argv[1:] if word != "--"), "")
     try:
-        typer.main.get_command(build(chosen))(prog_name="mtkit")
+        typer.main.get_command(build())(prog_name="mtkit")
     except MtkitError as error:
         _fail(chosen, str(error), error.status)
     except OSError as error:
@@ -123,10 +153,6 @@ def _top(
       mtkit train fr en train.tsv --dev dev.tsv -o model
       mtkit translate model < test.fr | mtkit score test.en
     """
-
-
-def _listed() -> None:
-    """Stands in for a command that was not asked for, so that its imports are not paid."""
 
 
 def _unwind(number: int, frame: FrameType | None) -> NoReturn:

@@ -13,6 +13,8 @@ th, td { padding: .25rem .75rem; text-align: right; border-bottom: 1px solid #ec
 th:first-child, td:first-child { text-align: left; padding-left: 0; }
 svg { max-width: 100%; height: auto; }
 mark { background: #ffe3a3; }
+pre { font-size: .8rem; overflow-x: auto; }
+.note { color: #52606d; margin: .1rem 0; overflow-wrap: anywhere; }
 """
 
 
@@ -28,6 +30,10 @@ def page(title: str, parts: Iterable[str], style: str = "") -> str:
 
 def element(tag: str, text: object) -> str:
     return f"<{tag}>{escape(str(text))}</{tag}>"
+
+
+def note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:

@@ -55,16 +55,35 @@ def lines(
     return _frame(title, x_label, y, [(x.at(tick), _number(tick)) for tick in x.ticks], marks, [*series, *levels])
 
 
+def intervals(title: str, names: Sequence[str], values: Sequence[tuple[float, float]]) -> str:
+    """A row for each name: a dot at its value, and a bar that reaches the given distance to either side."""
+    left, bottom = 2 * _LEFT, _TOP + 26 * len(names)
+    x = _Axis([value + sign * reach for value, reach in values for sign in (-1, 1)], left, _RIGHT)
+    parts = [_text(left, 20, title, "start", 14)]
+    for tick in x.ticks:
+        parts.append(f'<path d="M{x.at(tick):.1f} {_TOP}V{bottom}" stroke="#e3e7eb"/>')
+        parts.append(_text(x.at(tick), bottom + 16, _number(tick)))
+    for number, (name, (value, reach)) in enumerate(zip(names, values, strict=True)):
+        y, colour = _TOP + 26 * number + 13, _colour(number)
+        parts.append(_text(left - 8, y + 4, name if len(name) <= 18 else f"…{name[-17:]}", "end"))
+        span = f"M{x.at(value - reach):.1f} {y}H{x.at(value + reach):.1f}"
+        parts.append(f'<path d="{span}" stroke="{colour}" stroke-width="2"/>')
+        parts.append(f'<circle cx="{x.at(value):.1f}" cy="{y}" r="4" fill="{colour}"/>')
+    return _svg(title, bottom + 28, parts)
+
+
 class _Axis:
     """Round ticks that cover the values, laid between two pixel positions."""
 
     def __init__(self, values: Sequence[float], start: float, end: float) -> None:
         low, high = min(values, default=0), max(values, default=1)
-        rough = ((high - low) or abs(high) or 1) / 5
+        if math.isclose(low, high):  # one value has no scale of its own
+            low, high = min(low, 0), max(high, 0)
+        rough = ((high - low) or 1) / 5
         unit = 10 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         first = math.floor(low / step)
-        self.ticks = [index * step for index in range(first, max(first + 1, math.ceil(high / step)) + 1)]
+        self.ticks = [index * step for index in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)]
         self.start, self.end = start, end
 
     def at(self, value: float) -> float:
@@ -75,8 +94,7 @@ def _frame(
     title: str, x_label: str, y: _Axis, x_ticks: list[tuple[float, str]], marks: list[str], names: list[str]
 ) -> str:
     legend = names if len(names) > 1 else []
-    height = _BOTTOM + 48 + 18 * len(legend)
-    parts = [f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/>', _text(_LEFT, 20, title, "start", 14)]
+    parts = [_text(_LEFT, 20, title, "start", 14)]
     for tick in y.ticks:
         parts.append(f'<path d="M{_LEFT} {y.at(tick):.1f}H{_RIGHT}" stroke="#e3e7eb"/>')
         parts.append(_text(_LEFT - 6, y.at(tick) + 4, _number(tick), "end"))
@@ -86,6 +104,11 @@ def _frame(
         top = _BOTTOM + 46 + 18 * number
         parts.append(f'<rect x="{_LEFT}" y="{top}" width="10" height="10" fill="{_colour(number)}"/>')
         parts.append(_text(_LEFT + 16, top + 9, name, "start"))
+    return _svg(title, _BOTTOM + 48 + 18 * len(legend), parts)
+
+
+def _svg(title: str, height: int, parts: list[str]) -> str:
+    parts = [f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/>', *parts]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
         f'font-family="sans-serif" role="img" aria-label="{escape(title)}">{"".join(parts)}</svg>'

@@ -1,0 +1,1 @@
+"""A whole project: its Makefile, the gathering of its raw files, and its report."""

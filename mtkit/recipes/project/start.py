@@ -1,0 +1,40 @@
+"""Write a new project's files."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from mtkit.backends.interface import check_abilities, get_backend
+from mtkit.errors import UsageError
+from mtkit.streams.files import FilePath, write_text
+from mtkit.text.languages import language_code
+
+RAW = {
+    "general": "pairs of any kind (needed)",
+    "domain": "pairs of your domain, to fine-tune on",
+    "mono": "text in the target language, to back-translate",
+    "test": "your own test pairs",
+}
+
+
+def start_project(folder: FilePath, languages: Sequence[str], backend: str = "native") -> None:
+    """Write a Makefile and its config.mk into `folder`, and make the folders for raw data. Nothing is replaced."""
+    if len(languages) != 2 or len(set(map(language_code, languages))) != 2:
+        raise UsageError("--langs takes two different languages, the source first, as in --langs fr,en")
+    check_abilities(get_backend(backend), frozenset({"train"}))
+    home, template = Path(folder), files(__package__) / "template"
+    config = (template / "config.mk").read_text().format(source=languages[0], target=languages[1], backend=backend)
+    texts = {home / "config.mk": config, home / "Makefile": (template / "Makefile").read_text()}
+    # make would read either of these in place of ours.
+    for path in [home / "GNUmakefile", home / "makefile", *texts]:
+        if path.is_symlink() or (path.exists() and not (path.is_file() and _holds(path, texts.get(path)))):
+            raise UsageError(f"{path} exists already, and nothing was changed; move it away, or name a new folder")
+    for name in RAW:
+        (home / "raw" / name).mkdir(parents=True, exist_ok=True)
+    for path, text in texts.items():
+        if not path.exists():
+            write_text(path, text)
+
+
+def _holds(path: Path, text: str | None) -> bool:
+    return text is not None and path.read_bytes() == text.encode()

@@ -1,0 +1,21 @@
+# Change anything here and run make again: it redoes only what the change touches.
+SRC = {source}
+TGT = {target}
+BACKEND = {backend}
+
+# The folders of raw/ that hold your own test sets. More are held out of each corpus.
+TESTS = test
+
+# Options for each command; see `mtkit COMMAND --help`.
+CLEAN =
+LANGID =
+RATIO_FILTER =
+DEDUP =
+SPLIT_GENERAL = --dev-size 1000 --test-size 1000
+SPLIT_DOMAIN = --dev-size 200 --test-size 200
+TRAIN = --minutes 60
+SELECT = --top 100000
+BACKTRANSLATE =
+FINETUNE = --general work/general/train.tsv --minutes 20
+TRANSLATE =
+STREAM_EVAL = --k 1,3,5,7,9
