@@ -18,7 +18,7 @@ _END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
 
 class Fairseq(Toolkit):
     name = "fairseq"
-    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm"})
+    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm", "multilingual"})
     environment = Environment(
         name,
         "fairseq",

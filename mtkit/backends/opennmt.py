@@ -18,7 +18,7 @@ _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
 
 class OpenNMT(Toolkit):
     name = "opennmt"
-    abilities = frozenset({"train", "resume", "parent", "tags"})
+    abilities = frozenset({"train", "resume", "parent", "tags", "multilingual"})
     environment = Environment(
         name,
         "OpenNMT-py",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mtkit.backends.hardware import Hardware
-from mtkit.backends.settings import FIXED, Settings
+from mtkit.backends.settings import FIXED, RECURRENT, Settings
 from mtkit.errors import UsageError
 
 
@@ -28,6 +28,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "big": _size(6, 1024, 4096, 16, 40000, **_CLASSIC)
     | {"norm": "post", "truecase": True, "dropout": 0.1, "learning_rate": 0.0005, "warmup_steps": 16000}
     | {"batch_tokens": 4096, "accumulate": 8, "average_checkpoints": 8},
+}
+# In place of a preset's depth and width: deep, narrow stacks do not suit recurrent layers.
+RECURRENT_SIZES = {
+    name: {"encoder_layers": layers, "decoder_layers": layers, "width": width}
+    for name, (layers, width) in zip(PRESETS, [(1, 256), (2, 512), (2, 512), (2, 1024), (4, 1024)], strict=True)
 }
 # For a backend that lacks an ability.
 FALLBACKS: dict[str, dict[str, Any]] = {
@@ -89,13 +94,15 @@ def resolve(
 
     A `child` also starts from the parent's weights.
     """
-    named = dict(PRESETS[preset]) if preset else {}
+    architecture = chosen.get("architecture", (parent or Settings).architecture)
+    own = _preset(preset, architecture) if preset else {}
+    named = dict(own)
     for ability in FALLBACKS.keys() - situation.abilities:
         named |= FALLBACKS[ability]
     if parent:
-        check_against_parent({**PRESETS.get(preset or "", {}), **chosen}, parent)
+        check_against_parent({**own, **chosen}, parent)
         named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}
-    given = {**({} if preset or parent else _fitted_size(situation)), **named, **chosen}
+    given = {**({} if preset or parent else _fitted_size(situation, architecture)), **named, **chosen}
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's rate is Adam's
     settings = Settings(**given)
@@ -113,14 +120,20 @@ def check_against_parent(asked: Mapping[str, Any], parent: Settings) -> None:
             )
 
 
-def _fitted_size(situation: Situation) -> dict[str, Any]:
+def _preset(name: str, architecture: str) -> dict[str, Any]:
+    return PRESETS[name] | (RECURRENT_SIZES[name] if architecture in RECURRENT else {})
+
+
+def _fitted_size(situation: Situation, architecture: Any) -> dict[str, Any]:
     """The largest model that both the corpus and the budget can fill."""
-    size = PRESETS["tiny"] | {"encoder_layers": 3, "decoder_layers": 2}
+    size = _preset("tiny", architecture)
+    if architecture not in RECURRENT:
+        size |= {"encoder_layers": 3, "decoder_layers": 2}
     for name in ("tiny", "small", "base") if situation.hardware.gpu else ("tiny", "small"):
-        settings = Settings(**PRESETS[name])
+        settings = Settings(architecture=architecture, **_preset(name, architecture))
         weights, seen = _weights(settings), situation.planned_steps(settings) * _step_tokens(settings)
         if seen >= 3 * weights and (name == "tiny" or situation.tokens >= weights / 3):
-            size = PRESETS[name]
+            size = _preset(name, architecture)
     vocabulary = max(1000, 500 * round(situation.size**0.5 / 250))
     return size | {"vocab_size": min(vocabulary, max(8000, size["vocab_size"]))}
 
@@ -132,16 +145,21 @@ def _fitted_training(settings: Settings, situation: Situation, child: bool) -> d
     narrow = 128 / settings.width
     # A short run must stride; a long one gains from less noise.
     rate = 0.02 * narrow**0.5 * max(0.3, (600 / steps) ** 0.25) if muon else min(0.003, 0.004 * narrow)
+    if settings.recurrent and not muon:
+        rate = min(0.005, 0.01 * narrow) * (0.4 if settings.optimizer == "rmsprop" else 1)
     return {
         "dropout": round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 5))), 2),
         "learning_rate": float(f"{rate * (0.3 if child else 1):.2g}"),
         "warmup_steps": round(min(500, max(50, 0.02 * steps)) if muon else min(4000, 0.15 * steps)),
         "weight_decay": 0.1 if muon else 0.0,
+        "clip_norm": 1.0 if settings.recurrent else 0.0,
     }
 
 
 def _weights(settings: Settings) -> int:
     width, layers = settings.width, settings.encoder_layers + settings.decoder_layers
+    if settings.recurrent:
+        return (8 * layers + 2) * width**2 + settings.embedding_size * settings.vocab_size
     return width * (
         4 * width * (layers + settings.decoder_layers) + 2 * settings.feed_forward * layers + settings.vocab_size
     )

@@ -11,6 +11,8 @@ from typing import Any, Literal, get_args
 
 from mtkit.errors import UsageError
 
+RECURRENT = ("lstm", "gru")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -22,6 +24,7 @@ class Settings:
     subword_dropout: float = 0.0
     max_length: int = 250  # subwords a side
     # Model
+    architecture: Literal["transformer", "lstm", "gru"] = "transformer"
     encoder_layers: int = 4
     decoder_layers: int = 4
     width: int = 128
@@ -34,6 +37,12 @@ class Settings:
     attention_dropout: float = 0.0
     simultaneous: bool = False  # a causal encoder, trained on every wait-k path
     history: int = 0  # source words of earlier sentences
+    freeze_embeddings: bool = False  # those that pretrained vectors gave
+    # Recurrent models
+    attention: bool = True
+    input_feeding: bool = False  # each output of the decoder joins its next input
+    bidirectional_encoder: bool = True  # each direction has half the width
+    embedding_width: int = 0  # 0 is the width
     # Several directions
     language_embeddings: bool = False  # the target language is also added to every input of the decoder
     sampling_temperature: float = 5.0  # directions come in proportion to size ** (1 / this)
@@ -47,11 +56,13 @@ class Settings:
     blend: float = 1.0  # the share of the new weights, beside the parent's
     keep_gain: float = 0.0  # above 0, the blend is chosen, to keep this share of the gain on the dev set
     # Optimisation
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: Literal["muon", "adam", "rmsprop"] = "muon"
     schedule: Literal["linear", "inverse-sqrt", "constant"] = "linear"
     learning_rate: float = 0.01  # the peak
     warmup_steps: int = 200
     weight_decay: float = 0.0
+    adam_beta2: float = 0.98
+    clip_norm: float = 0.0  # of the whole gradient; 0 never clips
     label_smoothing: float = 0.1
     batch_tokens: int = 2048  # with padding
     accumulate: int = 1
@@ -70,12 +81,23 @@ class Settings:
         """From a model folder's settings, which may lack some and hold a backend's own."""
         return cls(**{name: value for name, value in stored.items() if name in _KINDS})
 
+    @property
+    def recurrent(self) -> bool:
+        return self.architecture in RECURRENT
+
+    @property
+    def embedding_size(self) -> int:
+        return self.embedding_width or self.width
+
     def needs(self) -> frozenset[str]:
         """The abilities that not every backend has."""
         asked = {
             "muon": self.optimizer == "muon",
-            "rotary": self.positions == "rotary",
-            "post-norm": self.norm == "post",
+            "rmsprop": self.optimizer == "rmsprop",
+            "recurrent": self.recurrent,
+            "rotary": self.positions == "rotary" and not self.recurrent,
+            "post-norm": self.norm == "post" and not self.recurrent,
+            "embeddings": self.freeze_embeddings,
             "bf16": self.precision == "bf16",
             "subword-dropout": self.subword_dropout > 0,
             "moving-average": self.moving_average > 0,
@@ -91,9 +113,16 @@ class Settings:
     def check(self, child: bool) -> None:
         """Refuse values that do not go together."""
         step = 2 * self.heads if self.positions == "rotary" else math.lcm(2, self.heads)
-        if self.width % step:
+        if self.width % step and not self.recurrent:
             raise UsageError(f"with {self.heads} heads, width must be a multiple of {step}, not {self.width}")
+        own = [name for name in _RECURRENT_ONLY if getattr(self, name) != getattr(Settings, name)]
+        if own and not self.recurrent:
+            raise UsageError(f"{own[0]} is a setting of recurrent models; add --set architecture=lstm or gru")
         clashes = {
+            "a bidirectional encoder needs an even width": self.bidirectional_encoder and self.width % 2,
+            "--simultaneous needs a Transformer; drop it or the architecture": self.recurrent and self.simultaneous,
+            "lora and adapters are for Transformers; fine-tune all of a recurrent model's weights": self.recurrent
+            and (self.trains != "all" or self.adapter_width),
             "precision fp16 needs a GPU; on a CPU use bf16 or fp32": self.precision == "fp16" and self.device == "cpu",
             "history is for simultaneous models; add --simultaneous": self.history and not self.simultaneous,
             "history does not go with subword_dropout or domain tags; drop one": self.history
@@ -115,18 +144,21 @@ class Settings:
                 raise UsageError(clash)
 
 
+_RECURRENT_ONLY = ("attention", "input_feeding", "bidirectional_encoder", "embedding_width")
 # What a trained model cannot change.
 FIXED = (
     *("subwords", "vocab_size", "tokenize", "truecase"),
     *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
-    *("simultaneous", "history", "language_embeddings"),
+    *("simultaneous", "history", "language_embeddings", "architecture", *_RECURRENT_ONLY),
 )
 _KINDS: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
-_SHARES: tuple[str, ...] = ("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average", "keep_gain")
-_SHARES += ("online_backtranslation", "denoising")
-_MAY_BE_ZERO = ("warmup_steps", "threads", "validate_every", "patience", "history", "adapter_width")
+_SHARES = (
+    *("subword_dropout", "dropout", "attention_dropout", "label_smoothing", "moving_average", "keep_gain"),
+    *("online_backtranslation", "denoising", "adam_beta2"),
+)
+_MAY_BE_ZERO = ("warmup_steps", "threads", "validate_every", "patience", "history", "adapter_width", "embedding_width")
 _MOST = {"max_length": 4096, "encoder_layers": 100, "decoder_layers": 100, "width": 16384, "threads": 1024}
-_MOST |= {"lora_rank": 1024, "adapter_width": 16384, "history": 1000}
+_MOST |= {"lora_rank": 1024, "adapter_width": 16384, "history": 1000, "embedding_width": 16384}
 
 
 def read_choices(config: Path | None, assignments: Iterable[str] = ()) -> dict[str, Any]:

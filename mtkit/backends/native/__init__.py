@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Job, Progress, Translator
 from mtkit.errors import require
 from mtkit.text.preprocessor import Preprocessor
+
+if TYPE_CHECKING:
+    from mtkit.backends.native.family import OwnTransformer
+    from mtkit.backends.native.recurrent_family import OwnRecurrent
 
 
 class Native:
@@ -16,6 +21,7 @@ class Native:
         {"train", "resume", "parent", "tags", "lora", "adapter", "simultaneous"}
         | {"multilingual", "transfer", "language-embeddings", "online-backtranslation"}
         | {"muon", "rotary", "post-norm", "bf16", "subword-dropout", "moving-average"}
+        | {"recurrent", "rmsprop", "embeddings"}
     )
 
     def state(self) -> str:
@@ -28,20 +34,24 @@ class Native:
         return Preprocessor.load(folder.preprocessing)
 
     def describe(self, job: Job) -> str:
-        from mtkit.backends.native.family import OwnTransformer
-
-        return OwnTransformer(job).describe()
+        return _family(job).describe()
 
     def train(self, job: Job, report: Callable[[Progress], None]) -> None:
         from mtkit.backends.native.engine import train
-        from mtkit.backends.native.family import OwnTransformer
 
-        train(job, OwnTransformer(job), report)
+        train(job, _family(job), report)
 
     def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
         from mtkit.backends.decoding import load_translator
 
         return load_translator(folder, decoding)
+
+
+def _family(job: Job) -> "OwnRecurrent | OwnTransformer":
+    from mtkit.backends.native.family import OwnTransformer
+    from mtkit.backends.native.recurrent_family import OwnRecurrent
+
+    return OwnRecurrent(job) if job.settings.recurrent else OwnTransformer(job)
 
 
 backend = Native()

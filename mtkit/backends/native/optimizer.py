@@ -1,4 +1,4 @@
-"""Muon and AdamW over one flat buffer of weights."""
+"""Muon, AdamW and RMSprop over one flat buffer of weights."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from mtkit.backends.settings import Settings
 
-BETAS = 0.9, 0.98
+BETA1 = 0.9
+RMS_DECAY = 0.9  # Keras's
 MOMENTUM = 0.95
 ADAM_SHARE = 0.6  # beside Muon, the embeddings and norms learn at this share of its rate
 # Minimax quintics that take singular values from 0.02..1 to 0.89..1.11; more steps train no better.
@@ -35,6 +36,9 @@ class Optimizer:
         self._split = sum(shape.numel() for shape in muon)  # Muon before it, Adam after
         self.momentum = torch.zeros_like(self.weights)
         self.variance = torch.zeros_like(self.weights[self._split :])
+        self._frozen = torch.zeros_like(self.weights, dtype=torch.bool) if settings.freeze_embeddings else None
+        if self._frozen is not None and embeddings:
+            self.named(self._frozen)["embeddings"][model.get_buffer("frozen_rows")] = True
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
         """Views of a tensor laid out like the weights, by parameter name."""
@@ -50,6 +54,14 @@ class Optimizer:
                 parameter.data, parameter.grad = weights[name], gradients[name]
         return gradient
 
+    def clip(self, gradients: Sequence[Tensor]) -> None:
+        """Scale the gradients so that the norm of their sum is at most `clip_norm`."""
+        if most := self.settings.clip_norm:
+            total = reduce(Tensor.add, gradients)
+            norm = float((total if self._frozen is None else total.masked_fill(self._frozen, 0)).norm())
+            for gradient in gradients if norm > most else ():
+                gradient.mul_(most / norm)
+
     def update(self, gradients: Sequence[Tensor], step: int, rate: float, share: int) -> None:
         """Apply the sum of the gradients, which are spoilt, to share `share` of as many shares of the weights."""
 
@@ -61,7 +73,14 @@ class Optimizer:
         for count, shape in self._groups:
             self._muon(*summed(start, count, shape.numel()), shape, rate)
             start += count * shape.numel()
-        self._adam(*summed(start, len(self.variance), 1), step, rate * ADAM_SHARE if self._groups else rate)
+        span, gradient = summed(start, len(self.variance), 1)
+        before = None if self._frozen is None else self.weights[span].clone()
+        if self.settings.optimizer == "rmsprop":
+            self._rmsprop(span, gradient, rate)
+        else:
+            self._adam(span, gradient, step, rate * ADAM_SHARE if self._groups else rate)
+        if self._frozen is not None and before is not None:
+            self.weights[span] = torch.where(self._frozen[span], before, self.weights[span])
 
     def _muon(self, span: slice, gradient: Tensor, shape: torch.Size, rate: float) -> None:
         momentum = self.momentum[span].lerp_(gradient, 1 - MOMENTUM)
@@ -70,13 +89,18 @@ class Optimizer:
         self.weights[span].sub_(direction.flatten(), alpha=rate * max(1, shape[0] / shape[1]) ** 0.5)
 
     def _adam(self, span: slice, gradient: Tensor, step: int, rate: float) -> None:
-        momentum = self.momentum[span].lerp_(gradient, 1 - BETAS[0])
+        momentum = self.momentum[span].lerp_(gradient, 1 - BETA1)
         variance = self.variance[span.start - self._split : span.stop - self._split]
-        variance.lerp_(gradient.square_(), 1 - BETAS[1])
-        correction = (1 - BETAS[1] ** step) ** 0.5
+        variance.lerp_(gradient.square_(), 1 - self.settings.adam_beta2)
+        correction = (1 - self.settings.adam_beta2**step) ** 0.5
         deviation = torch.sqrt(variance, out=gradient).add_(1e-8 * correction)
         self._decay(span, rate)
-        self.weights[span].addcdiv_(momentum, deviation, value=-rate * correction / (1 - BETAS[0] ** step))
+        self.weights[span].addcdiv_(momentum, deviation, value=-rate * correction / (1 - BETA1**step))
+
+    def _rmsprop(self, span: slice, gradient: Tensor, rate: float) -> None:
+        variance = self.variance[span].lerp_(gradient.square(), 1 - RMS_DECAY)
+        self._decay(span, rate)
+        self.weights[span].addcdiv_(gradient, variance.sqrt().add_(1e-8), value=-rate)
 
     def _decay(self, span: slice, rate: float) -> None:
         if self.settings.weight_decay:

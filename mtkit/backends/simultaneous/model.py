@@ -9,6 +9,7 @@ from mtkit.backends.decoding.search import Frame
 from mtkit.backends.decoding.translator import Codec, TextTranslator
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_model, open_translator
+from mtkit.backends.settings import RECURRENT
 from mtkit.backends.simultaneous.drafts import Engine, History, Pieces, Spelling
 from mtkit.backends.simultaneous.segmenter import FILE, Boundaries, Segmenter
 from mtkit.errors import UsageError
@@ -73,6 +74,11 @@ def load_model(
     translator, folder = open_translator(name, decoding, source, target), open_model(name)
     if not isinstance(translator, TextTranslator):
         raise UsageError(f"{name} is a {folder.manifest.backend} model; simultaneous translation needs a neural one")
+    if (architecture := folder.manifest.settings.get("architecture")) in RECURRENT:
+        raise UsageError(
+            f"{name} is recurrent ({architecture}), and simultaneous translation needs a Transformer; "
+            "train one with --simultaneous"
+        )
     export, frame, codec = folder.ctranslate2, Frame(), translator.codec
     if folder.manifest.backend == "huggingface":
         from mtkit.backends.huggingface import directions, store

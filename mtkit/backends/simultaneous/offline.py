@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mtkit.backends.decoding.beam import SteppedSearch, Stepper
 from mtkit.backends.decoding.search import Sources
 from mtkit.backends.interface import Decoding
-from mtkit.backends.simultaneous.beam import SteppedSearch, Stepper
 from mtkit.backends.simultaneous.network import END, Network, Tokens
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from mtkit.backends.decoding.search import Output, Sources, check_decoding
 from mtkit.backends.interface import Decoding
-from mtkit.backends.simultaneous.network import END, START
 from mtkit.streams.parallel import cores
 
+UNKNOWN, START, END, PAD = range(4)
 BATCH_TOKENS = 4096  # source subwords times beams
 
 
@@ -68,6 +68,7 @@ class SteppedSearch(ABC):
         found: list[list[Output]] = [[] for _ in range(count)]
         open_sources, totals = np.arange(count), np.zeros((count, 1), np.float32)
         paths, beam = np.full((count, 1), START), self._width
+        settled = np.zeros(count, bool)
         for step in range(1, self.longest_output + 1):
             scores = _log_probabilities(stepper, paths)
             scores += totals.reshape(-1, 1)
@@ -79,7 +80,9 @@ class SteppedSearch(ABC):
             for row, rank in np.argwhere((ends & np.isfinite(best))[:, :beam]):
                 output = self._output([*paths[parents[row, rank], 1:], ids[row, rank]], best[row, rank])
                 found[open_sources[row]].append(output)
-            going = np.flatnonzero([len(found[source]) < beam for source in open_sources])
+            # Under a very sure model, the first to end are poor ones, cut short; so the leader must have ended too.
+            settled[open_sources] |= ends[:, 0]
+            going = np.flatnonzero([len(found[source]) < beam or not settled[source] for source in open_sources])
             if not len(going):
                 break
             kept = going[:, None], np.argsort(ends[going], axis=1, kind="stable")[:, :beam]

@@ -1,0 +1,54 @@
+"""mtkit's own recurrent models, from their first weights to their file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mtkit.backends.decoding.recurrent import WEIGHTS, RecurrentSearch
+from mtkit.backends.interface import Decoding, Job
+from mtkit.backends.native import checkpoint, vectors
+from mtkit.backends.native.learner import MOST_LANES, placement
+from mtkit.backends.native.recurrent import Recurrent
+from mtkit.streams.files import atomic
+
+
+@dataclass
+class OwnRecurrent:
+    job: Job
+    most_lanes: int = MOST_LANES
+
+    def describe(self) -> str:
+        job = self.job
+        device, dtype, threads = placement(job.settings)
+        with torch.device("meta"):
+            model = Recurrent(job.settings, len(job.preprocessing.vocabulary), 0, dtype)
+        count = sum(parameter.numel() for parameter in model.parameters())
+        return (
+            f"# Data: {len(job.corpus):,} pairs, {len(job.corpus.ids):,} subwords\n"
+            f"# Model: {count:,} parameters, trained inside mtkit on {device} in {dtype}, threads: {threads}"
+        )
+
+    def build(self, seed: int, dtype: torch.dtype) -> Recurrent:
+        job = self.job
+        model = Recurrent(job.settings, len(job.preprocessing.vocabulary), seed, dtype)
+        if job.parent:
+            own = {name: weight.data for name, weight in model.named_parameters()}
+            checkpoint.load(job.parent.weights / WEIGHTS, own)
+        vectors.place(model, job)
+        return model
+
+    def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
+        path.mkdir()
+        checkpoint.save(path / WEIGHTS, weights)
+
+    def search(self, path: Path, decoding: Decoding, longest: int) -> RecurrentSearch:
+        job = self.job
+        return RecurrentSearch(path / WEIGHTS, asdict(job.settings), job.preprocessing.vocabulary, decoding, longest)
+
+    def deliver(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
+        with atomic(self.job.folder.weights) as own:
+            path.replace(own)
+        return {}

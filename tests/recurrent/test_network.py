@@ -1,0 +1,106 @@
+"""The torch network against torch's stock layers, and the NumPy network against the torch one."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from mtkit.backends.corpus import flatten
+from mtkit.backends.decoding.beam import END, START, SteppedSearch
+from mtkit.backends.decoding.recurrent import RecurrentSearch
+from mtkit.backends.interface import Decoding
+from mtkit.backends.settings import Settings
+from mtkit.errors import DataError
+
+torch = pytest.importorskip("torch")
+
+from mtkit.backends.native import checkpoint  # noqa: E402
+from mtkit.backends.native.packing import Batch  # noqa: E402
+from mtkit.backends.native.recurrent import Layer, Recurrent  # noqa: E402
+
+VOCABULARY = ["<unk>", "<s>", "</s>", "<pad>", *"abcdefghijklmnopqrst"]
+VARIANTS = [
+    {},
+    {"attention": False, "encoder_layers": 3, "embedding_width": 6},
+    {"bidirectional_encoder": False, "decoder_layers": 3, "language_embeddings": True},
+    {"input_feeding": True, "embedding_width": 20, "language_embeddings": True},
+]
+
+
+def saved(path, architecture, **changes):
+    sizes = {"encoder_layers": 2, "decoder_layers": 2, "width": 12, "dropout": 0.0}
+    settings = Settings(architecture=architecture, **sizes | changes)
+    model = Recurrent(settings, len(VOCABULARY), 1, torch.float32)
+    weights = {name: weight.data.add_(0.2 * torch.randn_like(weight)) for name, weight in model.named_parameters()}
+    checkpoint.save(path, weights)
+    return model, asdict(settings)
+
+
+def log_probabilities(model, pairs):
+    """Of each label, among what may be written."""
+    batch = Batch.build(*flatten(pairs), torch.device("cpu"))
+    logits = (model(batch) @ model.embeddings.T).detach()[: len(batch.labels)]
+    logits[:, [0, 1, 3]] = -torch.inf
+    logits[batch.target.positions[: len(logits)] == 0, END] = -torch.inf
+    logs = logits.log_softmax(1).gather(1, batch.labels[:, None])
+    return logs.split([len(target) + 1 for _, target in pairs])
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_padding_is_skipped_as_in_packed_sequences(kind):
+    torch.manual_seed(0)
+    ours, stock = Layer(kind == "LSTM", 5, 8, 2), getattr(torch.nn, kind)(5, 4, bidirectional=True)
+    for own, theirs in zip(ours.parameters(), stock.parameters(), strict=True):
+        own.data.copy_(theirs)
+    x, lengths = torch.randn(9, 4, 5), torch.tensor([9, 1, 4, 7])
+    real = torch.arange(9)[:, None] < lengths
+    outputs, state = ours.encode(x, real)
+    packed, ends = stock(torch.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False))
+    ends = [torch.cat(list(end), 1) for end in (ends if kind == "LSTM" else [ends])]
+    results = [outputs[real], *state], [torch.nn.utils.rnn.pad_packed_sequence(packed)[0][real], *ends]
+    torch.testing.assert_close(*results)
+    for parts in results:
+        sum(part.square().sum() for part in parts).backward()
+    torch.testing.assert_close(*([weight.grad for weight in layer.parameters()] for layer in (ours, stock)))
+
+
+@pytest.mark.parametrize("architecture", ["lstm", "gru"])
+@pytest.mark.parametrize("changes", VARIANTS)
+@pytest.mark.parametrize("decoding", [Decoding(beam=3, nbest=3), Decoding(sample=True, nbest=2)])
+def test_search_scores_are_the_torch_models(architecture, changes, decoding, tmp_path):
+    model, settings = saved(tmp_path / "weights", architecture, **changes)
+    random = np.random.default_rng(0)
+    sources = [random.integers(4, len(VOCABULARY), length).tolist() for length in (1, 7, 3, 12, 3)]
+    search = RecurrentSearch(tmp_path / "weights", settings, VOCABULARY, decoding, 15)
+    found = search([[VOCABULARY[number] for number in source] for source in sources], "")
+    for source, outputs in zip(sources, found, strict=True):
+        assert len(outputs) == decoding.nbest
+        logs = log_probabilities(model, [(source, list(map(VOCABULARY.index, one.pieces))) for one in outputs])
+        for one, own in zip(outputs, logs, strict=True):
+            assert one.log_probability == pytest.approx(float(own[: one.steps].sum()), rel=1e-3)
+
+
+def test_weights_that_do_not_fit_are_refused(tmp_path):
+    _, settings = saved(tmp_path / "weights", "lstm", attention=False)
+    for wrong in {"attention": True}, {"architecture": "gru"}, {"encoder_layers": 3}:
+        with pytest.raises(DataError, match="cannot load"):
+            RecurrentSearch(tmp_path / "weights", settings | wrong, VOCABULARY, Decoding(), 10)
+
+
+def test_the_beam_waits_for_a_sure_model_to_end():
+    class Spelling(SteppedSearch):
+        """All but sure of the alphabet; its second choice is always to end."""
+
+        def start(self, sources):
+            return self
+
+        def reorder(self, rows):
+            pass
+
+        def step(self, ids):
+            logits = np.zeros((len(ids), len(VOCABULARY)), np.float32)
+            logits[:, END] = 5
+            logits[np.arange(len(ids)), np.where(ids == START, 4, np.where(ids == 23, END, ids + 1))] = 15
+            return logits
+
+    assert Spelling(VOCABULARY, Decoding(beam=4), 30)([["a"]], "")[0][0].pieces == VOCABULARY[4:]
