@@ -25,6 +25,7 @@ def align(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,  # one core is enough
+    shard: Annotated[str | None, o.no_shard("a sentence's partner may lie in another shard")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Pair the sentences of a document and its translation, as source TAB target TAB confidence.

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from mtkit.backends.decoding.translator import WINDOW
 from mtkit.backends.interface import Decoding
 from mtkit.commands import models as m
 from mtkit.commands import options as o
@@ -39,6 +40,8 @@ def backtranslate(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Turn target-language text into pairs: synthetic source, TAB, real target.
@@ -52,7 +55,7 @@ def backtranslate(
     m.check_sampling(sample, top_k, temperature)
     if sample and beam > 1:
         raise UsageError("--sample draws one translation without a beam; drop --beam")
-    source = o.open_source(files, encoding, columns)
+    source = o.open_source(files, encoding, columns, shard, WINDOW)
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
     decoding = Decoding(
         beam=beam,
@@ -67,11 +70,12 @@ def backtranslate(
         threads=jobs,
     )
     step = backtranslation.BackTranslation(model, decoding, noise, tag, not any_language, from_, to)
-    with Bar("backtranslate", source.size, enabled=not quiet and bool(output or not stdout.isatty())) as bar:
+    shown = not quiet and bool(output or not stdout.isatty())
+    with o.connected(cluster) as pool, Bar("backtranslate", source.size, enabled=shown) as bar:
 
         def show(so_far: Report) -> None:
             # The reader is up to a block ahead, which is minutes of work.
             bar.update(source.position * so_far.read / source.lines_read, f"{so_far.read:,} lines")
 
-        result = backtranslation.backtranslate(step, source, output or (), rejects=rejects, progress=show)
+        result = backtranslation.backtranslate(step, source, output or (), rejects=rejects, cluster=pool, progress=show)
     o.conclude("backtranslate", result, report, quiet)

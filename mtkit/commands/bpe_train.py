@@ -25,6 +25,7 @@ def bpe_train(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: IgnoredJobs = None,
+    shard: Annotated[str | None, o.no_shard("one model is learnt from all the text")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn subword-nmt's merges from both sides of tokenised text.

@@ -42,6 +42,7 @@ def convert(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    shard: Annotated[str | None, o.no_shard("a document cannot be read from its middle")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Turn TMX, XLIFF, PO, WMT SGML and XML, CSV, XLSX, JSON Lines, Parquet, SRT or PDF into records, or

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.filters.dedup import Dedup
+from mtkit.filters.dedup import MEMORY, Dedup
 
 
 def dedup(
@@ -14,12 +14,18 @@ def dedup(
         list[str] | None,
         Option(metavar="FILE", help="Also drop records with a side that is in this file. Repeatable."),
     ] = None,
+    memory: Annotated[
+        int, Option(metavar="MB", min=1, help="Hold this much; the rest waits on disk. The output stays the same.")
+    ] = MEMORY,
+    temp_dir: o.TempDir = None,
     output: o.Output = None,
     report: o.ReportFile = None,
     rejects: o.Rejects = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: Annotated[str | None, o.no_shard("copies of a record may lie in different shards")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Keep the first copy of each record, and remove overlap with test sets.
@@ -30,5 +36,16 @@ def dedup(
     """
     source, against = o.open_source(files, encoding, columns), against or []
     o.check_one_stdin([*source.files, *against])
-    step = Dedup(key, near, [o.open_source([file], encoding) for file in against])
-    o.stream("dedup", step, source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet, also_read=against)
+    step = Dedup(key, near, [o.open_source([file], encoding) for file in against], memory, temp_dir)
+    o.stream(
+        "dedup",
+        step,
+        source,
+        output,
+        report=report,
+        rejects=rejects,
+        jobs=jobs,
+        cluster=cluster,
+        quiet=quiet,
+        also_read=against,
+    )

@@ -12,6 +12,7 @@ from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.streams import Report, Source, Step, Workers, run
 from mtkit.streams.files import FilePath, check_outputs
+from mtkit.streams.parallel import Pool
 from mtkit.text.languages import known_code, language_code
 
 Input = Annotated[
@@ -40,6 +41,12 @@ Cluster = Annotated[
 ]
 Shard = Annotated[
     str | None, Option("--shard", metavar="I/N", help="Do part I of N, from 1. The outputs, joined, equal the whole.")
+]
+TempDir = Annotated[
+    Path | None,
+    Option(
+        "--temp-dir", metavar="DIR", exists=True, file_okay=False, help="Where the rest waits. By default, $TMPDIR."
+    ),
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no summary and no progress.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")]
@@ -72,10 +79,16 @@ def no_shard(why: str) -> Any:
 
 
 @contextmanager
-def workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
+def workers(jobs: Workers, cluster: str | None) -> Iterator[Workers]:
     """What `-j` and `--cluster` ask for, as `ordered_map` takes it."""
+    with connected(cluster) as pool:
+        yield pool or jobs
+
+
+@contextmanager
+def connected(cluster: str | None) -> Iterator[Pool | None]:
     if cluster is None:
-        yield jobs
+        yield None
         return
     import logging
     import warnings
@@ -123,7 +136,7 @@ def stream(
     output: Sequence[str] | None,
     *,
     report: Path | None,
-    jobs: int | None,
+    jobs: Workers,
     quiet: bool,
     cluster: str | None = None,
     rejects: Path | None = None,

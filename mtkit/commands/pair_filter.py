@@ -8,7 +8,7 @@ from mtkit.backends.pair_scorers import load_scorer
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
-from mtkit.filters.pairs.ranking import Choice, prepared
+from mtkit.filters.pairs.ranking import WINDOW, Choice, CorpusScorer, prepared
 from mtkit.streams.files import check_outputs
 
 
@@ -39,6 +39,8 @@ def pair_filter(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Keep the pairs that are translations, in their order.
@@ -48,16 +50,21 @@ def pair_filter(
       mtkit pair-filter fr-en.pairs crawl.tsv > kept.tsv
       mtkit pair-filter fr-en.pairs crawl.tsv --words 5000000 > best.tsv
     """
-    source = o.open_source(files, encoding, columns)
+    source = o.open_source(files, encoding, columns, shard)
     choice = Choice(threshold, share, words, scores)
     if scores and (rejects or len(output or ()) > 1):
         raise UsageError("--scores drops nothing and adds a column, so it takes neither --rejects nor a second -o")
     read = [model, *Path(model).glob("*"), langid]
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *read])  # scoring may come before writing
     scorer = load_scorer(model, hardrules=hardrules, langid=langid)
+    if isinstance(scorer, CorpusScorer):
+        source = o.open_source(files, encoding, columns, shard, WINDOW)
     with ExitStack() as stack:
+        workers = stack.enter_context(o.workers(jobs, cluster))
         with Bar("pair-filter", source.size, enabled=not quiet) as bar:
             step, again = stack.enter_context(
-                prepared(scorer, source, choice, jobs, lambda: bar.update(source.position, "scoring"))
+                prepared(scorer, source, choice, workers, lambda: bar.update(source.position, "scoring"))
             )
-        o.stream("pair-filter", step, again, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet)
+        if again is not source:  # the scores are known, so little work is left
+            workers = jobs
+        o.stream("pair-filter", step, again, output, report=report, rejects=rejects, jobs=workers, quiet=quiet)

@@ -29,6 +29,7 @@ def pair_train(
     jobs: Annotated[
         int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Bicleaner's workers.")
     ] = None,
+    shard: Annotated[str | None, o.no_shard("one model is learnt from all the pairs")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn to tell translations from noise, from a clean corpus or from the noisy one itself.

@@ -23,6 +23,8 @@ def segment(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Split paragraphs, one a line, into sentences, one a line.
@@ -32,19 +34,20 @@ def segment(
       mtkit convert report.pdf | mtkit segment fr > report.fr
       pdftotext report.pdf - | mtkit segment fr --unwrap > report.fr
     """
-    source = o.open_source(files, encoding, columns)
+    source = o.open_source(files, encoding, columns, shard)
     o.check_one_stdin([*source.files, str(abbreviations)])
     check_outputs([*(output or ["-"]), report], [*source.files, abbreviations])
     own = [line for (line,) in Source(abbreviations, columns=1).records()] if abbreviations else []
     splitter = SentenceSplitter(language, own)
-    with Bar("segment", source.size, enabled=not quiet and bool(output or not sys.stdout.isatty())) as bar:
+    shown = not quiet and bool(output or not sys.stdout.isatty())
+    with o.workers(jobs, cluster) as workers, Bar("segment", source.size, enabled=shown) as bar:
         result = segment_text(
             splitter,
             source,
             output or (),
             unwrap=unwrap,
             paragraphs=paragraphs,
-            workers=jobs,
+            workers=workers,
             progress=lambda so_far: bar.update(source.position, f"{so_far.read:,} read"),
         )
     o.conclude("segment", result, report, quiet)

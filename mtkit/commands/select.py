@@ -24,6 +24,8 @@ def select(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: Annotated[str | None, o.no_shard("every score rests on a sample of all records")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Keep the records most like a domain, in input order.
@@ -39,8 +41,17 @@ def select(
     own, pool = o.open_source([sample], encoding), o.open_source(files, encoding, columns)
     o.check_one_stdin([sample, *pool.files])
     check_outputs([*(output or ["-"]), rejects, report], [sample, *pool.files])
-    with Bar("select", 1, enabled=not quiet and bool(output or not sys.stdout.isatty())) as bar:
+    shown = not quiet and bool(output or not sys.stdout.isatty())
+    with o.workers(jobs, cluster) as workers, Bar("select", 1, enabled=shown) as bar:
         result = domain.select(
-            own, pool, output or (), top=top, side=side, seed=seed, rejects=rejects, workers=jobs, progress=bar.update
+            own,
+            pool,
+            output or (),
+            top=top,
+            side=side,
+            seed=seed,
+            rejects=rejects,
+            workers=workers,
+            progress=bar.update,
         )
     o.conclude("select", result, report, quiet)

@@ -1,5 +1,4 @@
 import sys
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,15 +14,14 @@ def shuffle(
     memory: Annotated[
         int, Option(metavar="MB", min=1, help="Hold this much; the rest waits on disk. The order stays the same.")
     ] = library.MEMORY,
-    temp_dir: Annotated[
-        Path | None,
-        Option(metavar="DIR", exists=True, file_okay=False, help="Where the rest waits. By default, $TMPDIR."),
-    ] = None,
+    temp_dir: o.TempDir = None,
     output: o.Output = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    cluster: Annotated[str | None, Option("--cluster", hidden=True)] = None,  # so one set of flags fits a pipeline
+    shard: Annotated[str | None, o.no_shard("any record may end up anywhere")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Put records in random order. The corpus may be larger than memory, and its sides stay together.
@@ -36,4 +34,6 @@ def shuffle(
     check_outputs([*(output or ()), report], source.files)
     with o.two_passes("shuffle", source, not quiet and bool(output or not sys.stdout.isatty())) as progress:
         result = library.shuffle(source, output or (), seed=seed, memory=memory, temp_dir=temp_dir, progress=progress)
+    if cluster is not None:
+        result.notes.append("the cluster was not used: shuffling is all reading and writing, so it is done here")
     o.conclude("shuffle", result, report, quiet)

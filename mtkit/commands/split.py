@@ -27,6 +27,7 @@ def split(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    shard: Annotated[str | None, o.no_shard("dev and test are drawn from, and removed from, all records")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Write train.tsv, dev.tsv and test.tsv, with no source or target in two of them.

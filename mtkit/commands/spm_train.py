@@ -41,6 +41,7 @@ def spm_train(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: IgnoredJobs = None,
+    shard: Annotated[str | None, o.no_shard("one model is learnt from all the text")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn one SentencePiece model from both sides. Text that it encodes decodes to exactly itself.

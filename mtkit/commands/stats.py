@@ -20,6 +20,7 @@ def stats(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    shard: Annotated[str | None, o.no_shard("types and duplicates cannot be added up over parts")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Describe a corpus: sizes, lengths, duplicates, languages, and what clean would change.

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.backends.decoding.stream import translate_stream
+from mtkit.backends.decoding.translator import WINDOW
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
+from mtkit.backends.portable import Portable
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
@@ -62,6 +63,8 @@ def translate(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Translate raw text, one line out for each line in. Of pairs, column 1 is translated.
@@ -77,6 +80,8 @@ def translate(
         raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --sentences and --actions need --live")
     if live and (sample or nbest or shortlist or beam not in (1, Decoding.beam) or len(files or ()) > 1):
         raise UsageError("--live is greedy, on one text; drop --beam, --nbest, --sample, --shortlist or a file")
+    if live and (cluster is not None or shard is not None):
+        raise UsageError("--live follows one running text, which cannot be shared out; drop --cluster and --shard")
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     m.check_sampling(sample, top_k, temperature)
@@ -96,7 +101,7 @@ def translate(
     )
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
-    source, sink = o.open_source(files, encoding, columns), Sink(*(output or ()))
+    source, sink = o.open_source(files, encoding, columns, shard, WINDOW), Sink(*(output or ()))
     check_outputs([*sink.files, report, actions], [*source.files, sentences, *m.files_of(Path(model))])
     o.check_one_stdin([*source.files, sentences or ""])
     if live:
@@ -111,14 +116,15 @@ def translate(
         words = listen(source.files[0], loaded.source_unit, PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
     else:
-        translator = open_translator(model, decoding, from_, to)
+        translator = Portable(model, decoding, from_, to)
         on_screen = (not output and stdout.isatty()) or (not files and stdin.isatty())
-        with Bar("translate", source.size, enabled=not quiet and not on_screen) as bar:
+        with o.connected(cluster) as pool, Bar("translate", source.size, enabled=not quiet and not on_screen) as bar:
             result = translate_stream(
-                translator,
+                translator if pool else translator.loaded,
                 source,
                 sink,
                 scored=nbest is not None,
+                cluster=pool,
                 progress=lambda position, lines: bar.update(position, f"{lines:,} lines"),
             )
     result.settings = {"model": model, "from": from_, "to": to, **asdict(decoding), **result.settings}

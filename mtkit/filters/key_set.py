@@ -1,5 +1,7 @@
 """A set of record keys in 12 bytes each."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 _Run = list[np.ndarray]  # high and low words, sorted by the high
@@ -33,6 +35,11 @@ class KeySet:
         repeated = np.empty(len(keys), bool)
         repeated[order] = seen
         return repeated
+
+    def drain(self) -> Iterator[_Run]:
+        """Give up all the keys, as arrays of high and low words."""
+        while self._runs:
+            yield self._runs.pop()
 
     def _found(self, high: np.ndarray, low: np.ndarray) -> np.ndarray:
         found = np.zeros(len(high), bool)

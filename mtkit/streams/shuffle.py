@@ -5,26 +5,22 @@ result is the same however much of it had to pass through the disk.
 """
 
 import os
-import tempfile
-from array import array
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from typing import IO
+from contextlib import closing
 
 import numpy as np
 
 from mtkit.streams.block import LF, Block, keep_heap
-from mtkit.streams.files import FilePath, blaming, check_outputs
+from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.report import Report
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Source
+from mtkit.streams.spill import BUCKETS, Spill
 
 MEMORY = 300  # MB
 _LINE = np.dtype([("key", np.uint64), ("size", np.uint32)])
 _PER_LINE = 48  # bytes that a held line costs beyond its text, while it is being sorted
 _PIECE = 1 << 20  # bytes joined at a time, few enough to stay in the cache
-_BUCKETS = 256
 
 Keyed = tuple[np.ndarray, bytes]  # the key and size of some lines, and their text
 
@@ -80,18 +76,25 @@ def _in_key_order(
 ) -> Generator[Keyed, None, None]:
     """Sort in memory if all fits. If not, deal into buckets by one byte of the key, and sort each in turn."""
     pile = _Pile()
-    with closing(_Buckets(folder, shift)) as buckets:
+    with closing(Spill(folder)) as spill:
         for lines, data in pieces:
             if pile.cost > room and shift >= 0:
-                buckets.take(pile)
+                _deal(pile, spill, shift)
                 pile = _Pile()
             pile.add(lines, data)
-        if not buckets.used:
+        if not spill.used:
             yield from pile.drain()
             return
-        buckets.take(pile)
-        for bucket in range(_BUCKETS):
-            yield from _in_key_order(buckets.read(bucket), room, folder, shift - 8)
+        _deal(pile, spill, shift)
+        for bucket in range(BUCKETS):
+            stored = spill.read(bucket)
+            dealt = ((np.frombuffer(lines, _LINE), data) for lines, data in zip(stored, stored, strict=True))
+            yield from _in_key_order(dealt, room, folder, shift - 8)
+
+
+def _deal(pile: "_Pile", spill: Spill, shift: int) -> None:
+    for lines, data in pile.drain(shift):
+        spill.write((int(lines["key"][0]) >> shift) % BUCKETS, lines.tobytes(), data)
 
 
 class _Pile:
@@ -139,38 +142,3 @@ def _gather(text: bytearray, starts: np.ndarray, sizes: np.ndarray) -> bytes:
         new[place] = old[start]
         new[place + rest] = old[start + rest]
     return joined.tobytes()
-
-
-class _Buckets:
-    """Lines on disk, in one file that has no name: it is gone however the process ends."""
-
-    def __init__(self, folder: FilePath | None, shift: int) -> None:
-        self._folder, self._shift = folder, shift
-        self._file: IO[bytes] | None = None
-        self._index: dict[int, array[int]] = defaultdict(lambda: array("q"))  # offset, lines, bytes, ...
-
-    @property
-    def used(self) -> bool:
-        return self._file is not None
-
-    def take(self, pile: _Pile) -> None:
-        with blaming(self._folder or tempfile.gettempdir()):
-            file = self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-            for lines, data in pile.drain(self._shift):
-                self._index[(int(lines["key"][0]) >> self._shift) % _BUCKETS].extend(
-                    (file.tell(), len(lines), len(data))
-                )
-                file.writelines((lines.tobytes(), data))
-            file.flush()
-
-    def read(self, bucket: int) -> Iterator[Keyed]:
-        assert self._file
-        index = self._index[bucket]
-        for offset, lines, size in zip(index[::3], index[1::3], index[2::3], strict=True):
-            self._file.seek(offset)
-            yield np.frombuffer(self._file.read(_LINE.itemsize * lines), _LINE), self._file.read(size)
-
-    def close(self) -> None:
-        if self._file:
-            with suppress(OSError):  # a full disk has been reported already
-                self._file.close()

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 
 from mtkit.backends.decoding.translator import TextTranslator, Translation, window_room
 from mtkit.backends.interface import Hypothesis, Translator
-from mtkit.streams import Report, Sink, Source
+from mtkit.streams import Report, Sink, Source, ordered_map
+from mtkit.streams.parallel import Pool
 
+Window = tuple[int, list[str]]  # the number of the first line, and the lines
 NOTES = {
     "split": "too long for the model, and so split, translated and joined",
     "unfinished": "stopped at the length limit, as the model never ended the translation",
@@ -20,33 +23,32 @@ def translate_stream(
     sink: Sink,
     *,
     scored: bool = False,
+    cluster: Pool | None = None,
     progress: Callable[[float, int], None] = lambda position, lines: None,
 ) -> Report:
     """Write column 1's translations: the best alone or, if `scored`, each as `line TAB score TAB text`.
 
-    `progress` is told how much of `source.size` is done, and how many lines.
+    A cluster needs a `Portable` translator. `progress` is told how much of `source.size` is done, and how many lines.
     """
     report, counts, first_lines = Report(), Counter[str](), dict[str, int]()
+    if source.shard:
+        report.settings["shard"] = source.shard
 
     def advance(size: int, share: float) -> None:
         done = report.written + round(size * share)
         progress(source.position * done / report.read, done)
 
     sink.check(1)
-    with sink:
-        for first, lines in _windows(source, report):
-            if isinstance(translator, TextTranslator):
-                found = translator.translate(lines, first, partial(advance, len(lines)))
-            else:
-                found = translator.translate(lines, first)
-            numbered = list(zip(range(first, first + len(lines)), found, strict=True))
-            sink.write("".join(_rows(*line, scored) for line in numbered).encode())
+    work = partial(_translated, translator, scored, None if cluster else advance)
+    # The decoder has threads of its own, so there are no local workers.
+    with sink, closing(ordered_map(work, _windows(source, report), cluster or 1)) as results:
+        for (_, lines), (rows, notes) in results:
+            sink.write(rows)
             advance(len(lines), 1)
             report.written += len(lines)
-            for number, (best, *_) in numbered:
-                for note in best.notes if isinstance(best, Translation) else ():
-                    counts[note] += 1
-                    first_lines.setdefault(note, number)
+            for number, note in notes:
+                counts[note] += 1
+                first_lines.setdefault(note, number)
     report.details = {note: counts[note] for note in ("empty", *NOTES)}
     report.notes = [
         f"{counts[note]:,} line(s) {words} (first: line {first_lines[note]:,})"
@@ -56,11 +58,26 @@ def translate_stream(
     return report
 
 
-def _windows(source: Source, report: Report) -> Iterator[tuple[int, list[str]]]:
-    """Whole windows, each with its first line's number; but input that pauses is not kept waiting."""
+def _translated(
+    translator: Translator, scored: bool, advance: Callable[[int, float], None] | None, window: Window
+) -> tuple[bytes, list[tuple[int, str]]]:
+    """The rows to write, and each note with its line's number."""
+    first, lines = window
+    if advance and isinstance(translator, TextTranslator):
+        found = translator.translate(lines, first, partial(advance, len(lines)))
+    else:
+        found = translator.translate(lines, first)
+    numbered = list(zip(range(first, first + len(lines)), found, strict=True))
+    notes = [(number, note) for number, (best, *_) in numbered if isinstance(best, Translation) for note in best.notes]
+    return "".join(_rows(*line, scored) for line in numbered).encode(), notes
+
+
+def _windows(source: Source, report: Report) -> Iterator[Window]:
+    """Whole windows; but input that pauses is not kept waiting."""
     first, waiting = 1, list[str]()
     for block in source.blocks():
         report.read += len(block)
+        first = block.first_line - len(waiting)
         waiting += [text.replace("\t", " ") for text in block.texts(0)]
         while len(waiting) >= (room := window_room(first)) or (waiting and block.paused):
             lines, waiting = waiting[:room], waiting[room:]

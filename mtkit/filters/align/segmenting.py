@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from mtkit.errors import UsageError
-from mtkit.streams import Report, Sink, Source, ordered_map
+from mtkit.streams import Report, Sink, Source, Workers, ordered_map
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.sentences import SentenceSplitter
 from mtkit.text.wrapping import unwrapped
@@ -19,10 +19,12 @@ def segment_text(
     *,
     unwrap: bool = False,
     paragraphs: bool = False,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Callable[[Report], None] = lambda report: None,
 ) -> Report:
     """With `paragraphs`, an empty line follows each. The report reads lines and writes sentences."""
+    if unwrap and source.shard:
+        raise UsageError("--shard cannot work with --unwrap, as a paragraph may span two shards; drop one of them")
     sink = Sink(*output)
     sink.check(1)
     check_outputs(sink.files, source.files)
@@ -31,7 +33,7 @@ def segment_text(
     if unwrap:
         whole = unwrapped((line for batch in batches for line in batch), report.repaired)
         batches = iter(lambda: list(islice(whole, 1000)), [])
-    with sink, closing(ordered_map(partial(_split, splitter, paragraphs), batches, workers)) as results:  # type: ignore[type-var]
+    with sink, closing(ordered_map(partial(_split, splitter, paragraphs), batches, workers)) as results:
         for _, (data, count) in results:
             sink.write(data)
             report.written += count

@@ -11,7 +11,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.filters.domain.scorer import Scorer, coverage
 from mtkit.filters.measure import Measures
 from mtkit.filters.sample import sample
-from mtkit.streams import Block, Filter, Outcome, Report, Source, Step, Transform, ordered_map, run
+from mtkit.streams import Block, Filter, Outcome, Report, Source, Step, Transform, Workers, ordered_map, run
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.replay import replayable
 
@@ -30,7 +30,7 @@ def select(
     side: Side | None = None,
     seed: int = 1,
     rejects: FilePath | None = None,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Report:
     """Write the `top` records most like `domain`; or, with None, every record with its score appended."""
@@ -113,7 +113,7 @@ def _sides(shared: np.ndarray, asked: Side | None, name: str) -> dict[int, int]:
     return {chosen: 0} if len(shared) == 1 else {0: chosen}
 
 
-def _best(scorer: Scorer, blocks: Iterator[Block], top: int, workers: int | None) -> np.ndarray:
+def _best(scorer: Scorer, blocks: Iterator[Block], top: int, workers: Workers) -> np.ndarray:
     """The line numbers of the lowest scores, in order; a tie goes to the earlier line."""
     held, count, worst = [np.empty(0, _RANKED)], 0, np.inf
 

@@ -13,8 +13,10 @@ from mtkit.errors import UsageError
 from mtkit.filters.measure import Measures
 from mtkit.filters.pairs.steps import LEVELS, PairFilter, PairScores, Scored, Scorer, levels, lines_of
 from mtkit.filters.shape import require_pairs
-from mtkit.streams import Block, Report, Source, Step, ordered_map
+from mtkit.streams import Block, Report, Source, Step, Workers, ordered_map
 from mtkit.streams.files import blaming
+
+WINDOW = 1024  # a corpus scorer may batch so many pairs together, so its shards begin after a multiple of this
 
 
 @runtime_checkable
@@ -45,14 +47,20 @@ def prepared(
     scorer: Scorer | CorpusScorer,
     source: Source,
     choice: Choice,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[Step, Source]]:
     """The step that makes the choice, and the source to run it on."""
     ranked = choice.share is not None or choice.words is not None
+    if ranked and source.shard:
+        raise UsageError(
+            "--shard cannot work with --share or --words, as they rank all the pairs; give --threshold or --scores"
+        )
     with closing(_Spool(source, progress)) as spool:
         if isinstance(scorer, CorpusScorer):
-            scorer, source = scorer.score_all(spool.pairs(), workers), spool
+            if not isinstance(workers, int | None):
+                raise UsageError("--cluster works with a model from pair-train; for this scorer, use --shard")
+            scorer, source = scorer.score_all(spool.pairs(), workers)._replace(first_line=spool.first_line), spool
         if ranked:
             yield _best(scorer, spool, choice, workers), spool
         else:
@@ -73,7 +81,7 @@ class _Best(PairFilter):
             report.notes.append(f"the lowest score kept is {self.threshold:.4f}")
 
 
-def _best(scorer: Scorer, spool: "_Spool", choice: Choice, workers: int | None) -> _Best:
+def _best(scorer: Scorer, spool: "_Spool", choice: Choice, workers: Workers) -> _Best:
     """Of equal scores, the earlier pair is the better."""
     parts = (part for _, part in ordered_map(partial(_measured, scorer), spool.pairs(), workers))
     found, sizes = np.concatenate([np.zeros((2, 0), np.int32), *parts], axis=1)
@@ -99,6 +107,7 @@ class _Spool(Source):
     def __init__(self, source: Source, progress: Callable[[], None]) -> None:
         super().__init__(*source.files, encoding=source.encoding)
         self._source, self._progress, self._files = source, progress, ExitStack()
+        self.shard = source.shard
         self._stored: list[tuple[Block, int]] | None = None  # blocks without their data, and its size
 
     @cached_property
@@ -108,6 +117,10 @@ class _Spool(Source):
     def close(self) -> None:
         with suppress(OSError):  # a full disk has been reported already
             self._files.close()
+
+    @property
+    def first_line(self) -> int:
+        return self._stored[0][0].first_line if self._stored else 1
 
     @property
     def size(self) -> int | None:

@@ -27,19 +27,23 @@ class Scorer(Protocol):
 
 
 class Scored(NamedTuple):
-    """The scores of a whole input, by line."""
+    """The scores of a whole input or shard, by line."""
 
     name: str
     scores: np.ndarray
     threshold: float
     rules: dict[str, np.ndarray]  # for each rule of the scorer's, a mask of the lines that broke it
+    first_line: int = 1
 
     def score(self, block: Block) -> np.ndarray:
-        return self.scores[lines_of(block)]
+        return self.scores[lines_of(block, self.first_line)]
+
+    def broken(self, block: Block) -> dict[str, np.ndarray]:
+        return {rule: lines[lines_of(block, self.first_line)] for rule, lines in self.rules.items()}
 
 
-def lines_of(block: Block) -> slice:
-    return slice(block.first_line - 1, block.first_line - 1 + len(block))
+def lines_of(block: Block, first_line: int = 1) -> slice:
+    return slice(block.first_line - first_line, block.first_line - first_line + len(block))
 
 
 def levels(scorer: Scorer, block: Block) -> np.ndarray:
@@ -68,8 +72,8 @@ class PairFilter(Filter):
         drop_lone_sources(block, outcome)
         outcome.drop(found < 0, "empty")
         low = self._low(block, found)
-        for rule, broken in self.scorer.rules.items() if isinstance(self.scorer, Scored) else ():
-            outcome.drop(low & broken[lines_of(block)], rule)
+        for rule, broken in self.scorer.broken(block).items() if isinstance(self.scorer, Scored) else ():
+            outcome.drop(low & broken, rule)
         outcome.drop(low, "low-score")
 
     def settings(self) -> dict[str, Any]:

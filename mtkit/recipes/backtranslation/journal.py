@@ -3,7 +3,7 @@
 import fcntl
 import glob
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -22,23 +22,32 @@ class Journal:
 
     def __init__(self, file: IO[bytes], job: str) -> None:
         self._file, self._job = file, job.encode()
+        self._intact = 0  # bytes at the start that hold this job's windows
+        self._recalling = True
         self.reused = 0  # windows
 
-    def result(self, window: bytes, make: Callable[[], Any]) -> Any:
-        """The next window's result as an earlier run left it, or else made now."""
-        key, start = xxh3_128_hexdigest(self._job + window).encode(), self._file.tell()
-        stored = self._file.readline().rpartition(b"\t")[2]
-        self._file.seek(start)
-        if stored.endswith(b"\n") and self._file.readline() == _line(key, stored):
-            self.reused += 1
-            return json.loads(stored)
-        made = make()
+    def recall(self, window: bytes) -> Any:
+        """The next window's result as an earlier run left it. From the first that is missing, None."""
+        line = self._file.readline() if self._recalling else b""
+        stored = line.rpartition(b"\t")[2]
+        self._recalling = stored.endswith(b"\n") and line == self._line(window, stored)
+        if not self._recalling:
+            return None
+        self._intact += len(line)
+        self.reused += 1
+        return json.loads(stored)
+
+    def record(self, window: bytes, result: Any) -> None:
+        """Keep the result of the earliest window that has none yet."""
+        line = self._line(window, f"{json.dumps(result, ensure_ascii=False)}\n".encode())
         with blaming(self._file.name):
-            self._file.seek(start)
+            self._file.seek(self._intact)
             self._file.truncate()
-            self._file.write(_line(key, f"{json.dumps(made, ensure_ascii=False)}\n".encode()))
+            self._intact += self._file.write(line)
             self._file.flush()
-        return made
+
+    def _line(self, window: bytes, result: bytes) -> bytes:
+        return "\t".join([xxh3_128_hexdigest(self._job + window), xxh3_128_hexdigest(result), ""]).encode() + result
 
 
 @contextmanager
@@ -60,7 +69,3 @@ def journal_beside(outputs: list[Path], job: str) -> Iterator[Journal]:
         finally:
             if not path.stat().st_size:
                 path.unlink()
-
-
-def _line(key: bytes, result: bytes) -> bytes:
-    return b"\t".join([key, xxh3_128_hexdigest(result).encode(), result])

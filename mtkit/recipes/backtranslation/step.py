@@ -3,7 +3,7 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 from mtkit import __version__
 from mtkit.backends.decoding.translator import WINDOW, Translation
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_directed, open_translator
+from mtkit.backends.portable import Portable
 from mtkit.errors import UsageError
 from mtkit.filters import junk
 from mtkit.filters.langid import LanguageFilter
@@ -23,6 +23,7 @@ from mtkit.recipes.backtranslation.journal import Journal, journal_beside
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
 from mtkit.streams.files import FilePath, check_outputs, is_special
+from mtkit.streams.parallel import Pool
 from mtkit.streams.windows import Windows
 from mtkit.text.preprocessor import SYNTHETIC
 
@@ -47,16 +48,23 @@ class BackTranslation(Filter):
     journal: Journal | None = field(default=None, repr=False, init=False)
 
     def __post_init__(self) -> None:
-        self._translator = open_translator(self.model, self.decoding, self.source, self.target)
-        self._manifest = open_directed(self.model, self.source, self.target).manifest
+        self._translator = Portable(self.model, self.decoding, self.source, self.target)
+        self._manifest = self._translator.folder.manifest
         self._language: LanguageFilter | None = None
         self._instead: Counter[str] = Counter()
         if self.check_language:
             with suppress(UsageError):  # the identifier does not know this language
                 self._language = LanguageFilter(self._manifest.languages[:1])
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "journal": None}
+
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "decoding": asdict(self.decoding)}
+
+    def load(self) -> None:
+        """Fail now, if this process cannot run the model."""
+        self._translator.loaded  # noqa: B018
 
     def job(self) -> str:
         """All that decides the translations."""
@@ -65,14 +73,10 @@ class BackTranslation(Filter):
 
     def work(self, block: Block, outcome: Outcome) -> None:
         originals = [text.replace("\t", " ") for text in block.texts(0)]
-        if self.journal:
-            window = f"{block.first_line}\n".encode() + "\n".join(originals).encode()
-            texts, drops, instead = self.journal.result(window, lambda: self._translate(originals, block.first_line))
-        else:
-            texts, drops, instead = self._translate(originals, block.first_line)
+        saved = block.saved if isinstance(block, _Window) else None
+        texts, drops, _ = outcome.extra = saved or self._translate(originals, block.first_line)
         for reason, records in drops.items():
             outcome.drop(records, reason)
-        self._instead.update(instead)
         if self.noise:
             draw = random.Random(f"{self.decoding.seed} {block.first_line}")
             texts = [noised(text, draw) for text in texts]
@@ -83,6 +87,11 @@ class BackTranslation(Filter):
             records = [record.replace(b"\t", b" ") for record in records]
         start = f"{SYNTHETIC} " if self.tag else ""
         outcome.data = b"".join(f"{start}{text}\t".encode() + line for text, line in zip(texts, records, strict=True))
+
+    def settle(self, block: Block, outcome: Outcome) -> None:
+        self._instead.update(outcome.extra[2])
+        if self.journal and isinstance(block, _Window) and not block.saved:
+            self.journal.record(_identity(block), outcome.extra)
 
     def finish(self, report: Report) -> None:
         language = self._manifest.languages[0]
@@ -120,22 +129,46 @@ class BackTranslation(Filter):
         return texts, drops, instead
 
 
+@dataclass
+class _Window(Block):
+    saved: Any = None  # what `_translate` gave in an earlier run
+
+
+class _Resumed(Windows):
+    def __init__(self, source: Source, journal: Journal | None) -> None:
+        super().__init__(source, WINDOW)
+        self._journal = journal
+
+    def unchecked_blocks(self) -> Iterator[Block]:
+        for block in super().unchecked_blocks():
+            saved = self._journal and self._journal.recall(_identity(block))
+            yield _Window(block.data, block.columns, block.first_line, block.names, False, block.inner_tabs, saved)
+
+
+def _identity(window: Block) -> bytes:
+    return f"{window.first_line} {window.columns}\n".encode() + window.data
+
+
 def backtranslate(
     step: BackTranslation,
     source: Source,
     output: Sequence[FilePath] = (),
     *,
     rejects: FilePath | None = None,
+    cluster: Pool | None = None,
     progress: Callable[[Report], None] | None = None,
 ) -> Report:
     """Write the synthetic pairs. Into files, a run that was stopped goes on where it was, and ends the same."""
     check_outputs([*(output or ["-"]), rejects], source.files)
+    if not cluster:
+        step.load()
     files = [Path(file).resolve() for file in (*output, rejects) if file and file != "-" and not is_special(file)]
     with ExitStack() as stack:
         resumable = output and len(files) == len(output) + bool(rejects)
         step.journal = stack.enter_context(journal_beside(files, step.job())) if resumable else None
-        # The decoder has threads of its own, so there are no workers.
-        report = run(step, Windows(source, WINDOW), list(output), rejects=rejects, workers=1, progress=progress)
+        # The decoder has threads of its own, so there are no local workers.
+        windows = _Resumed(source, step.journal)
+        report = run(step, windows, list(output), rejects=rejects, workers=cluster or 1, progress=progress)
     if step.journal and step.journal.reused:
         report.notes.append(f"resumed: {min(report.read, WINDOW * step.journal.reused):,} lines were already done")
     return report
