@@ -8,6 +8,8 @@ The corpus is walked one target word type at a time. That word's column of the t
 array in the cache, so no hash table is needed, and it is pruned before the next one is made.
 """
 
+from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,13 +32,38 @@ class Side(NamedTuple):
     bounds: np.ndarray  # int64, from 0 to len(ids)
     size: int  # of the vocabulary
 
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]], size: int) -> "Side":
+        return cls(np.fromiter(chain.from_iterable(rows), np.int32), np.cumsum([0, *map(len, rows)]), size)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Side"]) -> "Side":
+        bounds = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
+        return cls(np.concatenate([part.ids for part in parts]), bounds, max(part.size for part in parts))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    def rows(self) -> list[list[int]]:
+        ids = self.ids.tolist()
+        return [ids[start:end] for start, end in pairwise(self.bounds.tolist())]
+
     def take(self, rows: np.ndarray) -> "Side":
         """Some rows, by index."""
-        lengths = self.bounds[rows + 1] - self.bounds[rows]
-        bounds = np.concatenate(([0], np.cumsum(lengths)))
-        return Side(
-            self.ids[np.arange(bounds[-1]) + np.repeat(self.bounds[rows] - bounds[:-1], lengths)], bounds, self.size
-        )
+        return self.spans(self.bounds[rows], self.bounds[rows + 1] - self.bounds[rows])
+
+    def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "Side":
+        """Some stretches of `ids`, each as a row."""
+        bounds = np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+        return Side(self.ids[np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)], bounds, self.size)
+
+    def check(self) -> None:
+        """The compiled loops check nothing."""
+        if self.bounds[0] or self.bounds[-1] != len(self.ids) or (self.lengths < 0).any():
+            raise ValueError("the bounds do not cover the ids in order")
+        if len(self.ids) and not 0 <= self.ids.min() <= self.ids.max() < self.size:
+            raise ValueError("an id is outside its vocabulary")
 
 
 class Table(NamedTuple):
@@ -124,11 +151,8 @@ class _Walk:
     def __init__(self, source: Side, target: Side) -> None:
         if len(source.bounds) != len(target.bounds):
             raise ValueError("the two sides have different numbers of rows")
-        for ids, bounds, size in (source, target):  # the compiled loops check nothing
-            if bounds[0] or bounds[-1] != len(ids) or (np.diff(bounds) < 0).any():
-                raise ValueError("the bounds do not cover the ids in order")
-            if len(ids) and not 0 <= ids.min() <= ids.max() < size:
-                raise ValueError("an id is outside its vocabulary")
+        source.check()
+        target.check()
         self._ids = np.ascontiguousarray(source.ids, np.int32).view(np.uint32)
         self._bounds = np.stack((source.bounds, target.bounds), axis=1).astype(np.int64)
         self._index = _occurrences(np.ascontiguousarray(target.ids, np.int32), self._bounds, target.size)
