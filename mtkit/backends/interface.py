@@ -66,7 +66,8 @@ class Job:
     python: Path | None = None  # the user's own environment for a toolkit
     backend_args: Sequence[str] = ()  # passed to a toolkit as they are
     general_dev: Sequence[tuple[str, str]] = ()  # watched for forgetting
-    remade: Sequence[tuple[str, str] | None] = ()  # each part's direction, or None if its sources must stay as given
+    directions: Sequence[tuple[str, str]] = ()  # of each part of the corpus, if there are several directions
+    kept: Sequence[bool] = ()  # for each part: must its sources stay as given?
     embeddings: np.ndarray | None = None  # a first vector for each subword; a row of NaN where there is none
 
 

@@ -82,6 +82,7 @@ def test_a_child_may_favour_another_direction_of_its_parent(several, tmp_path):
 
 def test_online_back_translation_resumes_exactly(tmp_path, small):
     settings = small | {"schedule": "constant", "online_backtranslation": 0.5, "denoising": 0.2, "batch_tokens": 64}
+    settings["subword_dropout"] = 0.1
     for name, steps in ("whole", 130), ("parts", 110), ("parts", 130):
         train(three_languages(tmp_path / name, settings, steps=steps))
     whole, parts = ((tmp_path / name / "weights/model.safetensors").read_bytes() for name in ("whole", "parts"))

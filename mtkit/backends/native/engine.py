@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +19,7 @@ from mtkit.backends.native.batches import Position, batches
 from mtkit.backends.native.learner import Learner, Network, Pairs
 from mtkit.backends.native.remaking import REFRESH, Remaker
 from mtkit.backends.validation import Searcher
+from mtkit.text.preprocessor import Preprocessor
 
 
 class Family(Protocol):
@@ -51,6 +53,7 @@ class _Engine:
         self._judged = "average" if job.settings.moving_average else "weights"  # what is validated and exported
         if job.settings.moving_average:
             self.tensors["average"] = self.tensors["weights"].clone()
+        self._directed = cache(partial(Preprocessor.load, job.folder.preprocessing))
         self._remaker = None
         if job.settings.online_backtranslation or job.settings.denoising:
             self.tensors["teacher"] = self.tensors["weights"].clone()  # saved too, so that resuming is exact
@@ -120,12 +123,20 @@ class _Engine:
         return *self.learner.learn(read, number, self.state.loss_scale), taken[-1][1]
 
     def _read(self, pairs: np.ndarray, step: int, place: Position) -> Pairs:
-        job, corpus, dropout = self.job, self.job.corpus, self.job.settings.subword_dropout
-        if dropout:
-            seed = int(np.random.default_rng([job.seed, 4, *place]).integers(2**30))
-            sides = (job.preprocessing.ids(corpus.texts(pairs, side), side, dropout, seed) for side in (0, 1))
-            return flatten(list(zip(*sides, strict=True)))
-        read = corpus.take(pairs), corpus.lengths(pairs)
-        if self._remaker:
-            return self._remaker.remake(read, corpus.part_of(pairs), step, [job.seed, 6, *place])
-        return read
+        job, corpus = self.job, self.job.corpus
+        if job.settings.subword_dropout:
+            pairs = pairs[np.argsort(corpus.part_of(pairs), kind="stable")]
+            read = self._split_anew(pairs, int(np.random.default_rng([job.seed, 4, *place]).integers(2**30)))
+        else:
+            read = corpus.take(pairs), corpus.lengths(pairs)
+        return self._remaker.remake(read, corpus.part_of(pairs), step, [job.seed, 6, *place]) if self._remaker else read
+
+    def _split_anew(self, pairs: np.ndarray, seed: int) -> Pairs:
+        """With subword dropout. The pairs come in the order of their parts."""
+        corpus, dropout, split = self.job.corpus, self.job.settings.subword_dropout, []
+        parts = corpus.part_of(pairs)
+        for part in np.unique(parts).tolist():
+            steps = self._directed(self.job.directions[part]) if self.job.directions else self.job.preprocessing
+            sides = (steps.ids(corpus.texts(pairs[parts == part], side), side, dropout, seed + part) for side in (0, 1))
+            split += list(zip(*sides, strict=True))
+        return flatten(split)

@@ -23,7 +23,7 @@ class Remaker:
         self.job, self._open_search, self._place = job, open_search, place
         self._pieces = np.array(job.preprocessing.vocabulary, object)
         self._ids = {piece: number for number, piece in enumerate(self._pieces)}
-        self._routes = [direction and self._routes_to(*direction) for direction in job.remade]
+        self._routes = [self._routes_to(*direction) for direction in job.directions]
         self._search: Any = None
 
     def forget(self) -> None:
@@ -36,14 +36,13 @@ class Remaker:
         settings, random = self.job.settings, np.random.default_rng(seed)
         cells = np.split(pairs[0], pairs[1].cumsum()[:-1])
         sources, targets = cells[::2], cells[1::2]
-        free = np.array(list(map(bool, self._routes)))[parts]
-        lots = np.where(free, random.random(len(free)), np.inf) - settings.denoising
+        lots = np.where(np.array(self.job.kept)[parts], np.inf, random.random(len(parts))) - settings.denoising
         for index in np.flatnonzero(lots < 0):
             sources[index] = np.append(sources[index][0], _spoilt(targets[index], random))
         if len(chosen := np.flatnonzero((lots >= 0) & (lots < settings.online_backtranslation * self._ramp(step)))):
             asked = []
             for index in chosen:
-                tag, pivots = random.choice(self._routes[parts[index]] or [])
+                tag, pivots = random.choice(self._routes[parts[index]])
                 asked.append(np.append(tag, sources[index][1:] if pivots else targets[index]))
             for index, found in zip(chosen, self._translate(asked, step), strict=True):
                 if len(found):

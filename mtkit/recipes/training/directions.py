@@ -50,7 +50,6 @@ def check(manifest: Manifest) -> None:
             settings.language_embeddings and not sources
         ),
         "a simultaneous model has one direction; drop --simultaneous": sources and settings.simultaneous,
-        "subword_dropout does not go with several directions; drop it": sources and settings.subword_dropout,
     }
     for clash, found in clashes.items():
         if found:

@@ -139,6 +139,7 @@ def _manifest(
     hardware = Hardware.detect(asked.device, asked.precision if "bf16" in backend.abilities else "fp32", asked.threads)
     sizes = [part.size * (1 + part.turned) for part in text.parts]
     situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
+    continued = None if vocabulary.is_replaced(request, text, parent) else parent
     if request.plan:
         for part in text.parts:
             request.plan.vet(part.part.source.name, [record[:2] for record in islice(part.source.records(), 200)])
@@ -148,7 +149,8 @@ def _manifest(
             raise UsageError("a pretrained model is trained on by `mtkit finetune`")
         inherited = Settings.of(parent.manifest.settings) if parent else None
         chosen = directions.defaults(request, text, backend) | dict(request.settings)
-        settings = resolve(request.preset, chosen, situation, inherited, child=bool(parent))
+        # A transfer has much to unlearn, so it takes the full rate.
+        settings = resolve(request.preset, chosen, situation, inherited, child=bool(continued))
         steps = backend.default_steps if isinstance(backend, WordBackend) else situation.default_steps(settings)
     origin = {
         "job": identity,
@@ -163,7 +165,7 @@ def _manifest(
         stored = {name: value for name, value in stored.items() if name not in FIXED}
         stored = parent.manifest.settings | stored | {"direction": parent.manifest.languages}
         return Manifest(request.backend, parent.manifest.languages, stored, origin)
-    known = directions.learnt(request, text, None if vocabulary.is_replaced(request, text, parent) else parent)
+    known = directions.learnt(request, text, continued)
     manifest = Manifest(request.backend, list(request.languages), stored, origin, directions=known)
     directions.check(manifest)
     return manifest
@@ -220,7 +222,8 @@ def _prepare(
         python=request.python,
         backend_args=request.backend_args,
         general_dev=text.general_dev,
-        remade=[None if part.part.kept else direction for part, direction in text.ways],
+        directions=[direction for _, direction in text.ways] if text.directions else (),
+        kept=[part.part.kept for part, _ in text.ways],
         embeddings=vocabulary.first_vectors(request.embeddings, preprocessing, corpus, manifest),
     )
 
