@@ -18,7 +18,7 @@ _END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
 
 class Fairseq(Toolkit):
     name = "fairseq"
-    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm", "multilingual"})
+    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm", "multilingual", "embeddings"})
     environment = Environment(
         name,
         "fairseq",
@@ -61,7 +61,8 @@ class Fairseq(Toolkit):
             --activation-fn {s.activation} --dropout {s.dropout} --attention-dropout {s.attention_dropout}
             --max-source-positions {positions} --max-target-positions {positions}
             --criterion label_smoothed_cross_entropy --label-smoothing {s.label_smoothing}
-            --optimizer adam --adam-betas (0.9,0.98) --weight-decay {s.weight_decay} --lr {s.learning_rate}
+            --optimizer adam --adam-betas (0.9,{s.adam_beta2}) --weight-decay {s.weight_decay} --lr {s.learning_rate}
+            --clip-norm {s.clip_norm}
             --max-tokens {max(s.batch_tokens, longest)} --required-batch-size-multiple 1 --update-freq {s.accumulate}
             --seed {job.seed % 2**31} --distributed-world-size 1 --num-workers 0 --log-format json
             --disable-validation --valid-subset train --save-dir checkpoints

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from mtkit.backends.interface import Job
+from mtkit.backends.settings import Settings
 from mtkit.backends.toolkit.adapter import PARENT, Toolkit
 from mtkit.backends.toolkit.environment import Environment
+from mtkit.errors import UsageError
 
 _BLOCK = 20_000  # pairs written at a time
 _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
@@ -18,7 +21,7 @@ _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
 
 class OpenNMT(Toolkit):
     name = "opennmt"
-    abilities = frozenset({"train", "resume", "parent", "tags", "multilingual"})
+    abilities = frozenset({"train", "resume", "parent", "tags", "multilingual", "embeddings", "recurrent"})
     environment = Environment(
         name,
         "OpenNMT-py",
@@ -39,6 +42,9 @@ class OpenNMT(Toolkit):
                 "mtkit keeps the checkpoints and resumes them"
             ),
             "average_decay": "use --set average_checkpoints=",
+            "rnn_type input_feed global_attention global_attention_function": (
+                "use --set architecture=, attention= or input_feeding="
+            ),
             "config data src_vocab tgt_vocab num_workers bucket_size_init": "mtkit writes and feeds the data",
             "gpu_ranks world_size model_dtype": "use --set device= or precision=; mtkit trains on one device",
         }
@@ -64,29 +70,20 @@ class OpenNMT(Toolkit):
             "src_vocab_size": 0,  # no limit
             "vocab_size_multiple": 1,
             "share_vocab": True,
-            "encoder_type": "transformer",
-            "decoder_type": "transformer",
-            "self_attn_type": "scaled-dot",  # the only kind that CTranslate2 converts
+            **(_recurrent(s) if s.recurrent else _transformer(s)),
             "enc_layers": s.encoder_layers,
             "dec_layers": s.decoder_layers,
             "hidden_size": s.width,
-            "word_vec_size": s.width,
-            "transformer_ff": s.feed_forward,
-            "heads": s.heads,
-            "pos_ffn_activation_fn": s.activation,
-            "position_encoding": True,
-            "norm_eps": 1e-5,  # what the export will use, whatever is set here
+            "word_vec_size": s.embedding_size,
             "share_embeddings": True,
-            "share_decoder_embeddings": True,
-            "param_init": 0,
-            "param_init_glorot": True,
+            "share_decoder_embeddings": s.embedding_size == s.width,
             "dropout": [s.dropout],
             "attention_dropout": [s.attention_dropout],
             "label_smoothing": s.label_smoothing,
             "optim": "adam",
-            "adam_beta2": 0.98,
+            "adam_beta2": s.adam_beta2,
             "learning_rate": s.learning_rate,
-            "max_grad_norm": 0,
+            "max_grad_norm": s.clip_norm,
             "batch_type": "tokens",
             "batch_size": s.batch_tokens,
             "accum_count": [s.accumulate],
@@ -108,6 +105,37 @@ class OpenNMT(Toolkit):
     def device_arguments(self, job: Job, gpu: bool) -> list[str]:
         precision = "fp32" if job.settings.precision == "fp32" else "fp16"
         return ["-gpu_ranks", "0", "-model_dtype", precision] if gpu else []
+
+
+def _transformer(s: Settings) -> dict[str, Any]:
+    return {
+        "encoder_type": "transformer",
+        "decoder_type": "transformer",
+        "self_attn_type": "scaled-dot",  # the only kind that CTranslate2 converts
+        "transformer_ff": s.feed_forward,
+        "heads": s.heads,
+        "pos_ffn_activation_fn": s.activation,
+        "position_encoding": True,
+        "norm_eps": 1e-5,  # what the export will use, whatever is set here
+        "param_init": 0,
+        "param_init_glorot": True,
+    }
+
+
+def _recurrent(s: Settings) -> dict[str, Any]:
+    if s.encoder_layers != s.decoder_layers:
+        raise UsageError(
+            f"OpenNMT-py needs as many recurrent encoder_layers as decoder_layers, not {s.encoder_layers} and "
+            f"{s.decoder_layers}; set both, or use --backend native"
+        )
+    return {
+        "encoder_type": "brnn" if s.bidirectional_encoder else "rnn",
+        "decoder_type": "rnn",
+        "rnn_type": s.architecture.upper(),
+        "global_attention": "general" if s.attention else "none",
+        "input_feed": int(s.input_feeding),
+        "param_init": 0.1,
+    }
 
 
 backend = OpenNMT()

@@ -100,7 +100,7 @@ def resolve(
     for ability in FALLBACKS.keys() - situation.abilities:
         named |= FALLBACKS[ability]
     if parent:
-        check_against_parent({**own, **chosen}, parent)
+        check_against_parent({**{name: named[name] for name in own}, **chosen}, parent)
         named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}
     given = {**({} if preset or parent else _fitted_size(situation, architecture)), **named, **chosen}
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
@@ -153,6 +153,8 @@ def _fitted_training(settings: Settings, situation: Situation, child: bool) -> d
         "warmup_steps": round(min(500, max(50, 0.02 * steps)) if muon else min(4000, 0.15 * steps)),
         "weight_decay": 0.1 if muon else 0.0,
         "clip_norm": 1.0 if settings.recurrent else 0.0,
+        # Scoring the vocabulary would cost as much as the recurrent layers.
+        "embedding_width": min(settings.width, max(128, settings.width // 2)) if settings.recurrent else 0,
     }
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Job, Progress, Translator, check_abilities
+from mtkit.backends.native import vectors
 from mtkit.backends.toolkit.environment import Environment
 from mtkit.errors import DataError, UsageError
 from mtkit.text.preprocessor import Preprocessor
 
 WEIGHTS = "model.pt"  # in a finished model's weights folder
 PARENT = "parent.pt"  # in the folder where the toolkit runs
+VECTORS = "vectors.npz"  # among its data
 
 
 class Toolkit(ABC):
@@ -91,6 +93,9 @@ class Toolkit(ABC):
 
     def _check_job(self, job: Job) -> None:
         check_abilities(self, job.settings.needs())
+        vectors.check(job)
+        if job.parent and job.embeddings is not None:
+            raise UsageError(f"on {self.name}, a child starts from its parent's embeddings; drop --embeddings")
         if job.parent and job.parent.manifest.backend != self.name:
             raise UsageError(f"{job.parent.path} was not trained by {self.name}; continue it on its own backend")
         if job.parent and not (job.parent.weights / WEIGHTS).is_file():

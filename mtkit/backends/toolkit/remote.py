@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from mtkit.backends.interface import Job
-from mtkit.backends.toolkit.adapter import Toolkit
+from mtkit.backends.toolkit.adapter import VECTORS, Toolkit
 from mtkit.backends.toolkit.environment import Environment
 from mtkit.backends.toolkit.process import child, failure
 
@@ -83,6 +83,9 @@ def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote
             pairs=len(job.corpus),
             seed=job.seed,
             weight_decay=settings.weight_decay,
+            recurrent=settings.recurrent,
+            vectors=None if job.embeddings is None else f"data/{VECTORS}",
+            freeze_embeddings=settings.freeze_embeddings,
             device=settings.device,
             needs_gpu=settings.device == "cuda" or settings.precision == "fp16",
             cpu_arguments=toolkit.device_arguments(job, gpu=False),

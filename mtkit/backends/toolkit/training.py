@@ -2,15 +2,21 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
+
 from mtkit.backends import run
+from mtkit.backends.decoding import recurrent
 from mtkit.backends.decoding.search import Search
 from mtkit.backends.interface import Decoding, Job, Progress
-from mtkit.backends.toolkit.adapter import PARENT, WEIGHTS, Toolkit
+from mtkit.backends.native.vectors import fitted
+from mtkit.backends.toolkit.adapter import PARENT, VECTORS, WEIGHTS, Toolkit
 from mtkit.backends.toolkit.remote import Remote, start
 from mtkit.backends.toolkit.vocabulary import restore_pieces, safe_pieces
+from mtkit.backends.validation import Searcher
 from mtkit.display.progress import say
 from mtkit.streams.files import atomic, blaming, write_text
 
@@ -24,6 +30,10 @@ def train(toolkit: Toolkit, job: Job, report: Callable[[Progress], None]) -> Non
         with atomic(place / "data") as draft, blaming(place):
             draft.mkdir()
             toolkit.write_data(job, safe_pieces(job.preprocessing.vocabulary), draft)
+            if job.embeddings is not None:
+                rows, vectors = fitted(job.embeddings, job.settings.embedding_size)
+                own = rows >= 4  # the toolkits order their special tokens differently
+                np.savez(draft / VECTORS, rows=rows[own], vectors=vectors[own])
     for name, text in toolkit.configuration(job).items():
         write_text(place / name, text)
     (place / PARENT).unlink(missing_ok=True)
@@ -54,19 +64,33 @@ class _Engine:
     def export(self, mix: run.Mix) -> None:
         files = [PARENT if step == run.PARENT else self._relative(self.checkpoints.path(step)) for step in mix]
         self.remote.export(dict(zip(files, mix.values(), strict=True)), WEIGHTS, EXPORT)
-        restore_pieces(self.checkpoints.place / EXPORT, self.job.preprocessing.vocabulary)
+        export = self.checkpoints.place / EXPORT
+        if self.job.settings.recurrent:  # the toolkit's environment has no safetensors
+            with np.load(export / "weights.npz") as arrays, blaming(export):
+                (export / recurrent.WEIGHTS).write_bytes(safetensors.numpy.save(dict(arrays)))
+        else:
+            restore_pieces(export, self.job.preprocessing.vocabulary)
 
-    def search(self, decoding: Decoding, longest: int) -> Search:
-        return Search(self.checkpoints.place / EXPORT, decoding, longest)
+    def search(self, decoding: Decoding, longest: int) -> Searcher:
+        export, job = self.checkpoints.place / EXPORT, self.job
+        if not job.settings.recurrent:
+            return Search(export, decoding, longest)
+        weights, vocabulary = export / recurrent.WEIGHTS, job.preprocessing.vocabulary
+        return recurrent.RecurrentSearch(weights, asdict(job.settings), vocabulary, decoding, longest)
 
     def deliver(self) -> dict[str, str]:
         place, folder = self.checkpoints.place, self.job.folder
-        with atomic(folder.weights) as weights, atomic(folder.ctranslate2) as export:
+        with atomic(folder.weights) as weights:
             weights.mkdir()
             (place / WEIGHTS).replace(weights / WEIGHTS)
             for file in (place / "data").glob("*.txt"):  # the vocabulary, for the toolkit's own decoder
                 shutil.copy(file, weights)
-            (place / EXPORT).replace(export)
+            if self.job.settings.recurrent:
+                (place / EXPORT / recurrent.WEIGHTS).replace(weights / recurrent.WEIGHTS)
+                shutil.rmtree(place / EXPORT)
+            else:
+                with atomic(folder.ctranslate2) as export:
+                    (place / EXPORT).replace(export)
         return self.remote.versions()
 
     def _relative(self, path: Path) -> str:

@@ -11,25 +11,47 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import torch
+
+
+def to_ctranslate2(converter: Callable[..., Any], weights: str, folder: str) -> None:
+    # Only recent converters ask for leave to unpickle.
+    leave = {"unsafe_deserialization"} & set(inspect.signature(converter).parameters)
+    converter(weights, **dict.fromkeys(leave, True)).convert(folder, quantization="float32", force=True)
 
 
 class Link:
     """One JSON object a line, each way. `setup` is the first that mtkit sends."""
 
-    def __init__(self, convert: Callable[..., Any], weights: tuple[str, ...], optimizer: str) -> None:
-        """`weights` and `optimizer` are keys of a checkpoint; `convert` opens one for CTranslate2."""
+    def __init__(self, convert: Callable[[str, str], None], weights: tuple[str, ...], optimizer: str) -> None:
+        """`weights` and `optimizer` are keys of a checkpoint; `convert` exports one into a folder."""
         self._convert, self._weights, self._optimizer = convert, weights, optimizer
         self._line = socket.socket(fileno=int(os.environ["MTKIT_LINK"])).makefile("rw", encoding="utf-8")
         self.setup = json.loads(self._line.readline())
         self.rate: float | None = None  # for the next step; None leaves it to the toolkit
+        self._frozen: list[tuple[torch.Tensor, Any, torch.Tensor]] = []  # a table, its rows and their values
         gpu = self.setup["device"] != "cpu" and torch.cuda.is_available()
         if self.setup["needs_gpu"] and not gpu:
             sys.exit("error: device cuda and precision fp16 need a GPU, and this environment's torch finds none")
         sys.argv += self.setup["gpu_arguments" if gpu else "cpu_arguments"]
 
+    def place_vectors(self, table: torch.Tensor) -> None:
+        """Start a new model's embeddings from the pretrained vectors, as long as the rows that were there."""
+        if self.setup["vectors"] and not self.setup["checkpoint"]:
+            file = np.load(self.setup["vectors"])
+            table.data[file["rows"]] = torch.from_numpy(file["vectors"]).to(table) * table.data.norm(dim=1).mean()
+
+    def freeze(self, table: torch.Tensor) -> None:
+        """If the job says so, keep the pretrained rows, or all of a parent's, as they are now."""
+        if self.setup["freeze_embeddings"]:
+            rows = np.load(self.setup["vectors"])["rows"] if self.setup["vectors"] else slice(None)
+            self._frozen.append((table, rows, table.data[rows].clone()))
+
     def wait(self, model: torch.nn.Module, save: Callable[[str], None], **answer: object) -> None:
         """Answer the last order, and obey further ones until a step is asked for."""
+        for table, rows, values in self._frozen:
+            table.data[rows] = values
         while True:
             print(json.dumps(answer), file=self._line, flush=True)
             order = json.loads(self._line.readline())
@@ -47,7 +69,7 @@ class Link:
                 answer = {package: version(package) for package in order["packages"]}
 
     def _export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
-        """Write the weighted mean of the checkpoints, as one of the toolkit's own and for CTranslate2."""
+        """Write the weighted mean of the checkpoints, as one of the toolkit's own and for mtkit to search."""
         *others, last = checkpoints
         mean, total = torch.load(last, map_location="cpu"), checkpoints[last]
         mean.pop(self._optimizer, None)
@@ -59,6 +81,4 @@ class Link:
                     # Not in place: tied embeddings share their memory.
                     mean[part][name] = tensor.float().lerp(other[part][name].float(), checkpoints[path] / total)
         torch.save(mean, weights)
-        # Only recent converters ask for leave to unpickle.
-        leave = {"unsafe_deserialization"} & set(inspect.signature(self._convert).parameters)
-        self._convert(weights, **dict.fromkeys(leave, True)).convert(folder, quantization="float32", force=True)
+        self._convert(weights, folder)

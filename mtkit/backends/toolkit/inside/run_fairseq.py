@@ -13,11 +13,12 @@ from ctranslate2.converters import FairseqConverter
 from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
 from fairseq_cli import train
-from mtkit_link import Link
+from mtkit_link import Link, to_ctranslate2
 
 
 def main() -> None:
-    link = Link(partial(FairseqConverter, data_dir="data"), ("model",), "last_optimizer_state")
+    converter = partial(FairseqConverter, data_dir="data")
+    link = Link(partial(to_ctranslate2, converter), ("model",), "last_optimizer_state")
     stock_load, stock_step = checkpoint_utils.load_checkpoint, Trainer.train_step
     outcome: dict[str, float] = {}
 
@@ -26,7 +27,10 @@ def main() -> None:
         trainer.save_checkpoint(path, {"train_iterator": batches.state_dict(), "val_loss": None})
 
     def load_checkpoint(config: Any, trainer: Any, **options: Any) -> Any:
+        table = trainer.get_model().encoder.embed_tokens.weight
+        link.place_vectors(table)  # before an fp16 optimiser takes its own copy
         extra, batches = stock_load(config, trainer, **options)
+        link.freeze(table)
         link.wait(trainer.model, partial(save, trainer, batches))
         return extra, batches
 

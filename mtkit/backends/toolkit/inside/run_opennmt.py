@@ -14,9 +14,10 @@ from typing import Any
 import mtkit_patches  # noqa: F401
 
 # isort: split
+import mtkit_recurrent
 import torch
 from ctranslate2.converters import OpenNMTPyConverter
-from mtkit_link import Link
+from mtkit_link import Link, to_ctranslate2
 from onmt.bin import train
 from onmt.trainer import Trainer
 from onmt.utils import Statistics
@@ -44,7 +45,13 @@ class Batches:
 
 
 def main() -> None:
-    link = Link(OpenNMTPyConverter, ("model", "generator"), "optim")
+    def convert(weights: str, folder: str) -> None:
+        if link.setup["recurrent"]:
+            mtkit_recurrent.export(weights, folder)
+        else:
+            to_ctranslate2(OpenNMTPyConverter, weights, folder)
+
+    link = Link(convert, ("model", "generator"), "optim")
     stock_train, stock_step = Trainer.train, Trainer._gradient_accumulation
     batches: Batches
 
@@ -58,6 +65,9 @@ def main() -> None:
         resumed = link.setup["checkpoint"]
         place = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
         batches = Batches(source, link.setup, place)
+        table = trainer.model.encoder.embeddings.word_lut.weight
+        link.place_vectors(table)
+        link.freeze(table)
         link.wait(trainer.model, partial(save, trainer))
         return stock_train(trainer, batches, *others, **options)
 
