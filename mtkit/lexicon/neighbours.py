@@ -4,7 +4,7 @@ CSLS(x, z) = 2 cos(x, z) - r(x) - r(z), r being the mean cosine to the ten neare
 It keeps hubs, which are near to everything, from being everything's translation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from numba import njit
 
 NEIGHBOURS = 10
 _CELLS = 1 << 20  # scores in a block, which then stays in the cache
+
+Adjust = Callable[[np.ndarray, int, int], None]  # changes a block of scores, given its first row and first column
 
 
 class Nearest(NamedTuple):
@@ -25,34 +27,37 @@ def unit(matrix: np.ndarray) -> np.ndarray:
     return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
 
 
-def nearest(x: np.ndarray, z: np.ndarray, k: int, hubs: tuple[np.ndarray, np.ndarray] | None = None) -> list[Nearest]:
-    """The k best of z for each row of x, and of x for each row of z: by dot product, or by CSLS given `hubness`."""
-    if hubs:  # two more dimensions make the product do the subtraction
-        x = np.column_stack((2 * x, -hubs[0], np.ones_like(hubs[0])))
-        z = np.column_stack((z, np.ones_like(hubs[1]), -hubs[1]))
+def centred(matrix: np.ndarray) -> np.ndarray:
+    """Unit length, zero mean, and unit length again."""
+    matrix = unit(matrix)
+    return unit(matrix - matrix.mean(0))
+
+
+def nearest(x: np.ndarray, z: np.ndarray, k: int, adjust: Adjust | None = None) -> list[Nearest]:
+    """By dot product, the k best of z for each row of x, and of x for each row of z."""
     shapes = (len(x), min(k, len(z))), (len(z), min(k, len(x)))
     forward, backward = (Nearest(np.zeros(s, np.int64), np.full(s, -np.inf, np.float32)) for s in shapes)
     floors = np.full(len(z), -np.inf, np.float32)
     for top, left, block in _blocks(x.astype(np.float32, copy=False), z.astype(np.float32, copy=False)):
+        if adjust:
+            adjust(block, top, left)
         _gather(block, top, left, *forward, *backward, floors)
     return [forward, backward]
 
 
-def hubness(x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    forward, backward = nearest(x, z, NEIGHBOURS)
-    return forward.scores.mean(1), backward.scores.mean(1)
-
-
-def csls(x: np.ndarray, z: np.ndarray, k: int = 1) -> list[Nearest]:
+def csls(x: np.ndarray, z: np.ndarray, k: int = 1, adjust: Adjust | None = None) -> list[Nearest]:
     """The k best translations of each word, from x to z and from z to x."""
     x, z = unit(x), unit(z)
-    return nearest(x, z, k, hubness(x, z))
+    hub_x, hub_z = (found.scores.mean(1) for found in nearest(x, z, NEIGHBOURS))
+    x = np.column_stack((2 * x, -hub_x, np.ones_like(hub_x)))  # two more dimensions make the product subtract
+    z = np.column_stack((z, np.ones_like(hub_z), -hub_z))
+    return nearest(x, z, k, adjust)
 
 
 def _blocks(x: np.ndarray, z: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
     width = min(len(z), 2048)
     height = _CELLS // width
-    room = np.empty(_CELLS, np.float32)
+    room = np.empty(min(height, len(x)) * width, np.float32)
     for top in range(0, len(x), height):
         for left in range(0, len(z), width):
             rows, columns = x[top : top + height], z[left : left + width]

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from mtkit.errors import DataError, UsageError, require
 from mtkit.lexicon.vectors import Vectors
+from mtkit.streams import Source
+from mtkit.streams.files import FilePath, atomic, blaming
 
 Sentences = Iterable[Sequence[str]]  # read once to count and once for each epoch, so not a generator
 
@@ -92,6 +95,36 @@ class Trained:
     tokens: int
     coverage: float  # the share of tokens that have a vector
     model: Any  # gensim's
+
+    def save(self, path: FilePath) -> None:
+        """Write a `.vec` file, or by the suffix `.bin` a fastText model, which has vectors for unseen words too."""
+        check_path(path, self.settings.kind)
+        if Path(path).suffix != ".bin":
+            return self.vectors.save(path)
+        with atomic(path) as draft, blaming(path), draft.open("wb") as file:
+            require("gensim.models.fasttext", "vectors").save_facebook_model(self.model, file)
+
+
+def check_path(path: FilePath, kind: str) -> None:
+    if ".bin" in Path(path).suffixes[-2:] and (kind != "fasttext" or Path(path).suffix != ".bin"):
+        raise UsageError(f"cannot write {path}: .bin is for --type fasttext, uncompressed; or name a .vec file")
+
+
+class Tokens:
+    """A source's sentences as lists of tokens, read afresh each time. Both sides of a pair are sentences."""
+
+    def __init__(self, source: Source, lowercase: bool = False) -> None:
+        self.source, self.lowercase = source, lowercase
+        self.records = self.empty = self.sides = 0
+
+    def __iter__(self) -> Iterator[list[str]]:
+        self.records = self.empty = 0
+        for block in self.source.blocks():
+            self.records, self.sides = self.records + len(block), block.sides
+            for cells in zip(*map(block.cells, range(block.sides)), strict=True):
+                texts = [b" ".join(cell.split()).decode() for cell in cells]  # a no-break space parts nothing
+                self.empty += not any(texts)
+                yield from ((text.lower() if self.lowercase else text).split(" ") for text in texts if text)
 
 
 class _Corpus:

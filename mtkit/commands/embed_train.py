@@ -1,0 +1,74 @@
+from collections import Counter
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mtkit.commands import options as o
+from mtkit.commands.spm_train import IgnoredJobs
+from mtkit.display.progress import Bar
+from mtkit.lexicon.word2vec import Tokens, VectorTrainer, check_path
+from mtkit.streams import Report
+from mtkit.streams.files import check_outputs
+from mtkit.streams.replay import replayable
+
+
+def embed_train(
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A .vec file to write, or a .bin file for fastText.")
+    ],
+    files: o.Input = None,
+    kind: Annotated[
+        Literal["word2vec", "fasttext"], Option("--type", help="fastText also learns from the letters of words.")
+    ] = VectorTrainer.kind,
+    dimensions: Annotated[
+        int | None, Option("--dimensions", "--dim", metavar="N", min=2, max=4096, help="Numbers for each word.")
+    ] = None,
+    window: Annotated[int | None, Option(metavar="N", min=1, max=1000, help="Words of context on each side.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", min=1, max=10_000, help="Passes over the text.")] = None,
+    min_count: Annotated[int | None, Option(metavar="N", min=1, help="Leave out words that are rarer.")] = None,
+    negatives: Annotated[
+        int, Option(metavar="N", min=1, max=1000, help="Random words set against each real one.")
+    ] = VectorTrainer.negatives,
+    subsample: Annotated[
+        float | None, Option(metavar="SHARE", min=0, max=0.5, help="Thin out words commoner than this; 0 for none.")
+    ] = None,
+    max_words: Annotated[
+        int, Option(metavar="N", min=2, help="Keep only the commonest words.")
+    ] = VectorTrainer.max_words,
+    lowercase: Annotated[bool, Option("--lowercase", help="Lower-case the text first.")] = False,
+    threads: Annotated[
+        int, Option(metavar="N", min=1, max=256, help="More than 1 is quicker, but no two runs then agree.")
+    ] = VectorTrainer.threads,
+    seed: o.Seed = VectorTrainer.seed,
+    report: o.ReportFile = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    jobs: IgnoredJobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Learn word vectors from tokenised text. Settings left out follow from the size of the text.
+
+    \b
+    Example:
+      mtkit tokenize fr news.fr | mtkit embed-train --lowercase -o fr.vec
+    """
+    trainer = VectorTrainer(kind, dimensions, window, epochs, min_count, negatives, subsample, max_words, threads, seed)
+    source = o.open_source(files, encoding, columns)
+    check_path(output, kind)
+    check_outputs([output, report], source.files)
+    with replayable(source) as replay, Bar("embed-train", 1, enabled=not quiet) as bar:
+        text = Tokens(replay, lowercase)
+        trained = trainer.train(text, bar.update)
+    trained.save("/dev/stdout" if output == "-" else output)
+
+    result = Report(text.records, text.records - text.empty, Counter(empty=text.empty))
+    result.settings = {"input": source.files, "lowercase": lowercase, **asdict(trained.settings)}
+    result.details = {"tokens": trained.tokens, "words": len(trained.vectors), "coverage": trained.coverage}
+    result.notes = [
+        f"{len(trained.vectors):,} words of {trained.vectors.dimensions} dimensions, which cover "
+        f"{trained.coverage:.1%} of {trained.tokens:,} tokens; {trained.settings.epochs} epochs"
+    ]
+    if text.sides == 2:
+        result.notes.append("learnt from both sides together; for one language, pass one column with `cut -f`")
+    o.conclude("embed-train", result, report, quiet)
