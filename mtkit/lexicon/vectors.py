@@ -107,7 +107,7 @@ class _Text:
 
     def __init__(self, path: FilePath) -> None:
         self.path = os.fspath(path)
-        lines = chain.from_iterable(data.split(b"\n")[:-1] for data, _ in LineReader(self.path, None, BLOCK_BYTES))
+        lines = chain.from_iterable(chunk.data.split(b"\n")[:-1] for chunk in LineReader(self.path, None, BLOCK_BYTES))
         self._lines: Iterator[tuple[int, bytes]] = (item for item in enumerate(lines, 1) if item[1].strip())
         number, first = next(self._lines, (1, b""))
         fields = first.split()
