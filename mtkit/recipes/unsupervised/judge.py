@@ -1,0 +1,53 @@
+"""Score a pair of models without any parallel text.
+
+Round-trip BLEU alone would reward copying, or any literal cipher. So it is multiplied by fluency: the ratio of real
+text's perplexity to the translations', where that is below 1.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mtkit.evaluation.metrics import corpus_score
+from mtkit.recipes.unsupervised.ground import Ground
+
+MOST_REPORTED = 1000  # dev pairs
+Translate = Callable[[Sequence[str]], list[str]]
+
+
+class Judge:
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground
+
+    @cached_property
+    def real_entropy(self) -> list[float]:
+        """Nats a word, of each language's held-out text."""
+        return [self._entropy(lines, side) for side, lines in enumerate(self._ground.texts.held)]
+
+    def __call__(self, translate: Sequence[Translate]) -> dict[str, Any]:
+        """`score` chooses among stages. Lists hold both directions; `dev` is empty without dev pairs."""
+        texts, languages, trips, fluency, paces = self._ground.texts, self._ground.languages, [], [], []
+        for side, lines in enumerate(texts.held):
+            there = translate[side](lines)
+            started, back = time.monotonic(), translate[1 - side](there)
+            paces.append((time.monotonic() - started) / len(lines))
+            trips.append(corpus_score("bleu", back, lines, languages[side]))
+            fluency.append(float(share(self._entropy(there, 1 - side), self.real_entropy[1 - side])))
+        sides = list(zip(*texts.dev[:MOST_REPORTED], strict=True))
+        dev = [
+            corpus_score("bleu", translate[side](lines), sides[1 - side], languages[1 - side])
+            for side, lines in enumerate(sides)
+        ]
+        score = float(np.dot(trips, fluency) / 2)
+        return {"score": score, "round_trip": trips, "fluency": fluency, "dev": dev, "pace": min(paces)}
+
+    def _entropy(self, lines: list[str], side: int) -> float:
+        return float(-np.log(self._ground.fluency[side].chances(self._ground.encode(lines, side))).mean())
+
+
+def share(entropy: np.ndarray | float, real: float) -> np.ndarray:
+    """The part of its round-trip BLEU that a translation of this entropy keeps."""
+    return np.exp(np.minimum(0, real - entropy))
