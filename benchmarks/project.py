@@ -1,6 +1,6 @@
 """Run the Makefile of `mtkit init` on public data: Europarl as the general corpus, and Multi30k as the domain.
 
-Each model trains for MTKIT_MINUTES (by default 0.8), which shows the whole system at work but makes poor models.
+Each model trains for MTKIT_MINUTES (by default 0.75), which shows the whole system at work but makes poor models.
 """
 
 import json
@@ -11,17 +11,18 @@ from pathlib import Path
 
 from harness import DATA, MTKIT, WORK, main, measure, show, unpacked
 
-MINUTES = float(os.environ.get("MTKIT_MINUTES", 0.8))
+MINUTES = float(os.environ.get("MTKIT_MINUTES", 0.75))
 SHARE = float(os.environ.get("MTKIT_SHARE", 1))  # of the sizes below, for a quick trial
 GENERAL, DOMAIN, MONO, HELD_OUT = (round(SHARE * lines) for lines in (100_000, 10_000, 5_000, 200))
 SETTINGS = f"""
 CLEAN = --max-words 25
 SPLIT_GENERAL = --dev-size {HELD_OUT} --test-size {HELD_OUT}
 SPLIT_DOMAIN = --dev-size {HELD_OUT} --test-size {HELD_OUT}
-TRAIN = --minutes {MINUTES} --set max_length=64 --set validate_every=100
+TRAIN = --minutes {MINUTES} --set max_length=80 --set validate_every=100
 SELECT = --top {MONO // 2}
 BACKTRANSLATE = --sample --top-k 5
 FINETUNE = --general work/general/train.tsv --minutes {MINUTES}
+STREAM_BYTES = 150
 """
 
 

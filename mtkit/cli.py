@@ -6,9 +6,10 @@ import signal
 import sys
 from importlib import import_module
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import typer
+from typer.completion import completion_init, get_completion_script
 from typer.core import TyperCommand, TyperGroup
 
 from mtkit import __version__
@@ -63,6 +64,7 @@ class _Group(TyperGroup):
         self._loaded = dict(self.commands)
         self.commands = {}
         self._list(COMMANDS)
+        self.commands.update(self._loaded)
 
     def list_commands(self, ctx: Any) -> list[str]:
         self._list(plugins.summaries())
@@ -83,7 +85,7 @@ class _Group(TyperGroup):
 
     def _list(self, summaries: dict[str, str]) -> None:
         for name, summary in summaries.items():
-            self.commands.setdefault(name, self._loaded.get(name) or TyperCommand(name, short_help=summary))
+            self.commands.setdefault(name, TyperCommand(name, short_help=summary))
 
 
 def build(*chosen: str) -> typer.Typer:
@@ -93,6 +95,7 @@ def build(*chosen: str) -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         no_args_is_help=True,
+        add_completion=False,  # its options guess the shell and rewrite the user's start-up file
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_top)
@@ -121,6 +124,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     signal.signal(signal.SIGTERM, _unwind)
     chosen = next((word for word in sys.argv[1:] if word != "--"), "")
+    completion_init()
     try:
         typer.main.get_command(build())(prog_name="mtkit")
     except MtkitError as error:
@@ -142,8 +146,17 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _show_completion(shell: str | None) -> None:
+    if shell:
+        print(get_completion_script(prog_name="mtkit", complete_var="_MTKIT_COMPLETE", shell=shell))
+        raise typer.Exit
+
+
 def _top(
     version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+    completion: Literal["bash", "zsh", "fish"] | None = typer.Option(
+        None, metavar="SHELL", callback=_show_completion, help="Print the completion script for bash, zsh or fish."
+    ),
 ) -> None:
     """From a raw corpus to a trained and scored translation model.
 

@@ -1,14 +1,26 @@
 import subprocess
 import sys
+from collections import defaultdict
 
 import pytest
 from support import mtkit, write
-from typer.main import get_command
 from typer.testing import CliRunner
 
-from mtkit.cli import COMMANDS, build
+from mtkit.cli import COMMANDS, build, command_named
 from mtkit.errors import UsageError
 from mtkit.text.languages import language_code
+
+# Options that take something else here than in other commands.
+DEPARTURES = {
+    ("stream-eval", "--k"): "several, to compare them",
+    ("stream-eval", "--policy"): "several, to compare them",
+    ("score", "--columns"): "only 1",
+    ("langid", "--model"): "a file or a hub id",
+    ("align", "--threshold"): "a score too, written P",
+    ("convert", "--from"): "a format, not a language",
+    ("spm-train", "--sample"): "a size, not a switch",
+    ("translate", "--sentences"): "a file, not a switch",
+}
 
 
 def imported(*arguments):
@@ -20,14 +32,35 @@ def imported(*arguments):
 
 def test_start_up_loads_nothing_heavy():
     assert "typer" in imported("--help") and not imported("--help") & {"numpy", "rich"}
-    assert not imported("clean") & {"numba", "ftfy", "rich", "torch"}
+    assert not imported("clean") & {"numba", "ftfy", "rich", "torch", "importlib.metadata"}
+
+
+def members(name):
+    command = command_named(name)
+    return {f"{name} {member}": one for member, one in getattr(command, "commands", {}).items()} | {name: command}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_help_has_an_example(name):
-    assert get_command(build(name)).commands[name].help
-    shown = CliRunner().invoke(build(name), [name, "--help"]).output
-    assert "Example" in shown and f"mtkit {name}" in shown
+    for words in members(name):
+        shown = CliRunner().invoke(build(), [*words.split(), "--help"]).output
+        assert f"mtkit {words}" in shown.partition("Example")[2].partition("\n\n")[0]
+
+
+def test_an_option_takes_the_same_in_every_command():
+    uses = defaultdict(lambda: defaultdict(list))
+    for name, command in (member for top in COMMANDS for member in members(top).items()):
+        for option in command.params:
+            if option.param_type_name == "option" and not option.hidden:
+                assert option.help, f"{name} {option.opts[0]} has no help"
+                number = next((kind for kind in ("int", "float") if option.type.name.startswith(kind)), None)
+                takes = "nothing" if option.is_flag else (option.metavar or "NAME", number)
+                for spelling in option.opts:
+                    if (name, spelling) not in DEPARTURES:
+                        # A short option must always stand for the same long one.
+                        uses[spelling][takes if spelling.startswith("--") else option.opts[0]].append(name)
+    assert set(uses.pop("--output")) == {("FILE", None), ("DIR", None), ("MODEL", None)}
+    assert {spelling: dict(kinds) for spelling, kinds in uses.items() if len(kinds) > 1} == {}
 
 
 def test_bad_usage_is_status_2():

@@ -1,27 +1,111 @@
+import gzip
+import pkgutil
 import re
-import subprocess
-import sys
+import runpy
+import shlex
 
 import pytest
+from manual import TINY, blocks, check_console, install_extras, sample, shell
 from support import ROOT
 
-from mtkit.cli import COMMANDS
+from mtkit.cli import COMMANDS, command_named
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = ROOT / "docs/commands.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FEW_STEPS = "--steps 4 " + " ".join(f"--set {name}={value}" for name, value in TINY.items())
 
 
-@pytest.mark.parametrize("name", ["streams.md", "filtering.md", "pairs.md", "aligning.md"])
-def test_python_examples_run(tmp_path, name):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL)
+def follow(page, folder, plug_ins=None):
+    """Run a page's shell examples in order, with tiny models."""
+    for language, text in blocks(page):
+        if language == "console":
+            check_console(text, folder, plug_ins)
+        elif language == "sh":
+            shell(re.sub(r"--steps \d+", FEW_STEPS, text), folder, plug_ins)
+
+
+def lines(path):
+    return path.read_text().splitlines()
+
+
+def test_from_a_memory_to_a_model(tmp_path):
+    follow("guides/memory-to-model.md", sample(tmp_path))
+    assert len(lines(tmp_path / "memory.tsv")) == 160 and len(lines(tmp_path / "adapted.en")) == 20
+    assert (tmp_path / "adapted/verdict.json").exists() and "<tmx" in (tmp_path / "new.tmx").read_text()
+
+
+def test_from_a_crawl_to_a_corpus(tmp_path):
+    follow("guides/crawl-to-corpus.md", sample(tmp_path))
+    assert 780 <= gzip.decompress((tmp_path / "corpus.tsv.gz").read_bytes()).count(b"\n") <= 800
+    assert (tmp_path / "funnel.html").read_text().count("<tr>") == 6
+
+
+def test_a_fairseq_script(tmp_path):
+    follow("guides/fairseq-scripts.md", sample(tmp_path))
+    assert len(lines(tmp_path / "prep/train.fr")) == len(lines(tmp_path / "prep/train.en")) > 700
+    assert len(lines(tmp_path / "prep/test.fr")) == 50 and "@@ " in (tmp_path / "prep/test.fr").read_text()
+
+
+def test_extending(tmp_path):
+    follow("extending.md", sample(tmp_path), install_extras(tmp_path))
+    assert "lookup" in shell("mtkit backend list", tmp_path, tmp_path).stdout
+
+
+@pytest.mark.parametrize("page", ["tokens-and-casing.md", "project.md"])
+def test_console_examples(tmp_path, page):
+    (text,) = (text for language, text in blocks(page) if language == "console")
+    check_console(text, sample(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "page", ["python", "streams", "filtering", "pairs", "aligning", "scoring", "tokens-and-casing"]
+)
+def test_python_examples_run(tmp_path, monkeypatch, page):
+    monkeypatch.chdir(sample(tmp_path))
+    examples = [text for language, text in blocks(f"{page}.md") if language == "python"]
     assert examples
     for example in examples:
-        subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
+        exec(re.sub(r"steps=\d+", f"steps=4, settings={TINY}", example), {"__name__": "__main__"})
+
+
+def test_the_names_in_the_python_page_exist():
+    table = (ROOT / "docs/python.md").read_text().partition("## Where the rest is")[2]
+    names = re.findall(r"`(\w+(?:\.\w+)+)`", table)
+    assert len(names) > 20 and all(callable(pkgutil.resolve_name(f"mtkit.{name}")) for name in names)
+
+
+def test_the_reference_is_current():
+    written = runpy.run_path(str(REFERENCE.with_suffix(".py")))["page"]()
+    assert REFERENCE.read_text() == written, "run: python docs/commands.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_use_options_that_exist(page):
+    """Most examples need files or models that are not here, but all can be parsed; those of --help are too."""
+    scripts = re.findall(r"^```(?:sh|console)\n(.*?)^```", page.read_text().replace("\\\n", ""), re.S | re.M)
+    for line in "".join(scripts).splitlines():
+        if "mtkit " in line:
+            lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+            lexer.whitespace_split = True
+            for call in re.findall(r"(?:^|\0)mtkit\0([^|;&<>()]*)", "\0".join(lexer)):
+                name, *words = call.strip("\0").split("\0")
+                if name in COMMANDS:
+                    command = command_named(name)
+                    command = command.commands[words.pop(0)] if hasattr(command, "commands") else command
+                    context = command.context_class(command)
+                    assert not command.make_parser(context).parse_args(words)[1], line
+                else:
+                    assert name.startswith("-") or page.name == "extending.md", line
 
 
 def test_every_command_is_documented_and_every_link_leads_somewhere():
-    text = "".join(page.read_text() for page in PAGES)
+    text = "".join(page.read_text() for page in PAGES if page != REFERENCE)
     assert [name for name in COMMANDS if f"mtkit {name}" not in text] == []
     for page in PAGES:
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name}: {link}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+                assert anchor in slugs, f"{page.name}: {link}#{anchor}"

@@ -61,14 +61,18 @@ def _stream_command(name: str, step: Any) -> Callable[..., None]:
         encoding: o.Encoding = None,
         columns: o.Columns = None,
         jobs: o.Jobs = None,
+        cluster: o.Cluster = None,
+        shard: o.Shard = None,
         quiet: o.Quiet = False,
         **settings: Any,
     ) -> None:
-        source = o.open_source(files, encoding, columns)
-        o.stream(name, step(**settings), source, output, report=report, rejects=rejects, jobs=jobs, quiet=quiet)
+        made, source = step(**settings), o.open_source(files, encoding, columns, shard)
+        o.stream(name, made, source, output, report=report, rejects=rejects, jobs=jobs, cluster=cluster, quiet=quiet)
 
     files, *shared, _ = inspect.signature(command).parameters.values()
-    parameters = [files, *_own_options(step), *(one for one in shared if step.may_drop or one.name != "rejects")]
+    # A step that settles blocks may remember earlier ones, which a shard would not have seen.
+    fits = {"rejects": step.may_drop, "shard": step.settle is Step.settle}
+    parameters = [files, *_own_options(step), *(one for one in shared if fits.get(one.name, True))]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = step.__doc__

@@ -109,7 +109,7 @@ def _latency(name: str, settings: Rows) -> Iterator[str]:
         curves.Point(short, row["policy"], row["k"], {key: row[key] for key in keys}, row["details"])
         for short, row in zip(_short(settings), settings, strict=True)
     ]
-    yield element("h3", name)
+    yield element("h3", f"{name}: {settings[0]['details']['lines']:,} lines")
     yield from (curves.as_svg(points, score) for score in ("bleu", "chrf"))
     yield element("pre", "\n".join(curves.as_text(points)))
 

@@ -1,11 +1,10 @@
 # From the files in raw/ to models/ and report.html. Settings are in config.mk.
 # `make -j` is safe, a stopped `make` goes on where it was, and work/ can always be made again.
 include config.mk
-$(if $(filter grouped-target,$(.FEATURES)),,$(error this needs GNU Make 4.3 or later))
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 .ONESHELL:
-.PRECIOUS: models/%/model.json
+.PRECIOUS: $(foreach name,general reverse augmented adapted,models/$(name)/model.json)
 
 # The folders of raw/ that hold files decide the steps.
 list = find -L raw/$1 ! -type d ! -path '*/.*' -printf '%p %s %T@\n' 2>/dev/null | sort
@@ -59,11 +58,13 @@ work/general/corpus.tsv work/domain/corpus.tsv: work/%/corpus.tsv: $(call option
 	  mtkit ratio-filter $(RATIO_FILTER) $(call log,4-ratio-filter) |
 	  mtkit dedup $(DEDUP) $(against) $(call log,5-dedup) -o $(publish)
 
-$(call parts,general) &: work/general/corpus.tsv $(call options,SPLIT_GENERAL)
+# split writes its report last, so that stands for the three parts.
+work/general/6-split.json: work/general/corpus.tsv $(call options,SPLIT_GENERAL)
 	mtkit split $< $(SPLIT_GENERAL) $(call log,6-split) -o $(@D)
-
-$(call parts,domain) &: work/domain/corpus.tsv $(call options,SPLIT_DOMAIN)
+work/domain/6-split.json: work/domain/corpus.tsv $(call options,SPLIT_DOMAIN)
 	mtkit split $< $(SPLIT_DOMAIN) $(call log,6-split) -o $(@D)
+$(call parts,general): work/general/6-split.json; @touch -c $@
+$(call parts,domain): work/domain/6-split.json; @touch -c $@
 
 # Train.
 models/general/model.json: work/general/train.tsv work/general/dev.tsv $(call options,BACKEND TRAIN)
@@ -101,8 +102,9 @@ $(tests:%=work/%/scores.json): work/%/scores.json: work/%/test.tsv $(systems:%=m
 	cut -f 2 $< > $(@D)/reference
 	mtkit score $(@D)/reference $(systems:%=$(@D)/%.out) --lang $(TGT) --html $(@D)/comparison.html --json > $(publish)
 
-$(tests:%=work/%/latency.json): work/%/latency.json: work/%/test.tsv models/$(lastword $(systems))/model.json $(call options,STREAM_EVAL)
-	mtkit stream-eval models/$(lastword $(systems)) $< $(STREAM_EVAL) --json > $(publish)
+$(tests:%=work/%/latency.json): work/%/latency.json: work/%/test.tsv models/$(lastword $(systems))/model.json $(call options,STREAM_EVAL STREAM_BYTES)
+	LC_ALL=C awk -F '\t' 'length($$1) <= $(STREAM_BYTES)' $< |
+	  mtkit stream-eval models/$(lastword $(systems)) $(STREAM_EVAL) --json > $(publish)
 
 work/watch/%: Makefile
 	@mkdir -p $(@D); rm -f $(basename $@).*; touch $@

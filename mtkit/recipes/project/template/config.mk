@@ -19,3 +19,6 @@ BACKTRANSLATE =
 FINETUNE = --general work/general/train.tsv --minutes 20
 TRANSLATE =
 STREAM_EVAL = --k 1,3,5,7,9
+
+# stream-eval refuses a sentence that the model cannot take whole, so longer sources than this are left out of it.
+STREAM_BYTES = 500
