@@ -1,0 +1,42 @@
+"""One network for both languages, trained by denoising and online back-translation (after Undreamt).
+
+It starts from the mapped vectors and, as in Lample et al. 2018, from word-by-word translations, which its own replace.
+"""
+
+from functools import partial
+from pathlib import Path
+
+from mtkit.errors import UsageError
+from mtkit.recipes.training import Request
+from mtkit.recipes.unsupervised.ground import Models
+from mtkit.recipes.unsupervised.project import Project
+
+SHARES = (0.55, 0.45)  # of the budget, for each round
+TRANSLATING = 0.1  # of a round's time, at most, for the sources that it starts from
+TASKS = {"denoising": 0.15, "online_backtranslation": 0.5, "language_embeddings": True}
+UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
+
+
+def check(request: Request) -> None:
+    if "online-backtranslation" not in request.able_backend().abilities:
+        raise UsageError(f"{request.backend} cannot back-translate as it trains; use --backend native, or hybrid")
+
+
+def run(project: Project) -> None:
+    for number in range(len(SHARES)):
+        if project.decided(f"round {number + 1}", not number or project.left() > 0):
+            project.stage(f"denoising {number + 1}", partial(_round, project, number))
+
+
+def _round(project: Project, number: int, place: Path) -> Models:
+    last, steps, share = project.stages[-1], project.request.steps, SHARES[number] / sum(SHARES[number:])
+    synthetic = project.synthesize(last, place, TRANSLATING * share * project.left())
+    return project.teach(
+        place,
+        synthetic,
+        share * project.left(),
+        steps and max(1, round(steps * SHARES[number])),
+        parent=last if number else None,
+        settings=TASKS | UNWATCHED,
+        embeddings=() if number else project.ground.vector_files,
+    )
