@@ -11,7 +11,8 @@ from itertools import chain
 import numpy as np
 
 from mtkit.errors import DataError, require
-from mtkit.lexicon.matching import Matcher, Pairs, identical
+from mtkit.lexicon.mapping import Mapping
+from mtkit.lexicon.matching import Match, Matcher, Pairs, Verdict, identical
 from mtkit.lexicon.neighbours import centred, unit
 from mtkit.lexicon.vectors import Vectors
 
@@ -21,7 +22,7 @@ _VIEWS = ((range(1, 5), 0.6), (range(-4, 0), 0.6), (range(-3, 4), 1.0), (range(-
 # Words, rounds, and the share of pairs seen.
 _STAGES = ((200, 10, 0.3), (400, 10, 0.5), (400, 3, 1.0), (800, 4, 1.0), (ANCHORS, 2, 1.0))
 _PRIOR = 0.5  # added to every count, seen or expected
-_PULL = 0.6
+_PULL = 0.6  # of a word towards its translation
 
 
 class Company:
@@ -59,7 +60,7 @@ class Company:
         return unit(np.hstack(parts))
 
 
-def shared_space(a: Company, b: Company, dimensions: int, seed: int) -> tuple[Vectors, Vectors]:
+def shared_space(a: Company, b: Company, dimensions: int, seed: int) -> Mapping:
     matcher = Matcher(a.words, b.words, seed)
     pairs = identical(a.words[:ANCHORS], b.words[:ANCHORS]) | matcher.lookalikes(ANCHORS)
     if len(pairs.source) < 20:
@@ -67,13 +68,13 @@ def shared_space(a: Company, b: Company, dimensions: int, seed: int) -> tuple[Ve
         pairs |= Pairs(common, common)
     for size, rounds, keep in _STAGES:
         for _ in range(rounds):
-            anchors, weights = _distinct(pairs)
-            x, z = (centred(side.describe(slice(size), at, weights)) for side, at in zip((a, b), anchors, strict=True))
-            match = matcher.match(x, z, keep=keep)
+            match = matcher.match(*_described(a, b, pairs, size), keep=keep)
             pairs = match.pairs
 
     # The axes along which translations vary together keep what the languages share, and drop much of the noise.
-    joint = x[: len(match.forward)][match.mutual] + z[match.forward[match.mutual]]
+    x, z = _described(a, b, pairs, ANCHORS)
+    anchors, weights = _distinct(pairs)
+    joint = x[match.mutual] + z[match.forward[match.mutual]]
     values, basis = np.linalg.eigh(joint @ joint.T)
     axes = np.zeros((joint.shape[1], dimensions), np.float32)
     kept = np.flatnonzero(values > 1e-6)[::-1][:dimensions]
@@ -83,7 +84,23 @@ def shared_space(a: Company, b: Company, dimensions: int, seed: int) -> tuple[Ve
     # Each word moves towards its translation, so that nearness carries what spelling and frequency have told.
     whole = matcher.match(x, z)
     whole.forward[: len(match.forward)], whole.backward[: len(match.backward)] = match.forward, match.backward
-    return Vectors(a.words, unit(x + _PULL * z[whole.forward])), Vectors(b.words, unit(z + _PULL * x[whole.backward]))
+    source, target = unit(x + _PULL * z[whole.forward]), unit(z + _PULL * x[whole.backward])
+    return Mapping(Vectors(a.words, source), Vectors(b.words, target), "counts", _judge(a, b, pairs, matcher))
+
+
+def _described(a: Company, b: Company, pairs: Pairs, size: int) -> tuple[np.ndarray, np.ndarray]:
+    (left, right), weights = _distinct(pairs)
+    return centred(a.describe(slice(size), left, weights)), centred(b.describe(slice(size), right, weights))
+
+
+def _judge(a: Company, b: Company, pairs: Pairs, matcher: Matcher) -> Verdict:
+    def settle(start: Pairs) -> Match:
+        for _ in range(8):
+            match = matcher.match(*_described(a, b, start, 400), hints=0)
+            start = match.pairs
+        return match
+
+    return matcher.judge(settle, pairs)
 
 
 def _distinct(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:

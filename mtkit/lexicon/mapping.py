@@ -1,30 +1,83 @@
 """Map two languages' word vectors into one space (VecMap: Artetxe, Labaka and Agirre 2018)."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
-from mtkit.lexicon.neighbours import csls, unit
+from mtkit.errors import DataError, UsageError
+from mtkit.lexicon import rotation
+from mtkit.lexicon.matching import Matcher, Pairs, Verdict, identical
+from mtkit.lexicon.neighbours import centred, unit
 from mtkit.lexicon.vectors import Vectors
+
+Start = Literal["auto", "identical", "unsupervised"]
+_TRIES = 4  # random starts
 
 
 @dataclass
 class Mapping:
-    source: Vectors
+    source: Vectors  # of unit length, in the shared space
     target: Vectors
-    mutual: float
+    start: str  # the first dictionary that won
+    verdict: Verdict
 
-    def summary(self) -> dict[str, float | bool]:
-        return {"mutual": self.mutual, "failed": self.mutual < 0.3}
+    def summary(self) -> dict[str, Any]:
+        sizes = {"words": [len(self.source), len(self.target)], "dimensions": self.source.dimensions}
+        return {"start": self.start, **sizes, **self.verdict._asdict(), "failed": self.verdict.failed}
 
 
-def map_vectors(source: Vectors, target: Vectors, seed: int = 1) -> Mapping:
-    x, z = (unit(unit(v.matrix) - unit(v.matrix).mean(0)) for v in (source, target))
-    rows = target.rows()
-    a, b = np.array([(i, rows[word]) for i, word in enumerate(source.words) if word in rows]).T
-    for size in [300] * 10 + [1000] * 10 + [2000] * 5:
-        u, _, vt = np.linalg.svd(x[a].T @ z[b])
-        forward, backward = (found.rows[:, 0] for found in csls(x[:size] @ u, z[:size] @ vt.T))
-        a = np.flatnonzero(backward[forward] == np.arange(len(forward)))
-        b = forward[a]
-    return Mapping(Vectors(source.words, x @ u), Vectors(target.words, z @ vt.T), len(a) / len(forward))
+def map_vectors(
+    source: Vectors,
+    target: Vectors,
+    start: Start = "auto",
+    *,
+    dictionary: Iterable[tuple[str, str]] | None = None,
+    seed: int = 1,
+    watch: Callable[[str], None] = lambda status: None,
+) -> Mapping:
+    """`auto` tries the words spelt alike and the unsupervised starts, and keeps the best. `unsupervised` never looks at
+    spelling. The pairs of a `dictionary` are the start instead, and stay in throughout."""
+    if min(len(source), len(target)) < 2:
+        raise DataError("a mapping needs vectors for many words, and one side has fewer than two")
+    if dictionary is not None and start != "auto":
+        raise UsageError("a dictionary is itself the start; drop it or --start")
+    x, z = (_prepared(side.matrix, min(source.dimensions, target.dimensions)) for side in (source, target))
+    watch("comparing spellings")
+    words = source.words[: rotation.WORDS], target.words[: rotation.WORDS]
+    matcher = Matcher(*words, seed, spelling=start != "unsupervised")
+    known = Pairs.of([]) if dictionary is None else _known(source, target, dictionary)
+
+    def starts() -> Iterable[tuple[str, Pairs]]:
+        if dictionary is not None:
+            yield "dictionary", known
+            return
+        same = identical(*words) | matcher.lookalikes(2000)
+        if start == "identical" and not len(same.source):
+            raise DataError("the two sides have no word in common; use --start unsupervised, or --dictionary")
+        if start != "unsupervised" and len(same.source):
+            yield "identical words", same
+        if start != "identical":
+            yield from rotation.blind_starts(x, z, matcher, _TRIES)
+
+    name, pairs = rotation.search(x, z, matcher, starts(), known, watch)
+    watch("refining")
+    pairs = rotation.refine(x, z, pairs, matcher, known)
+    watch("checking")
+    verdict = rotation.judge(x, z, pairs, matcher)
+    to_x, to_z = rotation.final_maps(x, z, pairs)
+    return Mapping(Vectors(source.words, unit(x @ to_x)), Vectors(target.words, unit(z @ to_z)), name, verdict)
+
+
+def _prepared(matrix: np.ndarray, dimensions: int) -> np.ndarray:
+    matrix = centred(matrix)
+    return matrix if matrix.shape[1] == dimensions else rotation.reduced(matrix, dimensions)
+
+
+def _known(source: Vectors, target: Vectors, dictionary: Iterable[tuple[str, str]]) -> Pairs:
+    left, right = source.rows(), target.rows()
+    pairs = [(left[one], right[other]) for one, other in dictionary if one in left and other in right]
+    if not pairs:
+        raise DataError("no pair of the dictionary has vectors on both sides; check its direction and its casing")
+    return Pairs.of(pairs)

@@ -1,6 +1,7 @@
 """Pair the words of two languages by their vectors, with hints: translations are about as common, and often alike."""
 
 import unicodedata
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from mtkit.lexicon.neighbours import csls
 
 FREQUENCY = 0.05  # the CSLS lost for each unit between the logs of two words' ranks
 SPELLING = 0.4  # the CSLS won by the same spelling
+LEAST_LIFT = 0.05
 _ALIKE = 0.5  # the share of letters in common from which spelling counts
 _ALIKE_WORDS = 3  # for each word
 
@@ -46,6 +48,18 @@ class Match(NamedTuple):
         return self.backward[self.forward] == np.arange(len(self.forward))
 
 
+class Verdict(NamedTuple):
+    """Self-learning makes any dictionary look consistent, so a result is set against that of a random start."""
+
+    cosine: float  # the mean between common words and their translations
+    lift: float  # the share of the way from the random start's cosine to 1
+    agreement: float  # the share of words that the random start translates alike: it, too, may find the truth
+
+    @property
+    def failed(self) -> bool:
+        return self.lift < LEAST_LIFT and self.agreement < 0.5
+
+
 class Matcher:
     """For two lists of words, most frequent first. Vectors may be given for just the first so many."""
 
@@ -71,6 +85,13 @@ class Matcher:
         forward, backward = (found.rows[:, 0] for found in csls(x, z, 1, adjust))
         cosine = np.einsum("ij,ij", x, z[forward]) / len(x) + np.einsum("ij,ij", x[backward], z) / len(z)
         return Match(forward, backward, float(cosine) / 2)
+
+    def judge(self, settle: Callable[[Pairs], Match], pairs: Pairs) -> Verdict:
+        """`settle` runs a few rounds of self-learning without hints."""
+        found = settle(pairs)
+        control = settle(Pairs(np.arange(len(found.forward)), self._random.permutation(found.forward)))
+        lift = (found.cosine - control.cosine) / max(1 - control.cosine, 1e-6)
+        return Verdict(found.cosine, lift, float((found.forward == control.forward).mean()))
 
 
 def identical(source: list[str], target: list[str]) -> Pairs:

@@ -97,7 +97,7 @@ def look_up(path: FilePath, words: Sequence[str]) -> np.ndarray:
 
 
 def _existing(path: FilePath) -> FilePath:
-    if not Path(path).exists() or Path(path).is_dir():
+    if path != "-" and (not Path(path).exists() or Path(path).is_dir()):
         raise UsageError(f"{path} is not a file of word vectors; check the name")
     return path
 

@@ -12,6 +12,7 @@ from mtkit.streams.files import FilePath, atomic, blaming
 
 Sentences = Iterable[Sequence[str]]  # read once to count and once for each epoch, so not a generator
 
+SMALL = 2_000_000  # tokens
 _LONGEST = 10_000  # gensim silently cuts a sentence here
 _TYPES = 5_000_000  # counted at once; past this the rarest are forgotten
 
@@ -33,7 +34,7 @@ class VectorTrainer:
 
     def suited(self, tokens: int) -> "VectorTrainer":
         """These settings, completed for a corpus of this size."""
-        small, large = tokens < 2_000_000, tokens >= 100_000_000
+        small, large = tokens < SMALL, tokens >= 100_000_000
         defaults: dict[str, Any] = {
             "dimensions": 64 if small else 300 if large else 128,
             "window": 3 if small else 5,

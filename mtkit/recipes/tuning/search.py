@@ -1,0 +1,197 @@
+"""Short trials of equal length find a challenger; it replaces the start only by clearly winning a longer final.
+
+The best of many noisy scores is mostly luck, and what suits a short run may not suit a long one. The final, with a
+new seed and five times the length, guards against both.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from mtkit.errors import UsageError, require
+from mtkit.evaluation import significance
+from mtkit.evaluation.metrics import Bleu, Chrf
+from mtkit.recipes.training import Request, data, home
+from mtkit.recipes.training.recipe import job_identity
+from mtkit.recipes.tuning.ledger import CONFIG, TABLE, WORK, Ledger
+from mtkit.recipes.tuning.proposals import Proposer, default_space
+from mtkit.recipes.tuning.space import Space
+from mtkit.recipes.tuning.trial import Bench, Length, Order, Trial
+from mtkit.streams import Report, ordered_map
+from mtkit.streams.parallel import Pool
+from mtkit.streams.parcel import Parcel
+
+MINUTES = 30.0
+FINAL = 5  # trials long
+SURE = 0.95  # the share of resamples of the dev set that a challenger must win
+_SHORTEST = 0.5  # minutes; a shorter trial is mostly preparation
+_SLACK = 1.08  # a final also translates the dev set
+
+Watcher = Callable[[float, str], None]
+
+
+def tune(
+    request: Request,
+    space: Space | None = None,
+    *,
+    trials: int | None = None,
+    trial_minutes: float | None = None,
+    cluster: Pool | None = None,
+    watch: Watcher = lambda share, status: None,
+) -> Report:
+    """Search, or go on searching, in `request.output`. Its `minutes` are for the whole, its `steps` for each trial."""
+    started, minutes = time.monotonic(), request.minutes or (None if trials else MINUTES)
+    length = _length(request, minutes, trial_minutes)
+    require("optuna", "tune")
+    backend = request.able_backend()
+    backend.check(request.python)
+    if space:
+        space.check(backend)
+    Ledger.check_folder(request.output)
+    with home.claim(request.output / WORK) as scratch:
+        text = data.read(request, scratch, lambda status: watch(0, status))
+        job = job_identity(request, text, None) | {"space": space and space.choices}
+        job |= {"trial_steps": request.steps, "trial_minutes": trial_minutes}
+        bench = Bench(replace(request, source=None, dev=None), Parcel(text.parts[0].file), text.dev)
+        ledger = Ledger.earlier(request.output, job)
+        if ledger:
+            text.report.notes.append(f"resumed after {len(ledger.trials)} trials and {ledger.seconds / 60:.1f} minutes")
+        else:
+            space, left_out = (space, []) if space else default_space(bench, length)
+            if left_out:
+                text.report.notes.append(f"too large for these trials or pairs, and left out: {' '.join(left_out)}")
+            metric = {"bleu": "BLEU", "chrf": "chrF"}[bench.settings({}, length).metric]
+            ledger = Ledger(request.output, job, length, dict(space.choices), metric)
+        search = _Search(bench, ledger, cluster, watch, started - ledger.seconds, 60 * (minutes or math.inf), trials)
+        search.explore()
+        remarks = search.decide()
+    text.report.settings |= {"minutes": minutes, "trial": asdict(ledger.length), "space": ledger.space}
+    text.report.details |= ledger.verdict | {"trials": [asdict(trial) for trial in ledger.ranked()]}
+    text.report.notes += [*ledger.table(10), *remarks]
+    text.report.notes.append(f"all trials: {request.output / TABLE}; train with --config {request.output / CONFIG}")
+    return text.report
+
+
+def _length(request: Request, minutes: float | None, trial_minutes: float | None) -> Length:
+    if request.corpora or request.parent or request.plan or request.bidirectional or not request.source:
+        raise UsageError("a search trains from scratch on one corpus in one direction; join the pairs with cat")
+    if request.steps and trial_minutes is not None:
+        raise UsageError("--trial-steps and --trial-minutes each set a trial's length; drop one")
+    if request.steps:
+        return Length(None, request.steps)
+    if trial_minutes is None:
+        trial_minutes = max(_SHORTEST, (minutes or MINUTES) / 30)
+    if not 0 < trial_minutes < math.inf:
+        raise UsageError(f"--trial-minutes must be a number above 0, not {trial_minutes}")
+    least = (3 + 2 * FINAL * _SLACK) * trial_minutes
+    if minutes and minutes < least:
+        raise UsageError(
+            f"trials of {trial_minutes:g} minutes and their final need {math.ceil(least)} minutes at least; "
+            "raise --minutes, or lower --trial-minutes"
+        )
+    return Length(trial_minutes, None)
+
+
+@dataclass
+class _Search:
+    bench: Bench
+    ledger: Ledger
+    cluster: Pool | None
+    watch: Watcher
+    started: float  # when it would have begun, had it never stopped
+    seconds: float
+    most: int | None  # trials
+
+    def explore(self) -> None:
+        ledger = self.ledger
+        proposer = Proposer(Space(ledger.space), self.bench, ledger.length)
+        while not ledger.trials or self._left() > self._trial_seconds() + self._final_seconds():
+            orders: list[Order] = []
+            rivals = [trial.curve for trial in ledger.trials if trial.state == "complete"]
+            for number in range(len(ledger.trials), min(len(ledger.trials) + self._workers, self.most or 10**9)):
+                changes = proposer.propose(number, ledger.trials, [order.changes for order in orders])
+                if changes is None:
+                    break
+                orders.append(Order(number, changes, ledger.length, rivals=rivals))
+            if not orders:
+                return
+            self._run(orders, ledger.trials)
+
+    def decide(self) -> list[str]:
+        """Hold the final, write the config, and say why it is the one."""
+        ledger, length = self.ledger, self.ledger.length
+        start, leader = ledger.trials[0], ledger.ranked()[0]
+        ledger.finals = [final for final in ledger.finals if final.number in (0, leader.number)]
+        ledger.verdict = {"winner": 0, "challenger": leader.number or None, "confidence": None}
+        longer = Length(length.minutes and FINAL * length.minutes, length.steps and FINAL * length.steps)
+        held = {final.number for final in ledger.finals}
+        orders = [Order(t.number, t.changes, longer, final=True) for t in (start, leader) if t.number not in held]
+        if leader is start:
+            remark = f"the start stays: none of {len(ledger.trials) - 1} other trials beat it"
+        elif orders and self._left() < self._final_seconds(len(orders)) / _SLACK:
+            remark = "the start stays: no time was left for a final; a larger --minutes would hold it"
+        else:
+            self._run(orders, ledger.finals)
+            remark = self._judge(*sorted(ledger.finals, key=lambda final: final.number))
+        remarks = [remark]
+        if (leader.score or 0) < (2 if ledger.metric == "BLEU" else 15):
+            remarks.append("no trial learnt enough to tell settings apart; give longer trials or a smaller preset")
+        chosen = next((final for final in ledger.finals if final.number == ledger.verdict["winner"]), start)
+        ledger.verdict["config"] = chosen.config
+        ledger.save()
+        ledger.write_config(chosen, [*remarks, "What is not stated here is fitted to the pairs and the budget."])
+        return remarks
+
+    def _judge(self, start: Trial, challenger: Trial) -> str:
+        if challenger.score is None:
+            return f"the start stays: trial {challenger.number} failed in the final ({challenger.problem})"
+        metric = Bleu(self.bench.request.languages[1]) if self.ledger.metric == "BLEU" else Chrf()
+        references = [target for _, target in self.bench.dev]
+        rows = metric.statistics([start.translations, challenger.translations], [references])
+        start.score, challenger.score = (metric.corpus_score(system).score for system in rows)
+        resampled = significance.bootstrap(metric, rows, 1000, significance.SEED)
+        confidence = float((resampled[1] > resampled[0]).mean())
+        verdict: dict[str, Any] = {"confidence": confidence, "winner": challenger.number if confidence >= SURE else 0}
+        self.ledger.verdict |= verdict
+        length = self.ledger.length
+        each = f"{FINAL * length.steps:,} steps" if length.steps else f"{FINAL * (length.minutes or 0):g} minutes"
+        return (
+            f"{'the start is beaten' if verdict['winner'] else 'the start stays'}: in a final of {each} each, trial "
+            f"{challenger.number} scored {challenger.score:.2f} against {start.score:.2f}, and won {confidence:.0%} of "
+            f"the resamples of the dev set, where {SURE:.0%} are needed"
+        )
+
+    def _run(self, orders: Sequence[Order], results: list[Trial]) -> None:
+        # A step budget says nothing of time, so the whole search's limit goes with it.
+        if self.ledger.length.steps and self.seconds < math.inf:
+            cap = max(self._left(), 1) / 60
+            orders = [replace(order, length=Length(cap, order.length.steps)) for order in orders]
+        bench = self.bench if self.cluster else replace(self.bench, watch=self._show)
+        for order, trial in ordered_map(bench, orders, self.cluster or 1):
+            results.append(trial)
+            self.ledger.seconds = time.monotonic() - self.started
+            self.ledger.save()
+            self._show(order, trial.state)
+
+    def _show(self, order: Order, status: str) -> None:
+        share = max(1 - self._left() / self.seconds if self.seconds < math.inf else 0, self._share_of_trials())
+        self.watch(min(1.0, share), f"{'final of ' * order.final}trial {order.number}: {status}")
+
+    def _share_of_trials(self) -> float:
+        return (len(self.ledger.trials) + FINAL * len(self.ledger.finals)) / ((self.most or math.inf) + 2 * FINAL)
+
+    @property
+    def _workers(self) -> int:
+        return self.cluster.size if self.cluster else 1
+
+    def _left(self) -> float:
+        return self.seconds - (time.monotonic() - self.started)
+
+    def _trial_seconds(self) -> float:
+        minutes, ledger = self.ledger.length.minutes, self.ledger
+        return 60 * minutes if minutes else max(ledger.trials[0].seconds, ledger.ranked()[0].seconds)
+
+    def _final_seconds(self, runs: int = 2) -> float:
+        return math.ceil(runs / self._workers) * FINAL * _SLACK * self._trial_seconds()
