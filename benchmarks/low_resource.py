@@ -2,9 +2,10 @@
 
 python benchmarks/low_resource.py [irish] [gahealth] [gahealth-apart] [czech] [zero-shot]
 
-Each training has a fixed number of steps, so a busy machine changes only its time.
+Each training has a fixed number of steps, so a busy machine changes only its time. MTKIT_BACKENDS chooses those for Irish.
 """
 
+import os
 import shutil
 
 from harness import MTKIT, WORK, made, main, measure, show, unpacked
@@ -31,9 +32,11 @@ def loresmt(name):
 
 def english_to_irish(model, what, pairs, steps, at_least=None):
     dev = f"--dev {loresmt('dev.en')} --dev {loresmt('dev.ga')}"
-    note = train(model, f"en ga {pairs} {dev} --steps {steps}")
-    score = bleu(model, loresmt("test.en2ga.en"), loresmt("test.en2ga.ga"), lowercase=True)
-    show(f"{what}: case-insensitive BLEU", score, at_least=at_least, note=note)
+    for backend in os.environ.get("MTKIT_BACKENDS", "phrase native").split():
+        budget = f"--steps {steps}" if backend == "native" else ""
+        note = train(model, f"en ga {pairs} {dev} --backend {backend} {budget}")
+        score = bleu(model, loresmt("test.en2ga.en"), loresmt("test.en2ga.ga"), lowercase=True)
+        show(f"{what}, {backend}: case-insensitive BLEU", score, at_least=at_least, note=note)
 
 
 def covid():
@@ -72,6 +75,7 @@ def czech():
         print("the parent", train("en-de", f"en de {german} --dev {pairs('en', 'de', part='val')} --steps 1200"))
     ways = {
         "alone": "--steps 600",
+        "phrase": "--backend phrase",
         "parent": "--parent en-de --steps 300",
         "multilingual": f"--corpus {german},langs=en-de --steps 1500",
         "bidirectional": "--bidirectional --online-backtranslation --steps 1000",
