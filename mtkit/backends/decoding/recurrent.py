@@ -59,12 +59,12 @@ class RecurrentSearch(SteppedSearch):
 class _Network:
     def __init__(self, weights: Mapping[str, np.ndarray], settings: Settings, never_written: list[int]) -> None:
         self.settings, self.native = settings, "output_embeddings" not in weights
-        self.weights = {name: array.T for name, array in weights.items()}
+        self._embeddings = weights["embeddings"]
+        self.weights = {name: np.ascontiguousarray(array.T) for name, array in weights.items()}
         self._lstm, self._never_written = settings.architecture == "lstm", never_written
 
     def embed(self, ids: np.ndarray) -> np.ndarray:
-        table = self.weights["embeddings"].T
-        return table[ids] * table.shape[1] ** 0.5
+        return self._embeddings[ids] * self._embeddings.shape[1] ** 0.5
 
     def encode(self, ids: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, list[State]]:
         """The (R, S, D) memory, and the state in which each layer of the decoder starts."""
