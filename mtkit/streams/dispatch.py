@@ -11,6 +11,7 @@ from typing import Any
 import cloudpickle
 
 from mtkit import __version__
+from mtkit.errors import UsageError
 from mtkit.streams import remote
 from mtkit.streams.block import Block
 from mtkit.streams.cluster import Cluster
@@ -18,7 +19,8 @@ from mtkit.streams.reference import Reference
 
 AHEAD = 3  # tasks under way, for each worker
 TASK_SECONDS = 0.5  # a task costs Dask some milliseconds, so quick blocks share one
-MOST_IN_TASK, MOST_HELD = 16, 256  # blocks
+MOST_IN_TASK = 16  # blocks
+MOST_HELD = 512  # blocks under way, which this process keeps in memory
 
 
 class Dispatch:
@@ -29,10 +31,14 @@ class Dispatch:
 
     def __init__(self, cluster: Cluster, function: Callable[[Any], Any]) -> None:
         self._cluster, self._name = cluster, f"mtkit-{os.urandom(8).hex()}"
-        self._function = cluster.wait(cluster.start(self._publish(cloudpickle.dumps(function))))
+        try:
+            pickled = cloudpickle.dumps(function)
+        except (TypeError, pickle.PicklingError) as error:
+            raise UsageError(f"this work cannot be sent to a cluster ({error}); use -j or --shard") from None
+        self._function = cluster.wait(cluster.start(self._publish(pickled)))
         self._sent: SimpleQueue[tuple[list[Any], Future[remote.Reply]] | BaseException | None] = SimpleQueue()
         self._room = threading.Condition()
-        self._pending: set[Future[remote.Reply]] = set()
+        self._pending: dict[Future[remote.Reply], int] = {}  # each task under way, and its number of blocks
         self._ended = False
         self._by_reference = True  # until a worker finds that it cannot read the input
         self._item_seconds = TASK_SECONDS
@@ -50,7 +56,7 @@ class Dispatch:
                 if reply.error:
                     raise reply.error
                 with self._room:
-                    self._pending.remove(pending)
+                    del self._pending[pending]
                     self._room.notify()
         finally:
             with self._room:
@@ -66,23 +72,25 @@ class Dispatch:
         try:
             for number, batch in enumerate(self._batches(items)):
                 with self._room:
-                    self._room.wait_for(lambda: self._ended or len(self._pending) < AHEAD * self._cluster.size)
+                    self._room.wait_for(lambda: self._ended or self._has_room())
                     if self._ended:
                         return
                     pending = self._cluster.start(self._task(number, batch, next(first_round, None)))
-                    self._pending.add(pending)
+                    self._pending[pending] = len(batch) if type(batch[0]) is Block else 0
                 self._sent.put((batch, pending))
             self._sent.put(None)
         except BaseException as error:
             self._sent.put(error)
+
+    def _has_room(self) -> bool:
+        return len(self._pending) < AHEAD * self._cluster.size and sum(self._pending.values()) < MOST_HELD
 
     def _batches(self, items: Iterable[Any]) -> Iterator[list[Any]]:
         batch = []
         try:
             for item in items:
                 batch.append(item)
-                most = min(MOST_IN_TASK, MOST_HELD // (AHEAD * self._cluster.size))
-                full = len(batch) >= most or len(batch) * self._item_seconds >= TASK_SECONDS
+                full = len(batch) >= MOST_IN_TASK or len(batch) * self._item_seconds >= TASK_SECONDS
                 # Other items, such as windows to translate, may take any time.
                 if full or type(item) is not Block or item.paused:
                     yield batch

@@ -14,12 +14,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mtkit.errors import JobError
 
 HOST = "127.0.0.1"
-_PLACE = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
+_PLACE: dict[str, Any] = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
 _SETTINGS = {
     # Dask always starts its HTTP servers; these have no pages.
     "distributed.scheduler.http.routes": [],

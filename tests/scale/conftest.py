@@ -22,7 +22,9 @@ SHARDED = [
     "ratio-filter text.fr text.en --rejects rejects",
     "pair-filter model.pairs crawl.tsv.gz --rejects rejects",
     "tokenize fr en text.fr text.en",
+    "tokenize en text.en --moses -a",
     "detokenize fr text.fr",
+    "detokenize en text.en --moses",
     "truecase model.case text.en",
     "detruecase text.en",
     "encode model/preprocessing/subwords.model text.en --dropout 0.2",
@@ -35,6 +37,7 @@ SHARDED = [
 WHOLE = [
     "dedup crawl.tsv --against dev.tsv --rejects rejects",
     "pair-filter model.pairs crawl.tsv --share 0.5",
+    "select dev.tsv text.en --scores",
     "select dev.tsv crawl.tsv --top 99",
 ]
 

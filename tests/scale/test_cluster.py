@@ -110,6 +110,11 @@ def test_errors_arrive_in_order_from_workers_and_from_the_input(pool):
         assert done == [(number, number * number) for number in range(limit)]
 
 
+def test_work_that_cannot_be_pickled_is_refused(pool):
+    with pytest.raises(UsageError, match="cannot be sent"):
+        list(ordered_map(threading.Lock().acquire, [False], pool))
+
+
 def test_work_that_kills_every_worker_is_given_up(pool):
     with pytest.raises(JobError, match="killed several workers"):
         list(ordered_map(os._exit, [1], pool))
@@ -132,16 +137,21 @@ def test_another_version_is_refused_at_the_start_and_later(dask, pool):
             client.run(become, clusters.__version__)
 
 
-def test_a_scheduler_with_no_workers_or_that_goes_away(tmp_path):
+def test_a_cluster_with_no_workers_is_given_up():
     place = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **place) as empty:
-        with pytest.raises(JobError, match="has had no worker for 2 seconds"):
-            Cluster(empty.scheduler_address, patience=2).__enter__()
-        empty.scale(1)
-        with Cluster(empty.scheduler_address, patience=5) as cluster, pytest.raises(JobError, match="scheduler"):
-            for number, _ in ordered_map(abs, range(10**6), cluster):
-                if number == 3:
-                    empty.sync(empty.scheduler.close)
+    with (
+        distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **place) as empty,
+        pytest.raises(JobError, match="has had no worker for 2 seconds"),
+    ):
+        Cluster(empty.scheduler_address, patience=2).__enter__()
+
+
+def test_a_scheduler_that_dies_ends_the_work():
+    with Cluster("local:1") as cluster, pytest.raises(JobError, match="cannot reach the Dask scheduler"):
+        for number, scheduler in ordered_map(lambda _: os.getppid(), range(10**6), cluster):
+            if number == 3:
+                cluster.patience = 1
+                os.kill(scheduler, signal.SIGKILL)
 
 
 def test_an_unreachable_scheduler_is_one_line(tmp_path):

@@ -31,6 +31,8 @@ GREEDY = Decoding(beam=1)
 LOOP_REPEATS, COPY_WORDS = 4, 3
 STRETCH, SLACK = 3, 30  # an output may have this many times the original's length in letters, and this many more
 
+Made = tuple[list[str], dict[str, list[int]], dict[str, int]]  # what `_translate` gives
+
 
 @dataclass
 class BackTranslation(Filter):
@@ -75,8 +77,8 @@ class BackTranslation(Filter):
         originals = [text.replace("\t", " ") for text in block.texts(0)]
         saved = block.saved if isinstance(block, _Window) else None
         texts, drops, _ = outcome.extra = saved or self._translate(originals, block.first_line)
-        for reason, records in drops.items():
-            outcome.drop(records, reason)
+        for reason, dropped in drops.items():
+            outcome.drop(dropped, reason)
         if self.noise:
             draw = random.Random(f"{self.decoding.seed} {block.first_line}")
             texts = [noised(text, draw) for text in texts]
@@ -104,9 +106,7 @@ class BackTranslation(Filter):
                 "give the reverse model, which translates from the language of the text"
             )
 
-    def _translate(
-        self, originals: list[str], first_line: int
-    ) -> tuple[list[str], dict[str, list[int]], dict[str, int]]:
+    def _translate(self, originals: list[str], first_line: int) -> Made:
         """The translations, the lines to drop by reason, and the other languages that were seen."""
         verdict, instead = Outcome(len(originals)), {}
         block = Block("\n".join([*originals, ""]).encode())
@@ -131,7 +131,7 @@ class BackTranslation(Filter):
 
 @dataclass
 class _Window(Block):
-    saved: Any = None  # what `_translate` gave in an earlier run
+    saved: Made | None = None  # by an earlier run
 
 
 class _Resumed(Windows):
@@ -141,7 +141,7 @@ class _Resumed(Windows):
 
     def unchecked_blocks(self) -> Iterator[Block]:
         for block in super().unchecked_blocks():
-            saved = self._journal and self._journal.recall(_identity(block))
+            saved = self._journal.recall(_identity(block)) if self._journal else None
             yield _Window(block.data, block.columns, block.first_line, block.names, False, block.inner_tabs, saved)
 
 

@@ -1,0 +1,143 @@
+"""Two workers against one, and a corpus of millions of pairs from the filters to the start of training.
+
+workers         needs two quiet cores. MTKIT_MODEL names a model, and MTKIT_MODEL_TEXT text in its source language.
+twenty-million  MTKIT_PAIRS sets another size. It needs about 600 bytes of disk a pair, and frees them.
+MTKIT_SCALE shrinks the other inputs, for a trial: 0.1 is a tenth.
+"""
+
+import json
+import math
+import os
+import shlex
+import sys
+import tempfile
+from contextlib import contextmanager
+from itertools import count, cycle, islice
+from pathlib import Path
+
+from harness import MTKIT, WORK, europarl, main, measure, show
+
+PAIRS = int(os.environ.get("MTKIT_PAIRS", 20_000_000))
+SCALE = float(os.environ.get("MTKIT_SCALE", 1))
+SHORT = 110  # bytes in a pair
+CERN = 309_000_000
+FILTERS = ["clean", "langid fr en", "ratio-filter", "dedup"]
+ALONE_SECONDS = 28  # what one worker should take, so that starting is a small part
+
+
+@contextmanager
+def scratch():
+    WORK.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="scale-", dir=WORK) as folder:
+        yield Path(folder)
+
+
+def write_pairs(path, pairs, longest=math.inf):
+    """Europarl's distinct pairs over and over, each time round with a new number at the end of both sides."""
+    with europarl("tsv").open("rb") as file:
+        lines = dict.fromkeys(line[:-1] for line in file if len(line) <= longest and line.count(b"\t") == 1)
+    rows = [line.split(b"\t") for line in lines]
+    made = (b"%b %d\t%b %d\n" % (source, turn, target, turn) for turn in count(1) for source, target in rows)
+    with path.open("wb") as file:
+        file.writelines(islice(made, round(pairs)))
+    return path
+
+
+def workers():
+    model, text = os.environ.get("MTKIT_MODEL"), os.environ.get("MTKIT_MODEL_TEXT")
+    if not (model and text):
+        sys.exit("set MTKIT_MODEL to a model, and MTKIT_MODEL_TEXT to text in the language that it translates from")
+    with scratch() as folder:
+        pairs, small = write_pairs(folder / "pairs", 5_000_000 * SCALE), write_pairs(folder / "small", 100)
+        measure(f"{MTKIT} langid fr en {small} -q")  # fills the caches
+        _two_against_one("langid", f"{MTKIT} langid fr en {pairs} -q")
+
+        lines = Path(text).read_bytes().splitlines()
+        command = f"{MTKIT} backtranslate {shlex.quote(str(Path(model).resolve()))} {folder}/text -q"
+
+        def write(size):
+            (folder / "text").write_bytes(b"".join(line + b"\n" for line in islice(cycle(lines), size)))
+
+        write(1)
+        start = measure(f"{command} -j 1").wall
+        write(2000)
+        window = max(0.1, measure(f"{command} -j 1").wall - start)
+        windows = 2 * max(1, round(ALONE_SECONDS * SCALE / window / 2))  # a worker takes 2,000 lines at a time
+        write(2000 * windows)
+        _two_against_one(f"backtranslate, {2000 * windows:,} lines", command)
+
+
+def _two_against_one(what, command):
+    for place, option in ("local", "-j "), ("Dask", "--cluster local:"):
+        one, two = (measure(f"{command} {option}{size}").wall for size in (1, 2))
+        show(f"{what}: two workers against one, {place}", one / two, at_least=1.7, note=f"[{two:.1f} s, {one:.1f} s]")
+
+
+def twenty_million():
+    with scratch() as folder:
+        _line(folder, 5000)  # fills the caches
+        fixed, small, large = (_line(folder, pairs) for pairs in (5000, PAIRS // 10, PAIRS))
+        for name, (timing, _) in large.items():
+            tenth = small[name][0]
+            show(f"{name}: seconds for {PAIRS:,} pairs", timing.wall, note=f"[{tenth.wall:.1f} s for a tenth]")
+            growth = (timing.cpu - fixed[name][0].cpu) / max(0.01, tenth.cpu - fixed[name][0].cpu) / 10
+            show(f"{name}: CPU time a pair, against a tenth of the size", growth, at_most=1.25)
+            show(f"{name}: MB in the largest process", timing.megabytes, at_most=2000)
+        length = _project_filters(folder)
+    for name in list(large)[1:]:
+        (timing, size), (tenth, tenth_size) = large[name], small[name]
+        seconds = timing.cpu + (timing.cpu - tenth.cpu) / (size - tenth_size) * (CERN * length - size)
+        show(f"PROJECTED minutes for 309M pairs: {name}, on one core", seconds / 60, note="[scaled by bytes]")
+
+
+def _line(folder, pairs):
+    """Each stage's timing on one core, and the bytes that it read."""
+    write_pairs(folder / "raw", pairs, SHORT)
+    filters = " | ".join(f"{MTKIT} {name} -q" for name in FILTERS)
+    stages = {
+        "filter line": ("raw", f"cat raw | {filters} --report report -o kept"),
+        "shuffle": ("kept", f"{MTKIT} shuffle kept -q --temp-dir . -o mixed"),
+        "spm-train": ("mixed", f"{MTKIT} spm-train mixed -q -o pieces.model --vocab-size 8000"),
+        "start of train": ("mixed", f"{MTKIT} train fr en mixed -q -o model --dev dev --preset tiny --steps 1"),
+    }
+    write_pairs(folder / "dev", 10, SHORT)
+    found = {}
+    for name, (file, command) in stages.items():
+        found[name] = measure(f"cd {folder} && {command}", one_core=True), (folder / file).stat().st_size
+    report = json.loads((folder / "report").read_text())
+    if pairs == PAIRS:
+        note = f"[{found['filter line'][1] / pairs:.0f} bytes a pair; {report['read'] - report['written']} duplicates]"
+        show(f"pairs kept of {pairs:,}", report["written"], note=note)
+    measure(f"cd {folder} && rm -r raw kept mixed model")
+    return found
+
+
+def _project_filters(folder):
+    """From pairs of Europarl's usual length, which is returned, in bytes."""
+    pairs = round(1_300_000 * SCALE)
+    large, small = write_pairs(folder / "large", pairs), write_pairs(folder / "small", 100)
+
+    def seconds(command):
+        """CPU time for 309M pairs, without that of starting."""
+        much, little = (
+            measure(f"{MTKIT} {command} {file} -q -o {folder}/out", one_core=True) for file in (large, small)
+        )
+        return max(0.01, much.cpu - little.cpu) * CERN / pairs
+
+    work = {name: seconds(f"{name} -j 1") for name in FILTERS}
+    # Nobody waits for a local cluster's workers, so only the client and the scheduler are in its time.
+    serial = {name: seconds(f"{name} --cluster local:1") for name in FILTERS}
+    counting = seconds("ratio-filter --shard 1/1000000")
+    for name in FILTERS:
+        note = f"[{CERN / work[name]:,.0f} pairs a second in one process]"
+        show(f"{name}: client and scheduler, % of one process's time", 100 * serial[name] / work[name], note=note)
+    for cores in 16, 256:
+        on_dask = sum(max(work[name] / cores, serial[name]) for name in FILTERS)
+        sharded = counting + sum(work[name] for name in FILTERS[:-1]) / cores + work["dedup"]
+        show(f"PROJECTED minutes for 309M pairs: filters, Dask, {cores} cores", on_dask / 60, note="[file to file]")
+        show(f"PROJECTED minutes for 309M pairs: filters, {cores} shards", sharded / 60, note="[then one dedup]")
+    return large.stat().st_size / pairs
+
+
+if __name__ == "__main__":
+    main(workers, twenty_million)
