@@ -73,6 +73,12 @@ def test_translate_takes_the_language_and_refuses_unknown_ones(several):
             open_translator(str(several[0]), Decoding(), source, target)
 
 
+def test_simultaneous_translation_takes_a_direction_too(several):
+    pairs = "".join(f"{source}\t{target}\n" for source, target in rows("de", "fr", count=20, seed=9))
+    result = mtkit("stream-eval", several[0], "--from", "de", "--to", "fr", "--k", "9", "--json", stdin=pairs).json
+    assert result[0]["bleu"] == result[1]["bleu"] > 80
+
+
 def test_a_child_may_favour_another_direction_of_its_parent(several, tmp_path):
     local = {"threads": 1, "batch_tokens": 256}
     train(Request(("de", "en"), Source.of(rows("de", "en")), tmp_path, parent=several[0], settings=local, steps=2))

@@ -82,10 +82,11 @@ class _Engine:
         return True
 
     def export(self, mix: run.Mix) -> None:
-        frozen, mean = self.learner.frozen(), dict[str, Tensor]()
+        mean, total = dict[str, Tensor](), 0.0
         for step, share in mix.items():  # merged first, since a mean of factors is not the mean of their products
-            for name, weight in self._named(self._weights_at(step)).items():
-                mean[name] = weight if name in frozen else share * weight + mean.get(name, 0)
+            total += share
+            for name, weight in self._named(self._weights_at(step)).items():  # lerp keeps frozen weights exact
+                mean[name] = mean[name].lerp(weight, share / total) if name in mean else weight
         self._weights = mean
         shutil.rmtree(self._export, ignore_errors=True)
         self.family.export(self._weights, self._export)

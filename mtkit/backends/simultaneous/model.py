@@ -8,7 +8,7 @@ from pathlib import Path
 from mtkit.backends.decoding.search import Frame
 from mtkit.backends.decoding.translator import Codec, TextTranslator
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_model, open_translator
+from mtkit.backends.loading import open_directed, open_translator
 from mtkit.backends.settings import RECURRENT
 from mtkit.backends.simultaneous.drafts import Engine, History, Pieces, Spelling
 from mtkit.backends.simultaneous.segmenter import FILE, Boundaries, Segmenter
@@ -71,7 +71,7 @@ def load_model(
     `units` are what is read and what is written at a time; by default they suit the languages.
     """
     decoding = decoding or Decoding()
-    translator, folder = open_translator(name, decoding, source, target), open_model(name)
+    translator, folder = open_translator(name, decoding, source, target), open_directed(name, source, target)
     if not isinstance(translator, TextTranslator):
         raise UsageError(f"{name} is a {folder.manifest.backend} model; simultaneous translation needs a neural one")
     if (architecture := folder.manifest.settings.get("architecture")) in RECURRENT:
@@ -79,11 +79,10 @@ def load_model(
             f"{name} is recurrent ({architecture}), and simultaneous translation needs a Transformer; "
             "train one with --simultaneous"
         )
-    export, frame, codec = folder.ctranslate2, Frame(), translator.codec
+    export, frame, codec = folder.export, Frame(), translator.codec
     if folder.manifest.backend == "huggingface":
         from mtkit.backends.huggingface import directions, store
 
-        folder = directions.directed(folder, source, target)
         export, frame = store.export_of(folder, decoding.precision), directions.frame(folder, codec)
     settings, languages = folder.manifest.settings, list(map(known_code, folder.manifest.languages))
     source_unit, unit = units or map(_unit, languages)

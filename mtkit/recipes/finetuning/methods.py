@@ -11,7 +11,7 @@ from mtkit.backends.settings import Settings
 METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
 KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
 USEFUL_SHARE = 0.2  # of its peak: the rate to go on with after a schedule that ended at zero
-USUAL_RATES = {"adam": 0.0003, "muon": 0.003}
+USUAL_RATES = {"adam": 0.0003, "muon": 0.003, "rmsprop": 0.0002}
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 20, 200, 10_000
 
 
