@@ -12,9 +12,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import Block, Source
@@ -22,6 +24,9 @@ from mtkit.streams.files import write_text
 from mtkit.text.subwords import BytePairs, SentencePieces, SpmTrainer, load
 from mtkit.text.subwords.closed import ClosedBytePairs
 from mtkit.text.word_steps import WordSteps
+
+if TYPE_CHECKING:
+    from mtkit.text.word_table import WordTable
 
 FORMAT = 1
 Kind = Literal["spm-bpe", "spm-unigram", "bpe"]
@@ -132,12 +137,19 @@ class Preprocessor:
         _save(replace(self.steps, transferred=True), self._folder)
 
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
-        return list(self._split(lines, side, 0.0, 0))
+        return [line.split(" ") if line else [] for line in self._split(lines, side, 0.0, 0)]
 
     def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
         """With dropout, a line's split depends on the seed, the side and its place in `lines`."""
-        number = self._ids.get
-        return [list(map(number, pieces, repeat(0))) for pieces in self._split(lines, side, dropout, seed)]
+        ids, bounds = self.flat_ids(lines, side, dropout, seed)
+        return [ids[start:end].tolist() for start, end in pairwise(bounds.tolist())]
+
+    def flat_ids(
+        self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same end to end, and where each line's ids start and the last one's end."""
+        ids, bounds = _numbered(self._table, self._split(lines, side, dropout, seed))
+        return np.where(ids < len(self.vocabulary), ids, 0).astype(np.int32), bounds
 
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
         """Raw text, with no tab or line break in it."""
@@ -146,17 +158,24 @@ class Preprocessor:
         return self._words[side].undo([_BREAKS.sub(" ", text) for text in texts])
 
     @cached_property
-    def _ids(self) -> dict[str, int]:
-        return {piece: number for number, piece in enumerate(self.vocabulary)}
+    def _table(self) -> "WordTable":
+        from mtkit.text.word_table import WordTable
 
-    def _split(self, lines: Sequence[str], side: int, dropout: float, seed: int) -> Iterator[list[str]]:
+        table = WordTable(b" ", capacity=None)
+        _numbered(table, self.vocabulary)
+        if table.size != len(self.vocabulary):
+            raise DataError(f"the subwords in {self._folder} are damaged; {_COPY_AGAIN}")
+        return table
+
+    def _split(self, lines: Sequence[str], side: int, dropout: float, seed: int) -> list[str]:
+        """Each line's pieces, with spaces between them."""
         texts, tags = [line.replace("\n", " ") for line in lines], [None if side else self.steps.tag] * len(lines)
         for index in [index for index, text in enumerate(texts) if not side and text.startswith(self._tags)]:
             tags[index], texts[index] = texts[index].split(" ", 1)
         encoded = self._subwords.encode(self._words[side].do(texts), dropout, 2 * seed + side)
         opening = "" if side else self._opening
-        for tag, line in zip(tags, encoded, strict=True):
-            yield (f"{opening}{tag} {line}" if tag else opening + line).split(" ") if line else []
+        marked = zip(tags, encoded, strict=True)
+        return [line and (f"{opening}{tag} {line}" if tag else opening + line) for tag, line in marked]
 
 
 def language_tag(language: str) -> str:
@@ -166,6 +185,13 @@ def language_tag(language: str) -> str:
 
 def untagged(block: Block) -> Block:
     return replace(block, data=_TAGGED.sub(b"", block.data)) if b"> " in block.data else block
+
+
+def _numbered(table: "WordTable", lines: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    data = np.frombuffer("\n".join([*lines, ""]).encode(), np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    words = table.look_up(data, np.append(0, ends + 1)[:-1], ends)
+    return words.ids, words.bounds
 
 
 def _word_steps(folder: Path, steps: Steps, direction: Sequence[str]) -> list[WordSteps]:

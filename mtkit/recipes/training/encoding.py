@@ -4,7 +4,7 @@ import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import cast
 
@@ -62,15 +62,27 @@ def _encoded(
     if back:
         block = untagged(block)
         block = Block(block.with_sides([block.cells(1), block.cells(0)]), block.columns)
-    pairs = list(zip(*(preprocessing.ids(block.texts(side), side) for side in (0, 1)), strict=True))
-    if settings.history:
-        pairs = list(_with_history(pairs, block, settings, preprocessing.vocabulary.index(SEPARATOR)))
-    fit = [index for index, pair in enumerate(pairs) if max(map(len, pair)) <= settings.max_length]
-    ids = flatten([pairs[index] for index in fit])
+    if isinstance(preprocessing, Preprocessor) and not settings.history:
+        ids, lengths = _interleaved(*(preprocessing.flat_ids(block.texts(side), side) for side in (0, 1)))
+    else:
+        pairs = list(zip(*(preprocessing.ids(block.texts(side), side) for side in (0, 1)), strict=True))
+        if settings.history:
+            pairs = list(_with_history(pairs, block, settings, preprocessing.vocabulary.index(SEPARATOR)))
+        ids, lengths = flatten(pairs)
+    fit = lengths.max(axis=1) <= settings.max_length
+    kept = ids[np.repeat(fit, lengths.sum(axis=1))], lengths[fit]
     if not settings.subword_dropout:
-        return ids, ()
-    cells = list(zip(block.cells(0), block.cells(1), strict=True))
-    return ids, flatten([cells[index] for index in fit], np.uint8)
+        return kept, ()
+    return kept, flatten(list(compress(zip(block.cells(0), block.cells(1), strict=True), fit)), np.uint8)
+
+
+def _interleaved(*sides: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """From each side's ids and bounds, what `flatten` gives for their pairs."""
+    lengths = np.stack([np.diff(bounds) for _, bounds in sides], axis=1).astype(np.int64)
+    on_target = np.repeat(np.tile([False, True], len(lengths)), lengths.ravel())
+    ids = np.empty(len(on_target), np.int32)
+    ids[~on_target], ids[on_target] = sides[0][0], sides[1][0]
+    return ids, lengths
 
 
 def _with_history(pairs: list[Ids], block: Block, settings: Settings, separator: int) -> Iterator[Ids]:

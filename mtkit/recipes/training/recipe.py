@@ -279,6 +279,11 @@ def _conclude(report: Report, folder: ModelFolder, history: History) -> Report:
     told = {name: value for name, value in folder.manifest.origin.items() if name in _TOLD}
     report.details |= told
     report.notes += [line for name, value in told.items() for line in _TOLD[name](value)]
+    if 10 * report.dropped["too-long"] > report.written:
+        report.notes.append(
+            f"many pairs have over {folder.manifest.settings['max_length']} subwords a side, and were left out; split "
+            "them into sentences with `segment` and `align`, or raise max_length"
+        )
     if _stopped_early(folder):
         patience = folder.manifest.settings["patience"]
         report.notes.append(f"stopped early, after {patience} validations with no gain; --set patience=0 would not")
