@@ -110,18 +110,22 @@ class Project:
         best = f"; best so far {self.best.name}, {self.best.score:.1f}" if self.stages else ""
         self._watch(min(1.0, done), f"{self._name}: {status}{best}")
 
-    def synthesize(self, teacher: Stage, place: Path, seconds: float) -> Synthetic:
-        """Back-translate as much of both languages as fits the time. Each stage starts at another sentence."""
+    def synthesize(self, teacher: Stage, place: Path, seconds: float, noise: bool = False, **decoding: Any) -> Synthetic:
+        """Back-translate as much of both languages as fits the time. Each stage starts at another sentence.
+
+        `noise` spoils the made-up sources; `decoding` changes fields of Decoding, which is greedy.
+        """
         fitting = max(FEWEST_TRANSLATED, min(MOST_TRANSLATED, seconds / 2 / teacher.pace))
         count, pairs, dev = self.decided(f"{self._name}: sentences", int(fitting)), [], []
         for side in (1, 0):
-            lines, held, file = self.texts.lines[side], self.texts.held[side][:VALIDATED], place / f"from-{side}.tsv"
+            lines, held, file = self.texts.lines[side], self.texts.tuning[side][:VALIDATED], place / f"from-{side}.tsv"
             start = count * len(self.stages) % len(lines)
             languages = self.request.languages[side], self.request.languages[1 - side]
             if not file.exists():
                 step = BackTranslation(
                     str(teacher.models[side]),
-                    self._decoding(teacher.models[side]),
+                    replace(self._decoding(teacher.models[side]), seed=self.request.seed + len(self.stages), **decoding),
+                    noise=noise,
                     check_language=False,
                     source=languages[0],
                     target=languages[1],

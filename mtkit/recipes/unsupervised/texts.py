@@ -15,7 +15,8 @@ from mtkit.streams import Report, Source
 MOST_SENTENCES = 1_000_000  # of a language; they are held in memory
 SENTENCES_A_SECOND, ALWAYS_TAKEN = 200, 20_000  # under --minutes, so that word vectors leave time for the rest
 FEWEST_SENTENCES = 100
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 500
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1250
+JUDGED_SHARE = 0.7  # of what is held out
 LONGEST = 80  # words, and ten times as many bytes
 MOST_REAL = 200_000
 
@@ -25,7 +26,8 @@ class Texts:
     """Raw text. Where there are two of a thing, they are the source language's and the target language's."""
 
     lines: list[list[str]]  # distinct, in random order
-    held: list[list[str]]  # kept out of all training
+    held: list[list[str]]  # for the judge alone
+    tuning: list[list[str]]  # for choosing weights and checkpoints
     real: list[data.Pair]
     weights: list[float]  # of each real pair
     dev: list[data.Pair]  # only ever reported
@@ -43,7 +45,7 @@ def read(request: Request, mono: Sequence[tuple[str, Source]], scratch: Path, re
     """`report` counts the monolingual lines that `read_mono` lets through; its notes tell of the rest."""
     dev = data.read_pairs(request.dev, report.notes) if request.dev else []
     limit = min(MOST_SENTENCES, max(ALWAYS_TAKEN, round(SENTENCES_A_SECOND * (request.seconds or 1e9))))
-    lines, held = [], []
+    lines, held, tuning = [], [], []
     for side, language in enumerate(request.languages):
         sources = [source for name, source in mono if name == language]
         files = read_mono(language, sources, dev, scratch, f"mono-{side}", report.notes)
@@ -54,12 +56,13 @@ def read(request: Request, mono: Sequence[tuple[str, Source]], scratch: Path, re
                 f"{FEWEST_SENTENCES}, one on each line, and many thousands for a useful model"
             )
         count = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * len(own)))
-        held.append(own[:count])
+        held.append(own[: round(JUDGED_SHARE * count)])
+        tuning.append(own[len(held[-1]) : count])
         lines.append(own[count:])
         report.dropped["held-out"] += count
         report.written += len(own) - count
     real, weights = _real(request, dev or [(held[0][0], held[1][0])], scratch, report) if request.parts else ([], [])
-    return Texts(lines, held, real, weights, dev)
+    return Texts(lines, held, tuning, real, weights, dev)
 
 
 def _sample(files: list[Path], limit: int, seed: int, report: Report) -> list[str]:
