@@ -173,7 +173,7 @@ def bare_talk():
     for name, text, sentences in (
         ("marks", source, source),
         ("no marks", "bare.en", spoken),
-        ("no marks, --sentences", f"bare.en --sentences {multi30k('train', 'en')}", spoken),
+        ("no marks, --segment-like", f"bare.en --segment-like {multi30k('train', 'en')}", spoken),
     ):
         measure(f"{MTKIT} translate {trained('multi-path')} {text} --live --k 5 --actions talk.rw -o talk.out -q")
         (point,), _ = stream_eval(f"--actions talk.rw --hypothesis talk.out {sentences} {reference} --scale 0.95")

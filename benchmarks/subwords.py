@@ -70,7 +70,7 @@ def spm_train():
     for name, whole in texts().items():
         for kind in ("bpe", "unigram"):
             text = made(f"{whole.name}.30mb", f"head -n 180000 {whole.name}") if kind == "unigram" else whole
-            ours = f"{MTKIT} spm-train -q {text.name} --type {kind} --vocab-size 16000 --sample 999 -o ours.model"
+            ours = f"{MTKIT} spm-train -q {text.name} --type {kind} --vocab-size 16000 --sample-mb 999 -o ours.model"
             peer = f"{script(SPM_TRAIN)} {text.name} {kind} 16000 peer"
             compare(
                 f"spm-train, {kind}, {name}, times SentencePiece", ours, peer, at_least=1, repeats=1, one_core=False

@@ -56,6 +56,12 @@ COMMANDS = {
 }
 
 
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer puts braces round a required argument, which reads as a choice."""
+        return [piece.removeprefix("{").removesuffix("}") for piece in super().collect_usage_pieces(ctx)]
+
+
 class _Group(TyperGroup):
     """Lists every command, but imports one only when it is run or completed."""
 
@@ -106,9 +112,11 @@ def build(*chosen: str) -> typer.Typer:
         else:
             command = plugins.load(name)
         if isinstance(command, typer.Typer):
+            for member in command.registered_commands:
+                member.cls = _Command if member.cls is TyperCommand else member.cls
             app.add_typer(command, name=name)
         else:
-            app.command(name, short_help=COMMANDS.get(name))(command)
+            app.command(name, cls=_Command, short_help=COMMANDS.get(name))(command)
     return app
 
 

@@ -16,10 +16,6 @@ DEPARTURES = {
     ("stream-eval", "--policy"): "several, to compare them",
     ("score", "--columns"): "only 1",
     ("langid", "--model"): "a file or a hub id",
-    ("align", "--threshold"): "a score too, written P",
-    ("convert", "--from"): "a format, not a language",
-    ("spm-train", "--sample"): "a size, not a switch",
-    ("translate", "--sentences"): "a file, not a switch",
 }
 
 
@@ -45,6 +41,7 @@ def test_each_help_has_an_example(name):
     for words in members(name):
         shown = CliRunner().invoke(build(), [*words.split(), "--help"]).output
         assert f"mtkit {words}" in shown.partition("Example")[2].partition("\n\n")[0]
+        assert "{" not in shown.partition("\n\n")[0]
 
 
 def test_an_option_takes_the_same_in_every_command():

@@ -14,12 +14,12 @@ import transformers
 from safetensors.torch import load_file
 
 from mtkit.errors import DataError
+from mtkit.filters.pairs.ranking import WINDOW
 from mtkit.filters.pairs.steps import Scored
 from mtkit.streams import Block
 from mtkit.streams.parallel import cores
 
 THRESHOLD = 0.5
-_WINDOW = 1024  # pairs sorted by length together; fixed by line number, since a batch's shape moves the last digits
 _TOKENS = 2048  # in a batch
 _POOLINGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
 _ACTIVATIONS = {"Tanh": torch.nn.Tanh, "Identity": torch.nn.Identity}
@@ -86,7 +86,8 @@ class Embeddings:
         torch.set_num_threads(min(workers or cores(), cores()))
         pairs = (pair for block in blocks for pair in zip(block.texts(0), block.texts(1), strict=True))
         scores = [np.zeros(0, np.float32)]
-        while window := list(islice(pairs, _WINDOW)):
+        # Windows are fixed by line number, since a batch's shape moves the last digits.
+        while window := list(islice(pairs, WINDOW)):
             vectors = self.embed([side for pair in window for side in pair])
             scores.append((vectors[::2] * vectors[1::2]).sum(1).clip(0, 1))
         return Scored(self._name, np.concatenate(scores), THRESHOLD, {})

@@ -18,7 +18,7 @@ def align(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Use the dictionary of a pair-train model, instead of learning one.")
     ] = None,
-    threshold: Annotated[float, Option(metavar="P", help="Drop pairs of lower confidence.")] = 0.0,
+    threshold: Annotated[float, Option(metavar="SCORE", help="Drop pairs of lower confidence.")] = 0.0,
     gaps: Annotated[bool, Option("--gaps", help="Also write unmatched sentences, beside an empty side.")] = False,
     places: Annotated[bool, Option("--places", help="Append each side's file and line numbers.")] = False,
     output: o.Output = None,

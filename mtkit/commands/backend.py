@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from mtkit.backends.bicleaner.environment import ENVIRONMENT as BICLEANER
-from mtkit.backends.interface import BACKENDS, get_backend
+from mtkit.backends.interface import backend_names, get_backend
 from mtkit.backends.toolkit.adapter import Toolkit
 from mtkit.display.progress import say
 from mtkit.errors import UsageError
@@ -25,7 +25,7 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
     Example:
       mtkit backend list --json
     """
-    rows = [(found.name, found.state(), sorted(found.abilities)) for found in map(get_backend, BACKENDS)]
+    rows = [(found.name, found.state(), sorted(found.abilities)) for found in map(get_backend, backend_names())]
     rows.append((BICLEANER.name, "ready" if BICLEANER.installed() else BICLEANER.remedy, ["pair-filter", "pair-train"]))
     if as_json:
         keys = ("name", "state", "abilities")
@@ -35,8 +35,8 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
         (name, state if state == "ready" else f"run: {state}", ", ".join(abilities) or "(translates only)")
         for name, state, abilities in rows
     ]
-    width = max(len(state) for _, state, _ in table)
-    print("\n".join(f"{name:<13}{state:<{width}}  {abilities}" for name, state, abilities in table))
+    names, states = (max(len(row[column]) for row in table) for column in (0, 1))
+    print("\n".join(f"{name:<{names}}  {state:<{states}}  {abilities}" for name, state, abilities in table))
 
 
 @backend.command()
@@ -53,12 +53,12 @@ def install(
     Example:
       mtkit backend install opennmt
     """
-    toolkits = [found.environment for found in map(get_backend, BACKENDS) if isinstance(found, Toolkit)]
+    toolkits = [found.environment for found in map(get_backend, backend_names()) if isinstance(found, Toolkit)]
     if environment := {known.name: known for known in (*toolkits, BICLEANER)}.get(name):
         environment.install(python, force, lambda stage: say("backend", stage))
         say("backend", f"{name} is ready in {environment.folder}")
-    elif name not in BACKENDS:
-        raise UsageError(f"there is no backend {name!r}; choose from {', '.join([*BACKENDS, BICLEANER.name])}")
+    elif name not in backend_names():
+        raise UsageError(f"there is no backend {name!r}; choose from {', '.join([*backend_names(), BICLEANER.name])}")
     elif (state := get_backend(name).state()) == "ready":
         say("backend", f"{name} is ready; it runs inside mtkit")
     else:

@@ -35,6 +35,10 @@ def clean(
     ] = "",
     strip_tags: Annotated[bool, Option("--strip-tags", help="Remove HTML and XML tags.")] = False,
     lowercase: Annotated[bool, Option("--lowercase", help="Write in lower case.")] = False,
+    repair_only: Annotated[bool, Option("--repair-only", help="Drop nothing, as a test set needs.")] = False,
+    tokenized: Annotated[
+        bool, Option("--tokenized", help="The input is tokens: leave &apos; and l' eau alone.")
+    ] = False,
     output: o.Output = None,
     report: o.ReportFile = None,
     rejects: o.Rejects = None,
@@ -63,6 +67,8 @@ def clean(
         strip_tags=strip_tags,
         lowercase=lowercase,
         languages=[language_code(name.strip()) for name in langs.split(",") if name],
+        repair_only=repair_only,
+        tokenized=tokenized,
     )
     if list_rules:
         for rule in step.rules():

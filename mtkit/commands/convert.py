@@ -26,7 +26,7 @@ def convert(
     ] = None,
     kind: Annotated[
         str | None,
-        Option("--from", metavar="NAME", help=f"Read {', '.join(FORMATS)} or tsv, whatever the file's name."),
+        Option("--input-format", metavar="NAME", help=f"Read {', '.join(FORMATS)} or tsv, whatever the file's name."),
     ] = None,
     fields: Annotated[
         str | None, Option(metavar="A,B", help="Tables: source, target and further columns, by heading or number.")

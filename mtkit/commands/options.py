@@ -162,6 +162,7 @@ def conclude(command: str, result: Report, report: Path | None, quiet: bool) -> 
         result.save(report)
     if not quiet:
         say(command, result.summary())
+    say(command, [f"warning: {warning}" for warning in result.warnings])
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def spm_train(
     nfkc: Annotated[
         bool, Option("--nfkc", help="Fold compatibility characters and white space; decoding cannot undo it.")
     ] = False,
-    sample: Annotated[
+    sample_mb: Annotated[
         float | None,
         Option(metavar="MB", help="Learn from this much text, drawn at random. By default 100, or 32 for unigram."),
     ] = None,
@@ -50,7 +50,7 @@ def spm_train(
     Example:
       mtkit spm-train train.tsv -o joint.model --vocab-size 8000
     """
-    trainer = SpmTrainer(vocab_size, kind, symbol or (), character_coverage, nfkc, sample, seed)
+    trainer = SpmTrainer(vocab_size, kind, symbol or (), character_coverage, nfkc, sample_mb, seed)
     source = o.open_source(files, encoding, columns)
     check_model_path(output)
     check_outputs([output, report], source.files)

@@ -52,7 +52,7 @@ def translate(
         Option(metavar="S", help=f"Live: seconds of silence that end a segment; 0, never. [default: {PAUSE}]"),
     ] = None,
     segment_words: Annotated[int | None, Option(metavar="N", min=1, help="Live: the most words in a segment.")] = None,
-    sentences: Annotated[
+    segment_like: Annotated[
         str | None, Option(metavar="FILE", help="Live: learn from these source sentences where one tends to end.")
     ] = None,
     actions: Annotated[
@@ -75,9 +75,9 @@ def translate(
       echo 'Good morning.' | mtkit translate hf:google-t5/t5-small --to de
       recogniser | mtkit translate model --live --k 5
     """
-    of_live = (policy, k, gamma, pause, segment_words, sentences, actions)
+    of_live = (policy, k, gamma, pause, segment_words, segment_like, actions)
     if not live and any(value is not None for value in of_live):
-        raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --sentences and --actions need --live")
+        raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --segment-like and --actions need --live")
     if live and (sample or nbest or shortlist or beam not in (1, Decoding.beam) or len(files or ()) > 1):
         raise UsageError("--live is greedy, on one text; drop --beam, --nbest, --sample, --shortlist or a file")
     if live and (cluster is not None or shard is not None):
@@ -102,8 +102,8 @@ def translate(
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     source, sink = o.open_source(files, encoding, columns, shard, WINDOW), Sink(*(output or ()))
-    check_outputs([*sink.files, report, actions], [*source.files, sentences, *m.files_of(Path(model))])
-    o.check_one_stdin([*source.files, sentences or ""])
+    check_outputs([*sink.files, report, actions], [*source.files, segment_like, *m.files_of(Path(model))])
+    o.check_one_stdin([*source.files, segment_like or ""])
     if live:
         from mtkit.backends.simultaneous.listening import listen
         from mtkit.backends.simultaneous.live import Interpreter, translate_live
@@ -111,7 +111,8 @@ def translate(
 
         loaded, names = load_model(model, decoding, from_, to, live=True), [policy or "wait-k"]
         (chosen,) = loaded.policies(names, [k or K], gamma)
-        segmenter = loaded.segmenter(Source(sentences, encoding=encoding) if sentences else None, segment_words)
+        examples = Source(segment_like, encoding=encoding) if segment_like else None
+        segmenter = loaded.segmenter(examples, segment_words)
         say("translate", [] if quiet else loaded.notes(names, gamma))
         words = listen(source.files[0], loaded.source_unit, PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from mtkit.display import plots
-from mtkit.display.page import element, page, table
+from mtkit.display.page import element, note, page, table
 from mtkit.evaluation import tables
 from mtkit.evaluation.scoring import System
 from mtkit.evaluation.texts import UNSPACED, Named, is_unspaced
@@ -19,7 +19,6 @@ LONGEST_SHOWN = 2000  # characters
 _PIECES = re.compile(rf"\s+|[{UNSPACED}]|[^\s{UNSPACED}!-/:-@\[-`{{-~\u2010-\u205e\u3001-\u303f\uff01-\uff20]+|.")
 _STYLE = """
 th, td { text-align: left; overflow-wrap: anywhere; }
-.note { color: #52606d; margin: .1rem 0; overflow-wrap: anywhere; }
 summary { cursor: pointer; font-weight: 600; margin-top: 1rem; overflow-wrap: anywhere; }
 .example { width: 100%; table-layout: fixed; }
 .example caption { text-align: left; color: #52606d; }
@@ -38,7 +37,7 @@ def comparison_page(
 ) -> str:
     """The whole page. The first system is the baseline."""
     parts = [element("h2", "Scores"), _table(tables.scores_table(systems))]
-    parts += [_note(line) for line in [*tables.legend(systems), *notes]]
+    parts += [note(line) for line in [*tables.legend(systems), *notes]]
     if seen is not None:
         parts += [element("h2", "Overlap with the training data"), element("p", tables.seen_summary(seen))]
         parts.append(_table(tables.unseen_table(systems, seen)))
@@ -80,12 +79,12 @@ def _differences(systems: Sequence[System], references: Sequence[Named], source:
             for number, text, other in zip(shown, texts, others, strict=True):
                 rows.append(_row(systems[number].name, f"{scores[number][line]:.1f}", _marked(text, other)))
             yield f'<table class="example"><caption>line {line + 1}</caption>{"".join(rows)}</table>'
-        yield f"{'' if len(lines) else _note('No such sentence.')}</details>"
+        yield f"{'' if len(lines) else note('No such sentence.')}</details>"
 
     # A gap counts for more in a longer sentence; otherwise one-word lines would fill the lists.
     weights = np.sqrt([len(line) for line in references[0].lines])
     yield element("h2", "Sentences that differ most")
-    yield _note(
+    yield note(
         f"Ranked by sentence {metric.label}, weighted by the square root of length. Marked words are those that "
         f"the {'other system' if len(systems) > 1 else 'first reference'} lacks in that place."
     )
@@ -126,7 +125,3 @@ def _row(name: str, score: str, html: str) -> str:
 
 def _table(rows: tables.Table) -> str:
     return table(rows[0], rows[1:])
-
-
-def _note(text: str) -> str:
-    return f'<p class="note">{escape(text)}</p>'

@@ -10,10 +10,11 @@ from mtkit.errors import UsageError
 from mtkit.filters import junk
 from mtkit.filters.measure import Measures
 from mtkit.filters.repairs import Repair, repairs
-from mtkit.streams import Block, Filter, Outcome
+from mtkit.streams import Block, Filter, Outcome, Report
 
 Cells = np.ndarray | Sequence[int]
 MAX_ROUNDS = 12  # of repairs; real text, even if garbled twice over, needs three or four
+UNDO_TOKENS = ("entities", "elision", "punctuation")  # l&apos; eau; l' eau; ( a ) ;
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Clean(Filter):
     strip_tags: bool = False
     lowercase: bool = False
     languages: Sequence[str] = ()  # of each side, for normalising punctuation
+    repair_only: bool = False  # write one line for each line read
+    tokenized: bool = False  # leave tokens and their escapes as they are
 
     def __post_init__(self) -> None:
         self.skip = sorted(self.skip)
@@ -50,6 +53,15 @@ class Clean(Filter):
             "pattern": bool(self.drop_patterns),
         }
         self._off = {*self.skip, *(name for name, wanted in asked.items() if not wanted)}
+        if self.tokenized:
+            if self.normalize_punctuation:
+                raise UsageError("--normalize-punctuation would join tokens; run it before tokenize")
+            self._off |= set(UNDO_TOKENS)
+        if self.repair_only:
+            if self.min_words or self.drop_patterns:
+                raise UsageError("--repair-only drops nothing; leave out --min-words and --drop-pattern")
+            self._off |= {rule.name for rule in self.rules() if rule.action == "drop"}
+            self.may_drop = False
         self._patterns = [_compiled(pattern) for pattern in self.drop_patterns]
         languages = [*self.languages, None, None][:2]
         self._repairs = [[repair for repair in repairs(code) if repair.name not in self._off] for code in languages]
@@ -91,8 +103,12 @@ class Clean(Filter):
             ("pattern", "a side matches a regular expression (--drop-pattern)", self._matching),
         ]
 
+    def start(self, columns: int) -> None:
+        self._stops = np.zeros(2, np.int64)
+
     def work(self, block: Block, outcome: Outcome) -> None:
         measures = Measures(block)
+        outcome.extra = _stops_apart(measures)
         changes, unsettled = self._repair(measures)
         if changes:
             measures = Measures(block.with_cells({cell: text.encode() for cell, (text, _) in changes.items()}))
@@ -105,6 +121,17 @@ class Clean(Filter):
         kept = outcome.kept
         done = {(cell // block.sides, name) for cell, (_, names) in changes.items() for name in names}
         outcome.repaired.update(name for record, name in done if kept[record])
+
+    def settle(self, block: Block, outcome: Outcome) -> None:
+        self._stops[: block.sides] += outcome.extra
+
+    def finish(self, report: Report) -> None:
+        undone = [name for name in UNDO_TOKENS if report.repaired[name]]
+        if undone and self._stops.max() > 0:
+            report.warnings.append(
+                f"the input looks tokenised, and repairs changed its tokens ({', '.join(undone)}); "
+                "add --tokenized to keep them, or clean before tokenize"
+            )
 
     def repaired(self, block: Block) -> Block:
         """The block with its text repaired and nothing dropped."""
@@ -144,6 +171,12 @@ class Clean(Filter):
 def _suspects(repair: Repair, measures: Measures) -> list[int]:
     offsets = repair.suspects(measures)
     return measures.block.cells_at(offsets).tolist() if len(offsets) else []
+
+
+def _stops_apart(measures: Measures) -> np.ndarray:
+    """For each side, how many more final full stops are a token than are not."""
+    last, before = (measures.array.take(measures.ends - back, mode="clip") for back in (1, 2))
+    return measures.by_record((last == ord(".")) * np.where(before == ord(" "), 1, -1)).sum(axis=0)
 
 
 def _missing_column(measures: Measures) -> Cells:

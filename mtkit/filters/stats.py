@@ -101,8 +101,8 @@ class _Survey(Filter):
         lengths = measures.by_record(measures.length)
         lengths = lengths[lengths.all(axis=1)]
         keys = record_keys(block, 0, block.sides - 1)
-        outcome.extra = sides, _histogram(RATIO_BINS, lengths[:, -1] / lengths[:, 0]), keys[valid]
         self._clean.work(block, outcome)
+        outcome.extra = sides, _histogram(RATIO_BINS, lengths[:, -1] / lengths[:, 0]), keys[valid]
         outcome.data = None
 
     def _count_side(self, measures: Measures, side: int, valid: np.ndarray) -> _SideCounts:

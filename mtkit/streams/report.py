@@ -18,6 +18,7 @@ class Report:
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what the user should know, in sentences
+    warnings: list[str] = field(default_factory=list)  # why the result may be wrong; shown even under --quiet
 
     def add(self, other: "Report") -> None:
         """Count another input too."""

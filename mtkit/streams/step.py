@@ -51,7 +51,7 @@ class Outcome:
 class Step(ABC):
     """Make subclasses dataclasses: their fields are the settings in the report."""
 
-    may_drop: ClassVar[bool]
+    may_drop: bool
     added_columns: ClassVar[int] = 0
 
     def start(self, columns: int) -> None:  # noqa: B027

@@ -138,6 +138,26 @@ def test_rules_on_request():
     assert result.out == '"hello" big world...\n' and "pattern 1, too-short 1" in result.err
 
 
+def test_tokens_are_kept_or_their_loss_is_told():
+    raw = "L'eau | le vin.\tIt's \"water\".\nOui.\t\n"
+    for mode in ["--moses"], []:
+        tokens = mtkit("tokenize", "fr", "en", *mode, stdin=raw).out
+        assert "--tokenized" in mtkit("clean", "-q", stdin=tokens).err
+        kept = mtkit("clean", "--tokenized", "-q", stdin=tokens)
+        assert kept.lines == tokens.split("\n")[:1] and not kept.err
+    assert not counted(["L' eau &amp; le vin .", "Oui.", "Non."]).warnings and not counted(["Oui ."]).warnings
+    assert counted([("Yes.", "L' eau .")] * 2).warnings
+
+
+def test_repairing_alone_keeps_every_line():
+    lines = ["NoÃ«l", "", "2020", "the " * 300, *noise(random.Random(4), 500)]
+    repaired = list(apply(Clean(repair_only=True), lines))
+    assert len(repaired) == len(lines) and repaired[:3] == [("Noël",), ("",), ("2020",)]
+    assert mtkit("clean", "--repair-only", stdin="a  b\ta b\nc\n\td\n").out == "a b\ta b\nc\n\td\n"
+    assert "line 2" in mtkit("clean", "--repair-only", stdin=b"Yes\n\xff\n", status=1).err
+    assert "--min-words" in mtkit("clean", "--repair-only", "--min-words", 2, status=2).err
+
+
 def test_rules_are_listed_and_checked():
     listed = {line.split()[0]: line.split()[2] for line in mtkit("clean", "--list-rules", "--skip", "nfc,copy").lines}
     assert [listed[name] for name in ("nfc", "copy", "tags", "loop")] == ["off", "off", "off", "on"]

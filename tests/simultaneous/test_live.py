@@ -83,7 +83,7 @@ def test_a_pause_ends_the_segment():
 def test_a_talk_without_marks_is_translated_and_scored(causal, pairs, tmp_path):
     sources, references = (write(tmp_path / f"{side}", "\n".join(pair[side] for pair in pairs)) for side in (0, 1))
     talk, files = sources.read_text().replace(".", "").replace("\n", " "), [tmp_path / "actions", tmp_path / "out"]
-    mtkit("translate", causal, "--live", "--sentences", sources, "--actions", files[0], "-o", files[1], stdin=talk)
+    mtkit("translate", causal, "--live", "--segment-like", sources, "--actions", files[0], "-o", files[1], stdin=talk)
     (point,) = mtkit("stream-eval", "--actions", files[0], "--hypothesis", files[1], sources, references, "--json").json
     assert point["bleu"] > 70 and 2 < point["al"] < 4
 

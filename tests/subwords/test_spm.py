@@ -134,7 +134,7 @@ def test_reserved_symbols_and_folding_on_request(corpus_file, tmp_path):
 
 def test_a_sample_comes_from_the_whole_corpus_and_is_counted(corpus, tmp_path):
     text = "\n".join(corpus + ["последние строки"] * 1000)
-    mtkit("spm-train", "-o", tmp_path / "m", "--sample", 0.02, "--report", tmp_path / "r", stdin=text)
+    mtkit("spm-train", "-o", tmp_path / "m", "--sample-mb", 0.02, "--report", tmp_path / "r", stdin=text)
     report = json.loads((tmp_path / "r").read_text())
     assert report["read"] == 3000 == report["written"] + report["dropped"]["not-sampled"]
     assert 200 < report["written"] < 600
