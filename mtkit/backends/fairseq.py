@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from mtkit.backends import ranks
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.interface import Job
 from mtkit.backends.toolkit.adapter import PARENT, Toolkit
@@ -18,7 +19,7 @@ _END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
 
 class Fairseq(Toolkit):
     name = "fairseq"
-    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm", "multilingual", "embeddings"})
+    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm", "multilingual", "transfer", "embeddings"})
     environment = Environment(
         name,
         "fairseq",
@@ -28,6 +29,7 @@ class Fairseq(Toolkit):
     )
     program = "fairseq-train"
     data_files = "dict.{src,tgt}.txt and train.src-tgt.{src,tgt}.{bin,idx}, as fairseq-preprocess would write them"
+    sharing = "fairseq deals out the batches and sums the gradients"
     scheduler = "--lr-scheduler"
     rate_options = "lr warmup-updates warmup-init-lr"
     taken_options = MappingProxyType(
@@ -37,7 +39,9 @@ class Fairseq(Toolkit):
             "save-interval save-interval-updates": "use --dev, and --set metric=, validate_every= or patience=",
             "save-dir restore-file finetune-from-model no-save no-save-optimizer-state reset-optimizer "
             "reset-dataloader keep-last-epochs keep-best-checkpoints": "mtkit keeps the checkpoints and resumes them",
-            "cpu fp16 bf16 tpu distributed-world-size": "use --set device= or precision=; mtkit trains on one device",
+            "cpu fp16 bf16 tpu": "use --set device= or precision=",
+            "distributed-world-size distributed-rank distributed-backend distributed-init-method distributed-port "
+            "device-id": "for several processes, run mtkit under torchrun",
         }
     )
 
@@ -47,12 +51,14 @@ class Fairseq(Toolkit):
             _write_side(job.corpus, side, len(pieces), f"{folder}/train.src-tgt.{name}")
 
     def arguments(self, job: Job, checkpoint: str | None) -> list[str]:
-        s = job.settings
+        s, processes = job.settings, ranks.count()
         # fairseq skips a pair that is longer than a batch.
         longest = max(int(lengths.max()) for _, lengths in _blocks(job.corpus)) + 1
         stack = "--{0}-layers {1} --{0}-embed-dim {2} --{0}-ffn-embed-dim {3} --{0}-attention-heads {4}"
         stack += " --{0}-normalize-before" * (s.norm == "pre")
         positions = max(1024, s.max_length + 2)
+        # Its default, torch's own wrapper, runs only on GPUs, and objects to weights that a step leaves unused.
+        sharing = f"--distributed-world-size {processes}" + " --ddp-backend legacy_ddp" * (processes > 1)
         start = f"--finetune-from-model {PARENT}" if job.parent else ""
         return f"""
             data --source-lang src --target-lang tgt --arch transformer --share-all-embeddings
@@ -63,8 +69,8 @@ class Fairseq(Toolkit):
             --criterion label_smoothed_cross_entropy --label-smoothing {s.label_smoothing}
             --optimizer adam --adam-betas (0.9,{s.adam_beta2}) --weight-decay {s.weight_decay} --lr {s.learning_rate}
             --clip-norm {s.clip_norm}
-            --max-tokens {max(s.batch_tokens, longest)} --required-batch-size-multiple 1 --update-freq {s.accumulate}
-            --seed {job.seed % 2**31} --distributed-world-size 1 --num-workers 0 --log-format json
+            --max-tokens {max(s.batch_tokens // processes, longest)} --required-batch-size-multiple 1
+            --update-freq {s.accumulate} --seed {job.seed % 2**31} {sharing} --num-workers 0 --log-format json
             --disable-validation --valid-subset train --save-dir checkpoints
             {f"--restore-file {checkpoint}" if checkpoint else start}
         """.split()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mtkit.backends import ranks
 from mtkit.backends.interface import Job
 from mtkit.backends.settings import Settings
 from mtkit.backends.toolkit.adapter import PARENT, Toolkit
@@ -21,7 +22,7 @@ _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
 
 class OpenNMT(Toolkit):
     name = "opennmt"
-    abilities = frozenset({"train", "resume", "parent", "tags", "multilingual", "embeddings", "recurrent"})
+    abilities = frozenset({"train", "resume", "parent", "tags", "multilingual", "transfer", "embeddings", "recurrent"})
     environment = Environment(
         name,
         "OpenNMT-py",
@@ -30,6 +31,7 @@ class OpenNMT(Toolkit):
     )
     program = "onmt_train"
     data_files = "vocabulary.txt, and train.src and train.tgt: shuffled text, split into subwords"
+    sharing = "each reads its share of the lines, and OpenNMT-py's trainer sums the gradients"
     scheduler = "-decay_method"
     rate_options = "learning_rate warmup_steps learning_rate_decay start_decay_steps decay_steps"
     taken_options = MappingProxyType(
@@ -46,7 +48,10 @@ class OpenNMT(Toolkit):
                 "use --set architecture=, attention= or input_feeding="
             ),
             "config data src_vocab tgt_vocab num_workers bucket_size_init": "mtkit writes and feeds the data",
-            "gpu_ranks world_size model_dtype": "use --set device= or precision=; mtkit trains on one device",
+            "model_dtype": "use --set precision=",
+            "gpu_ranks world_size parallel_mode gpu_backend master_ip master_port": (
+                "use --set device=; for several processes, run mtkit under torchrun"
+            ),
         }
     )
 
@@ -63,7 +68,7 @@ class OpenNMT(Toolkit):
                 targets.writelines(lines[1::2])
 
     def configuration(self, job: Job) -> dict[str, str]:
-        s = job.settings
+        s, processes = job.settings, ranks.count()
         options = {
             "data": {"corpus": {"path_src": "data/train.src", "path_tgt": "data/train.tgt"}},
             "src_vocab": "data/vocabulary.txt",
@@ -85,10 +90,10 @@ class OpenNMT(Toolkit):
             "learning_rate": s.learning_rate,
             "max_grad_norm": s.clip_norm,
             "batch_type": "tokens",
-            "batch_size": s.batch_tokens,
+            "batch_size": max(1, s.batch_tokens // processes),
             "accum_count": [s.accumulate],
             "normalization": "tokens",
-            "bucket_size": min(_BUCKET, len(job.corpus)),
+            "bucket_size": max(1, min(_BUCKET, len(job.corpus)) // processes),
             "num_workers": 0,
             "seed": job.seed % 2**31 + 1,  # 0 would mean unseeded
             "train_steps": 0,  # no limit

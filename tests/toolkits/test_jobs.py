@@ -1,6 +1,7 @@
 """From a job to a toolkit's files and arguments."""
 
 import random
+import re
 import subprocess
 from dataclasses import fields, replace
 from typing import get_args
@@ -8,12 +9,12 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from mtkit.backends import fairseq, opennmt
+from mtkit.backends import fairseq, opennmt, ranks
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Budget, Job, get_backend
 from mtkit.backends.settings import Settings
-from mtkit.backends.toolkit.vocabulary import safe_pieces
+from mtkit.backends.toolkit.vocabulary import renamed_pieces, safe_pieces
 from mtkit.errors import UsageError
 
 PLAIN = Settings(optimizer="adam", positions="sinusoidal")
@@ -22,6 +23,8 @@ PIECES = safe_pieces(["<unk>", "<s>", "</s>", "<pad>", *(f"é{number}" for numbe
 IN_MTKIT = {"subwords", "vocab_size", "tokenize", "truecase", "max_length", "warmup_steps", "weight_decay", "device"}
 IN_MTKIT |= {"threads", "metric", "validate_every", "patience", "average_checkpoints"}
 IN_MTKIT |= {"domain_tags", "blend", "keep_gain", "history", "lora_rank"}  # the last two need refused settings
+IN_MTKIT |= {"sampling_temperature", "freeze_embeddings"}
+RECURRENT_ONLY = {"attention", "input_feeding", "bidirectional_encoder", "embedding_width"}
 
 
 @pytest.fixture
@@ -47,13 +50,26 @@ def text(ids):
 )
 def test_a_setting_changes_the_plan_or_is_refused(job, name, setting):
     backend, value = get_backend(name), getattr(PLAIN, setting.name)
-    for other in set(get_args(setting.type) or [2 * value or 0.5]) - {value, "fp16"}:  # "auto" is fp16 on a GPU
-        changed = replace(job, settings=replace(PLAIN, **{setting.name: other}))
+    if setting.name in RECURRENT_ONLY:
+        job = replace(job, settings=replace(PLAIN, architecture="lstm"))
+    others = get_args(setting.type) or [{bool: not value, int: 2 * value or 8, float: 2 * value or 0.5}[setting.type]]
+    for other in set(others) - {value, "fp16"}:  # "auto" is fp16 on a GPU
+        changed = replace(job, settings=replace(job.settings, **{setting.name: other}))
         if changed.settings.needs() <= backend.abilities:
             assert backend.describe(changed) != backend.describe(job)
         else:
             with pytest.raises(UsageError, match="lacks"):
                 backend.describe(changed)
+
+
+@pytest.mark.parametrize(
+    ("name", "share"), [("fairseq", "--max-tokens 512 .* --distributed-world-size 4 "), ("opennmt", "batch_size: 512")]
+)
+def test_the_plan_splits_a_batch_among_processes(job, name, share, monkeypatch):
+    assert "ranks" not in get_backend(name).describe(job).replace("-gpu_ranks", "").split()
+    monkeypatch.setattr(ranks, "count", lambda: 4)
+    plan = get_backend(name).describe(job)
+    assert re.search(share, plan) and "Each of the 4 ranks" in plan
 
 
 def test_fairseq_data_is_what_its_own_preprocessor_writes(job, pairs, tmp_path, monkeypatch):
@@ -90,3 +106,4 @@ def test_stand_ins_never_collide():
     vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "a￨b", "｟4｠", "<blank>", "plain"]
     safe = safe_pieces(vocabulary)
     assert len(set(safe)) == len(vocabulary) and "￨" not in "".join(safe) and safe[-1] == "plain"
+    assert renamed_pieces(vocabulary, [*vocabulary[:6], "new", "￨"]) == {"｟6｠": "new", "plain": "｟7｠"}

@@ -3,13 +3,16 @@
 import json
 import math
 import os
+import random
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import ctranslate2
@@ -32,6 +35,13 @@ assert any(not torch.equal(parts[0][name], parts[1][name]) for name in mean)
 for name in mean:
     torch.testing.assert_close(mean[name], (parts[0][name] + parts[1][name]) / 2)
 """
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+TORCHRUN += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "mtkit"]
+NUMBERS = {
+    "en": ["one", "two", "three", "four", "five", "six"],
+    "de": ["eins", "zwei", "drei", "vier", "fünf", "sechs"],
+    "cs": ["jedna", "dva", "tři", "čtyři", "pět", "šest"],
+}
 
 
 def run_inside(task, program, *arguments, cwd=None):
@@ -49,6 +59,18 @@ def processes_in(folder):
         with suppress(OSError):
             found += [process] * (process / "cwd").readlink().is_relative_to(folder)
     return found
+
+
+def family(pid):
+    """A process and its descendants, the youngest first."""
+    children = [word for file in Path(f"/proc/{pid}/task").glob("*/children") for word in file.read_text().split()]
+    return [*(member for child in children for member in family(int(child))), pid]
+
+
+def alive(pid):
+    with suppress(OSError):
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())  # a zombie's is empty
+    return False
 
 
 def wait_for(condition, seconds):
@@ -124,7 +146,8 @@ def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_p
         with subprocess.Popen([*COMMAND, *map(str, command)], stderr=subprocess.PIPE) as run:
             wait_for(lambda step=step: any(entry["step"] >= step for entry in task.metrics(model)), 300)
             assert processes_in(model)
-            run.send_signal(number)
+            for pid in family(run.pid) if number == signal.SIGTERM else [run.pid]:  # a scheduler warns them all
+                os.kill(pid, number)
             assert b"Traceback" not in run.communicate()[1] and run.returncode in (-number, 128 + number)
         wait_for(lambda: not processes_in(model), 5)
     assert "resumed" in mtkit(*command).err
@@ -132,6 +155,36 @@ def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_p
     assert exports[0] == exports[1]
     steps = [entry["step"] for entry in task.metrics(model)]
     assert steps == sorted(set(steps))
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
+def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, trained, tmp_path):
+    """One job shows all this, as each start of a toolkit takes seconds. A lone process then finishes it."""
+    pytest.importorskip("torch")
+    rows = random.Random(1).sample(list(permutations(range(6), 4)), 340)
+    said = {code: [" ".join(words[n] for n in row) for row in rows] for code, words in NUMBERS.items()}
+    for name, code, part in ("de", "de", slice(20, None)), ("cs", "cs", slice(20, None)), ("dev", "de", slice(20)):
+        write(tmp_path / name, "".join(f"{a}\t{b}\n" for a, b in zip(said["en"][part], said[code][part], strict=True)))
+    model, settings = tmp_path / "model", ["batch_tokens=384", "accumulate=1", "learning_rate=0.01", "warmup_steps=10"]
+    command = ["train", "en", "de", "./de", "--corpus", "./cs,langs=en-cs", "--bidirectional", "--dev", "./dev"]
+    command += ["-o", "model", "--backend", task.backend, "--parent", str(trained), "--steps", "200"]
+    command += [f"--set={setting}" for setting in (*settings, "device=cpu", "threads=1")]
+    with subprocess.Popen([*TORCHRUN, *command], cwd=tmp_path, stderr=subprocess.PIPE) as run:
+        wait_for(lambda: run.poll() or any(entry["step"] >= 10 for entry in task.metrics(model)), 300)
+        assert len(processes_in(model)) == 2, run.kill() or run.communicate()[1].decode()
+        for pid in (everyone := family(run.pid)):
+            os.kill(pid, signal.SIGTERM)
+        assert b"mtkit train: on rank" not in run.communicate(timeout=25)[1]  # after 30 it would kill what is left
+    wait_for(lambda: not any(map(alive, everyone)), 5)
+    saved = json.loads((model / "work" / task.backend / "record.json").read_text())["step"]
+    assert task.metrics(model)[-1]["step"] <= saved < 200
+    assert "resumed" in mtkit(*command, cwd=tmp_path).err
+    assert 0 < task.origin(model)["lineage"][-1]["rows_kept"] < 1
+    folder = ModelFolder.open(model)
+    for source, target in ("en", "de"), ("en", "cs"), ("de", "en"), ("cs", "en"):
+        directed = replace(folder, manifest=replace(folder.manifest, languages=[source, target]))
+        found = get_backend(task.backend).load(directed, Decoding(beam=1)).translate(said[source][:20])
+        assert corpus_score("chrf", [one[0].text for one in found], said[target][:20], target) > 80
 
 
 def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, capsys):

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from mtkit.backends import ranks
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Job, Progress, Translator, check_abilities
 from mtkit.backends.native import vectors
@@ -25,6 +26,7 @@ class Toolkit(ABC):
     environment: Environment
     program: str  # the toolkit's own command, which takes the same arguments
     data_files: str  # what `write_data` makes, in words
+    sharing: str  # how several of its processes share a step, in words
     scheduler: str  # the option that, when the user passes it, leaves the learning rate to the toolkit
     rate_options: str  # options that would do nothing while mtkit sets the rate
     taken_options: Mapping[str, str]  # options that mtkit must keep, each group with what to use instead
@@ -47,10 +49,6 @@ class Toolkit(ABC):
     def workplace(self, job: Job) -> Path:
         return job.folder.work.absolute() / self.name
 
-    def command(self, job: Job, checkpoint: str | None) -> list[str]:
-        python, script = self.environment.interpreter(job.python), self.environment.script
-        return [str(python), str(script), *self.arguments(job, checkpoint), *job.backend_args]
-
     def state(self) -> str:
         return "ready" if self.environment.installed() else self.environment.remedy
 
@@ -64,14 +62,17 @@ class Toolkit(ABC):
         self._check_job(job)
         on_cpu, on_gpu = (shlex.join(self.device_arguments(job, gpu)) or "nothing" for gpu in (False, True))
         rate = "" if self.keeps_rate(job) else f"sets the learning rate ({job.settings.schedule} schedule), "
+        python, script = self.environment.interpreter(job.python), self.environment.script
+        several = f"# Each of the {ranks.count()} ranks runs it, on one GPU with NCCL or on the CPU with Gloo;"
         return "\n".join(
             [
                 f"# Data, in {self.workplace(job) / 'data'}: {len(job.corpus):,} pairs",
                 self.data_files,
                 *(f"# Configuration, in {name}\n{text.rstrip()}" for name, text in self.configuration(job).items()),
                 f"# Command, in {self.workplace(job)}; the script runs {self.program} with these arguments",
-                shlex.join(self.command(job, None)),
+                shlex.join([str(python), str(script), *self.arguments(job, None), *job.backend_args]),
                 f"# On a CPU it adds {on_cpu}; on a GPU, {on_gpu}.",
+                *[f"{several}\n# {self.sharing}."] * (ranks.count() > 1),
                 f"# Between steps, mtkit {rate}saves checkpoints, validates and stops the run.",
             ]
         )

@@ -15,15 +15,17 @@ from mtkit.errors import JobError
 
 Command = Sequence[str | Path]
 
+_RANK = re.compile(r"^\[rank\d+\]: ", re.MULTILINE)  # torch puts it before the traceback of one process among several
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(\S+: )?(error|ERROR): ")
 _TAIL = 20_000  # bytes of a log in which to look for the cause
+_GUARD = "trap '' TERM; read _; kill -s KILL 0"  # a scheduler's SIGTERM reaches it too
 
 
 @contextmanager
 def child(command: Command, log: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Start a command, adding its output to the log. It and all its descendants end with the block."""
     # The guard leads their process group and kills it when our end of its pipe closes, as `kill -9` also makes it.
-    guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -s KILL 0"], stdin=subprocess.PIPE, process_group=0)
+    guard = subprocess.Popen(["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, process_group=0)
     with guard, log.open("ab", buffering=0) as output:
         output.write(os.fsencode(f"$ {shlex.join(map(str, command))}\n"))
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
@@ -53,7 +55,7 @@ def _cause(status: int, log: Path) -> str:
         return "it stopped before its work was done"
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _TAIL))
-        lines = file.read().decode(errors="replace").strip().splitlines()
+        lines = _RANK.sub("", file.read().decode(errors="replace")).strip().splitlines()
     latest = list(takewhile(lambda line: not line.startswith("$ "), reversed(lines))) or [f"exit status {status}"]
     cause = next(filter(_ERROR.match, latest), latest[0])
     return re.sub(r"^(\S+: )?(error|ERROR): ", "", cause).strip().rstrip(".:")[:300]

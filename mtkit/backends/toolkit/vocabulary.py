@@ -17,6 +17,11 @@ def safe_pieces(vocabulary: Sequence[str]) -> list[str]:
     ]
 
 
+def renamed_pieces(inherited: Sequence[str], vocabulary: Sequence[str]) -> dict[str, str]:
+    """For each row that a transfer has given to another piece, its name in the parent and in the child."""
+    return {old: new for old, new in zip(safe_pieces(inherited), safe_pieces(vocabulary), strict=True) if old != new}
+
+
 def restore_pieces(export: Path, vocabulary: Sequence[str]) -> None:
     """Give a CTranslate2 model the real pieces in place of the stand-ins."""
     real = dict(zip(safe_pieces(vocabulary), vocabulary, strict=True))

@@ -115,8 +115,8 @@ class Request:
         check_abilities(backend, asked_abilities(self.settings) | {name for name in wanted if wanted[name]})
         if self.backend in ("native", "huggingface") and (self.python or self.backend_args):
             raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
-        if ranks.several() and self.backend not in ("native", "huggingface"):
-            raise UsageError(f"{self.backend} starts its own processes; run the command without torchrun")
+        if ranks.count() > 1 and self.backend == "phrase":
+            raise UsageError("the phrase backend learns on one machine; run the command without torchrun")
         return backend
 
     def open_parent(self) -> ModelFolder | None:

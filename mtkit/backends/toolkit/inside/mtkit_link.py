@@ -5,14 +5,19 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
+from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import torch
+from torch import distributed
+
+_PATIENCE = timedelta(minutes=30)  # with another process, at the start or within a step
 
 
 def to_ctranslate2(converter: Callable[..., Any], weights: str, folder: str) -> None:
@@ -24,9 +29,13 @@ def to_ctranslate2(converter: Callable[..., Any], weights: str, folder: str) -> 
 class Link:
     """One JSON object a line, each way. `setup` is the first that mtkit sends."""
 
-    def __init__(self, convert: Callable[[str, str], None], weights: tuple[str, ...], optimizer: str) -> None:
-        """`weights` and `optimizer` are keys of a checkpoint; `convert` exports one into a folder."""
-        self._convert, self._weights, self._optimizer = convert, weights, optimizer
+    def __init__(
+        self, load: Callable[[str], Any], convert: Callable[[str, str], None], weights: tuple[str, ...], optimizer: str
+    ) -> None:
+        """`load` reads a checkpoint, of which `weights` and `optimizer` are keys; `convert` exports one."""
+        # A scheduler warns every process, but mtkit needs this one to end its step and save. mtkit then kills it.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        self._load, self._convert, self._weights, self._optimizer = load, convert, weights, optimizer
         self._line = socket.socket(fileno=int(os.environ["MTKIT_LINK"])).makefile("rw", encoding="utf-8")
         self.setup = json.loads(self._line.readline())
         self.rate: float | None = None  # for the next step; None leaves it to the toolkit
@@ -35,6 +44,28 @@ class Link:
         if self.setup["needs_gpu"] and not gpu:
             sys.exit("error: device cuda and precision fp16 need a GPU, and this environment's torch finds none")
         sys.argv += self.setup["gpu_arguments" if gpu else "cpu_arguments"]
+        self.rank, self.processes = int(os.environ.get("RANK", 0)), self.setup["processes"]
+        if self.processes > 1:
+            self._join("nccl" if gpu else "gloo")
+
+    def _join(self, backend: str) -> None:
+        """Meet through a file: the toolkits' own way would take a further port, open on every interface."""
+        store = distributed.FileStore(self.setup["meeting"], self.processes)
+        store.set_timeout(_PATIENCE)
+        if not self.rank:
+            store.set("backend", backend)
+        if store.get("backend").decode() != backend:
+            sys.exit("error: only some of the processes have a GPU; start one for each GPU, or use --set device=cpu")
+        distributed.init_process_group(
+            backend, store=store, rank=self.rank, world_size=self.processes, timeout=_PATIENCE
+        )
+
+    def gather(self, value: Any, **_: object) -> list[Any]:
+        """The value of each process, by rank."""
+        values = [value] * self.processes
+        if self.processes > 1:
+            distributed.all_gather_object(values, value)
+        return values
 
     def place_vectors(self, table: torch.Tensor) -> None:
         """Start a new model's embeddings from the pretrained vectors, as long as the rows that were there."""
@@ -71,10 +102,10 @@ class Link:
     def _export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
         """Write the weighted mean of the checkpoints, as one of the toolkit's own and for mtkit to search."""
         *others, last = checkpoints
-        mean, total = torch.load(last, map_location="cpu"), checkpoints[last]
+        mean, total = self._load(last), checkpoints[last]
         mean.pop(self._optimizer, None)
         for path in others:
-            other = torch.load(path, map_location="cpu")
+            other = self._load(path)
             total += checkpoints[path]
             for part in self._weights:
                 for name, tensor in mean[part].items():

@@ -9,8 +9,10 @@ from typing import Any
 import mtkit_patches  # noqa: F401
 
 # isort: split
+import torch
 from ctranslate2.converters import FairseqConverter
 from fairseq import checkpoint_utils
+from fairseq.data.iterators import EpochBatchIterator
 from fairseq.trainer import Trainer
 from fairseq_cli import train
 from mtkit_link import Link, to_ctranslate2
@@ -18,13 +20,20 @@ from mtkit_link import Link, to_ctranslate2
 
 def main() -> None:
     converter = partial(FairseqConverter, data_dir="data")
-    link = Link(partial(to_ctranslate2, converter), ("model",), "last_optimizer_state")
+    load = partial(torch.load, map_location="cpu")
+    link = Link(load, partial(to_ctranslate2, converter), ("model",), "last_optimizer_state")
     stock_load, stock_step = checkpoint_utils.load_checkpoint, Trainer.train_step
+    stock_seek = EpochBatchIterator.load_state_dict
     outcome: dict[str, float] = {}
 
     def save(trainer: Any, batches: Any, path: str) -> None:
         trainer.consolidate_optimizer()
         trainer.save_checkpoint(path, {"train_iterator": batches.state_dict(), "val_loss": None})
+
+    def seek(batches: Any, place: dict[str, Any]) -> None:
+        if place["iterations_in_epoch"] >= len(batches):  # with another number of processes, an epoch may be shorter
+            place = {**place, "epoch": place["epoch"] + 1, "iterations_in_epoch": 0}
+        stock_seek(batches, place)
 
     def load_checkpoint(config: Any, trainer: Any, **options: Any) -> Any:
         table = trainer.get_model().encoder.embed_tokens.weight
@@ -43,7 +52,7 @@ def main() -> None:
         except FloatingPointError:
             logged = {"loss": math.nan}
         if logged is not None:  # None: fp16 overflowed or memory ran out, and fairseq skipped the step
-            tokens = sum(sample["ntokens"] for sample in samples if sample)
+            tokens = sum(link.gather(sum(sample["ntokens"] for sample in samples if sample)))
             outcome.update(loss=float(logged["loss"]) * math.log(2), tokens=tokens, rate=rate)
         return logged
 
@@ -54,7 +63,7 @@ def main() -> None:
         return [None], False
 
     checkpoint_utils.load_checkpoint, Trainer.train_step = load_checkpoint, train_step
-    train.validate_and_save = validate_and_save
+    train.validate_and_save, EpochBatchIterator.load_state_dict = validate_and_save, seek
     train.cli_main()
 
 

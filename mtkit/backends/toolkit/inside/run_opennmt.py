@@ -18,22 +18,35 @@ import mtkit_recurrent
 import torch
 from ctranslate2.converters import OpenNMTPyConverter
 from mtkit_link import Link, to_ctranslate2
+from onmt import train_single
 from onmt.bin import train
 from onmt.trainer import Trainer
-from onmt.utils import Statistics
+from onmt.utils import Statistics, distributed
 
 
 class Batches:
-    """OpenNMT-py's batches, from a given place on. Left alone, a resumed run would start at the first pair."""
+    """This process's batches, from where it stopped.
 
-    def __init__(self, source: Any, setup: dict[str, Any], place: list[int]) -> None:
-        self.source, self.setup = source, setup
-        self.bucket, self.taken = place
+    Left alone, a resumed run would start at the first pair, and every node would read the same lines.
+    """
+
+    def __init__(self, source: Any, link: Link) -> None:
+        self.source, self.link = source, link
+        resumed = link.setup["checkpoint"]
+        places = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
+        same = len(places) == 2 * link.processes  # else the batches are others, and the bucket is begun again
+        self.bucket, self.taken = places[2 * link.rank :][:2] if same else (places[0], 0)
+
+    def save(self, checkpoint: str) -> None:
+        places = [number for place in self.link.gather([self.bucket, self.taken]) for number in place]
+        if not self.link.rank:
+            Path(checkpoint).with_suffix(".json").write_text(json.dumps(places))
 
     def __iter__(self) -> Iterator[Any]:
-        source, seed = self.source, self.setup["seed"]
+        source, link, seed = self.source, self.link, self.link.setup["seed"]
         source.bucket_idx = self.bucket
-        source.mixer = islice(source.mixer, self.bucket * source.bucket_size % self.setup["pairs"], None)
+        first = self.bucket * source.bucket_size * link.processes % link.setup["pairs"]
+        source.mixer = islice(source.mixer, first + link.rank, None, link.processes)
         # Its batching would silently skip a pair whose source is already in the batch, unless it is not training.
         source.batch_iter = partial(type(source).batch_iter, SimpleNamespace(task=None))
         source.random_shuffler = lambda batches: random.Random(f"{seed} {source.bucket_idx}").sample(
@@ -44,27 +57,44 @@ class Batches:
             yield batch, bucket
 
 
+def share_steps(trainer: Any, link: Link) -> None:
+    """Turn on the trainer's data parallelism. Its own launcher would do so only for GPUs."""
+    trainer.n_gpu, trainer.gpu_rank = link.processes, link.rank
+    distributed.all_gather_list = link.gather  # its own takes only CUDA tensors
+    # It clears this buffer in every step; the default is 100 MB, whatever the model.
+    size = min(100 << 20, sum(4 * parameter.numel() for parameter in trainer.model.parameters()))
+    distributed.all_reduce_and_rescale_tensors = partial(distributed.all_reduce_and_rescale_tensors, buffer_size=size)
+
+
 def main() -> None:
+    def load(ckpt_path: str) -> Any:
+        """After a transfer the parent's rows stand for other pieces, and OpenNMT-py goes by a checkpoint's own list."""
+        checkpoint, renamed = stock_load(ckpt_path), link.setup["renamed"]
+        for side in ("src", "tgt"):
+            checkpoint["vocab"][side] = [renamed.get(piece, piece) for piece in checkpoint["vocab"][side]]
+        return checkpoint
+
     def convert(weights: str, folder: str) -> None:
         if link.setup["recurrent"]:
             mtkit_recurrent.export(weights, folder)
         else:
             to_ctranslate2(OpenNMTPyConverter, weights, folder)
 
-    link = Link(convert, ("model", "generator"), "optim")
-    stock_train, stock_step = Trainer.train, Trainer._gradient_accumulation
+    link = Link(load, convert, ("model", "generator"), "optim")
+    stock_load, stock_train, stock_step = train_single.load_checkpoint, Trainer.train, Trainer._gradient_accumulation
     batches: Batches
 
     def save(trainer: Any, path: str) -> None:
         written, _ = trainer.model_saver._save(trainer.optim.training_step - 1, trainer.model)
-        Path(written).replace(path)
-        Path(path).with_suffix(".json").write_text(json.dumps([batches.bucket, batches.taken]))
+        if written:  # on rank 0
+            Path(written).replace(path)
+        batches.save(path)
 
     def start(trainer: Any, source: Any, *others: Any, **options: Any) -> Any:
         nonlocal batches
-        resumed = link.setup["checkpoint"]
-        place = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
-        batches = Batches(source, link.setup, place)
+        batches = Batches(source, link)
+        if link.processes > 1:
+            share_steps(trainer, link)
         table = trainer.model.encoder.embeddings.word_lut.weight
         link.place_vectors(table)
         link.freeze(table)
@@ -76,16 +106,20 @@ def main() -> None:
         if link.rate is not None:
             optimizer.learning_rate = lambda: link.rate
         rate = optimizer.learning_rate()
-        torch.manual_seed(link.setup["seed"] * 1_000_003 + optimizer.training_step)  # dropout survives a resume
-        stock_step(trainer, group, normalization, counted, recent)
+        turn = optimizer.training_step * link.processes + link.rank
+        torch.manual_seed(link.setup["seed"] * 1_000_003 + turn)  # dropout survives a resume
+        # It divides by the tokens of all processes and again by their number, which would loosen clip_norm.
+        stock_step(trainer, group, normalization / link.processes, counted, recent)
         total.update(counted, update_n_src_words=True)
         if decay := link.setup["weight_decay"]:  # OpenNMT-py's Adam has none
             for parameter in trainer.model.parameters():
                 if parameter.requires_grad:
                     parameter.data.mul_(1 - rate * decay)
-        link.wait(trainer.model, partial(save, trainer), loss=counted.xent(), tokens=counted.n_words, rate=rate)
+        shares = link.gather(counted)
+        loss, tokens = sum(share.loss for share in shares), sum(share.n_words for share in shares)
+        link.wait(trainer.model, partial(save, trainer), loss=loss / tokens, tokens=tokens, rate=rate)
 
-    Trainer.train, Trainer._gradient_accumulation = start, step
+    train_single.load_checkpoint, Trainer.train, Trainer._gradient_accumulation = load, start, step
     train.train(train._get_parser().parse_args())  # onmt_train itself ignores an option that it does not know
 
 
