@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -11,6 +11,10 @@ from mtkit.streams import Report, Source
 from mtkit.streams.files import atomic, check_outputs, write_text
 from mtkit.streams.replay import replayable
 
+if TYPE_CHECKING:
+    from mtkit.lexicon.mapping import Mapping
+
+WordPairs = list[tuple[str, str]]
 FILES = SOURCE, TARGET, DICTIONARY, REPORT = "source.vec", "target.vec", "dictionary.tsv", "report.json"
 
 
@@ -30,6 +34,9 @@ def embed_map(
         bool, Option("--text", help="SOURCE and TARGET are tokenised texts; far better for small ones.")
     ] = False,
     lowercase: Annotated[bool, Option("--lowercase", help="With --text: lower-case it first.")] = False,
+    spelling: Annotated[
+        bool, Option("--spelling/--no-spelling", help="In the dictionary, favour words that are spelt alike.")
+    ] = True,
     max_words: Annotated[int, Option(metavar="N", min=2, help="Read only the first vectors of each file.")] = 200_000,
     entries: Annotated[int, Option(metavar="N", min=1, help="Translate so many of the commonest words.")] = 20_000,
     seed: o.Seed = 1,
@@ -70,22 +77,17 @@ def embed_map(
                 dictionaries.testable(*sides, gold)
             mapped = mapping.map_vectors(*sides, start, dictionary=known, seed=seed, watch=watch)
         watch("writing")
-        found = dictionaries.translations(mapped.source, mapped.target, mapped.source.words[:entries])
+        found = dictionaries.translations(mapped.source, mapped.target, mapped.source.words[:entries], spelling)
         words = len(mapped.source) + len(mapped.target)
         result = Report(words, words, details=mapped.summary())
         result.settings = {"input": [source, target], "start": start, "dictionary": dictionary, "text": text}
-        result.settings |= {"lowercase": lowercase, "max_words": max_words, "seed": seed}
-        result.notes.append(f"from {mapped.start}: lift {mapped.verdict.lift:.2f}; {len(found):,} words translated")
+        result.settings |= {"lowercase": lowercase, "spelling": spelling, "max_words": max_words, "seed": seed}
+        verdict = "failed" if mapped.verdict.failed else "worked"
+        result.notes.append(f"the mapping from {mapped.start} has {verdict}; {len(found):,} words are translated")
         if not text and max_words in (len(mapped.source), len(mapped.target)):
             result.notes.append(f"only the first {max_words:,} vectors of a file were read; --max-words reads more")
         if gold:
-            score = dictionaries.precision_at_1(mapped.source, mapped.target, gold)
-            seen = len({word for word, _ in gold} & {word for word, _ in known or ()})
-            result.details["test"] = score._asdict() | {"also_in_dictionary": seen}
-            result.notes.append(
-                f"precision at 1: {score.precision:.1f}% of {score.words:,} test words ({score.coverage:.0%} of all)"
-                + f"; {seen:,} are in --dictionary too, which flatters it" * bool(seen)
-            )
+            _test(result, mapped, gold, known or [], spelling)
         with atomic(output) as draft:
             draft.mkdir()
             mapped.source.save(draft / SOURCE)
@@ -96,9 +98,24 @@ def embed_map(
     o.conclude("embed-map", result, report, quiet)
     if mapped.verdict.failed:
         raise JobError(
-            f"the mapping has failed: it fits hardly better than one from a random start, so do not trust {output}; "
+            f"the mapping fits hardly better than one from a random start, so do not trust {output}; "
             f"give more text, or more alike{'' if text else '; or try --dictionary, or --text on the texts themselves'}"
         )
+
+
+def _test(result: Report, mapped: "Mapping", gold: WordPairs, known: WordPairs, spelling: bool) -> None:
+    from mtkit.lexicon.dictionaries import precision_at_1
+
+    plain = precision_at_1(mapped.source, mapped.target, gold, spelling=False)
+    score = precision_at_1(mapped.source, mapped.target, gold) if spelling else plain
+    seen = len({word for word, _ in gold} & {word for word, _ in known})
+    result.details["test"] = score._asdict() | {"by_vectors_alone": plain.precision, "also_in_dictionary": seen}
+    result.notes.append(
+        f"precision at 1: {score.precision:.1f}% of {score.words:,} test words ({score.coverage:.0%} of all)"
+        + f"; {plain.precision:.1f}% by the vectors alone" * spelling
+    )
+    if seen:
+        result.notes.append(f"{seen:,} test words are in --dictionary too, which flatters the score")
 
 
 def _check(output: Path, report: Path | None, inputs: list[str]) -> None:

@@ -94,13 +94,10 @@ def _described(a: Company, b: Company, pairs: Pairs, size: int) -> tuple[np.ndar
 
 
 def _judge(a: Company, b: Company, pairs: Pairs, matcher: Matcher) -> Verdict:
-    def settle(start: Pairs) -> Match:
-        for _ in range(8):
-            match = matcher.match(*_described(a, b, start, 400), hints=0)
-            start = match.pairs
-        return match
+    def settle(start: Pairs, keep: float) -> Match:
+        return matcher.match(*_described(a, b, start, 400), 0, keep)
 
-    return matcher.judge(settle, pairs)
+    return matcher.judge(settle, pairs, [0.3] * 15 + [0.5] * 5 + [1] * 5)
 
 
 def _distinct(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mtkit.errors import DataError
-from mtkit.lexicon.neighbours import csls
+from mtkit.lexicon.matching import Matcher, doubt
+from mtkit.lexicon.neighbours import csls, nearest, unit
 from mtkit.lexicon.vectors import Vectors
 from mtkit.streams import Source
 
@@ -33,15 +34,26 @@ def read_dictionary(source: Source) -> list[tuple[str, str]]:
     return pairs
 
 
-def translations(source: Vectors, target: Vectors, words: Iterable[str]) -> dict[str, tuple[str, float]]:
-    """For each of these words that has a vector, the nearest target word by CSLS, and its score."""
+def translations(
+    source: Vectors, target: Vectors, words: Iterable[str], spelling: bool = True
+) -> dict[str, tuple[str, float]]:
+    """For each of these words that has a vector, its best translation, and the cosine between the two.
+
+    The best is the nearest by CSLS; with `spelling`, words that are spelt alike count as nearer.
+    """
     rows = source.rows()
     asked = {word: rows[word] for word in words if word in rows}
-    found = {}
     chosen = sorted({*range(min(_COMMON, len(source))), *asked.values()})
-    best = csls(source.matrix[chosen], target.matrix)[0]
-    for row, column, score in zip(chosen, best.rows[:, 0].tolist(), best.scores[:, 0].tolist(), strict=True):
-        found[row] = target.words[column], score
+    x, z = unit(source.matrix[chosen]), unit(target.matrix)
+    if spelling:
+        hints = doubt(float(nearest(x[:1000], z, 1)[0].scores.mean()))
+        best = (
+            Matcher([source.words[row] for row in chosen], target.words, 0, frequency=False).match(x, z, hints).forward
+        )
+    else:
+        best = csls(x, z)[0].rows[:, 0]
+    partners = [target.words[column] for column in best.tolist()]
+    found = dict(zip(chosen, zip(partners, (x * z[best]).sum(1).tolist(), strict=True), strict=True))
     return {word: found[row] for word, row in asked.items()}
 
 
@@ -58,8 +70,10 @@ def testable(source: Vectors, target: Vectors, test: Iterable[tuple[str, str]]) 
     return gold, len(everyone)
 
 
-def precision_at_1(source: Vectors, target: Vectors, test: Iterable[tuple[str, str]]) -> Precision:
-    """A word is right if its nearest target is any of its translations."""
+def precision_at_1(
+    source: Vectors, target: Vectors, test: Iterable[tuple[str, str]], spelling: bool = True
+) -> Precision:
+    """A word is right if its best translation is any of its translations."""
     gold, everyone = testable(source, target, test)
-    right = sum(found in gold[word] for word, (found, _) in translations(source, target, gold).items())
+    right = sum(found in gold[word] for word, (found, _) in translations(source, target, gold, spelling).items())
     return Precision(100 * right / len(gold), len(gold), len(gold) / everyone)

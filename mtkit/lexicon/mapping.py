@@ -62,10 +62,13 @@ def map_vectors(
             yield from rotation.blind_starts(x, z, matcher, _TRIES)
 
     name, pairs = rotation.search(x, z, matcher, starts(), known, watch)
-    watch("refining")
-    pairs = rotation.refine(x, z, pairs, matcher, known)
-    watch("checking")
-    verdict = rotation.judge(x, z, pairs, matcher)
+    if rotation.exact(x, z, pairs):
+        verdict = Verdict(cosine=1.0, lift=1.0, agreement=None)
+    else:
+        watch("refining")
+        pairs = rotation.refine(x, z, pairs, matcher, known)
+        watch("checking")
+        verdict = rotation.judge(x, z, pairs, matcher)
     to_x, to_z = rotation.final_maps(x, z, pairs)
     return Mapping(Vectors(source.words, unit(x @ to_x)), Vectors(target.words, unit(z @ to_z)), name, verdict)
 

@@ -1,7 +1,7 @@
 """Pair the words of two languages by their vectors, with hints: translations are about as common, and often alike."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from rapidfuzz.process import cdist
 from mtkit.lexicon.neighbours import csls
 
 FREQUENCY = 0.05  # the CSLS lost for each unit between the logs of two words' ranks
-SPELLING = 0.4  # the CSLS won by the same spelling
-LEAST_LIFT = 0.05
+SPELLING = 0.3, 0.9  # the CSLS won by the same spelling, for common words and for rare ones, whose vectors are noisy
+LEAST_LIFT = 0.04  # unrelated texts reach about 0
 _ALIKE = 0.5  # the share of letters in common from which spelling counts
 _ALIKE_WORDS = 3  # for each word
 
@@ -53,19 +53,23 @@ class Verdict(NamedTuple):
 
     cosine: float  # the mean between common words and their translations
     lift: float  # the share of the way from the random start's cosine to 1
-    agreement: float  # the share of words that the random start translates alike: it, too, may find the truth
+    agreement: float | None  # the share of words that the random start translates alike: it, too, may find the truth
 
     @property
     def failed(self) -> bool:
-        return self.lift < LEAST_LIFT and self.agreement < 0.5
+        return self.lift < LEAST_LIFT and (self.agreement or 0) < 0.25
 
 
 class Matcher:
     """For two lists of words, most frequent first. Vectors may be given for just the first so many."""
 
-    def __init__(self, source: list[str], target: list[str], seed: int, spelling: bool = True) -> None:
+    def __init__(
+        self, source: list[str], target: list[str], seed: int, spelling: bool = True, frequency: bool = True
+    ) -> None:
         self._ranks = np.log(np.arange(max(len(source), len(target)), dtype=np.float32) + 10)
         self._alike, self._likeness = _alike(source, target) if spelling else (Pairs.of([]), np.zeros(0, np.float32))
+        self._bonus = self._likeness * np.interp(self._ranks[np.minimum(*self._alike)], np.log((100, 5000)), SPELLING)
+        self._ranks *= FREQUENCY * frequency
         self._random = np.random.default_rng(seed)
 
     def lookalikes(self, size: int) -> Pairs:
@@ -76,7 +80,7 @@ class Matcher:
     def match(self, x: np.ndarray, z: np.ndarray, hints: float = 1, keep: float = 1) -> Match:
         """Rows are of unit length. Seeing only the share `keep` of all pairs shakes a search out of poor optima."""
         lost = np.where(self._random.random(8192) < keep, 0, 100).astype(np.float32)
-        bonus, ranks = hints * SPELLING * self._likeness, np.float32(hints * FREQUENCY) * self._ranks
+        bonus, ranks = hints * self._bonus, np.float32(hints) * self._ranks
 
         def adjust(block: np.ndarray, top: int, left: int) -> None:
             starts = self._random.integers(len(lost) - block.shape[1], size=len(block))
@@ -86,12 +90,21 @@ class Matcher:
         cosine = np.einsum("ij,ij", x, z[forward]) / len(x) + np.einsum("ij,ij", x[backward], z) / len(z)
         return Match(forward, backward, float(cosine) / 2)
 
-    def judge(self, settle: Callable[[Pairs], Match], pairs: Pairs) -> Verdict:
-        """`settle` runs a few rounds of self-learning without hints."""
-        found = settle(pairs)
-        control = settle(Pairs(np.arange(len(found.forward)), self._random.permutation(found.forward)))
+    def judge(self, settle: Callable[[Pairs, float], Match], pairs: Pairs, control_rounds: Sequence[float]) -> Verdict:
+        """`settle` is one round of self-learning without hints, which sees the given share of all pairs."""
+        found = settle(pairs, 1)
+        control = Match(self._random.permutation(found.forward), self._random.permutation(found.backward), 0)
+        for keep in control_rounds:
+            control = settle(control.pairs, keep)
+        for _ in range(5):
+            found = settle(found.pairs, 1)
         lift = (found.cosine - control.cosine) / max(1 - control.cosine, 1e-6)
         return Verdict(found.cosine, lift, float((found.forward == control.forward).mean()))
+
+
+def doubt(cosine: float) -> float:
+    """How much hints count: fully, unless the vectors all but agree."""
+    return min(1.0, max(0.0, 5 * (1 - cosine)))
 
 
 def identical(source: list[str], target: list[str]) -> Pairs:

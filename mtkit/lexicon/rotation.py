@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from mtkit.lexicon.matching import Match, Matcher, Pairs, Verdict
-from mtkit.lexicon.neighbours import centred
+from mtkit.lexicon.matching import Match, Matcher, Pairs, Verdict, doubt
+from mtkit.lexicon.neighbours import centred, nearest
 
 WORDS = 20_000  # rarer words' vectors are too noisy to learn from
 _SEARCH_WORDS, _SEARCH_DIMENSIONS = 1000, 50
@@ -31,7 +31,7 @@ def search(
     results = []
     for name, pairs in starts:
         watch(f"starting from {name}")
-        if _turned_match(x, z, pairs, matcher, _SEARCH_WORDS, 0, 1).cosine > _SAME:
+        if exact(x, z, pairs):
             return name, pairs
         match = _learn(*coarse, pairs, matcher, _SEARCH, known)
         results.append((match.cosine, name, match.pairs))
@@ -46,13 +46,16 @@ def refine(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher, known: 
 def judge(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher) -> Verdict:
     x, z = reduced(x, _SEARCH_DIMENSIONS), reduced(z, _SEARCH_DIMENSIONS)
 
-    def settle(start: Pairs) -> Match:
-        for _ in range(12):
-            match = _turned_match(x, z, start, matcher, _SEARCH_WORDS, 0, 1)
-            start = match.pairs
-        return match
+    def settle(start: Pairs, keep: float) -> Match:
+        return _turned_match(x, z, start, matcher, _SEARCH_WORDS, 0, keep)
 
-    return matcher.judge(settle, pairs)
+    return matcher.judge(settle, pairs, [keep for _, rounds, keep in _SEARCH for _ in range(rounds)])
+
+
+def exact(x: np.ndarray, z: np.ndarray, pairs: Pairs) -> bool:
+    """Does one rotation carry every word onto its partner, with too many words for that to be chance?"""
+    fit = np.linalg.svd(x[pairs.source].T @ z[pairs.target], compute_uv=False).sum() / len(pairs.source)
+    return bool(fit > _SAME) and len(set(pairs.source.tolist())) >= min(len(x), 2 * x.shape[1])
 
 
 def _learn(
@@ -68,9 +71,8 @@ def _learn(
         for _ in range(rounds):
             if match.cosine > _SAME:
                 return match
-            # The better the vectors agree, the less the hints count.
             before = match
-            match = _turned_match(x, z, pairs | known, matcher, size, min(1, 3 * (1 - match.cosine)), keep)
+            match = _turned_match(x, z, pairs | known, matcher, size, doubt(match.cosine), keep)
             pairs = match.pairs
             if np.array_equal(before.forward, match.forward) and keep == 1:
                 break
@@ -86,7 +88,8 @@ def _turned_match(
 
 def blind_starts(x: np.ndarray, z: np.ndarray, matcher: Matcher, tries: int) -> Iterator[tuple[str, Pairs]]:
     """First dictionaries that need no word in common."""
-    yield "principal axes", matcher.match(_signed_axes(x)[:4000], _signed_axes(z)[:4000], hints=0).pairs
+    partners = nearest(_signed_axes(x)[:4000], _signed_axes(z), 1)[0].rows[:, 0]
+    yield "principal axes", Pairs(np.arange(len(partners)), partners)
     size = min(len(x), len(z), 4000)
     yield "similarities", matcher.match(_profiles(x[:size]), _profiles(z[:size]), hints=0).pairs
     size = min(size, _SEARCH_WORDS)

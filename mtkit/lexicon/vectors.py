@@ -58,8 +58,8 @@ class Vectors:
         """Write a `.vec` file, compressed if its suffix says so."""
         from xopen import xopen
 
-        if odd := next((word for word in self.words if word.encode().split() != [word.encode()]), None):
-            raise DataError(f"a .vec file cannot hold the word {odd!r}; replace its spaces, such as by _")
+        if odd := [word for word in self.words if word.encode().split() != [word.encode()]]:
+            raise DataError(f"a .vec file cannot hold the word {odd[0]!r}; replace its spaces, such as by _")
         pattern = "%s" + " %.5g" * self.dimensions + "\n"
         suffix = Path(path).suffix
         with (

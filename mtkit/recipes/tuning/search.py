@@ -7,6 +7,7 @@ new seed and five times the length, guards against both.
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -67,6 +68,8 @@ def tune(
         search = _Search(bench, ledger, cluster, watch, started - ledger.seconds, 60 * (minutes or math.inf), trials)
         search.explore()
         remarks = search.decide()
+    with suppress(OSError):  # a killed run left it; another may just have taken it
+        (request.output / WORK).rmdir()
     text.report.settings |= {"minutes": minutes, "trial": asdict(ledger.length), "space": ledger.space}
     text.report.details |= ledger.verdict | {"trials": [asdict(trial) for trial in ledger.ranked()]}
     text.report.notes += [*ledger.table(10), *remarks]
@@ -166,7 +169,7 @@ class _Search:
     def _run(self, orders: Sequence[Order], results: list[Trial]) -> None:
         # A step budget says nothing of time, so the whole search's limit goes with it.
         if self.ledger.length.steps and self.seconds < math.inf:
-            cap = max(self._left(), 1) / 60
+            cap = max(self._left(), 1) / 60 / math.ceil(max(len(orders), 1) / self._workers)
             orders = [replace(order, length=Length(cap, order.length.steps)) for order in orders]
         bench = self.bench if self.cluster else replace(self.bench, watch=self._show)
         for order, trial in ordered_map(bench, orders, self.cluster or 1):
