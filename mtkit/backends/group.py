@@ -43,6 +43,7 @@ def joined() -> Iterator[bool]:
         if not distributed.get_rank():
             raise
         raise SystemExit(1) from None  # rank 0 says why
+    distributed.destroy_process_group()  # a thread of its own that is still busy as Python exits would abort it
 
 
 def tell(message: Any = None) -> Any:
