@@ -40,7 +40,7 @@ class _Found(NamedTuple):
 
 
 def extract(source: Side, target: Side, links: Links, weights: np.ndarray, prune: bool = False) -> PhraseTable:
-    """`weights` says how often each row counts. With `prune`, a pair seen once stays only if its source is one word."""
+    """`weights` says how often each row counts. With `prune`, a pair that counts once needs a source of one word."""
     reach = (*_reach(links, len(source.ids)), *_reach(links.turned(), len(target.ids)))
     lexical = _lexical(source, target, links), _lexical(target, source, links.turned())
     shards = len(source.ids) // SHARD_WORDS + 1
@@ -86,7 +86,7 @@ def _score(
         (np.bincount(which, earlier * weight) * times / counts + TURN_PRIOR * share) / (times + TURN_PRIOR)
         for earlier, share in zip(found[-2:], usual, strict=True)
     ]
-    kept = np.flatnonzero((times > prune) | (found.source_length[one] == 1))
+    kept = np.flatnonzero((np.maximum(times, counts) > prune) | (found.source_length[one] == 1))
     kept = kept[best_of(phrases[kept], (scores[:, 0] + 0.1 * (scores[:, 2] + scores[:, 3]))[kept], MOST_TARGETS)]
     one, columns = one[kept], np.hstack([scores[kept], turn_scores(turns[0][kept], turns[1][kept])])
     words = target.spans(found.target[one], found.target_length[one])

@@ -1,24 +1,38 @@
 """Phrase-based models from word vectors, refined by back-translation, then a neural student (after Monoses)."""
 
+import math
+import random
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mtkit.recipes.backtranslation.noise import noised
 from mtkit.recipes.unsupervised import phrases
 from mtkit.recipes.unsupervised.ground import Models
-from mtkit.recipes.unsupervised.project import Project, Stage
+from mtkit.recipes.unsupervised.project import Project, Stage, Synthetic
+from mtkit.streams import Source
+from mtkit.streams.files import write_text
 
-REFINEMENTS = 2  # before a student; without one they go on while they gain
-MOST_REFINEMENTS = 10
-PHRASE_SHARE = 0.3  # of the time, at most, before a student
+REFINEMENTS, MOST_REFINEMENTS = 3, 10  # before a student; and without one, unless --steps says otherwise
+PHRASE_SHARE = 0.3  # of the time, at most, if a student follows
+SHARES = (0.4, 0.2, 0.2, 0.2)  # of what is then left of the budget: for the student, and for each later round
+TRANSLATING = 0.2  # of a stage's time, at most
+SHORTEST = 30  # seconds; a neural stage with less takes those of the next ones too
+MATCHING = 0.8  # of its teacher's round-trip BLEU, which a phrase model's literal output inflates
+DEFAULT_STEPS = 10_000  # without --steps and --minutes, for every 30,000 sentences or fewer; and at most ten times so
+UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
 
 
 def run(project: Project) -> None:
-    alone = project.request.backend == "phrase"
-    _phrase_stages(project, 1 if alone else PHRASE_SHARE, (project.request.steps or MOST_REFINEMENTS) if alone else REFINEMENTS)
+    if project.request.backend == "phrase":
+        _phrase_stages(project, 1, project.request.steps or MOST_REFINEMENTS)
+    else:
+        _phrase_stages(project, PHRASE_SHARE, REFINEMENTS)
+        _neural_stages(project)
 
 
 def _phrase_stages(project: Project, share: float, rounds: int) -> None:
-    ground = project.ground
+    ground, reserved = project.ground, (1 - share) * (project.request.seconds or 0)
 
     def induce(place: Path) -> Models:
         return ground.save(phrases.induced(ground, project.judge.real_entropy), place)
@@ -28,10 +42,49 @@ def _phrase_stages(project: Project, share: float, rounds: int) -> None:
         return ground.save(phrases.tuned(ground, models, project.judge.real_entropy, project.threads), place)
 
     def refine(place: Path) -> Models:
-        synthetic = project.synthesize(project.best, place, project.left() * share / 5)
+        synthetic = project.synthesize(project.best, place, (project.left() - reserved) / 3)
         return ground.save(phrases.refined(ground, synthetic.pairs, project.judge.real_entropy), place)
 
-    project.stage("induced", induce)
-    project.stage("tuned", tune)
-    for number in range(1, rounds + 1):
-        project.stage(f"refined {number}", refine)
+    stages = {"induced": induce, "tuned": tune} | {f"refined {number + 1}": refine for number in range(rounds)}
+    for index, (name, make) in enumerate(stages.items()):
+        # A student is no use without a teacher, so the first refinement comes before its share of the time.
+        last, room = project.stages[-1], project.left() - (reserved if index > 2 else 0)
+        gaining = index < 3 or last is project.best
+        if not (gaining and project.decided(name, room > last.seconds * (1 if index else 0.5))):
+            break
+        project.stage(name, make)
+
+
+def _neural_stages(project: Project) -> None:
+    """The student learns from the phrase model until it matches it; from then on it back-translates for itself."""
+    teacher, student, handed_over = project.best, None, False
+    for number, own in enumerate(SHARES):
+        share = own / sum(SHARES[number:])
+        if not project.decided(f"neural {number}", project.left() > SHORTEST):
+            break
+        name = f"round {number}" if handed_over else f"student {number + 1}"
+        student = project.stage(
+            name, partial(_teach, project, student if handed_over else teacher, student, number, share)
+        )
+        handed_over = handed_over or student.round_trip >= MATCHING * teacher.round_trip
+
+
+def _teach(project: Project, teacher: Stage, parent: Stage | None, number: int, share: float, place: Path) -> Models:
+    request, sentences = project.request, sum(map(len, project.texts.lines))
+    steps = request.steps or (None if request.minutes else DEFAULT_STEPS * min(10, math.ceil(sentences / 30_000)))
+    seconds = share * project.left()
+    if project.left() - seconds < 3 * SHORTEST:
+        seconds = project.left()
+    ends = project.spent() + max(seconds, SHORTEST)
+    synthetic = _with_noise(project.synthesize(teacher, place, TRANSLATING * seconds), place, request.seed + number)
+    own = steps and max(1, round(steps * SHARES[number]))
+    return project.teach(place, synthetic, ends - project.spent(), own, parent, UNWATCHED)
+
+
+def _with_noise(synthetic: Synthetic, place: Path, seed: int) -> Synthetic:
+    """Each pair also with a spoilt source, or the student would only learn to undo its teacher, errors and all."""
+    draw, files = random.Random(seed), [place / f"noised-{side}.tsv" for side in (0, 1)]
+    for pairs, file in zip(synthetic.pairs, files, strict=True):
+        rows = (f"{source}\t{target}\n{noised(source, draw)}\t{target}\n" for source, target in pairs.records())
+        write_text(file, "".join(rows))
+    return replace(synthetic, pairs=[Source(file, columns=2, encoding="utf-8") for file in files])

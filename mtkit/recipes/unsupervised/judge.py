@@ -1,7 +1,7 @@
 """Score a pair of models without any parallel text.
 
-Round-trip BLEU alone would reward copying, or any literal cipher. So it is multiplied by fluency: the ratio of real
-text's perplexity to the translations', where that is below 1.
+Round-trip BLEU alone would reward copying, or any literal cipher. So it is multiplied by fluency, which is 1 while
+the translations' perplexity is at most twice that of real text, and falls in proportion beyond.
 """
 
 import time
@@ -15,6 +15,8 @@ from mtkit.evaluation.metrics import corpus_score
 from mtkit.recipes.unsupervised.ground import Ground
 
 MOST_REPORTED = 1000  # dev pairs
+# Nats a word. Phrase models search with the judge's own language model, and an equally good neural one lags by this.
+SLACK = np.log(2)
 Translate = Callable[[Sequence[str]], list[str]]
 
 
@@ -35,7 +37,7 @@ class Judge:
             started, back = time.monotonic(), translate[1 - side](there)
             paces.append((time.monotonic() - started) / len(lines))
             trips.append(corpus_score("bleu", back, lines, languages[side]))
-            fluency.append(float(share(self._entropy(there, 1 - side), self.real_entropy[1 - side])))
+            fluency.append(float(share(self._entropy(there, 1 - side), self.real_entropy[1 - side] + SLACK)))
         sides = list(zip(*texts.dev[:MOST_REPORTED], strict=True))
         dev = [
             corpus_score("bleu", translate[side](lines), sides[1 - side], languages[1 - side])

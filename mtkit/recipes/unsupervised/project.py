@@ -42,6 +42,7 @@ class Stage:
     name: str
     models: Models
     score: float  # the judge's
+    round_trip: float  # BLEU, a part of that score
     seconds: float  # that it took to make and to judge
     pace: float  # seconds to translate a sentence
 
@@ -100,7 +101,7 @@ class Project:
             raise JobError(f"{self._folder.path} was begun by another version of mtkit; give -o a new folder")
         self._judging = row["judging"] if self.stages else 0.0  # the first may also have paid for compiling
         models = work / row["models"][0], work / row["models"][1]
-        self.stages.append(Stage(name, models, row["score"], row["seconds"], row["pace"]))
+        self.stages.append(Stage(name, models, row["score"], sum(row["round_trip"]) / 2, row["seconds"], row["pace"]))
         return self.stages[-1]
 
     def say(self, status: str) -> None:
@@ -110,11 +111,8 @@ class Project:
         best = f"; best so far {self.best.name}, {self.best.score:.1f}" if self.stages else ""
         self._watch(min(1.0, done), f"{self._name}: {status}{best}")
 
-    def synthesize(self, teacher: Stage, place: Path, seconds: float, noise: bool = False, **decoding: Any) -> Synthetic:
-        """Back-translate as much of both languages as fits the time. Each stage starts at another sentence.
-
-        `noise` spoils the made-up sources; `decoding` changes fields of Decoding, which is greedy.
-        """
+    def synthesize(self, teacher: Stage, place: Path, seconds: float) -> Synthetic:
+        """Back-translate as much of both languages as fits the time. Each stage starts at another sentence."""
         fitting = max(FEWEST_TRANSLATED, min(MOST_TRANSLATED, seconds / 2 / teacher.pace))
         count, pairs, dev = self.decided(f"{self._name}: sentences", int(fitting)), [], []
         for side in (1, 0):
@@ -124,8 +122,7 @@ class Project:
             if not file.exists():
                 step = BackTranslation(
                     str(teacher.models[side]),
-                    replace(self._decoding(teacher.models[side]), seed=self.request.seed + len(self.stages), **decoding),
-                    noise=noise,
+                    self._decoding(teacher.models[side]),
                     check_language=False,
                     source=languages[0],
                     target=languages[1],
@@ -154,7 +151,8 @@ class Project:
         `settings` yield to the user's; `changes` are further fields of the Request, such as `embeddings`.
         """
         request, parts = self.request, [self._parts(synthetic, side) for side in (0, 1)]
-        together = "multilingual" in request.able_backend().abilities
+        abilities = request.able_backend().abilities
+        together = "multilingual" in abilities
         outputs = (place / "both", place / "both") if together else (place / "forward", place / "reverse")
         ends = self.spent() + seconds
         for side in range(1 if together else 2):
@@ -163,7 +161,6 @@ class Project:
             job = replace(
                 request,
                 languages=request.languages[:: -1 if side else 1],
-                source=None,
                 corpora=[*parts[0], *parts[1]] if together else parts[side],
                 dev=Source.of(synthetic.dev[side]),
                 output=outputs[side],
@@ -171,8 +168,7 @@ class Project:
                 minutes=minutes,
                 steps=steps,
                 seed=request.seed + len(self.stages),
-                parent=parent.models[side] if parent else None,
-                bidirectional=False,
+                parent=parent.models[side] if parent and "parent" in abilities else None,
                 **changes,
             )
             train(job, lambda share, status: self.say(status))

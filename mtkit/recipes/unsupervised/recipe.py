@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -43,7 +44,7 @@ def train_unsupervised(
             if folder is not blank:
                 report.notes.append(f"resumed after {folder.manifest.origin['spent'] / 60:.1f} minutes of training")
             folder.save()
-            project = Project(request, folder, text, started, watch)
+            project = Project(_without_pairs(request), folder, text, started, watch)
             try:
                 project.stage(
                     "word by word", lambda place: project.ground.save(phrases.word_by_word(project.ground), place)
@@ -76,11 +77,17 @@ def _method(request: Request, languages: list[str], method: str) -> Any:
     }
     for rule in filter(rules.get, rules):
         raise UsageError(rule)
+    request = _without_pairs(request)
     request.able_backend().check(request.python)
     module = import_module(f"{__package__}.{method}")
     if hasattr(module, "check"):
         module.check(request)
     return module
+
+
+def _without_pairs(request: Request) -> Request:
+    """The stages take the real pairs from the texts, in which all have one order."""
+    return replace(request, source=None, corpora=(), bidirectional=False)
 
 
 def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any]:

@@ -89,7 +89,11 @@ def _real(request: Request, dev: list[data.Pair], scratch: Path, report: Report)
         parts.append(
             replace(part, languages=None, reverse=part.reverse != (request.direction(part) != request.direction()))
         )
-    text = data.read(replace(request, source=None, corpora=parts, dev=Source.of(dev)), scratch, lambda status: None)
+    text = data.read(
+        replace(request, source=None, corpora=parts, bidirectional=False, dev=Source.of(dev)),
+        scratch,
+        lambda status: None,
+    )
     if text.report.written > MOST_REAL:
         raise UsageError(
             f"with over {MOST_REAL:,} real pairs, plain back-translation serves better; drop --unsupervised"

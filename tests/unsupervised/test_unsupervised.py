@@ -1,0 +1,122 @@
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from phrase.toy import pairs
+from support import mtkit, write
+
+from mtkit.backends.interface import Decoding
+from mtkit.backends.loading import open_translator
+from mtkit.errors import DataError, UsageError
+from mtkit.recipes.training import Part, Request
+from mtkit.recipes.unsupervised import hybrid, texts, train_unsupervised
+from mtkit.recipes.unsupervised.ground import Ground
+from mtkit.recipes.unsupervised.judge import Judge
+from mtkit.streams import Report, Source
+
+PAIRS = pairs(1240)
+DEV, ENGLISH, FRENCH = PAIRS[:40], [pair[0] for pair in PAIRS[40::2]], [pair[1] for pair in PAIRS[41::2]]
+MONO = [("en", Source.of(ENGLISH)), ("fr", Source.of(FRENCH))]
+
+
+def request(path, **options):
+    return Request(["en", "fr"], None, path, **{"backend": "phrase", "steps": 1, **options})
+
+
+def column(report, name):
+    return [row[name] for row in report.details["stages"]]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unsupervised") / "model"
+    return path, train_unsupervised(request(path), MONO)
+
+
+def test_the_command_beats_word_by_word_and_only_reports_the_dev_set(trained, tmp_path):
+    english, french = write(tmp_path / "a.en", "\n".join(ENGLISH)), write(tmp_path / "b.fr", "\r\n".join(FRENCH))
+    dev = write(tmp_path / "dev.tsv", "".join(f"{source}\t{target}\n" for source, target in DEV))
+    options = ["--mono", f"en={english}", "--mono", f"fr={french}", "--dev", dev, "--backend", "phrase", "--steps", 1]
+    options += ["-o", tmp_path / "m", "--report", tmp_path / "report.json"]
+    result = mtkit("train", "en", "fr", "--unsupervised", *options, stdin="never\tread\n")
+    report = json.loads((tmp_path / "report.json").read_text())
+    stages = report["details"]["stages"]
+    assert [row["stage"] for row in stages] == ["word by word", "induced", "tuned", "refined 1"]
+    assert all(row["stage"] in result.err for row in stages)
+    assert report["details"]["dev_score"] > stages[0]["dev"][0] + 10
+    assert report["read"] == 1200 == report["written"] + sum(report["dropped"].values())
+    assert [row["score"] for row in stages] == column(trained[1], "score")
+
+
+def test_the_best_stage_is_delivered_as_an_ordinary_model(trained):
+    path, report = trained
+    assert report.details["stage"] == max(report.details["stages"], key=lambda row: row["score"])["stage"]
+    assert not (path / "work").exists() and not any(file.is_symlink() for file in path.rglob("*"))
+    found = open_translator(str(path), Decoding()).translate(["The man sells a blue train."])
+    assert re.fullmatch(r"Le \w+ \w+ un train \w+\.", found[0][0].text)
+    assert "already trained" in " ".join(train_unsupervised(request(path), MONO).notes)
+    with pytest.raises(UsageError, match="differs in data"):
+        train_unsupervised(request(path), [MONO[0], ("fr", Source.of(FRENCH[1:]))])
+
+
+def test_a_stopped_run_goes_on_from_its_stage_and_ends_the_same(trained, tmp_path):
+    heard = []
+
+    def stop(share, status):
+        if status.startswith("refined 1: scoring"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_unsupervised(request(tmp_path / "m"), MONO, watch=stop)
+    with pytest.raises(DataError, match="not finished"):
+        open_translator(str(tmp_path / "m"), Decoding())
+    report = train_unsupervised(request(tmp_path / "m"), MONO, watch=lambda share, status: heard.append(status))
+    assert {status.partition(":")[0] for status in heard} == {"reading", "refined 1"}
+    assert column(report, "score") == column(trained[1], "score")
+
+
+def test_the_judge_prefers_translating_to_copying(tmp_path):
+    text = texts.read(request(tmp_path), MONO, tmp_path, Report())
+    judge, known = Judge(Ground(text, ["en", "fr"], tmp_path, 1)), dict(PAIRS + [pair[::-1] for pair in PAIRS])
+    copying, right = judge([list, list]), judge([lambda lines: [known[line] for line in lines]] * 2)
+    assert copying["round_trip"] == right["round_trip"] == pytest.approx([100, 100])
+    assert copying["score"] < 5 and right["score"] > 80
+
+
+def test_real_pairs_in_either_order_teach_words_that_the_texts_lack(tmp_path):
+    real = [(target.replace("train", "chameau"), source.replace("train", "donkey")) for source, target in PAIRS[40:100]]
+    train_unsupervised(request(tmp_path / "m", corpora=[Part(Source.of(real), languages=("fr", "en"))]), MONO)
+    found = open_translator(str(tmp_path / "m"), Decoding()).translate(["The man sells a donkey."])
+    assert "chameau" in found[0][0].text
+
+
+def test_no_time_leaves_the_first_stage(tmp_path):
+    report = train_unsupervised(request(tmp_path / "m", steps=None, minutes=0.01), MONO)
+    assert column(report, "stage") == ["word by word"]
+
+
+@pytest.mark.parametrize(("matching", "last"), [(0, "round 1"), (100, "student 2")])
+def test_the_student_takes_over_only_once_it_matches_its_teacher(tmp_path, monkeypatch, matching, last):
+    pytest.importorskip("torch")
+    for name, value in {"MATCHING": matching, "SHARES": (0.9, 0.1), "REFINEMENTS": 0}.items():
+        monkeypatch.setattr(hybrid, name, value)
+    small = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 64, "heads": 2, "max_length": 30}
+    settings = small | {"batch_tokens": 512, "threads": 1, "device": "cpu", "warmup_steps": 10}
+    asked = request(tmp_path / "m", backend="native", steps=4 if matching else 100, settings=settings)
+    assert column(train_unsupervised(asked, MONO), "stage")[-2:] == ["student 1", last]
+
+
+def test_what_cannot_work_is_refused_and_leaves_nothing(tmp_path):
+    plain = request(tmp_path / "m")
+    for words, asked, mono, method in [
+        ("no method", plain, MONO, "magic"),
+        ("both languages", plain, MONO[:1], "hybrid"),
+        ("both languages", plain, [*MONO, ("de", MONO[0][1])], "hybrid"),
+        ("own synthetic", replace(plain, corpora=[Part(Source.of(DEV), tag="<bt>")]), MONO, "hybrid"),
+        ("at least 100", plain, [MONO[0], ("fr", Source.of(FRENCH[:50]))], "hybrid"),
+        ("give text in en", plain, [("en", MONO[1][1]), ("fr", MONO[0][1])], "hybrid"),
+    ]:
+        with pytest.raises((UsageError, DataError), match=words):
+            train_unsupervised(asked, mono, method)
+        assert not plain.output.exists()
