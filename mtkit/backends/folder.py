@@ -1,15 +1,56 @@
 """The model folder: complete, movable, and versioned."""
 
 import json
+import os
+import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
-from mtkit.errors import DataError
+from xxhash import xxh3_64
+
+from mtkit.backends.settings import Settings, checked
+from mtkit.errors import DataError, UsageError
+from mtkit.streams import stored
 from mtkit.streams.files import write_text
 
 FORMAT = 1
 SHORTLIST = "shortlist.txt"
+
+_LANGUAGE = re.compile(r"\w[\w@+-]{0,39}")  # it names a folder, so it is never a path
+_SEALED = ("preprocessing", "weights", "ctranslate2", "ctranslate2-int8")
+# Every model has had these; later settings have defaults.
+_NEEDED = (
+    *("subwords", "vocab_size", "tokenize", "truecase", "max_length", "metric", "device", "threads", "learning_rate"),
+    *("optimizer", "schedule"),
+    *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
+)
+
+
+class _Pretrained(TypedDict):
+    """The settings of a model from Transformers."""
+
+    style: Literal["plain", "prompt", "target-tag", "m2m", "nllb", "nllb-legacy"]
+    sources: list[str]
+    targets: list[str]
+    prompts: dict[str, dict[str, str]]
+    special_tokens: list[str]
+    max_length: int
+    direction: NotRequired[tuple[str, str]]
+
+
+class _Origin(TypedDict, total=False):
+    """What is read back from a model's origin."""
+
+    job: dict[str, Any]
+    result: dict[str, Any]
+    versions: dict[str, Any]
+    lineage: list[dict[str, Any]]
+    budget: dict[str, float | None]
+    default_steps: int
+    pairs: int
+    gamma: float
 
 
 @dataclass
@@ -23,6 +64,22 @@ class Manifest:
     finished: bool = False
     format: int = FORMAT
     directions: list[list[str]] = field(default_factory=list)  # all that were trained, if several; else none
+    checksums: dict[str, str] = field(default_factory=dict)  # of a finished model's files, by their place in it
+
+    def check(self) -> None:
+        """Raise a ValueError for what no training can have written."""
+        pretrained = self.backend == "huggingface"
+        for pair in [*self.directions, *([] if pretrained and not self.languages else [self.languages])]:
+            if len(pair) != 2 or not all(map(_LANGUAGE.fullmatch, pair)):
+                raise ValueError(f"{json.dumps(pair)[:40]} is not a pair of languages")
+        stored.check(_Origin, self.origin)
+        if not 0 <= self.origin.get("gamma", 1) < 1e6:
+            raise ValueError("gamma is not a ratio of lengths")
+        if pretrained:
+            stored.check(_Pretrained, self.settings)
+        elif (self.finished or self.settings) and (lacking := set(_NEEDED) - self.settings.keys()):
+            raise ValueError(f"the setting {min(lacking)} is missing")
+        checked(asdict(Settings.of(self.settings)))
 
     def spoken(self, side: int) -> list[str]:
         """The languages that the model reads (0) or writes (1), the usual one first."""
@@ -39,16 +96,43 @@ class ModelFolder:
         file = path / "model.json"
         if not file.is_file():
             raise DataError(f"{path} is not a model folder: it has no model.json; `mtkit train` makes one")
+        manifest = stored.load(Manifest, file, FORMAT)
         try:
-            stored = json.loads(file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise DataError(f"{path} has model format {stored['format']}; upgrade mtkit to open it")
-            return cls(path, Manifest(**stored))
-        except (ValueError, TypeError, KeyError) as error:
-            raise DataError(f"{file} is damaged ({error}); copy the model folder again") from None
+            manifest.check()
+        except (ValueError, UsageError) as error:
+            raise DataError(f"{file} is damaged ({error}); {stored.COPY_AGAIN}") from None
+        return cls(path, manifest)
 
     def save(self) -> None:
+        """Write model.json, and in it the checksums of a finished model's files as they are now."""
+        if self.manifest.finished:
+            files = (file for part in _SEALED for file in entries(self.path / part) if file.is_file())
+            self.manifest.checksums = {self._place(file): _checksum(file) for file in files}
         write_text(self.path / "model.json", json.dumps(asdict(self.manifest), indent=2) + "\n")
+
+    def verify(self, *parts: Path) -> None:
+        """Refuse these files and folders unless they are as training left them: libraries crash on damaged ones.
+
+        A link may lead out of the folder only to the content that its checksum names, as in a cache or an annex.
+        """
+        sums, home = self.manifest.checksums, self.path.resolve()
+        for part in parts:
+            expected = {name for name in sums if name.startswith(f"{self._place(part)}/")}
+            for file in entries(part):
+                name = self._place(file)
+                if not file.is_file() or not (name in sums or file.resolve().is_relative_to(home)):
+                    raise DataError(f"cannot load {file}: it is not a plain file of the folder; copy it with cp -RL")
+                if name in sums and sums[name] != _checksum(file):
+                    raise DataError(
+                        f"cannot load {file}: it is damaged, or has changed since training ended; copy or make the "
+                        "model again, or if you changed it on purpose, delete its checksum from model.json"
+                    )
+                expected.discard(name)
+            if expected:
+                raise DataError(f"cannot load {self.path}: {min(expected)!r} is missing; copy or make the model again")
+
+    def _place(self, file: Path) -> str:
+        return file.relative_to(self.path).as_posix()
 
     @property
     def preprocessing(self) -> Path:
@@ -88,3 +172,20 @@ class ModelFolder:
     def work(self) -> Path:
         """Encoded data and checkpoints: needed only to resume."""
         return self.path / "work"
+
+
+def entries(path: Path) -> Iterator[Path]:
+    """All in a folder but its folders, at any depth; links within it are not followed. Of a file, the file."""
+    if not path.is_dir():
+        yield from [path] if os.path.lexists(path) else []
+        return
+    for entry in sorted(path.iterdir()):
+        yield from [entry] if entry.is_symlink() else entries(entry)
+
+
+def _checksum(file: Path) -> str:
+    digest = xxh3_64()
+    with file.open("rb") as stream:
+        while data := stream.read(1 << 20):
+            digest.update(data)
+    return digest.hexdigest()

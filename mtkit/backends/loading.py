@@ -6,6 +6,7 @@ from pathlib import Path
 from mtkit.backends.decoding.search import check_decoding
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Translator, get_backend
+from mtkit.backends.settings import Settings
 from mtkit.errors import DataError, UsageError
 from mtkit.text.languages import language_code
 
@@ -18,7 +19,19 @@ def open_translator(model: str, decoding: Decoding, source: str | None = None, t
     folder = open_directed(model, source, target)
     if decoding.shortlist and not folder.shortlist.is_file():
         raise UsageError(f"{model} has no shortlist, as only large vocabularies trained here get one; drop --shortlist")
+    folder.verify(folder.preprocessing, _network(folder, decoding), folder.shortlist)
     return get_backend(folder.manifest.backend).load(folder, decoding)
+
+
+def _network(folder: ModelFolder, decoding: Decoding) -> Path:
+    """The one form of the weights that will be read; checking the others would only take time."""
+    if folder.manifest.backend == "huggingface":
+        from mtkit.backends.huggingface.store import export_of
+
+        return export_of(folder, decoding.precision)
+    settings = Settings.of(folder.manifest.settings)
+    exported = folder.ctranslate2.exists() and not (settings.simultaneous or settings.recurrent)
+    return folder.export if exported else folder.weights
 
 
 def open_directed(model: str, source: str | None = None, target: str | None = None) -> ModelFolder:

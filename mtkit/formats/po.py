@@ -2,14 +2,13 @@
 
 import gettext
 import re
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import polib
 
 from mtkit.formats.document import Document, Skip, Unit
 from mtkit.formats.sides import UNKNOWN, Entry, base, choose_sides
+from mtkit.streams.files import scratch
 
 _CHARSET = re.compile(rb'^"Content-Type:[^\n"]{0,40}charset= ?([\w.:-]+)', re.M | re.I)
 
@@ -54,8 +53,8 @@ def _plural_forms(header: dict[str, str]) -> tuple[int, int]:
 
 def _parse(document: Document) -> polib.POFile:
     # Given text in place of a file, polib would also end lines at U+2028, form feeds and the like.
-    with tempfile.TemporaryDirectory(prefix="mtkit-") as folder:
-        copy = Path(folder, "copy.po")
+    with scratch() as folder:
+        copy = folder / "copy.po"
         with document.text(_charset(document)) as lines, copy.open("w", encoding="utf-8") as stream:
             stream.writelines(_checked(document, lines))
         try:

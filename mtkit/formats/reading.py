@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
@@ -14,6 +13,7 @@ from mtkit.errors import UsageError
 from mtkit.formats.document import Choices, Document, Skip, Unit
 from mtkit.streams import Report
 from mtkit.streams.chunks import COMPRESSED, decompressed
+from mtkit.streams.files import scratch
 
 
 class Format(NamedTuple):
@@ -105,11 +105,14 @@ def _opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]
     if file != "-" and Path(file).is_file() and not (file.endswith(COMPRESSED) and (not known or known.magic)):
         yield Document(name, Path(file), choices)
         return
-    with tempfile.NamedTemporaryFile(prefix="mtkit-") as copy:
-        with open(os.dup(0) if file == "-" else file, "rb") as raw, decompressed(raw, file) as data:  # noqa: PTH123
+    with scratch() as folder:
+        with (
+            (folder / "copy").open("wb") as copy,
+            open(os.dup(0) if file == "-" else file, "rb") as raw,  # noqa: PTH123
+            decompressed(raw, file) as data,
+        ):
             shutil.copyfileobj(data, copy)
-        copy.flush()
-        yield Document(name, Path(copy.name), choices)
+        yield Document(name, folder / "copy", choices)
 
 
 def _recognise(document: Document) -> str:

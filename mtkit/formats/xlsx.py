@@ -4,7 +4,6 @@ import datetime
 import re
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -13,10 +12,12 @@ from typing import Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
+from mtkit.errors import MtkitError
 from mtkit.formats import tables
 from mtkit.formats.document import Document, Unit, listing
 
 LARGEST = 2 << 30  # bytes, unpacked
+MOST_ROWS = 1 << 20
 _DIGITS = re.compile(r"(#,##)?(0+)(?:\.(0+))?( ?%)?")
 
 
@@ -36,7 +37,9 @@ def read(document: Document) -> Iterator[Unit]:
                     if any(isinstance(cell, _Spelt) for cell in unit):
                         document.repaired["number or date written as text"] += 1
                     yield unit
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError):
+    except (MtkitError, MemoryError, PermissionError):
+        raise
+    except Exception:  # openpyxl trusts the file, and fails with whatever the damage leads to
         raise document.error("is damaged, locked or not XLSX; open it and save it as .xlsx or CSV") from None
 
 
@@ -58,7 +61,9 @@ def _sheet(document: Document, book: openpyxl.Workbook) -> Any:
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state too small a range, which would cut the table short
-    for row in sheet.iter_rows():
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if number > MOST_ROWS:  # openpyxl makes up an empty row for each number that is skipped
+            raise ValueError("more rows than a sheet can have")
         yield [_text(cell) for cell in row]
 
 

@@ -1,14 +1,22 @@
 """Files that appear whole or not at all."""
 
+import errno
+import fcntl
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from mtkit.errors import UsageError
 
 FilePath = str | os.PathLike[str]
+
+_LOCK = re.compile(r"\.part-[0-9a-f]{8}-")  # and with more after it, a draft
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -20,22 +28,82 @@ def atomic(path: FilePath) -> Iterator[Path]:
     final = Path(path).resolve()
     if not final.parent.is_dir():
         raise UsageError(f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first")
-    draft = final.with_name(f".part-{os.urandom(4).hex()}-{final.name[-60:]}")
-    try:
+    with _draft(final, path) as draft:
         yield draft
         if final.is_dir() and draft.is_dir():
-            shutil.rmtree(final)
-        elif final.exists():
+            with _draft(final, path) as old:  # out of the way at once, and deleted afterwards
+                final.replace(old)
+                draft.replace(final)
+            return
+        if final.exists():
             shutil.copymode(final, draft)
         draft.replace(final)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A private temporary folder. If `kill -9` leaves it behind, the next one to be made clears it away."""
+    with _draft(Path(tempfile.gettempdir(), "mtkit"), tempfile.gettempdir()) as folder:
+        folder.mkdir(0o700)
+        yield folder
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a folder, if it is there. A folder never remains in part under its name."""
+    if path.is_dir() and not _LOCK.match(path.name):
+        with _draft(path, path) as old:
+            path.replace(old)
+    _delete(path)
+
+
+@contextmanager
+def _draft(beside: Path, shown: FilePath) -> Iterator[Path]:
+    """A hidden name, cleared when the block ends; errors call it `shown`.
+
+    A locked file stands next to it meanwhile. So a draft whose lock is free is a killed process's, and can go.
+    """
+    sweep(beside.parent)
+    lock = beside.with_name(f".part-{os.urandom(4).hex()}-")
+    draft = lock.with_name(lock.name + beside.name[-60:])
+    try:
+        with _locked(lock):
+            try:
+                yield draft
+            finally:
+                _delete(draft)
+                lock.unlink(missing_ok=True)
     except OSError as error:
-        if str(error.filename) == str(draft):
-            error.filename = os.fspath(path)
+        name = str(error.filename or (draft if error.errno in _NO_ROOM else ""))
+        if name.startswith(str(lock)):
+            error.filename = os.fspath(shown) + name[len(str(draft)) :]
         raise
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+
+
+def _locked(lock: Path) -> IO[bytes]:
+    while True:
+        file = lock.open("xb")
+        with suppress(OSError):  # where the file system has no locks, nothing is swept either
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if lock.exists():  # or else a sweep came just before the lock was taken
+            return file
+        file.close()
+
+
+def sweep(folder: Path) -> None:
+    """Clear away the drafts that killed processes left in this folder."""
+    for lock in folder.glob(".part-????????-"):
+        with suppress(OSError), open(os.open(lock, os.O_RDWR | os.O_NOFOLLOW), "rb") as file:  # noqa: PTH123
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if _LOCK.match(lock.name) and os.fstat(file.fileno()).st_uid == os.geteuid():
+                for draft in folder.glob(f"{lock.name}?*"):
+                    _delete(draft)
+                lock.unlink()
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def write_text(path: FilePath, text: str) -> None:

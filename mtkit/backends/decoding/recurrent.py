@@ -42,9 +42,11 @@ class RecurrentSearch(SteppedSearch):
             weights = load_file(weights_file)
             if len(weights["embeddings"]) != len(vocabulary):
                 raise ValueError("it does not fit the subwords")
+            if not all(np.isfinite(array).all() for array in weights.values()):
+                raise ValueError("a weight is not a number")
             self._network = _Network(weights, Settings.of(settings), never_written)
             self.start([vocabulary[:1]]).step(np.array([START]))  # shows a weight that is missing or misshapen
-        except (OSError, SafetensorError, KeyError, ValueError) as error:
+        except (OSError, SafetensorError, LookupError, TypeError, AttributeError, ValueError) as error:
             raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
 
     def start(self, sources: Sources) -> Stepper:

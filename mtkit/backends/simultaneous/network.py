@@ -4,8 +4,9 @@ Tokens come as flat arrays, each with the row (a sentence or a hypothesis) and t
 What a token adds to a `Memory` never changes afterwards, so each state is computed once.
 """
 
+import math
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from mtkit.backends.settings import Settings
 from mtkit.backends.simultaneous import kernels
 from mtkit.errors import DataError
 from mtkit.text.preprocessor import SEPARATOR
@@ -60,9 +62,8 @@ class Network:
     def __init__(self, weights_file: Path, settings: Mapping[str, Any], vocabulary: Sequence[str]) -> None:
         try:
             weights = {name: array.astype(np.float32, copy=False) for name, array in load_file(weights_file).items()}
-            if weights["embeddings"].shape != (len(vocabulary), settings["width"]):
-                raise ValueError("it does not fit the subwords and settings")
-        except (OSError, SafetensorError, KeyError, ValueError) as error:
+            _check(weights, Settings.of(settings), len(vocabulary))
+        except (OSError, SafetensorError, TypeError, AttributeError, ValueError) as error:  # two for types NumPy lacks
             raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
         self.vocabulary = list(vocabulary)
         self._ids = {piece: number for number, piece in enumerate(vocabulary)}
@@ -156,3 +157,25 @@ class Network:
 
     def _normalize(self, x: np.ndarray, block: str) -> np.ndarray:
         return kernels.normalize(x, self._weights[f"{block}.norm.weight"], self._weights[f"{block}.norm.bias"])
+
+
+def _check(weights: Mapping[str, np.ndarray], settings: Settings, pieces: int) -> None:
+    """The compiled loops trust every shape."""
+    width, square = settings.width, (settings.width, settings.width)
+    inner = {"feed_forward": settings.feed_forward, "adapter": settings.adapter_width}
+    blocks = {name: {"inner": (size, width), "output": (width, size)} for name, size in inner.items() if size}
+    blocks["self_attention"] = {"query_key_value": (3 * width, width), "output": square}
+    crossing = {"cross_attention": {"query": square, "key_value": (2 * width, width), "output": square}}
+    stacks = {"encoder": (settings.encoder_layers, blocks), "decoder": (settings.decoder_layers, blocks | crossing)}
+    shapes: dict[str, tuple[int, ...]] = {"embeddings": (pieces, width)}
+    norms = list(stacks) if settings.norm == "pre" else []
+    for stack, (layers, own) in stacks.items():
+        for layer, block in product(range(layers), own):
+            norms.append(f"{stack}.layers.{layer}.{block}")
+            shapes |= {f"{norms[-1]}.{name}.weight": shape for name, shape in own[block].items()}
+    shapes |= {f"{block}.norm.{name}": (width,) for block in norms for name in ("weight", "bias")}
+    step = math.lcm(2, settings.heads * (2 if settings.positions == "rotary" else 1))
+    if shapes != {name: array.shape for name, array in weights.items()} or width % step:
+        raise ValueError("it does not fit the subwords and settings")
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise ValueError("a weight is not a number")

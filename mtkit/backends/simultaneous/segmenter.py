@@ -11,8 +11,8 @@ from pathlib import Path
 
 import regex
 
-from mtkit.errors import DataError
 from mtkit.evaluation.latency import Unit, units
+from mtkit.streams import stored
 from mtkit.streams.files import write_text
 from mtkit.text.sentences import SentenceSplitter
 
@@ -37,6 +37,10 @@ class Boundaries:
     capitals: bool  # do the sentences start with one?
     stop: str  # their usual last mark, if any
     format: int = FORMAT
+
+    def __post_init__(self) -> None:
+        if not self.lengths or len(self.stop.strip()) > 1:
+            raise ValueError("it has no lengths, or its stop is not one mark")
 
     @classmethod
     def learn(cls, lines: Iterable[str], unit: Unit = "word") -> "Boundaries":
@@ -78,13 +82,7 @@ class Boundaries:
 
     @classmethod
     def load(cls, file: Path) -> "Boundaries":
-        try:
-            stored = json.loads(file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
-            return cls(**stored)
-        except (ValueError, TypeError, KeyError) as error:
-            raise DataError(f"{file} is damaged ({error}); copy the model folder again") from None
+        return stored.load(cls, file, FORMAT)
 
     def save(self, file: Path) -> None:
         write_text(file, json.dumps(asdict(self), ensure_ascii=False) + "\n")

@@ -1,11 +1,9 @@
 """The pair model and its file: a NumPy archive of plain arrays, with a JSON header."""
 
 import json
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from mtkit.filters.pairs.fluency import CLASSES, Fluency
 from mtkit.filters.pairs.matching import COLUMNS, match
 from mtkit.filters.pairs.network import Network, chance
 from mtkit.filters.pairs.words import Words, read_words, totals
-from mtkit.streams import Block
+from mtkit.streams import Block, stored
 from mtkit.streams.files import FilePath, atomic, blaming
 
 FORMAT = 1
@@ -87,11 +85,11 @@ class PairModel:
     @staticmethod
     def load(path: FilePath) -> "PairModel":
         try:
-            with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                header = json.loads(stored["header"].tobytes())
-                if header["format"] != FORMAT:
-                    raise DataError(f"{path} was made by mtkit {header['version']}; use that, or run pair-train again")
-                arrays = [np.ascontiguousarray(stored[name], kind) for name, kind in _ARRAYS.items()]
+            found = stored.arrays(Path(path))
+            header = json.loads(found["header"].tobytes())
+            if header["format"] != FORMAT:
+                raise DataError(f"{path} was made by mtkit {header['version']}; use that, or run pair-train again")
+            arrays = [np.ascontiguousarray(found[name], kind) for name, kind in _ARRAYS.items()]
             dictionary = Dictionary(arrays[0], Counts(*arrays[1:5]))
             knowledge = Knowledge(dictionary, Fluency(*arrays[5:7]), float(header["ratio"]))
             model = PairModel(
@@ -99,7 +97,7 @@ class PairModel:
             )
             if model._sound():
                 return model
-        except (ValueError, KeyError, TypeError, IndexError, EOFError, BadZipFile, zlib.error, NotImplementedError):
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             pass
         raise DataError(f"{path} is not a pair model, or is damaged; make one with `mtkit pair-train`")
 

@@ -1,7 +1,6 @@
 """The translations of each finished window, kept beside the output until it is whole."""
 
 import fcntl
-import glob
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,18 +50,15 @@ class Journal:
 
 
 @contextmanager
-def journal_beside(outputs: list[Path], job: str) -> Iterator[Journal]:
-    """Lock the journal of these files; it is deleted if the block succeeds."""
-    path = outputs[0].with_name(f".{outputs[0].name[-200:]}.journal")
+def journal_beside(output: Path, job: str) -> Iterator[Journal]:
+    """Lock the journal of this file; it is deleted if the block succeeds."""
+    path = output.with_name(f".{output.name[-200:]}.journal")
     path.touch()
-    with path.open("r+b") as file:
+    with blaming(path), path.open("r+b") as file:  # on a full disk, closing fails too
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise JobError(f"another run is writing {outputs[0]}; wait for it, or give -o another name") from None
-        for output in outputs:
-            for draft in output.parent.glob(f".part-????????-{glob.escape(output.name[-60:])}"):  # left by kill -9
-                draft.unlink()
+            raise JobError(f"another run is writing {output}; wait for it, or give -o another name") from None
         try:
             yield Journal(file, job)
             file.truncate(0)

@@ -165,7 +165,7 @@ def backtranslate(
     files = [Path(file).resolve() for file in (*output, rejects) if file and file != "-" and not is_special(file)]
     with ExitStack() as stack:
         resumable = output and len(files) == len(output) + bool(rejects)
-        step.journal = stack.enter_context(journal_beside(files, step.job())) if resumable else None
+        step.journal = stack.enter_context(journal_beside(files[0], step.job())) if resumable else None
         # The decoder has threads of its own, so there are no local workers.
         windows = _Resumed(source, step.journal)
         report = run(step, windows, list(output), rejects=rejects, workers=cluster or 1, progress=progress)

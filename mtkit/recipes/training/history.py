@@ -9,6 +9,7 @@ from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Progress
 from mtkit.display import plots
 from mtkit.errors import DataError
+from mtkit.streams import stored
 from mtkit.streams.files import blaming, write_text
 
 _POINTS = 400  # on a curve, at most
@@ -17,11 +18,12 @@ _POINTS = 400  # on a curve, at most
 class History:
     def __init__(self, folder: ModelFolder) -> None:
         self._folder = folder
+        folder.verify(folder.metrics)
         # After kill -9, the last line may lack its end.
-        lines = folder.metrics.read_bytes().split(b"\n")[:-1] if folder.metrics.exists() else []
+        lines = folder.metrics.read_bytes().split(b"\n")[:-1] if folder.metrics.is_file() else []
         try:
-            self.entries = [Progress(**json.loads(line)) for line in lines]
-        except (ValueError, TypeError) as error:
+            self.entries = [stored.build(Progress, json.loads(line)) for line in lines]
+        except (ValueError, TypeError, RecursionError) as error:
             raise DataError(f"{folder.metrics} is damaged ({error}); delete it and run the command again") from None
         self._resumed = folder.metrics.exists()
 
@@ -65,7 +67,7 @@ class History:
 
 
 def metric_name(folder: ModelFolder) -> str:
-    return {"bleu": "BLEU", "chrf": "chrF"}[folder.manifest.settings["metric"]]
+    return {"bleu": "BLEU", "chrf": "chrF"}[folder.manifest.settings.get("metric", "bleu")]
 
 
 def _lines(entries: Iterable[Progress]) -> str:

@@ -3,14 +3,14 @@
 import fcntl
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import ModelFolder
+from mtkit.backends.folder import ModelFolder, entries
 from mtkit.errors import JobError, UsageError
+from mtkit.streams.files import remove as remove
 
 _SCRATCH = ".part-00000000-input"
 _DRAFT = re.compile(r"\.part-[0-9a-f]{8}-.*")  # what `atomic` leaves behind after kill -9
@@ -29,8 +29,10 @@ def claim(path: Path) -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise JobError(f"another run is training in {path}; wait for it, or give -o a new folder") from None
-        for draft in [*_drafts(path), *path.glob("work/.part-*")]:
-            remove(draft)
+        _check_contained(path)
+        for draft in sorted(path.rglob(".part-*")):  # none can be in use, as the lock is ours
+            if _DRAFT.fullmatch(draft.name):
+                remove(draft)
         (path / _SCRATCH).mkdir()
         try:
             yield path / _SCRATCH
@@ -64,12 +66,15 @@ def earlier_run(path: Path, job: Mapping[str, Any]) -> ModelFolder | None:
 
 def check_budget(folder: ModelFolder, budget: Mapping[str, float | None]) -> None:
     """A job may be lengthened, as long as its checkpoint is there."""
-    for name, before in folder.manifest.origin["budget"].items():
-        if (now := budget[name]) and (not before or now < before):
+    for name, before in folder.manifest.origin.get("budget", {}).items():
+        if (now := budget.get(name)) and (not before or now < before):
             was = f"--{name} {before:g}" if before else f"no --{name}"
             raise UsageError(f"{folder.path} holds this job with {was}, and a budget can only grow; {_ELSEWHERE}")
     if folder.manifest.finished and not is_done(folder, budget) and not folder.work.is_dir():
         raise UsageError(f"{folder.work} is gone, so training cannot go on; use --parent {folder.path} and a new -o")
+    folder.verify(folder.preprocessing)
+    if is_done(folder, budget):  # else a longer run may have been stopped as it replaced these
+        folder.verify(*filter(Path.exists, (folder.weights, folder.ctranslate2)))
 
 
 def is_done(folder: ModelFolder, budget: Mapping[str, float | None]) -> bool:
@@ -82,10 +87,14 @@ def abandon(folder: ModelFolder) -> None:
         remove(path)
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+def _check_contained(path: Path) -> None:
+    """Training writes and deletes by name, so no name may lead elsewhere."""
+    home = path.resolve()
+    for entry in entries(path):
+        inside = Path(os.path.realpath(entry)).is_relative_to(home)
+        # A toolkit reads its parent's weights through a link, which is made anew for each run.
+        if not (inside or entry.match("work/*/parent.pt") if entry.is_symlink() else entry.is_file()):
+            raise UsageError(f"{entry} leads out of {path}; put the file itself there, or give -o a new folder")
 
 
 def _drafts(path: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams import Sink, Source
 from mtkit.streams.files import FilePath
 
-_ENTRY = r"\S++[ \t]++\(\d++(?:\.\d++)?(?:/[\d.]++)?\)[ \t]*+"  # Moses's script can write fractions
+_ENTRY = r"\S++[ \t]++\(\d++(?:\.\d++)?(?:/[\d.]++)?\)(?!\S)[ \t]*+"  # Moses's script can write fractions
 _LINES = re.compile(rf"(?:[ \t]*+(?:{_ENTRY})*+\n)*+", re.ASCII)
 _NO_WORDS = ". (1/1)\n"  # changes nothing, but tells the model of a caseless script from an empty input
 

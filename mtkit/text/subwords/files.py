@@ -59,7 +59,7 @@ def read_vocabulary(path: FilePath, threshold: int = 0) -> set[str]:
     pieces = set()
     for number, (line,) in enumerate(Source(path, columns=1).records(), 1):
         piece, _, count = line.strip(" ").partition(" ")
-        if not count.isdecimal() and line:
+        if line and not (count.isdecimal() and len(count) < 20):
             raise DataError(
                 f"{path}, line {number}: not a piece, a space and a count; "
                 "give a file made by bpe-train --write-vocabulary"
