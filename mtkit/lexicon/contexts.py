@@ -7,6 +7,7 @@ means the same in both languages, so it yields a better dictionary, and so on.
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Company:
             at[-offset] = at[offset].T.tocsr()
         self._views = []
         for offsets, weight in _VIEWS:
-            seen = sum(at[offset] for offset in offsets if offset)
+            seen: Any = sum(at[offset] for offset in offsets if offset)
             shares = seen.sum(0) / max(seen.sum(), 1)
             self._views.append((seen[:, :ANCHORS], seen.sum(1), shares[:ANCHORS].astype(np.float32), weight))
 

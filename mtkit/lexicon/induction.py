@@ -46,7 +46,7 @@ def induce(
 
 
 def _head(sentences: Sentences) -> list[list[str]]:
-    head, tokens = [], 0
+    head, tokens = list[list[str]](), 0
     for sentence in sentences:
         if (tokens := tokens + len(sentence)) > _MOST_COUNTED and head:
             break

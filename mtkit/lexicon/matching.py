@@ -67,7 +67,7 @@ class Matcher:
         self, source: list[str], target: list[str], seed: int, spelling: bool = True, frequency: bool = True
     ) -> None:
         self._ranks = np.log(np.arange(max(len(source), len(target)), dtype=np.float32) + 10)
-        self._alike, self._likeness = _alike(source, target) if spelling else (Pairs.of([]), np.zeros(0, np.float32))
+        self._alike, self._likeness = _alike(source if spelling else [], target)
         self._bonus = self._likeness * np.interp(self._ranks[np.minimum(*self._alike)], np.log((100, 5000)), SPELLING)
         self._ranks *= FREQUENCY * frequency
         self._random = np.random.default_rng(seed)

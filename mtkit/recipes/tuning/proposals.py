@@ -28,11 +28,11 @@ def default_space(bench: Bench, length: Length) -> tuple[Space, list[str]]:
         )
     fitted = point(resolve(None, {"architecture": start.architecture}, situation))
     choices, left_out = dict[str, list[Any]](), []
-    for name, values in (LORESMT | {"warmup_steps": []}).items():
+    for name in (*LORESMT, "warmup_steps"):
         if name in bench.request.settings or (start.recurrent and name in _TRANSFORMER_ONLY):
             continue
         own = [fitted[name], *([fitted[name] // 2] if name == "vocab_size" else ())]
-        for value in dict.fromkeys([*values, *(value for value in own if value is not None)]):
+        for value in dict.fromkeys([*LORESMT.get(name, ()), *(value for value in own if value is not None)]):
             if not asked_abilities(spelt_out({name: value})) <= situation.abilities:
                 continue
             if _too_large(name, replace(start, **spelt_out({name: value})), start, situation):

@@ -171,8 +171,8 @@ class _Search:
         if self.ledger.length.steps and self.seconds < math.inf:
             cap = max(self._left(), 1) / 60 / math.ceil(max(len(orders), 1) / self._workers)
             orders = [replace(order, length=Length(cap, order.length.steps)) for order in orders]
-        bench = self.bench if self.cluster else replace(self.bench, watch=self._show)
-        for order, trial in ordered_map(bench, orders, self.cluster or 1):
+        self.bench.watch = None if self.cluster else self._show
+        for order, trial in ordered_map(self.bench, orders, self.cluster or 1):
             results.append(trial)
             self.ledger.seconds = time.monotonic() - self.started
             self.ledger.save()

@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -24,6 +25,7 @@ MARKS = 5  # parts of a trial, at whose ends dev scores compare
 _SHAPE = ("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "vocab_size")
 _BATCH = ("batch_tokens", "accumulate")
 _MACHINE = ("device", "threads")
+_WARM = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,10 @@ class Bench:
         return {name: value for name, value in whole.items() if name in stated}
 
     def __call__(self, order: Order) -> Trial:
+        if not _WARM.is_set() and self.request.backend == "native" and not order.length.steps:
+            # A process's first training also loads and compiles, which must not count against one trial.
+            replace(self, dev=self.dev[:1], watch=None)(Order(0, {}, Length(None, 1)))
+            _WARM.set()
         trial, started = Trial(order.number, order.changes), time.monotonic()
         with tempfile.TemporaryDirectory(dir=Path(self.pairs).parent) as scratch:
             try:
