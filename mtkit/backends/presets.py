@@ -62,13 +62,13 @@ class Situation:
 
     def default_steps(self, settings: Settings) -> int:
         """The budget when none is given: 40 epochs, within limits that suit the hardware."""
-        steps = max(SHORTEST_PLAN, 40 * self.tokens / _step_tokens(settings), 2 * settings.warmup_steps)
+        steps = max(SHORTEST_PLAN, 40 * self.tokens / step_tokens(settings), 2 * settings.warmup_steps)
         return round(min(steps, 200_000 if self.hardware.gpu else 20_000))
 
     def planned_steps(self, settings: Settings) -> float:
         limits: list[float] = [self.steps] if self.steps else []
         if self.seconds:
-            limits.append(self.seconds * self.hardware.flops / (6 * _weights(settings) * _step_tokens(settings)))
+            limits.append(self.seconds * self.hardware.flops / (6 * weight_count(settings) * step_tokens(settings)))
         return max(SHORTEST_PLAN, min(limits, default=self.default_steps(settings)))
 
 
@@ -131,7 +131,7 @@ def _fitted_size(situation: Situation, architecture: Any) -> dict[str, Any]:
         size |= {"encoder_layers": 3, "decoder_layers": 2}
     for name in ("tiny", "small", "base") if situation.hardware.gpu else ("tiny", "small"):
         settings = Settings(architecture=architecture, **_preset(name, architecture))
-        weights, seen = _weights(settings), situation.planned_steps(settings) * _step_tokens(settings)
+        weights, seen = weight_count(settings), situation.planned_steps(settings) * step_tokens(settings)
         if seen >= 3 * weights and (name == "tiny" or situation.tokens >= weights / 3):
             size = _preset(name, architecture)
     vocabulary = max(1000, 500 * round(situation.size**0.5 / 250))
@@ -140,7 +140,7 @@ def _fitted_size(situation: Situation, architecture: Any) -> dict[str, Any]:
 
 def _fitted_training(settings: Settings, situation: Situation, child: bool) -> dict[str, Any]:
     steps = situation.planned_steps(settings)
-    epochs = steps * _step_tokens(settings) / situation.tokens
+    epochs = steps * step_tokens(settings) / situation.tokens
     muon = settings.optimizer == "muon"
     narrow = 128 / settings.width
     # A short run must stride; a long one gains from less noise.
@@ -158,7 +158,7 @@ def _fitted_training(settings: Settings, situation: Situation, child: bool) -> d
     }
 
 
-def _weights(settings: Settings) -> int:
+def weight_count(settings: Settings) -> int:
     width, layers = settings.width, settings.encoder_layers + settings.decoder_layers
     if settings.recurrent:
         return (8 * layers + 2) * width**2 + settings.embedding_size * settings.vocab_size
@@ -167,5 +167,5 @@ def _weights(settings: Settings) -> int:
     )
 
 
-def _step_tokens(settings: Settings) -> int:
+def step_tokens(settings: Settings) -> int:
     return settings.batch_tokens * settings.accumulate

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mtkit.backends.presets import Situation, _step_tokens, _weights, asked_abilities, resolve
+from mtkit.backends.presets import Situation, asked_abilities, resolve, step_tokens, weight_count
 from mtkit.backends.settings import Settings
 from mtkit.errors import UsageError, require
 from mtkit.recipes.tuning.space import LORESMT, Space, point, spelt_out
@@ -44,12 +44,12 @@ def default_space(bench: Bench, length: Length) -> tuple[Space, list[str]]:
 
 def _too_large(name: str, changed: Settings, start: Settings, situation: Situation) -> bool:
     """A trial should see a token for each weight and take some hundreds of steps, and a subword should recur."""
-    seen = (situation.seconds or 0) * situation.hardware.flops / (6 * _weights(changed))
-    seen = situation.steps * _step_tokens(changed) if situation.steps else seen
+    seen = (situation.seconds or 0) * situation.hardware.flops / (6 * weight_count(changed))
+    seen = situation.steps * step_tokens(changed) if situation.steps else seen
     if name == "batch_tokens":
-        return changed.batch_tokens > start.batch_tokens and seen < 300 * _step_tokens(changed)
+        return changed.batch_tokens > start.batch_tokens and seen < 300 * step_tokens(changed)
     rare = name == "vocab_size" and situation.tokens < 20 * changed.vocab_size
-    return _weights(changed) > _weights(start) and (seen < _weights(changed) or rare)
+    return weight_count(changed) > weight_count(start) and (seen < weight_count(changed) or rare)
 
 
 class Proposer:
