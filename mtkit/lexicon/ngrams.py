@@ -180,7 +180,7 @@ def _chances(
         line[0], line[length + 1], rests[0] = len(words) - 1, len(words) - 2, words[-1].rest
         for at in range(length):
             line[at + 1] = ids[first + at]
-        advance(words, table, line, np.int64(1), 1 + length + whole, min(whole, order - 1), rests, own)
+        advance(words, table, line, 1, 1 + length + whole, min(whole, order - 1), rests, own)
         for at in range(length + whole):
             chances[first + whole * row + at] = own[at + 1]
     return chances

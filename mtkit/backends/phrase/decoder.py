@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,12 +65,12 @@ def decode(model: Model, text: Side, beam: int = 4, nbest: int = 1, threads: int
 def _decode(model: Model, text: Side, beam: int, nbest: int) -> Found:
     spans, options, targets, own = _options(model, text)
     known, language = _known(model, targets).ids, model.language
-    search = (language.words, language.table, *model.weights[-2:], STACK * beam, TRIES * beam)
+    search: tuple[Any, ...] = (language.words, language.table, *model.weights[-2:], STACK * beam, TRIES * beam)
     paths = []
     for start, end in pairwise(text.bounds.tolist()):
         arcs, final = lattice(spans[start:end], options, known, *search)
         paths.append(arcs.take(best_paths(arcs, final, options, targets.ids, nbest)))
-    steps = np.frombuffer(b"".join(paths), ARC)
+    steps = np.frombuffer(b"".join(path.tobytes() for path in paths), ARC)  # NumPy joins records slowly
     firsts = np.flatnonzero(steps["previous"] == 0)
     features = np.column_stack([own[steps["option"]], steps["fluency"], steps["jump"]])
     turns = np.arange(len(TURNS))

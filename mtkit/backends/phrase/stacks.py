@@ -48,7 +48,7 @@ def lattice(
     arcs[0].end = arcs[0].gap = arcs[0].mask = arcs[0].score = 0
     arcs[0].known, arcs[0].words[_CONTEXT - 1], arcs[0].rests[0] = 1, len(words) - 1, words[-1].rest
     stacks, filled = np.zeros((length + 1, size), np.int32), np.zeros(length + 1, np.int64)
-    filled[0], top = 1, np.int64(0)  # a plain 0 would compile _sink a second time
+    filled[0], top = 1, length * 0  # Numba would compile what it calls a second time for a literal 0
     offers = np.empty(size * LONGEST_PHRASE * REACH, _OFFER)
     keys, items = np.empty(len(offers) + tries, np.float32), np.empty(len(offers) + tries, np.int32)
     nodes, slots = np.zeros(2 * tries + 1, np.int32), np.empty(tries, np.int32)
@@ -87,7 +87,7 @@ def lattice(
                 line[at] = ids[option.first + at - _CONTEXT]
             line[finish] = len(words) - 2
             finish += covered == length
-            arc.known, state = advance(words, table, line, top + _CONTEXT, finish, np.int64(old.known), rests, chances)
+            arc.known, state = advance(words, table, line, top + _CONTEXT, finish, top + old.known, rests, chances)
             for back in range(_CONTEXT):
                 arc.words[back], arc.rests[back] = line[finish - _CONTEXT + back], rests[back]
             chance = 1.0
@@ -152,7 +152,7 @@ def best_paths(arcs: np.ndarray, final: int, options: np.ndarray, ids: np.ndarra
             seen.add(key)
             if not arc.previous:
                 while step >= 0:
-                    found.append(steps[step][0])
+                    found.append(int(steps[step][0]))
                     step = steps[step][1]
                 wanted -= 1
                 break

@@ -108,7 +108,8 @@ class _Tuning:
         if self._file.exists():
             stored = load_arrays(self._file)
             self.weights, self.scores = list(stored["weights"]), stored["scores"].tolist()
-            self._pool, self._settled = mert.Pool(*(stored[name] for name in mert.Pool._fields)), stored["settled"]
+            self._pool = mert.Pool(*(stored[name] for name in mert.Pool._fields))
+            self._settled = bool(stored["settled"])
 
     def complete(self, report: Callable[[Progress], None]) -> None:
         budget = self.job.budget
@@ -135,6 +136,6 @@ class _Tuning:
         counts = mert.bleu_counts(found.words, self._references.take(found.sentences))
         new = mert.Pool(found.sentences, found.features.astype(np.float32), counts)
         before, self._pool = self._pool, (self._pool or new).merged(new)
-        self._settled = bool(before) and len(before.sentences) == len(self._pool.sentences)
+        self._settled = before is not None and len(before.sentences) == len(self._pool.sentences)
         outputs = self.words.decode(self.words.spell(found.words.take(found.best).rows(), self._extra), 1)
         self.scores.append(corpus_score(job.settings.metric, outputs, self._texts, self.words.languages[1]))

@@ -18,8 +18,9 @@ PHRASE_SHARE = 0.3  # of the time, at most, if a student follows
 SHARES = (0.4, 0.2, 0.2, 0.2)  # of what is then left of the budget: for the student, and for each later round
 TRANSLATING = 0.2  # of a stage's time, at most
 SHORTEST = 30  # seconds; a neural stage with less takes those of the next ones too
-MATCHING = 0.8  # of its teacher's round-trip BLEU, which a phrase model's literal output inflates
+MATCHING = 0.8  # of the phrase model's score, whose literal output inflates it
 DEFAULT_STEPS = 10_000  # without --steps and --minutes, for every 30,000 sentences or fewer; and at most ten times so
+FEW, SMALL = 200_000, {"dropout": 0.1}  # a stage's own budget does not tell how often so few targets come again
 UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
 
 
@@ -57,28 +58,27 @@ def _phrase_stages(project: Project, share: float, rounds: int) -> None:
 
 def _neural_stages(project: Project) -> None:
     """The student learns from the phrase model until it matches it; from then on it back-translates for itself."""
-    teacher, student, handed_over = project.best, None, False
-    for number, own in enumerate(SHARES):
-        share = own / sum(SHARES[number:])
+    first = teacher = project.best
+    student = None
+    for number in range(len(SHARES)):
         if not project.decided(f"neural {number}", project.left() > SHORTEST):
             break
-        name = f"round {number}" if handed_over else f"student {number + 1}"
-        student = project.stage(
-            name, partial(_teach, project, student if handed_over else teacher, student, number, share)
-        )
-        handed_over = handed_over or student.round_trip >= MATCHING * teacher.round_trip
+        name = f"student {number + 1}" if teacher is first else f"round {number}"
+        student = project.stage(name, partial(_teach, project, teacher, student, number))
+        teacher = student if student.score >= MATCHING * first.score else first
 
 
-def _teach(project: Project, teacher: Stage, parent: Stage | None, number: int, share: float, place: Path) -> Models:
+def _teach(project: Project, teacher: Stage, parent: Stage | None, number: int, place: Path) -> Models:
     request, sentences = project.request, sum(map(len, project.texts.lines))
     steps = request.steps or (None if request.minutes else DEFAULT_STEPS * min(10, math.ceil(sentences / 30_000)))
-    seconds = share * project.left()
+    seconds = SHARES[number] / sum(SHARES[number:]) * project.left()
     if project.left() - seconds < 3 * SHORTEST:
         seconds = project.left()
     ends = project.spent() + max(seconds, SHORTEST)
     synthetic = _with_noise(project.synthesize(teacher, place, TRANSLATING * seconds), place, request.seed + number)
     own = steps and max(1, round(steps * SHARES[number]))
-    return project.teach(place, synthetic, ends - project.spent(), own, parent, UNWATCHED)
+    settings = UNWATCHED | (SMALL if sentences < FEW else {})
+    return project.teach(place, synthetic, ends - project.spent(), own, parent, settings)
 
 
 def _with_noise(synthetic: Synthetic, place: Path, seed: int) -> Synthetic:

@@ -47,7 +47,7 @@ def word_tables(lexicons: list[Lexicon], size: int) -> list[PhraseTable]:
 def phrase_tables(lexicons: list[Lexicon], texts: list[Side]) -> list[PhraseTable]:
     """For each direction, the nearest phrases of each common phrase."""
     phrases, matrices = zip(*map(_embedded, lexicons, texts), strict=True)
-    near = _Softmax(csls(*matrices, CANDIDATES))
+    near = _Softmax(csls(matrices[0], matrices[1], CANDIDATES))
     lexical = _Lexical(lexicons, texts[0].size)
     tables = []
     for side, (rows, scores) in enumerate(near.lists):
@@ -95,7 +95,8 @@ class _Lexical:
     """The sum, over a phrase's words, of each one's best log-probability given a word of the other phrase."""
 
     def __init__(self, lexicons: list[Lexicon], size: int) -> None:
-        near, self._size, self._entries = _Softmax(csls(*(own.matrix for own in lexicons), CANDIDATES)), size, []
+        near = _Softmax(csls(lexicons[0].matrix, lexicons[1].matrix, CANDIDATES))
+        self._size, self._entries = size, []
         for side, (rows, scores) in enumerate(near.lists):
             keys = (lexicons[side].ids[:, None].astype(np.int64) * size + lexicons[1 - side].ids[rows]).ravel()
             logs = near.logs(side, np.arange(len(rows))[:, None], scores).ravel()

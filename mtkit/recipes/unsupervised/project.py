@@ -42,7 +42,6 @@ class Stage:
     name: str
     models: Models
     score: float  # the judge's
-    round_trip: float  # BLEU, a part of that score
     seconds: float  # that it took to make and to judge
     pace: float  # seconds to translate a sentence
 
@@ -101,7 +100,7 @@ class Project:
             raise JobError(f"{self._folder.path} was begun by another version of mtkit; give -o a new folder")
         self._judging = row["judging"] if self.stages else 0.0  # the first may also have paid for compiling
         models = work / row["models"][0], work / row["models"][1]
-        self.stages.append(Stage(name, models, row["score"], sum(row["round_trip"]) / 2, row["seconds"], row["pace"]))
+        self.stages.append(Stage(name, models, row["score"], row["seconds"], row["pace"]))
         return self.stages[-1]
 
     def say(self, status: str) -> None:
