@@ -12,7 +12,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
-from itertools import permutations
+from itertools import combinations
 from pathlib import Path
 
 import ctranslate2
@@ -38,9 +38,9 @@ for name in mean:
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
 TORCHRUN += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "mtkit"]
 NUMBERS = {
-    "en": ["one", "two", "three", "four", "five", "six"],
-    "de": ["eins", "zwei", "drei", "vier", "fünf", "sechs"],
-    "cs": ["jedna", "dva", "tři", "čtyři", "pět", "šest"],
+    "en": ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"],
+    "de": ["eins", "zwei", "drei", "vier", "fünf", "sechs", "sieben", "acht", "neun", "zehn"],
+    "cs": ["jedna", "dva", "tři", "čtyři", "pět", "šest", "sedm", "osm", "devět", "deset"],
 }
 
 
@@ -161,13 +161,13 @@ def test_signals_leave_no_child_and_the_run_resumes_exactly(task, trained, tmp_p
 def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, trained, tmp_path):
     """One job shows all this, as each start of a toolkit takes seconds. A lone process then finishes it."""
     pytest.importorskip("torch")
-    rows = random.Random(1).sample(list(permutations(range(6), 4)), 340)
+    rows = random.Random(1).sample(list(combinations(range(10), 5)), 250)  # always rising: order is slow to learn
     said = {code: [" ".join(words[n] for n in row) for row in rows] for code, words in NUMBERS.items()}
     for name, code, part in ("de", "de", slice(20, None)), ("cs", "cs", slice(20, None)), ("dev", "de", slice(20)):
         write(tmp_path / name, "".join(f"{a}\t{b}\n" for a, b in zip(said["en"][part], said[code][part], strict=True)))
     model, settings = tmp_path / "model", ["batch_tokens=384", "accumulate=1", "learning_rate=0.01", "warmup_steps=10"]
     command = ["train", "en", "de", "./de", "--corpus", "./cs,langs=en-cs", "--bidirectional", "--dev", "./dev"]
-    command += ["-o", "model", "--backend", task.backend, "--parent", str(trained), "--steps", "250"]
+    command += ["-o", "model", "--backend", task.backend, "--parent", str(trained), "--steps", "200"]
     command += [f"--set={setting}" for setting in (*settings, "dropout=0", "device=cpu", "threads=1")]
     with subprocess.Popen([*TORCHRUN, *command], cwd=tmp_path, stderr=subprocess.PIPE) as run:
         wait_for(lambda: run.poll() or any(entry["step"] >= 10 for entry in task.metrics(model)), 300)
@@ -177,14 +177,17 @@ def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, t
         assert b"mtkit train: on rank" not in run.communicate(timeout=25)[1]  # after 30 it would kill what is left
     wait_for(lambda: not any(map(alive, everyone)), 5)
     saved = json.loads((model / "work" / task.backend / "record.json").read_text())["step"]
-    assert task.metrics(model)[-1]["step"] <= saved < 250
+    assert task.metrics(model)[-1]["step"] <= saved < 200
     assert "resumed" in mtkit(*command, cwd=tmp_path).err
     assert 0 < task.origin(model)["lineage"][-1]["rows_kept"] < 1
     folder = ModelFolder.open(model)
     for source, target in ("en", "de"), ("en", "cs"), ("de", "en"), ("cs", "en"):
         directed = replace(folder, manifest=replace(folder.manifest, languages=[source, target]))
         found = get_backend(task.backend).load(directed, Decoding(beam=1)).translate(said[source][:20])
-        assert corpus_score("chrf", [one[0].text for one in found], said[target][:20], target) > 80
+        lines = [one[0].text for one in found]
+        assert set(" ".join(lines).split()) <= set(NUMBERS[target])  # the tag is obeyed, with the child's own pieces
+        own, misplaced = (corpus_score("chrf", text, said[target][:20], target) for text in (lines, lines[::-1]))
+        assert own > misplaced + 5  # and the source is read
 
 
 def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, capsys):

@@ -23,7 +23,7 @@ from mtkit.backends import ranks
 from mtkit.backends.interface import Job
 from mtkit.backends.toolkit.adapter import VECTORS, Toolkit
 from mtkit.backends.toolkit.environment import Environment
-from mtkit.backends.toolkit.process import child, failure
+from mtkit.backends.toolkit.process import Command, child, failure
 from mtkit.backends.toolkit.vocabulary import renamed_pieces
 from mtkit.errors import JobError
 from mtkit.text.preprocessor import Preprocessor
@@ -89,7 +89,7 @@ class _Launch:
 
     @contextmanager
     def start(self, log: Path, worked: bool) -> Iterator[Remote]:
-        command = [self.environment.interpreter(self.python), self.environment.script, *self.arguments]
+        command: Command = [self.environment.interpreter(self.python), self.environment.script, *self.arguments]
         ours, theirs = socket.socketpair()
         variables = self._variables() | {"MTKIT_LINK": str(theirs.fileno())}
         options = {"cwd": self.workplace, "env": variables, "pass_fds": [theirs.fileno()]}

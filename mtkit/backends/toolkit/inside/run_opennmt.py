@@ -33,7 +33,7 @@ class Batches:
     def __init__(self, source: Any, link: Link) -> None:
         self.source, self.link = source, link
         resumed = link.setup["checkpoint"]
-        places = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
+        places: list[int] = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
         same = len(places) == 2 * link.processes  # else the batches are others, and the bucket is begun again
         self.bucket, self.taken = places[2 * link.rank :][:2] if same else (places[0], 0)
 
