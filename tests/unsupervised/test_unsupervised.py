@@ -82,6 +82,7 @@ def test_the_judge_prefers_translating_to_copying(tmp_path):
     copying, right = judge([list, list]), judge([lambda lines: [known[line] for line in lines]] * 2)
     assert copying["round_trip"] == right["round_trip"] == pytest.approx([100, 100])
     assert copying["score"] < 5 and right["score"] > 80
+    assert judge([lambda lines: [line * 50 for line in lines], None])["score"] == 0
 
 
 def test_real_pairs_in_either_order_teach_words_that_the_texts_lack(tmp_path):

@@ -17,7 +17,7 @@ REFINEMENTS, MOST_REFINEMENTS = 3, 10  # before a student; and without one, unle
 PHRASE_SHARE = 0.3  # of the time, at most, if a student follows
 SHARES = (0.4, 0.2, 0.2, 0.2)  # of what is then left of the budget: for the student, and for each later round
 TRANSLATING = 0.2  # of a stage's time, at most
-SHORTEST = 30  # seconds; a neural stage with less takes those of the next ones too
+SHORTEST, SHORTEST_SENTENCES = 30, 100_000  # seconds, and the time to translate so many word by word
 MATCHING = 0.8  # of the phrase model's score, whose literal output inflates it
 DEFAULT_STEPS = 10_000  # without --steps and --minutes, for every 30,000 sentences or fewer; and at most ten times so
 FEW, SMALL = 200_000, {"dropout": 0.1}  # a stage's own budget does not tell how often so few targets come again
@@ -61,20 +61,25 @@ def _neural_stages(project: Project) -> None:
     first = teacher = project.best
     student = None
     for number in range(len(SHARES)):
-        if not project.decided(f"neural {number}", project.left() > SHORTEST):
+        if not project.decided(f"neural {number}", project.left() > _shortest(project)):
             break
         name = f"student {number + 1}" if teacher is first else f"round {number}"
         student = project.stage(name, partial(_teach, project, teacher, student, number))
         teacher = student if student.score >= MATCHING * first.score else first
 
 
+def _shortest(project: Project) -> float:
+    """The fewest seconds worth giving to a neural stage: more on a slow machine."""
+    return max(SHORTEST, SHORTEST_SENTENCES * min(stage.pace for stage in project.stages))
+
+
 def _teach(project: Project, teacher: Stage, parent: Stage | None, number: int, place: Path) -> Models:
     request, sentences = project.request, sum(map(len, project.texts.lines))
     steps = request.steps or (None if request.minutes else DEFAULT_STEPS * min(10, math.ceil(sentences / 30_000)))
     seconds = SHARES[number] / sum(SHARES[number:]) * project.left()
-    if project.left() - seconds < 3 * SHORTEST:
-        seconds = project.left()
-    ends = project.spent() + max(seconds, SHORTEST)
+    if project.left() - seconds < 3 * _shortest(project):
+        seconds = project.left()  # the rest would not make another stage
+    ends = project.spent() + max(seconds, _shortest(project))
     synthetic = _with_noise(project.synthesize(teacher, place, TRANSLATING * seconds), place, request.seed + number)
     own = steps and max(1, round(steps * SHARES[number]))
     settings = UNWATCHED | (SMALL if sentences < FEW else {})

@@ -15,6 +15,7 @@ from mtkit.evaluation.metrics import corpus_score
 from mtkit.recipes.unsupervised.ground import Ground
 
 MOST_REPORTED = 1000  # dev pairs
+PROBED, RAMBLING = 20, 4  # a model scores 0 if it makes so many sentences so many times as long
 # Nats a word. Phrase models search with the judge's own language model, and an equally good neural one lags by this.
 SLACK = np.log(2)
 Translate = Callable[[Sequence[str]], list[str]]
@@ -32,6 +33,11 @@ class Judge:
     def __call__(self, translate: Sequence[Translate]) -> dict[str, Any]:
         """`score` chooses among stages. Lists hold both directions; `dev` is empty without dev pairs."""
         texts, languages, trips, fluency, paces = self._ground.texts, self._ground.languages, [], [], []
+        probe, started = texts.held[0][:PROBED], time.monotonic()
+        if len("".join(translate[0](probe)).encode()) > RAMBLING * len("".join(probe).encode()):
+            # An untrained network never ends a sentence, and would take longer to score than it took to train.
+            zeros, pace = [0.0, 0.0], (time.monotonic() - started) / len(probe)
+            return {"score": 0.0, "round_trip": zeros, "fluency": zeros, "dev": zeros * bool(texts.dev), "pace": pace}
         for side, lines in enumerate(texts.held):
             there = translate[side](lines)
             started, back = time.monotonic(), translate[1 - side](there)
