@@ -37,6 +37,7 @@ _TOLD: dict[str, Callable[[Any], list[str]]] = {
     "coverage": vocabulary.coverage_notes,
     "lineage": vocabulary.lineage_notes,
     "directions": directions.table,
+    "sampled": lambda pairs: [f"--minutes left time for only {pairs:,} of the pairs; give a new folder more"],
 }
 
 
