@@ -108,10 +108,21 @@ def test_the_student_takes_over_only_once_it_matches_its_teacher(tmp_path, monke
     assert column(train_unsupervised(asked, MONO), "stage")[-2:] == ["student 1", last]
 
 
+def test_denoising_starts_from_the_vectors_and_learns_to_translate(tmp_path):
+    pytest.importorskip("torch")
+    small = {"architecture": "gru", "encoder_layers": 1, "decoder_layers": 1, "width": 48, "max_length": 30}
+    settings = small | {"batch_tokens": 256, "threads": 1, "device": "cpu", "warmup_steps": 10}
+    asked = request(tmp_path / "m", backend="native", steps=240, settings=settings, dev=Source.of(DEV))
+    report = train_unsupervised(asked, MONO, "denoise")
+    assert column(report, "stage") == ["word by word", "denoising 1", "denoising 2"]
+    assert column(report, "fluency")[-1][0] > column(report, "fluency")[0][0] and column(report, "dev")[-1][0] > 5
+
+
 def test_what_cannot_work_is_refused_and_leaves_nothing(tmp_path):
     plain = request(tmp_path / "m")
     for words, asked, mono, method in [
         ("no method", plain, MONO, "magic"),
+        ("use --backend native", plain, MONO, "denoise"),
         ("both languages", plain, MONO[:1], "hybrid"),
         ("both languages", plain, [*MONO, ("de", MONO[0][1])], "hybrid"),
         ("own synthetic", replace(plain, corpora=[Part(Source.of(DEV), tag="<bt>")]), MONO, "hybrid"),
