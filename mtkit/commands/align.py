@@ -24,7 +24,7 @@ def align(
     output: o.Output = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,  # one core is enough
+    jobs: o.IgnoredJobs = None,  # one core is enough
     shard: Annotated[str | None, o.no_shard("a sentence's partner may lie in another shard")] = None,
     quiet: o.Quiet = False,
 ) -> None:

@@ -4,14 +4,13 @@ from typing import Annotated
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.commands.spm_train import IgnoredJobs, Model, watched
 from mtkit.streams.files import check_outputs
 from mtkit.text.subwords import BpeTrainer
 from mtkit.text.subwords.model import check_model_path
 
 
 def bpe_train(
-    output: Model,
+    output: o.ModelFile,
     files: o.Input = None,
     merges: Annotated[int, Option(metavar="N", min=1, max=10**9, help="How many merges to learn.")] = BpeTrainer.merges,
     min_frequency: Annotated[
@@ -24,7 +23,7 @@ def bpe_train(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: IgnoredJobs = None,
+    jobs: o.IgnoredJobs = None,
     shard: Annotated[str | None, o.no_shard("one model is learnt from all the text")] = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -37,6 +36,6 @@ def bpe_train(
     source, vocabularies = o.open_source(files, encoding, columns), write_vocabulary or []
     check_model_path(output)
     check_outputs([output, report, *vocabularies], source.files)
-    model, result = BpeTrainer(merges, min_frequency).learn(watched("bpe-train", source, quiet), vocabularies)
+    model, result = BpeTrainer(merges, min_frequency).learn(o.watched("bpe-train", source, quiet), vocabularies)
     model.save(output)
     o.conclude("bpe-train", result, report, quiet)

@@ -41,7 +41,7 @@ def convert(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    jobs: o.IgnoredJobs = None,
     shard: Annotated[str | None, o.no_shard("a document cannot be read from its middle")] = None,
     quiet: o.Quiet = False,
 ) -> None:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
-from mtkit.streams import Report, Source, Step, Workers, run
+from mtkit.streams import Block, Report, Source, Step, Workers, run
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.parallel import Pool
 from mtkit.text.languages import known_code, language_code
@@ -23,6 +23,7 @@ Output = Annotated[
     list[str] | None,
     Option("--output", "-o", metavar="FILE", help="Write to this file; give it twice for the two sides."),
 ]
+ModelFile = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
 ReportFile = Annotated[Path | None, Option("--report", metavar="FILE", help="Write counts and settings as JSON.")]
 Rejects = Annotated[
     Path | None, Option("--rejects", metavar="FILE", help="Write each dropped record, with line and reason.")
@@ -35,6 +36,7 @@ Columns = Annotated[
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers. By default, all cores.")
 ]
+IgnoredJobs = Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)]  # so one set of flags fits all commands
 Cluster = Annotated[
     str | None,
     Option("--cluster", metavar="ADDRESS", help="Work on this Dask scheduler's cluster; local:N starts N workers."),
@@ -163,6 +165,14 @@ def conclude(command: str, result: Report, report: Path | None, quiet: bool) -> 
     if not quiet:
         say(command, result.summary())
     say(command, [f"warning: {warning}" for warning in result.warnings])
+
+
+def watched(command: str, source: Source, quiet: bool) -> Iterator[Block]:
+    """The source's blocks, with a progress bar."""
+    with Bar(command, source.size, enabled=not quiet) as bar:
+        for block in source.blocks():
+            bar.update(source.position, f"{block.first_line - 1:,} read")
+            yield block
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from typer import Argument, Option
 
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
-from mtkit.filters.align.segmenting import segment_text
 from mtkit.streams import Source
 from mtkit.streams.files import check_outputs
+from mtkit.text.segmenting import segment_text
 from mtkit.text.sentences import SentenceSplitter
 
 

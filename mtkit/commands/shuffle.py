@@ -19,7 +19,7 @@ def shuffle(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    jobs: o.IgnoredJobs = None,
     cluster: Annotated[str | None, Option("--cluster", hidden=True)] = None,  # so one set of flags fits a pipeline
     shard: Annotated[str | None, o.no_shard("any record may end up anywhere")] = None,
     quiet: o.Quiet = False,

@@ -26,7 +26,7 @@ def split(
     rejects: o.Rejects = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,
+    jobs: o.IgnoredJobs = None,
     shard: Annotated[str | None, o.no_shard("dev and test are drawn from, and removed from, all records")] = None,
     quiet: o.Quiet = False,
 ) -> None:

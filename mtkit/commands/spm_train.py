@@ -1,21 +1,16 @@
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.display.progress import Bar
-from mtkit.streams import Block, Source
+from mtkit.commands.options import IgnoredJobs
 from mtkit.streams.files import check_outputs
 from mtkit.text.subwords import SpmTrainer
 from mtkit.text.subwords.model import check_model_path
 
-Model = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
-IgnoredJobs = Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)]  # so one set of flags fits all commands
-
 
 def spm_train(
-    output: Model,
+    output: o.ModelFile,
     files: o.Input = None,
     vocab_size: Annotated[
         int, Option(metavar="N", min=1, max=10**7, help="Pieces; fewer if the text has no more.")
@@ -54,14 +49,6 @@ def spm_train(
     source = o.open_source(files, encoding, columns)
     check_model_path(output)
     check_outputs([output, report], source.files)
-    model, result = trainer.learn(watched("spm-train", source, quiet))
+    model, result = trainer.learn(o.watched("spm-train", source, quiet))
     model.save(output)
     o.conclude("spm-train", result, report, quiet)
-
-
-def watched(command: str, source: Source, quiet: bool) -> Iterator[Block]:
-    """The source's blocks, with a progress bar."""
-    with Bar(command, source.size, enabled=not quiet) as bar:
-        for block in source.blocks():
-            bar.update(source.position, f"{block.first_line - 1:,} read")
-            yield block

@@ -16,7 +16,7 @@ def truecase_train(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)] = None,  # one core is enough
+    jobs: o.IgnoredJobs = None,  # one core is enough
     shard: Annotated[str | None, o.no_shard("one model is learnt from all the text")] = None,
     quiet: o.Quiet = False,
 ) -> None:

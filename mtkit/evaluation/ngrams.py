@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtkit.text.points import code_points
+
 
 class Tokens(NamedTuple):
     """Line-aligned texts as numbers: every line of the first text, then of the second, and so on."""
@@ -26,8 +28,7 @@ def words(texts: Iterable[Sequence[Sequence[str]]]) -> Tokens:
 def characters(texts: Iterable[Sequence[str]]) -> Tokens:
     """Number each character by its code point."""
     texts = list(texts)
-    encoded = "".join(chain.from_iterable(texts)).encode("utf-32-le", "surrogatepass")
-    return Tokens(np.frombuffer(encoded, "<u4").astype(np.int64), _lengths(texts))
+    return Tokens(code_points("".join(chain.from_iterable(texts))).astype(np.int64), _lengths(texts))
 
 
 def totals(lengths: np.ndarray, orders: int) -> np.ndarray:

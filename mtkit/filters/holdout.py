@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtkit.streams.shuffle import scramble
+from mtkit.streams.scramble import scramble
 
 SOURCE, TARGET, UNIT = range(3)  # the columns of a table of hashes, which has a row for each record
 Tables = Callable[[], Iterator[np.ndarray]]  # each call goes through the whole input again

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from mtkit.filters.measure import CharacterTable, code_points
+from mtkit.filters.measure import CharacterTable
 from mtkit.streams import Block
+from mtkit.text.points import code_points
 
 # 96 of the 128 bits are used: two of a billion records then share a key less than once in 10^11 runs.
 KEY = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])

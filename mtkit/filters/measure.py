@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mtkit.streams import Block
+from mtkit.text.points import code_points
 from mtkit.text.scripts import script_of
 
 LETTERS_PER_WORD = 6  # with its space; gives unspaced text a length in words
@@ -32,10 +33,6 @@ _LETTER = CharacterTable(str.isalpha)
 _SPACE = CharacterTable(str.isspace)
 _WEIGHT = CharacterTable(lambda c: 0 if unicodedata.category(c) == "Cf" else round(20 * script_of(c).weight))
 _UNSPACED = CharacterTable(lambda c: 0 if script_of(c).spaced else round(20 * script_of(c).weight))
-
-
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le"), "<u4")
 
 
 class Measures:
@@ -101,8 +98,11 @@ class Measures:
 
     @cached_property
     def wide_spaces(self) -> np.ndarray:
-        """The offsets of white space beyond ASCII."""
-        return self.offsets[_SPACE(self.points) > 0]
+        """The offsets of white space beyond ASCII. Few first bytes start any, so `points` is not needed."""
+        leads = np.flatnonzero((self.array == 0xC2) | (self.array - np.uint8(0xE1) < 3))
+        first, second, third = (self.array[leads + step].astype(np.uint32) for step in range(3))
+        points = np.where(first == 0xC2, second, (first & 15) << 12 | (second & 63) << 6 | third & 63)
+        return leads[_SPACE(points) > 0]
 
     @cached_property
     def tokens(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Pairs whose lengths do not fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,9 +24,17 @@ class RatioFilter(Filter):
         if self.max_ratio is None:
             lengths, allowance, limit = Measures(block).length, ALLOWANCE, self.tolerance
         else:
-            # Moses deletes its factor separator before it counts.
-            lengths = Measures(replace(block, data=block.data.replace(b"|", b""))).tokens
+            lengths = _moses_words(block)
             allowance, limit = 0, self.max_ratio
         shorter, longer = np.minimum(lengths[::2], lengths[1::2]), np.maximum(lengths[::2], lengths[1::2])
         outcome.drop(shorter == 0, "empty")
         outcome.drop((longer + allowance) / np.maximum(shorter + allowance, 1) > limit, "ratio")
+
+
+def _moses_words(block: Block) -> np.ndarray:
+    """Moses deletes its factor separator before it counts."""
+    measures = Measures(block)
+    if b"|" in block.data and len(cells := block.cells_at(np.flatnonzero(block.array == ord("|")))):
+        texts = block.slices(measures.starts[cells], measures.ends[cells])
+        measures.tokens[cells] = Measures(Block(b"\n".join([*texts, b""]).replace(b"|", b""))).tokens
+    return measures.tokens

@@ -6,7 +6,7 @@ import numpy as np
 
 from mtkit.filters.keys import record_keys
 from mtkit.streams import Block
-from mtkit.streams.shuffle import scramble
+from mtkit.streams.scramble import scramble
 
 
 def ranks(block: Block, seed: int) -> np.ndarray:

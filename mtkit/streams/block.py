@@ -164,7 +164,7 @@ class Block:
         """Each run of other characters and the one that ends it: far less to decode than the block."""
         high = self.array > 127
         high[1:] |= high[:-1].copy()
-        return self.array[np.flatnonzero(high)].tobytes().decode()
+        return self.array[high].tobytes().decode()
 
     @cached_property
     def invalid(self) -> list[int]:

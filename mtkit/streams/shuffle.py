@@ -13,6 +13,7 @@ import numpy as np
 from mtkit.streams.block import LF, Block, keep_heap
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.report import Report
+from mtkit.streams.scramble import scramble
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Source
 from mtkit.streams.spill import BUCKETS, Spill
@@ -23,18 +24,6 @@ _PER_LINE = 48  # bytes that a held line costs beyond its text, while it is bein
 _PIECE = 1 << 20  # bytes joined at a time, few enough to stay in the cache
 
 Keyed = tuple[np.ndarray, bytes]  # the key and size of some lines, and their text
-
-
-def scramble(numbers: np.ndarray, seed: int) -> np.ndarray:
-    """SplitMix64. It never gives two numbers one key, and unlike NumPy's generators it cannot change."""
-    offset = _mix(np.array([seed], np.uint64) + np.uint64(1))
-    return _mix(numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + offset)
-
-
-def _mix(bits: np.ndarray) -> np.ndarray:
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
 
 
 def shuffle(

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 from collections import Counter
 
 import pytest
@@ -54,6 +55,14 @@ def test_foreign_models_give_the_librarys_output(corpus, awkward, name):
         model.cache_after = cache_after
         assert model.encode(lines) == list(map(" ".join, pieces))
     assert model.decode(model.encode(lines)) == library(proto).decode(pieces)
+
+
+@pytest.mark.parametrize("name", ["unigram", "bytes", "identity", "reserved", "no-prefix"])
+def test_any_row_of_pieces_decodes_as_in_the_library(corpus, name):
+    model, draw = SentencePieces(foreign(corpus, **FOREIGN[name])), random.Random(1)
+    pieces = [*model.vocabulary[:8], *model.vocabulary[-200:], *["▁"] * 60, "", "▁strange", "<0xC3>"]
+    rows = [draw.choices(pieces, k=draw.randint(1, 5)) for _ in range(3000)]
+    assert model.decode(list(map(" ".join, rows))) == library(model.as_bytes()).decode(rows)
 
 
 @pytest.mark.parametrize("name", ["unigram", "bpe", "bytes", "across-spaces"])

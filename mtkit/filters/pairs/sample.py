@@ -9,7 +9,7 @@ from mtkit.filters.pairs.faults import Pair
 from mtkit.filters.shape import drop_lone_sources, require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Source
 from mtkit.streams.runner import outcomes
-from mtkit.streams.shuffle import scramble
+from mtkit.streams.scramble import scramble
 
 MOST = 200_000
 LEAST = 100

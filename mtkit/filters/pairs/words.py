@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mtkit.filters.measure import CharacterTable, code_points
+from mtkit.filters.measure import CharacterTable
 from mtkit.lexicon.alignment import Side
 from mtkit.streams import Block
+from mtkit.text.points import code_points
 from mtkit.text.scripts import script_of
 from mtkit.text.tokens.rewriting import as_text
 

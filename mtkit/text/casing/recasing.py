@@ -28,7 +28,8 @@ class _Recaser(Rewriter):
         spellings: list[str] = []
         for word, parts in zip(words, raw, strict=True):
             if parts is None:
-                spellings += self._token(word) * 2 if self.moses else self._token(word) + self._core(word)
+                token = self._token(word)
+                spellings += token + (self._core(word) if word[1:2].isupper() and not self.moses else token)
                 continue
             lead, core, trail = parts[:3]
             protected = is_protected(word)
@@ -50,7 +51,10 @@ class _Recaser(Rewriter):
 
     @abstractmethod
     def _core(self, word: str) -> tuple[str, str]:
-        """The same for a word of raw text, without the punctuation around it."""
+        """The same for a word of raw text, without the punctuation around it.
+
+        Of the words that have only letters and digits, just those with a capital second may differ from their token.
+        """
 
 
 @dataclass

@@ -70,13 +70,15 @@ class Sentences:
 
     def _learn(self, first: int, types: list[bytes]) -> None:
         words = b"\n".join(types).decode(errors="surrogatepass").split("\n")
-        words = [word if word.isprintable() else word.translate(_SHOW) for word in words]
-        raw = [None if self._tokens_only or word.isalnum() else read_raw(word) for word in words]
+        raw: list[RawWord | None] = [None] * len(words)
+        marked, rows = np.flatnonzero(~np.fromiter(map(str.isalnum, words), bool)), []
+        for index in marked.tolist():  # the other words have no role
+            word = words[index] = words[index] if words[index].isprintable() else words[index].translate(_SHOW)
+            parts = raw[index] = None if self._tokens_only else read_raw(word)
+            rows.append((self._role(word), parts.role, parts.shows_raw) if parts else (self._role(word), 0, 0))
         self._facts = grown(self._facts, first + len(words))
-        facts = self._facts[first : first + len(words)]
-        facts[:, 0] = list(map(self._role, words))
-        facts[:, 1] = [word.role if word else 0 for word in raw]
-        facts[:, 2] = [word.shows_raw if word else 0 for word in raw]
+        self._facts[first : first + len(words)] = 0
+        self._facts[first + marked] = np.reshape(rows, (-1, 3))
         self._fill(READINGS * first, words, raw)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mtkit.errors import UsageError
 from mtkit.streams import Block
+from mtkit.text.points import code_points
 from mtkit.text.subwords import loops
 from mtkit.text.subwords.model import Subwords, has_outer_space
 from mtkit.text.subwords.symbols import (
@@ -18,7 +19,6 @@ from mtkit.text.subwords.symbols import (
     OTHER,
     Pairs,
     alphabet,
-    code_points,
     line_ends,
     marked,
     released,

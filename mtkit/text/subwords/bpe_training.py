@@ -16,10 +16,11 @@ import numpy as np
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import Block, Report
 from mtkit.streams.files import FilePath
+from mtkit.text.points import code_points
 from mtkit.text.subwords.bpe import BytePairs
 from mtkit.text.subwords.counting import NO_TEXT, WordCounter, sides_text
 from mtkit.text.subwords.files import save_vocabulary
-from mtkit.text.subwords.symbols import END, GAP, code_points
+from mtkit.text.subwords.symbols import END, GAP
 
 _REVERSED = bytes(max(254 - byte, 0) for byte in range(256))
 

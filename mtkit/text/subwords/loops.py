@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mtkit.streams.scramble import split_mix
 from mtkit.text.subwords.symbols import GAP, MERGED
 
 MODULUS, MULTIPLIER = 2**31 - 1, 48271
@@ -33,12 +34,9 @@ class _Loop:
 
 
 def line_states(seed: int, first_line: int, count: int) -> np.ndarray:
-    """A generator state for each line, mixed from the seed and the line's number as in SplitMix64."""
+    """A generator state for each line, mixed from the seed and the line's number."""
     start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    mixed = start + np.arange(first_line, first_line + count, dtype=np.uint64) * 0x9E3779B97F4A7C15
-    mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9
-    mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB
-    return ((mixed ^ mixed >> 31) % (MODULUS - 1) + 1).astype(np.int64)
+    return (split_mix(np.arange(first_line, first_line + count), start) % (MODULUS - 1) + 1).astype(np.int64)
 
 
 @_Loop

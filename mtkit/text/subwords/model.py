@@ -1,8 +1,10 @@
 """What both kinds of subword model do."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from operator import countOf
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -23,7 +25,9 @@ class Subwords(ABC):
     """Turns lines of text into lines of pieces with spaces between them, and back."""
 
     cache_after: ClassVar[int]  # bytes of text; on less, loading the word table costs more than it saves
-    _seen = 0
+    _new_share = 1.0  # the cache is slower than the model itself while over this share of the words is new
+    _seen = _next_look = 0
+    _caching = False
 
     def encode(self, lines: Sequence[str], dropout: float = 0.0, seed: int = 1) -> list[str]:
         encoded: list[str] = []
@@ -42,10 +46,19 @@ class Subwords(ABC):
         if dropout:
             states = line_states(2 * seed + side, block.first_line, len(block))
             return list(map(str.encode, self.sample(block.texts(side), dropout, states)))
-        self._seen += len(block.data) // block.sides
-        if self._seen > self.cache_after and self._cache:
+        if self._cache_pays(block, side) and self._cache:
             return self._cache.encode(block, side)
         return list(map(str.encode, self.encode_lines(block.texts(side))))
+
+    def _cache_pays(self, block: Block, side: int) -> bool:
+        """New words grow rarer as about the cube root of the text, so text with many of them must be far longer."""
+        self._seen += len(block.data) // block.sides
+        if not self._caching and self._seen > max(self.cache_after, self._next_look):
+            counts = Counter(b" ".join(block.cells(side)).split())
+            share = countOf(counts.values(), 1) / (1 + counts.total())
+            self._caching = self._seen > self.cache_after * (share / self._new_share) ** 3
+            self._next_look = 2 * self._seen
+        return self._caching
 
     @cached_property
     def _cache(self) -> "WordCache | None":

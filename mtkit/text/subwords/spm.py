@@ -9,6 +9,7 @@ from sentencepiece import SentencePieceProcessor
 
 from mtkit.streams import Block
 from mtkit.text.subwords.model import Subwords, has_outer_space
+from mtkit.text.subwords.symbols import HELD
 
 if TYPE_CHECKING:
     from mtkit.text.subwords.spm_inside import Inside
@@ -19,6 +20,7 @@ MARK = "▁"
 # of a word. Up to this many bytes a line, the rounding is well below the margin.
 _LONGEST_LINE, _MARGIN = 2000, 0.01
 _LONGEST_WORD = 30  # characters; longer ones are unspaced sentences, which do not come again
+_MANY_LINES = 2000  # to decode; fewer do not pay for a look inside the model
 
 
 class SentencePieces(Subwords):
@@ -45,12 +47,22 @@ class SentencePieces(Subwords):
 
         return Inside(self._model)
 
+    @cached_property
+    def _new_share(self) -> float:  # type: ignore[override]
+        return 0.08 if self._inside.is_unigram else 0.2  # a unigram model is quick, and its words must be checked
+
     def as_bytes(self) -> bytes:
         return self._model
 
     def encode_lines(self, lines: list[str]) -> list[str]:
         encode = self._library.encode
-        encoded = list(map(" ".join, encode(lines, out_type=str)))
+        # The library gives ids in half the time of pieces, but an unknown piece's id does not say what it stands for.
+        names, unknown = self.vocabulary, self._library.unk_id()
+        rows = encode(lines, out_type=int)
+        encoded = [" ".join([names[number] for number in row]) for row in rows]
+        unnamed = [] if self._has_bytes else [index for index, row in enumerate(rows) if unknown in row]
+        for index, row in zip(unnamed, encode([lines[index] for index in unnamed], out_type=str), strict=True):
+            encoded[index] = " ".join(row)
         for index in [index for index, line in enumerate(lines) if MARK in line]:
             # The library reads the marker as a space. Its three bytes as pieces decode to the marker itself.
             stranger = self._stranger(lines[index])
@@ -60,6 +72,15 @@ class SentencePieces(Subwords):
         return encoded
 
     def decode(self, lines: Sequence[str]) -> list[str]:
+        if len(lines) < _MANY_LINES or not self._inside.spells_plainly:
+            return self._decode_lines(lines)
+        texts = self._inside.spelt(lines)
+        others = [index for index, text in enumerate(texts) if HELD in text]
+        for index, text in zip(others, self._decode_lines([lines[index] for index in others]), strict=True):
+            texts[index] = text
+        return texts
+
+    def _decode_lines(self, lines: Sequence[str]) -> list[str]:
         decode, escape = self._library.decode, _spelt(MARK)
         texts = decode([line.split(" ") for line in lines]) if lines else []
         for index, line in enumerate(() if self._has_bytes else lines):

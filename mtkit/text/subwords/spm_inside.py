@@ -1,13 +1,16 @@
 """What the library does not say about a SentencePiece model: its settings, and other ways to split a text."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 from sentencepiece import sentencepiece_model_pb2
 
 from mtkit.errors import UsageError
+from mtkit.text.points import code_points
 from mtkit.text.subwords import loops
-from mtkit.text.subwords.symbols import FIRST, HELD, Pairs, alphabet, code_points, line_ends, marked, released
+from mtkit.text.subwords.symbols import FIRST, HELD, Pairs, alphabet, line_ends, marked, released
 
 _NORMAL, _USER_DEFINED, _UNUSED = 1, 4, 5
 _UNIGRAM, _BPE = 1, 2
@@ -44,6 +47,17 @@ class Inside:
             and not any("▁" in p.piece[1:] or " " in p.piece or p.type == _UNUSED for p in self._proto.pieces)
         )
 
+    @cached_property
+    def spells_plainly(self) -> bool:
+        """Is a text of ordinary pieces just those pieces in a row, less the space that encoding put in front?"""
+        return self.goes_by_words() and not self._proto.denormalizer_spec.precompiled_charsmap
+
+    def spelt(self, encoded: Sequence[str]) -> list[str]:
+        """The text of each line, if the model `spells_plainly`, with HELD for any piece that is not ordinary."""
+        spelling, held = self._spellings.get, repeat(HELD)
+        texts = ["".join(map(spelling, line.split(" "), held)) for line in encoded]
+        return [text.removeprefix(" ") if self.keeps_spaces else text.lstrip(" ") for text in texts]
+
     def resplit(self, encoded: list[str], dropout: float, states: np.ndarray) -> list[str]:
         """Encoded lines, split again with dropout."""
         points, held = self._joined(encoded)
@@ -72,6 +86,10 @@ class Inside:
         pieces, known = " \n ".join([*encoded, ""]).split(" "), self._plain
         text = "".join([piece if piece in known else HELD for piece in pieces])
         return code_points(text), [piece for piece in pieces if piece not in known]
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {piece: piece.replace("▁", " ") for piece in self._scores}
 
     @cached_property
     def _plain(self) -> set[str]:

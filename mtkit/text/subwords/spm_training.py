@@ -1,6 +1,7 @@
 """Learning a SentencePiece model. The library gets word counts, which is much less to read than the text."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -11,9 +12,10 @@ import sentencepiece
 
 from mtkit.errors import DataError, JobError, UsageError
 from mtkit.streams import Block, Report
+from mtkit.text.points import code_points
 from mtkit.text.subwords.counting import NO_TEXT, Sample, WordCounter, sides_text
 from mtkit.text.subwords.spm import MARK, SentencePieces
-from mtkit.text.subwords.symbols import SPECIALS, code_points, is_unfit, line_ends
+from mtkit.text.subwords.symbols import SPECIALS, is_unfit, line_ends
 
 SAMPLE_MEGABYTES = {"bpe": 100, "unigram": 32}  # the library needs some 15 times a unigram sample in memory
 _BREAK = "<unk>"  # the library lets no piece cross the name of a special piece
@@ -62,7 +64,7 @@ class SpmTrainer:
         byte_pieces = self._room - 256 >= min(len(letters), 256)
         most = (self._room - 256 * byte_pieces) * 9 // 10  # the rest is for longer pieces
         letters, rare = letters[:most], letters[most:] + rare
-        text = text.translate(dict.fromkeys(map(ord, rare + unfit), "\t"))
+        text = re.sub(f"[\t{re.escape(rare + unfit)}]", "\t", text)
         model = self._train(_rows(text, counts, self.kind == "unigram"), byte_pieces)
         size = len(model.vocabulary)
         report.details = {"vocab_size": size, "characters": len(letters), "rare_characters": len(rare)}

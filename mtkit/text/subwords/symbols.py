@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtkit.text.points import code_points
+
 SPECIALS = ("<unk>", "<s>", "</s>", "<pad>")  # ids 0 to 3 of every vocabulary learnt here
 END = "</w>"  # subword-nmt's name for the end of a word
 HELD = "\ud800"  # stands for text that stays in one piece; valid text has no lone surrogate
@@ -28,10 +30,6 @@ class Pairs(NamedTuple):
         left, right, value = rows.reshape(-1, 3).astype(np.int64).T
         order = np.argsort(left << 32 | right, kind="stable")
         return cls(np.searchsorted(left[order], np.arange(symbols + 1)), right[order], value[order])
-
-
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 def is_unfit(character: str) -> bool:

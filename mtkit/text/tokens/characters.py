@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from mtkit.text.points import code_points
 from mtkit.text.tokens import moses_data
 
 Codes = NDArray[np.uint32]
@@ -25,10 +26,6 @@ FIRST_FREE_FLAG = 8  # the tokeniser and the detokeniser each define the rest
 
 _CODE_POINTS = 0x110000
 _CHUNK = 1 << 18  # characters handled at once: the arrays stay in the processor's cache
-
-
-def to_codes(text: str) -> Codes:
-    return np.array([text]).view(np.uint32)[: len(text)]
 
 
 def to_text(codes: Codes) -> str:
@@ -56,7 +53,7 @@ def new_table() -> Flags:
     table = np.zeros(_CODE_POINTS, np.uint16)
     table[[code for code in range(0x3001) if chr(code).isspace()]] = BLANK | ODD_BLANK
     table[[LINE_END, SPACE]] = BLANK
-    table[to_codes(moses_data.characters("IsAlpha"))] = ALPHA
+    table[code_points(moses_data.characters("IsAlpha"))] = ALPHA
     return table
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from mtkit.text.points import code_points
 from mtkit.text.tokens.characters import (
     ALPHA,
     BLANK,
@@ -16,7 +17,6 @@ from mtkit.text.tokens.characters import (
     Places,
     doubled_spaces,
     plain_spaces,
-    to_codes,
     without,
 )
 from mtkit.text.tokens.protected import Span
@@ -36,7 +36,7 @@ class Cuts:
     """
 
     def __init__(self, text: str, table: Flags) -> None:
-        codes = to_codes(text)
+        codes = code_points(text)
         flags = table.take(codes)
         plain_spaces(codes, flags)
         codes, flags = without(doubled_spaces(codes), codes, flags)
@@ -123,7 +123,7 @@ class Cuts:
     def respell(self, places: Places, spelling: str) -> None:
         """Write several characters in place of each of these."""
         if len(places):
-            self._spellings.append((places, to_codes(spelling)))
+            self._spellings.append((places, code_points(spelling)))
 
     def escape(self, entities: Mapping[str, str]) -> None:
         """Respell marks, hidden or not."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtkit.text.languages import language_code
+from mtkit.text.points import code_points
 from mtkit.text.tokens.characters import (
     LINE_END,
     SPACE,
@@ -14,7 +15,6 @@ from mtkit.text.tokens.characters import (
     doubled_spaces,
     in_chunks,
     plain_spaces,
-    to_codes,
     to_text,
     without,
 )
@@ -65,7 +65,7 @@ class Detokenizer(Rewriter):
 
     def _tidy(self, text: str) -> tuple[Codes, Flags]:
         """The text with one space between tokens and none at the ends of lines."""
-        codes = to_codes(text)
+        codes = code_points(text)
         flags = flag_table(self.moses).take(codes)
         plain_spaces(codes, flags)
         codes, flags = without(doubled_spaces(codes), codes, flags)

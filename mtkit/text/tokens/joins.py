@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from mtkit.text.points import code_points
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.characters import (
     ALPHA,
@@ -17,7 +18,6 @@ from mtkit.text.tokens.characters import (
     Mask,
     Places,
     new_table,
-    to_codes,
     to_text,
     unicode_class,
 )
@@ -49,7 +49,7 @@ def flag_table(moses: bool) -> Flags:
         table[unicode_class(r"\p{Lu}")] |= UPPER
         table[unicode_class(r"\p{Ll}")] |= LOWER
     for flag, characters in members.items():
-        table[to_codes(characters)] |= flag
+        table[code_points(characters)] |= flag
     return table
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from mtkit.text.points import code_points
 from mtkit.text.tokens.characters import (
     ALPHA,
     BLANK,
     LINE_END,
     SPACE,
     Places,
-    to_codes,
     to_text,
 )
 from mtkit.text.tokens.cuts import ALNUM, ATTACHED, LOWER, NUMBER, Cuts
@@ -57,7 +57,7 @@ def inside_words(cuts: Cuts, places: Places) -> Places:
 def except_aujourdhui(cuts: Cuts, places: Places) -> Places:
     likely = np.flatnonzero(cuts.seen[places + 1] | 32 == ord("h"))
     around = cuts.seen.take(places[likely, None] + np.arange(-7, 4), mode="clip") | 32  # in lower case
-    return np.delete(places, likely[(around == to_codes("aujourd'hui")).all(axis=1)])
+    return np.delete(places, likely[(around == code_points("aujourd'hui")).all(axis=1)])
 
 
 def cut_full_stops(cuts: Cuts, always: set[str], before_numbers: set[str]) -> None:

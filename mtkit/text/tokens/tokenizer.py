@@ -8,6 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from mtkit.text.languages import language_code
+from mtkit.text.points import code_points
 from mtkit.text.tokens import moses_data, rules
 from mtkit.text.tokens.characters import (
     ALPHA,
@@ -17,7 +18,6 @@ from mtkit.text.tokens.characters import (
     among,
     in_chunks,
     new_table,
-    to_codes,
     to_text,
     unicode_class,
 )
@@ -127,8 +127,8 @@ class Tokenizer(Rewriter):
 def _table(language: str, moses: bool) -> Flags:
     table = new_table()
     for name, flag in [("IsAlnum", ALNUM), ("IsN", NUMBER), ("IsLower", LOWER)]:
-        table[to_codes(moses_data.characters(name))] |= flag
-    table[to_codes(moses_data.extra_letters(language))] |= ALPHA | ALNUM
+        table[code_points(moses_data.characters(name))] |= flag
+    table[code_points(moses_data.extra_letters(language))] |= ALPHA | ALNUM
     if not moses:
         # Moses takes combining accents, Thai tone marks and soft hyphens for punctuation, and breaks words.
         emoji_parts = unicode_class(r"[\ufe0e\ufe0f\u20e3\p{Emoji_Modifier}]")
