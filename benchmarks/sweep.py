@@ -1,0 +1,214 @@
+"""Every corpus command beside its fastest peer, as one Markdown table.
+
+python benchmarks/sweep.py [COMMAND ...] [CORPUS ...]
+
+MTKIT_MODEL names a model folder from English, for `translate`. A new installation compiles on first use, so run twice.
+"""
+
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import MTKIT, PYTHON, WORK, made, measure
+from subwords import APPLY_BPE, LEARN_BPE, SPM_TRAIN, script
+from sweep_inputs import LANGUAGES, SMALL, Inputs
+
+MERGES, PIECES = 1000, 4000  # for the trainers
+LEGEND = """
+Times are CPU seconds of whole commands on one core; on 1,000 lines, the peer's are in brackets. On large input, the
+peer's time over mtkit's comes first, and **bold** is behind. † The peer's loop ran on evenly spaced lines and was
+scaled; its start was not. German is Multi30k, WMT and NTREX; Chinese, WMT22 and NTREX; Finnish, NTREX and ParaCrawl;
+crawl, ParaCrawl in 23 languages; short, Tatoeba and OpenSubtitles. These have 4,000 to 72,000 pairs, and are grown by
+copies in which each word that occurs once is spelt anew, so new words never grow rarer as they would in a real
+corpus.
+"""
+_LOOP = """
+import sys, time
+file, language, *more = sys.argv[1:]
+{setup}
+lines = open(file, encoding="utf-8", newline="\\n")
+def each(function):
+    sys.stdout.writelines(function(line[:-1]) + "\\n" for line in lines)
+def in_batches(function):
+    while batch := lines.readlines(50_000):
+        sys.stdout.writelines(text + "\\n" for text in function([line[:-1] for line in batch]))
+started = time.process_time()
+{work}
+open("{clock}", "w").write(str(time.process_time() - started))
+"""
+
+
+@dataclass
+class Loop:
+    """A library's loop over the lines of `file`. It remembers no line, so `megabytes` of them tell its speed."""
+
+    file: str
+    megabytes: float
+    setup: str
+    work: str
+    more: str = ""  # further arguments
+
+    def seconds(self, inputs):
+        """And whether they were scaled."""
+        whole = part = WORK / inputs[self.file]
+        step = 1 if inputs.corpus == SMALL else round(whole.stat().st_size / 1e6 / self.megabytes)
+        if step > 1:
+            part = made(f"{whole.name}.every{step}", f"awk 'NR % {step} == 0' {whole.name}")
+        clock = WORK / f".loop{os.getpid()}"
+        program = script(_LOOP.format(setup=self.setup, work=self.work, clock=clock.name))
+        total = cpu(f"{program} {part.name} {inputs.language} {self.more.format_map(inputs)}")
+        return total + float(clock.read_text()) * (whole.stat().st_size / part.stat().st_size - 1), step > 1
+
+
+@dataclass
+class Race:
+    title: str
+    arguments: str
+    megabytes: float  # of the large inputs
+    peer_name: str = ""
+    peer: Loop | str = ""
+    corpora: tuple[str, ...] = tuple(LANGUAGES)
+
+    def cell(self, corpus):
+        inputs = Inputs(corpus, self.megabytes)
+        ours = cpu(f"{MTKIT} {self.title.split()[0]} {self.arguments.format_map(inputs)}")
+        if not self.peer:
+            return f"{ours:.2f} s"
+        theirs, scaled = (
+            self.peer.seconds(inputs) if isinstance(self.peer, Loop) else (cpu(self.peer.format_map(inputs)), False)
+        )
+        if corpus == SMALL:
+            return f"{ours:.2f} ({theirs:.2f}) s"
+        ratio = f"{theirs / ours:.{0 if theirs > 10 * ours else 1 if theirs > 1.5 * ours else 2}f}×{'†' * scaled}"
+        return f"{f'**{ratio}**' if theirs < ours else ratio} {ours:.2f} s"
+
+
+def cpu(command):
+    return measure(command, one_core=True).cpu
+
+
+def literal(command):
+    return command.replace("{", "{{").replace("}", "}}")
+
+
+FEW = SMALL, "Europarl"
+TMX = """
+import sys
+from lxml import etree
+for _, unit in etree.iterparse(sys.argv[1], tag="tu"):
+    sys.stdout.write("\\t".join([" ".join("".join(seg.itertext()).split()) for seg in unit.iter("seg")]) + "\\n")
+    unit.clear()
+"""
+CLD2 = """
+for line in lines:
+    try:
+        if pycld2.detect(line, bestEffort=True)[2][0][1] == language:
+            sys.stdout.write(line)
+    except pycld2.error:
+        pass
+"""
+# It is quadratic, so it is told where every 20 sentences end.
+GALE_CHURCH = """
+sizes = [list(map(len, line.split("\\t"))) for line in lines]
+for start in range(0, len(sizes), 20):
+    align_blocks(*zip(*sizes[start : start + 20]))
+"""
+WORD_RULE = """awk -F '\\t' '{ a = split($1, w, " "); b = split($2, w, " ") } a && b && a <= 2 * b && b <= 2 * a'"""
+GENSIM = """
+import sys
+from gensim.models import Word2Vec
+model = Word2Vec(corpus_file=sys.argv[1], sg=1, vector_size=64, window=3, min_count=2, epochs=2, alpha=0.05, workers=1)
+model.wv.save_word2vec_format("sweep.out")
+"""
+MOSES = "from mosestokenizer import MosesTokenizer; moses = MosesTokenizer(language)"
+SPM = "import sentencepiece; model = sentencepiece.SentencePieceProcessor(more[0], num_threads=1)"
+ENCODE = "in_batches(lambda batch: map(' '.join, model.encode(batch, out_type=str)))"
+
+
+def corpus_races():
+    yield Race("convert", "-q {tmx} --langs {language},en", 24, "lxml's iterparse", script(TMX) + " {tmx}")
+    yield Race("gather", "-q {pairs} --langs {language},en", 32, corpora=FEW)
+    punkt = "from nltk.tokenize.punkt import PunktSentenceTokenizer as Punkt; split = Punkt().tokenize"
+    peer = Loop("paragraphs", 1, punkt, "each(lambda line: '\\n'.join(split(line)))")
+    yield Race("segment", "-q {language} {paragraphs}", 12, "NLTK's Punkt", peer)
+    peer = Loop("pairs", 0.1, "from nltk.translate.gale_church import align_blocks", GALE_CHURCH)
+    yield Race("align", "-q {language} en {sides}", 1.5, "NLTK's Gale-Church, told every 20th boundary", peer, FEW)
+    yield Race("clean", "-q {pairs}", 32, "ftfy", Loop("pairs", 0.5, "import ftfy", "each(ftfy.fix_text)"))
+    yield Race("langid", "-q {language} {text}", 32, "pycld2", Loop("text", 3, "import pycld2", CLD2))
+    yield Race("ratio-filter by words", "-q --max-ratio 2 {pairs}", 100, "awk", literal(WORD_RULE) + " {pairs}")
+    yield Race("dedup", "-q {pairs}", 100, "awk", "awk '!s[$0]++' {pairs}")
+    yield Race("pair-train", "-q {language} en {pairs} -o sweep.out", 1.5, corpora=FEW)
+    yield Race("pair-filter", "-q {pair_model} {pairs}", 12, corpora=FEW)
+    yield Race("stats", "-q {pairs}", 32, corpora=(*FEW, "crawl"))
+    yield Race("select", "-q {domain} {pairs} --top 100", 100, corpora=FEW)
+    yield Race("shuffle", "-q {pairs}", 100, "shuf", "shuf {pairs}")
+    yield Race("split", "-q {pairs} --dev-size 100 --test-size 100 -o sweep.parts", 32, corpora=(*FEW, "short"))
+
+
+def token_races():
+    peer = Loop("text", 2, MOSES, "each(lambda line: ' '.join(moses.tokenize(line)))")
+    yield Race("tokenize", "-q {language} {text}", 12, "fast-mosestokenizer", peer)
+    peer = Loop("tokens", 0.2, MOSES, "each(lambda line: moses.detokenize(line.split()))")
+    yield Race("detokenize", "-q {language} {tokens}", 12, "fast-mosestokenizer", peer)
+    cased = tuple(corpus for corpus in LANGUAGES if corpus != "Chinese")
+    peer = Loop("tokens", 0.5, "import sacremoses", "sacremoses.MosesTruecaser().train(map(str.split, lines))")
+    yield Race("truecase-train", "-q {tokens} -o sweep.out", 12, "sacremoses", peer, cased)
+    setup = "import sacremoses; model = sacremoses.MosesTruecaser(more[0])"
+    peer = Loop("tokens", 0.3, setup, "each(lambda line: model.truecase(line, True, True))", "{casing}")
+    yield Race("truecase", "-q {casing} {tokens}", 12, "sacremoses", peer, cased)
+    setup = "import sacremoses; model = sacremoses.MosesDetruecaser()"
+    peer = Loop("tokens", 1, setup, "each(lambda line: model.detruecase(line, return_str=True))")
+    yield Race("detruecase", "-q {tokens}", 12, "sacremoses", peer, cased)
+
+
+def subword_races():
+    peer = f"{LEARN_BPE} -s {MERGES} < {{text}} 2> /dev/null"
+    yield Race("bpe-train", f"-q {{text}} --merges {MERGES} -o sweep.out", 1, "subword-nmt", peer)
+    for kind, megabytes in ("bpe", 10), ("unigram", 1):
+        ours, peer = f"-q {{text}} --type {kind} --vocab-size {PIECES} -o sweep.out", f"{{text}} {kind} {PIECES} sweep"
+        yield Race(f"spm-train {kind}", ours, megabytes, "SentencePiece", f"{script(SPM_TRAIN)} {peer}")
+    yield Race("encode codes", "-q {codes} {text}", 4, "subword-nmt", script(APPLY_BPE) + " {codes} < {text}")
+    for kind in "bpe", "unigram":
+        peer = Loop("text", 2, SPM, ENCODE, f"{{{kind}}}")
+        yield Race(f"encode {kind}", f"-q {{{kind}}} {{text}}", 32, "SentencePiece", peer)
+    peer = Loop(
+        "pieces", 2, SPM, "in_batches(lambda batch: model.decode([line.split(' ') for line in batch]))", "{bpe}"
+    )
+    yield Race("decode", "-q {bpe} {pieces}", 12, "SentencePiece", peer)
+
+
+def model_races():
+    ours = "-q {tokens} --dim 64 --window 3 --min-count 2 --epochs 2 --subsample 0.001 -o sweep.out"
+    yield Race("embed-train", ours, 2, "gensim", script(GENSIM) + " {tokens}", FEW)
+    for title, metrics, megabytes in ("score BLEU", "bleu", 2), ("score all", "bleu chrf ter", 0.2):
+        ours = f"{{text}} {{hypothesis}} --lang {{language}} -m {metrics.replace(' ', ',')} 2> /dev/null"
+        peer = f"{PYTHON} -m sacrebleu -q {{text}} -i {{hypothesis}} -l en-{{language}} -m {metrics}"
+        yield Race(title, ours, megabytes, "sacreBLEU", peer, tuple(LANGUAGES) if megabytes > 1 else (SMALL, "Chinese"))
+    if "MTKIT_MODEL" in os.environ:
+        from translate import PLAIN
+
+        model = shlex.quote(str(Path(os.environ["MTKIT_MODEL"]).resolve()))
+        peer = f"{literal(script(PLAIN))} {model}/ctranslate2 {model}/preprocessing/subwords.model 1 '' < {{english}}"
+        yield Race("translate", f"-q {model} {{english}} --beam 1", 0.2, "CTranslate2", peer, (SMALL, "short"))
+
+
+def main(names):
+    races = [*corpus_races(), *token_races(), *subword_races(), *model_races()]
+    commands = {race.title.split()[0] for race in races}
+    if unknown := set(names) - commands - set(LANGUAGES):
+        sys.exit(f"no command or corpus {min(unknown)}; choose from {', '.join([*sorted(commands), *LANGUAGES])}")
+    corpora = [corpus for corpus in LANGUAGES if corpus in names] or list(LANGUAGES)
+    print(f"| command | peer | large, MB | {' | '.join(corpora)} |\n|{'---|' * (3 + len(corpora))}")
+    for race in races:
+        command, _, variant = race.title.partition(" ")
+        if command in names or not commands.intersection(names):
+            cells = [race.cell(corpus) if corpus in race.corpora else "" for corpus in corpora]
+            row = [f"`{command}` {variant}".strip(), race.peer_name or "none", f"{race.megabytes:g}", *cells]
+            print(f"| {' | '.join(row)} |", flush=True)
+    print(LEGEND, end="")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
