@@ -1,0 +1,185 @@
+"""Damage files at random and read them. Each case must give a result or a one-line MtkitError.
+
+Run from tests/:  python -m faults.fuzzing FOLDER [TARGET ...] [--cases N] [--first N]
+
+The cases run in a fork with capped memory and time, which is started again after a crash. A case depends on its target
+and its number alone. One line of JSON is printed for each target.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+import warnings
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from faults import damage, samples, stage
+
+from mtkit.backends.interface import Decoding
+from mtkit.backends.loading import open_translator
+from mtkit.backends.settings import read_choices
+from mtkit.backends.simultaneous.model import load_model
+from mtkit.errors import MtkitError
+from mtkit.filters.clean import Clean
+from mtkit.filters.pairs.model import PairModel
+from mtkit.formats.convert import convert
+from mtkit.formats.document import Choices
+from mtkit.lexicon.vectors import Vectors, look_up
+from mtkit.recipes.project.report import report_page
+from mtkit.recipes.tuning.space import Space
+from mtkit.streams import Block, Source, run
+from mtkit.text import subwords
+from mtkit.text.casing import CasingModel, Truecaser
+
+MEMORY, SECONDS = 2 << 30, 10  # for a case: beyond what the process had, and of CPU time
+CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff]")
+LINES = ["One two three.", "", "The é <bt> ▁ 河 unseen"]
+
+
+def records(file):
+    run(Clean(), Source(file), os.devnull, workers=1)
+
+
+def document(file):
+    langs = ("en",) if {".srt", ".pdf", ".sgm"} & set(file.suffixes) else ("en", "fr")
+    report = convert(file, os.devnull, choices=Choices(langs))
+    assert report.read == report.written + report.dropped.total(), "a record is not accounted for"
+
+
+def pieces(file):
+    model = subwords.load(file)
+    assert len(model.decode(model.encode(LINES))) == len(model.encode(LINES, dropout=0.2)) == len(LINES)
+
+
+def vectors(file):
+    assert look_up(file, ["one", "unseen"]).shape == (2, Vectors.load(file).dimensions)
+
+
+def model(folder):
+    found = open_translator(str(folder), Decoding(beam=2, threads=1)).translate(LINES)
+    assert len(found) == len(LINES) and all(isinstance(best.text, str) for best, *_ in found)
+    if folder.name == "simultaneous":
+        segmenter = load_model(str(folder), Decoding(threads=1)).segmenter()
+        segmenter.ends_after(["one"]), segmenter.ends_before(["one"], "two"), segmenter.dress("one", True)
+    if folder.name == "native":
+        report_page([folder], "")
+
+
+READERS = {
+    **dict.fromkeys(("a.tsv", "a.tsv.gz", "a.tsv.xz", "a.tsv.bz2", "a.tsv.zst"), records),
+    **dict.fromkeys(samples.DOCUMENTS, document),
+    **{"codes": pieces, "spm": pieces, "en.vec": vectors, "en.bin": vectors},
+    "a.vocabulary": subwords.read_vocabulary,
+    "casing": lambda file: Truecaser(CasingModel.load(file))(LINES),
+    "pairs": lambda file: PairModel.load(file).score(Block(stage.pairs(3).encode(), 2)),
+    "config.toml": read_choices,
+    "space.toml": Space.load,
+    # As they are written now, and as they were before they had checksums.
+    **dict.fromkeys(stage.MODELS, model),
+    **dict.fromkeys((f"unsealed-{name}" for name in stage.MODELS), model),
+}
+
+
+class Target:
+    def __init__(self, name, folder):
+        self.name, self.read, self.sealed = name, READERS[name], not name.startswith("unsealed-")
+        self.original = samples.provide(folder, name.removeprefix("unsealed-"))
+        self.home = Path(tempfile.mkdtemp(dir=folder))
+        self.copy, self.log = self.home / self.original.name, self.home / "log"
+        self.outside = self.home / "outside"  # what a path or a link in a damaged folder leads to
+        self.outside.mkdir()
+        (self.outside / "secret").write_text("secret\n")
+        self.touched = False
+        self.read(self.original)  # must work, and loads what the cases need
+
+    def spoil(self, number):
+        """Make the case, and say what was done."""
+        draw = random.Random(f"{self.name} {number}")
+        if not self.original.is_dir():
+            self.copy.write_bytes(damage.content(self.original.name, self.original.read_bytes(), draw))
+            return self.name
+        shutil.rmtree(self.copy, ignore_errors=True)
+        shutil.copytree(self.original, self.copy, ignore=shutil.ignore_patterns("work"))
+        return damage.folder(self.copy, self.outside, draw, self.sealed)
+
+    def outcome(self):
+        self.touched = False
+        try:
+            self.read(self.copy)
+            verdict = "result"
+        except MtkitError as error:
+            verdict = "a message with control characters" if CONTROL.search(str(error)) else "refused"
+        except Exception as error:
+            own = [frame for frame in traceback.extract_tb(error.__traceback__) if "/mtkit/" in frame.filename]
+            place = f" in {Path(own[-1].filename).name}:{own[-1].name}" if own else f": {error}"
+            verdict = f"{type(error).__name__}{place}"
+        return "a file outside the folder was touched" if self.touched else verdict
+
+    def serve(self, numbers):
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + MEMORY, used + MEMORY))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        warnings.simplefilter("ignore")
+        sys.addaudithook(self.listen)
+        with self.log.open("a", buffering=1) as log:
+            for number in numbers:
+                log.write(f"{json.dumps([number, self.spoil(number), None])}\n")
+                signal.setitimer(signal.ITIMER_PROF, SECONDS)
+                signal.alarm(10 * SECONDS)  # waiting takes no CPU time
+                log.write(f"{json.dumps([number, None, self.outcome()])}\n")
+
+    def listen(self, event, arguments):
+        """Python's own file calls. What a library opens by itself is not heard."""
+        if event == "open" and self.original.is_dir():
+            with suppress(TypeError, ValueError, OSError):
+                outside = Path(os.path.realpath(arguments[0])).is_relative_to(self.outside)
+                # A folder in a cache is all links: its manifest is read, and then what must match a checksum.
+                allowed = Path(arguments[0]).name == "model.json" or sys._getframe(2).f_code.co_name == "_checksum"
+                self.touched |= outside and not allowed
+
+    def fuzz(self, numbers):
+        counts, faults, left = Counter(), {}, numbers
+        while left:
+            self.log.write_text("")
+            status = stage.wait(stage.fork(lambda left=left: self.serve(left), self.home / "errors"))
+            lines = list(map(json.loads, self.log.read_text().splitlines()))
+            if status == 70:
+                raise RuntimeError((self.home / "errors").read_text()[-2000:])
+            if status:
+                slow = -status in (signal.SIGPROF, signal.SIGALRM)
+                lines.append([None, None, "hangs" if slow else f"crashes with status {status}"])
+            for (number, what, _), (_, _, verdict) in zip(lines[::2], lines[1::2], strict=True):
+                counts[verdict if verdict in ("result", "refused") else "faults"] += 1
+                if verdict not in ("result", "refused"):
+                    faults.setdefault(verdict, f"case {number}: {what}")
+            left = range(number + 1, numbers.stop)
+        stage.tell(target=self.name, cases=len(numbers), counts=counts, faults=faults)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("targets", nargs="*", default=list(READERS))
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--keep", action="store_true", help="leave each target's last case in the folder")
+    asked = parser.parse_args()
+    asked.folder.mkdir(parents=True, exist_ok=True)
+    for name in asked.targets:
+        target = Target(name, asked.folder.resolve())
+        target.fuzz(range(asked.first, asked.first + asked.cases))
+        if not asked.keep:
+            shutil.rmtree(target.home)
+
+
+if __name__ == "__main__":
+    main()
