@@ -45,7 +45,7 @@ def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):
     targets += " unsealed-native unsealed-recurrent unsealed-simultaneous unsealed-phrase"
     found = results("fuzzing", tmp_path, f"{targets} --cases 40")
     assert {result["target"]: result["faults"] for result in found} == {name: {} for name in targets.split()}
-    assert all(result["counts"]["refused"] for result in found)
+    assert all(sum(result["counts"].get(kind, 0) for result in found) > 100 for kind in ("result", "refused"))
 
 
 def test_a_killed_writers_draft_goes_and_a_live_ones_stays(tmp_path):
