@@ -144,6 +144,13 @@ def main() -> None:
         _fail(chosen, "out of memory; try fewer workers (-j) or a smaller job", 1)
     except KeyboardInterrupt:
         _leave(128 + signal.SIGINT)
+    except SystemError as error:  # Numba wraps what a signal raises while a compiled loop returns
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if not isinstance(cause, KeyboardInterrupt | SystemExit):
+            raise
+        _leave(128 + (signal.SIGINT if isinstance(cause, KeyboardInterrupt) else signal.SIGTERM))
     finally:
         gc.freeze()  # spares the search for cycles as Python exits
 

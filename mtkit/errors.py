@@ -1,7 +1,10 @@
 """Failures that the user can act on. Each message is one line: place, cause, remedy."""
 
+import re
 from importlib import import_module
 from types import ModuleType
+
+_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class MtkitError(Exception):
@@ -13,6 +16,9 @@ class MtkitError(Exception):
 class DataError(MtkitError):
     """An input file or a model folder cannot be used as it is."""
 
+    def __str__(self) -> str:
+        return _plain(super().__str__())
+
 
 class JobError(MtkitError):
     """A worker, a trainer or a write failed."""
@@ -22,6 +28,14 @@ class UsageError(MtkitError):
     """The arguments ask for something impossible."""
 
     status = 2
+
+    def __str__(self) -> str:
+        return _plain(super().__str__())
+
+
+def _plain(message: str) -> str:
+    """A message may quote a damaged file, whose control characters must not reach the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], message)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -58,7 +58,7 @@ def test_console_examples(tmp_path, page):
 
 
 @pytest.mark.parametrize(
-    "page", ["python", "streams", "filtering", "pairs", "aligning", "scoring", "tokens-and-casing"]
+    "page", ["python", "streams", "filtering", "pairs", "aligning", "scoring", "tokens-and-casing", "vectors"]
 )
 def test_python_examples_run(tmp_path, monkeypatch, page):
     monkeypatch.chdir(sample(tmp_path))

@@ -167,7 +167,7 @@ def read_choices(config: Path | None, assignments: Iterable[str] = ()) -> dict[s
     if config:
         try:
             chosen = checked(tomllib.loads(config.read_text(encoding="utf-8-sig")))
-        except (ValueError, OSError, UsageError) as error:
+        except (ValueError, OSError, UsageError, RecursionError) as error:
             raise UsageError(f"{config}: {getattr(error, 'strerror', error)}") from None
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))

@@ -14,7 +14,7 @@ from mtkit.filters import holdout
 from mtkit.filters.holdout import UNIT, Members, Picks, Texts
 from mtkit.filters.keys import keys_of, side_hashes
 from mtkit.streams import Block, Outcome, Report, Sink, Source
-from mtkit.streams.files import FilePath, atomic, blaming, check_outputs
+from mtkit.streams.files import FilePath, atomic, blaming, check_outputs, sweep
 
 PARTS = ("train", "dev", "test")
 _REASONS = ("overlaps-dev", "overlaps-test")  # the fates after the three parts
@@ -145,6 +145,7 @@ def _outputs(
         raise UsageError(f"{folder} is a file; -o names the folder for train, dev and test")
     files = [file for part in part_files(folder, suffixes) for file in part] if folder.exists() else []
     check_outputs([*files, rejects], source.files)
+    sweep(folder.parent)
     with ExitStack() as stack:
         if not folder.exists():
             folder = stack.enter_context(atomic(folder))

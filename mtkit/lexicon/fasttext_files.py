@@ -37,7 +37,8 @@ def read(
         if pruned >= 0 or reader.unpack("<?")[0]:
             raise DataError(f"{path} is a quantised model; use the full .bin or the .vec file")
         height, width = reader.unpack("<2q")
-        if width != dimensions or not 0 < width <= 100_000 or height < known + buckets:
+        sizes_fit = min(known, buckets, shortest, longest) >= 0 and longest <= 1000
+        if not sizes_fit or width != dimensions or not 0 < width <= 100_000 or height < known + buckets:
             raise DataError(f"{path} is a damaged fastText model; copy it again")
 
         words = list(vocabulary[:limit] if words is None else words)

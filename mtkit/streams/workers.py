@@ -28,7 +28,12 @@ class _Worker:
         widen(outbox.fileno())
         foreign = [end for worker in (*elders, self) for end in (worker.tasks, worker.results)]
         self.process = context.Process(target=_serve, args=(function, inbox, outbox, foreign), daemon=True)
-        self.process.start()
+        # Python would swallow a Ctrl-C that came within its hooks around a fork.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self.process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         inbox.close()
         outbox.close()
 

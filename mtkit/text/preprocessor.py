@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from mtkit.errors import DataError, UsageError
-from mtkit.streams import Block, Source
+from mtkit.streams import Block, Source, stored
 from mtkit.streams.files import write_text
 from mtkit.text.subwords import BytePairs, SentencePieces, SpmTrainer, load
 from mtkit.text.subwords.closed import ClosedBytePairs
@@ -54,6 +54,11 @@ class Steps:
     format: int = FORMAT
     spoken: list[str] = field(default_factory=list)  # all the languages, if there are several directions
     transferred: bool = False
+
+    def __post_init__(self) -> None:
+        names = [*self.languages, *self.spoken, *self.reserved, *filter(None, [self.tag])]
+        if len(self.languages) != 2 or not all(re.fullmatch(r"[\w<>-]+", name) for name in names):
+            raise ValueError("it has no two languages, or a language or a tag is not a plain name")
 
 
 class Preprocessor:
@@ -112,15 +117,11 @@ class Preprocessor:
     @classmethod
     def load(cls, folder: Path, languages: Sequence[str] = ()) -> "Preprocessor":
         """A model with several directions takes the one in `languages`."""
-        file = _present(folder / "steps.json")
+        steps = stored.load(Steps, folder / "steps.json", FORMAT)
         try:
-            stored = json.loads(file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
-            steps = Steps(**stored)
             return cls(folder, replace(steps, languages=list(languages)) if languages and steps.spoken else steps)
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            raise DataError(f"{file} is damaged ({error}); {_COPY_AGAIN}") from None
+        except ValueError as error:
+            raise DataError(f"{folder} is damaged ({error}); {_COPY_AGAIN}") from None
 
     def directed(self, direction: Sequence[str]) -> "Preprocessor":
         return self if list(direction) == self.steps.languages else self.load(self._folder, direction)
@@ -220,12 +221,13 @@ def _worded_blocks(folder: Path, steps: Steps, texts: Mapping[Direction, Source]
 
 def _load_rows(file: Path, pieces: Sequence[str]) -> list[str]:
     try:
-        rows = [str(piece) for piece in json.loads(_present(file).read_bytes())]
-    except (ValueError, TypeError):
+        rows = json.loads(_present(file).read_bytes())
+        "".join(rows).encode()  # all are text
+    except (ValueError, TypeError, RecursionError):
         rows = []
     if not set(pieces) <= set(rows):
         raise DataError(f"{file} is damaged; {_COPY_AGAIN}")
-    return rows
+    return list(rows)
 
 
 def _save(steps: Steps, folder: Path) -> None:

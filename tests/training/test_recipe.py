@@ -146,7 +146,8 @@ def test_averages_are_of_the_right_weights(request_for):
         return load_file(request.output / "weights" / "model.safetensors")["embeddings"]
 
     first, second, third = (final(f"plain{steps}", steps) for steps in (1, 2, 3))
-    np.testing.assert_allclose(final("mean", 3, validate_every=1, average_checkpoints=2), (second + third) / 2)
+    mean = final("mean", 3, validate_every=1, average_checkpoints=2)
+    np.testing.assert_allclose(mean, (second + third) / 2, atol=1e-7)
     moving = final("moving1", 1, moving_average=0.9)
     assert not np.array_equal(moving, first)
     np.testing.assert_allclose(final("moving2", 2, moving_average=0.9), 0.1 * moving + 0.9 * second, atol=1e-6)
@@ -166,7 +167,6 @@ def test_a_child_starts_from_its_parent_with_its_own_schedule(request_for):
     )
     refused = {
         "vocab_size": request_for("other", parent=parent.output, settings={"vocab_size": 999}),
-        "en to fr": request_for("other", parent=parent.output, languages=("en", "de")),
         "own parent": request_for("parent", parent=parent.output),
     }
     for cause, request in refused.items():

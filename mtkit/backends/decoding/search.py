@@ -77,6 +77,8 @@ class Search:
                     futures[0].result()  # a new seed would reach the batch that is under way too
                 started.extend(zip(batch, futures, strict=True))
             found = {index: self._outputs(future.result()) for index, future in started}
+        except ValueError as error:  # such as an end token that the vocabulary lacks
+            raise DataError(f"cannot use {self._model} ({error}); copy or make the model again") from None
         except RuntimeError as error:
             other = "--device cpu" if self._device == "cuda" else "a smaller --beam"
             raise JobError(f"decoding failed ({error}); try a smaller --batch-size, or {other}") from None
@@ -98,7 +100,7 @@ class Search:
                 max_queued_batches=1,  # what is queued must be decoded even after Ctrl-C
                 files=self._files(),
             )
-        except (OSError, RuntimeError, ValueError, KeyError) as error:
+        except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
             raise DataError(f"cannot load {self._model} ({error}); copy or make the model again") from None
 
     def _files(self) -> dict[str, bytes] | None:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from mtkit.backends.decoding.search import Output, Sources
 from mtkit.backends.interface import Decoding, Hypothesis
+from mtkit.errors import DataError
 
 WINDOW = 2000  # lines sorted and batched together; windows start at lines 1, 2001, 4001...
 
@@ -75,6 +76,8 @@ class TextTranslator:
             found = self.search(
                 [part.pieces for part in waiting], f"{first_line}.{attempt}", None if attempt else progress
             )
+            if not all(found):  # asking again would never end
+                raise DataError("the model's scores are not numbers, so its weights are damaged; copy or make it again")
             self._decode(waiting, found)
             rows = [[smaller for part in row for smaller in self._fit(part)] for row in rows]
             attempt += 1

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from mtkit.errors import DataError
 from mtkit.lexicon.alignment import Side
 from mtkit.lexicon.ngrams import NGrams
 from mtkit.streams.files import atomic, blaming, write_text
+from mtkit.streams.stored import arrays as read_arrays
 
 FORMAT = 1
 TABLE, LANGUAGE, WEIGHTS = "phrases.npz", "language.npz", "weights.json"
@@ -58,7 +58,7 @@ class Model(NamedTuple):
             table = PhraseTable(arrays["sources"], Side(arrays["ids"], arrays["bounds"], size), arrays["scores"])
             table.check()
             language = NGrams.of(ORDER, size, load_arrays(file := folder / LANGUAGE)["entries"])
-        except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError, OSError) as error:
             raise _damaged(file, error) from None
         return cls(table, language, weights)
 
@@ -75,9 +75,8 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            return dict(stored)
-    except (ValueError, TypeError, EOFError, BadZipFile, NotImplementedError, FileNotFoundError) as error:
+        return read_arrays(path)
+    except (ValueError, OSError) as error:
         raise _damaged(path, error) from None
 
 

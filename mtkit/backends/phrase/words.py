@@ -4,13 +4,14 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
 
 import regex
 
-from mtkit.errors import DataError
 from mtkit.streams.files import write_text
+from mtkit.streams.stored import load
 from mtkit.text.preprocessor import TAGS
 from mtkit.text.word_steps import WordSteps
 
@@ -24,6 +25,16 @@ _UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*|[。、，！？：；「」�
 _APART = regex.compile(
     rf"(?<=[{_SCRIPTS}]\p{{M}}*) (?=[{_SCRIPTS}])| (?=[。、，！？：；」）])|(?<=[。、，！？：；「（]) "
 )
+
+
+@dataclass
+class _Stored:
+    """The content of words.json."""
+
+    format: int
+    languages: tuple[str, str]
+    capitals: tuple[bool, bool]
+    vocabulary: str
 
 
 class Words:
@@ -55,15 +66,8 @@ class Words:
 
     @classmethod
     def load(cls, folder: Path) -> "Words":
-        file = folder / "words.json"
-        try:
-            stored = json.loads(file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
-            (source, target), (first, second) = stored["languages"], stored["capitals"]
-            return cls(folder, [source, target], [first, second], stored["vocabulary"].split(" "))
-        except (ValueError, TypeError, KeyError, AttributeError, FileNotFoundError) as error:
-            raise DataError(f"{file} is missing or damaged ({error}); copy the model folder again") from None
+        kept = load(_Stored, folder / "words.json", FORMAT)
+        return cls(folder, kept.languages, kept.capitals, kept.vocabulary.split(" "))
 
     def save(self, folder: Path, reverse: bool = False) -> None:
         """With `reverse`, as the preprocessing of the other direction."""

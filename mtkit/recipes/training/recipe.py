@@ -254,12 +254,12 @@ def _stopped_early(folder: ModelFolder) -> bool:
 
 def _finish(folder: ModelFolder, history: History, budget: dict[str, Any]) -> None:
     history.plot()
-    folder.manifest.origin["finished_budget"] = budget
-    folder.manifest.finished = True
-    folder.save()
     # The encoded pairs are the user's text, and would travel with every copy of the model.
     for encoded in [folder.work / "data", *folder.work.glob("*/data")]:
         home.remove(encoded)
+    folder.manifest.origin["finished_budget"] = budget
+    folder.manifest.finished = True
+    folder.save()
 
 
 def _count_too_long(report: Report, folder: ModelFolder) -> None:

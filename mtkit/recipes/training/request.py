@@ -132,4 +132,5 @@ class Request:
             raise UsageError(f"{parent.path} translates {' to '.join(stored.languages)}; a child must do the same")
         if stored.backend != self.backend:
             raise UsageError(f"{parent.path} was trained by {stored.backend}; add --backend {stored.backend}")
+        parent.verify(*filter(Path.exists, (parent.preprocessing, parent.weights, parent.shortlist)))
         return parent

@@ -52,7 +52,7 @@ class Space:
     def load(path: Path) -> "Space":
         try:
             return Space(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except (ValueError, OSError, UsageError) as error:
+        except (ValueError, OSError, UsageError, RecursionError) as error:
             raise UsageError(f"{path}: {getattr(error, 'strerror', error)}") from None
 
     def check(self, backend: Backend) -> None:
