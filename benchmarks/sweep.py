@@ -184,7 +184,7 @@ def model_races():
     yield Race("embed-train", ours, 2, "gensim", script(GENSIM) + " {tokens}", FEW)
     for title, metrics, megabytes in ("score BLEU", "bleu", 2), ("score all", "bleu chrf ter", 0.2):
         ours = f"{{text}} {{hypothesis}} --lang {{language}} -m {metrics.replace(' ', ',')} 2> /dev/null"
-        peer = f"{PYTHON} -m sacrebleu -q {{text}} -i {{hypothesis}} -l en-{{language}} -m {metrics}"
+        peer = f"{PYTHON} -m sacrebleu -q {{text}} -i {{hypothesis}} -l en-{{language}} -m {metrics} --force"
         yield Race(title, ours, megabytes, "sacreBLEU", peer, tuple(LANGUAGES) if megabytes > 1 else (SMALL, "Chinese"))
     if "MTKIT_MODEL" in os.environ:
         from translate import PLAIN

@@ -67,8 +67,9 @@ def test_a_line_break_within_a_line_is_refused(model):
         load(model).encode(["a", "b\nc"])
 
 
-def test_counts_go_on_in_the_word_table(corpus):
+def test_counts_go_on_in_the_word_table(corpus, monkeypatch):
     counter, text = WordCounter(), "\n".join([*corpus, ""])
+    monkeypatch.setattr("mtkit.text.subwords.counting._TABLE_AFTER", 2 * len(text))
     for part in (text, text * 70, "new\t" + text):
         counter.add(part.encode())
     assert counter.counts() == {word: 72 * count for word, count in Counter(text.split()).items()} | {"new": 1}

@@ -14,19 +14,20 @@ if TYPE_CHECKING:
 NO_TEXT = "the input has no text to learn subwords from; check the file"
 _SEPARATORS = b" \t\r\n"
 _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
-_TABLE_AFTER = 8 << 20  # bytes; on fewer, loading the word table costs more than it saves
+_TABLE_AFTER = 20 << 20  # bytes; on fewer, loading the word table costs more than it saves
 
 
 class WordCounter:
-    def __init__(self) -> None:
-        self._size = 0
+    def __init__(self, expected: int = 0) -> None:
+        """`expected` is how many bytes will come, if that is known."""
+        self._size, self._expected = 0, expected
         self._first: Counter[bytes] = Counter()
         self._table: WordTable | None = None
         self._rest = np.zeros(0, np.int64)
 
     def add(self, text: bytes) -> None:
         self._size += len(text)
-        if self._size <= _TABLE_AFTER:
+        if max(self._size, self._expected) <= _TABLE_AFTER:
             self._first.update(text.translate(_TO_SPACES).split(b" "))
             return
         from mtkit.text.word_table import WordTable, grown

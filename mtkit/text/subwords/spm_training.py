@@ -112,7 +112,8 @@ class SpmTrainer:
 
 
 def _sampled_words(blocks: Iterable[Block], limit: int, seed: int) -> tuple[dict[str, int], Report]:
-    sample, counter = Sample(map(sides_text, blocks), limit, seed), WordCounter()
+    sample = Sample(map(sides_text, blocks), limit, seed)
+    counter = WordCounter(sum(map(len, sample)))
     for text in sample:
         counter.add(text)
     left_out = Counter({"not-sampled": sample.read - len(sample)})
