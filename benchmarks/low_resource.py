@@ -2,7 +2,8 @@
 
 python benchmarks/low_resource.py [irish] [gahealth] [gahealth-apart] [czech] [zero-shot]
 
-Each training has a fixed number of steps, so a busy machine changes only its time. MTKIT_BACKENDS chooses those for Irish.
+Each training has a fixed number of steps, so a busy machine changes only its time.
+MTKIT_BACKENDS chooses those for Irish.
 """
 
 import os
@@ -72,7 +73,7 @@ def czech():
     """2,000 pairs, and what the 29,000 English-German ones can add."""
     own, german = f"en cs {pairs('en', 'cs', '1,2000')} --dev {pairs('en', 'cs', part='val')}", pairs("en", "de")
     if not (WORK / "en-de/model.json").exists():
-        print("the parent", train("en-de", f"en de {german} --dev {pairs('en', 'de', part='val')} --steps 1200"))
+        print("the parent", train("en-de", f"en de {german} --dev {pairs('en', 'de', part='val')} --steps 2400"))
     ways = {
         "alone": "--steps 600",
         "phrase": "--backend phrase",

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from mtkit.backends.bicleaner.environment import ENVIRONMENT as BICLEANER
 from mtkit.backends.interface import backend_names, get_backend
+from mtkit.backends.scorers.bicleaner.environment import ENVIRONMENT as BICLEANER
 from mtkit.backends.toolkit.adapter import Toolkit
 from mtkit.display.progress import say
 from mtkit.errors import UsageError

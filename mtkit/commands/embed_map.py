@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from mtkit.commands import options as o
-from mtkit.commands.spm_train import IgnoredJobs
 from mtkit.display.progress import Bar
 from mtkit.errors import JobError, UsageError
 from mtkit.streams import Report, Source
@@ -41,7 +40,7 @@ def embed_map(
     entries: Annotated[int, Option(metavar="N", min=1, help="Translate so many of the commonest words.")] = 20_000,
     seed: o.Seed = 1,
     report: o.ReportFile = None,
-    jobs: IgnoredJobs = None,
+    jobs: o.IgnoredJobs = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Map two languages' word vectors into one space, and induce a dictionary. A failed mapping gives status 1.

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.commands.spm_train import IgnoredJobs
 from mtkit.display.progress import Bar
 from mtkit.lexicon.word2vec import Tokens, VectorTrainer, check_path
 from mtkit.streams import Report
@@ -44,7 +43,7 @@ def embed_train(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: IgnoredJobs = None,
+    jobs: o.IgnoredJobs = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn word vectors from tokenised text. Settings left out follow from the size of the text.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.pair_scorers import load_scorer
+from mtkit.backends.scorers import load_scorer
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError

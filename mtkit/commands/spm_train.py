@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.commands.options import IgnoredJobs
 from mtkit.streams.files import check_outputs
 from mtkit.text.subwords import SpmTrainer
 from mtkit.text.subwords.model import check_model_path
@@ -35,7 +34,7 @@ def spm_train(
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: IgnoredJobs = None,
+    jobs: o.IgnoredJobs = None,
     shard: Annotated[str | None, o.no_shard("one model is learnt from all the text")] = None,
     quiet: o.Quiet = False,
 ) -> None:

@@ -101,7 +101,7 @@ def _plain(
 ) -> Iterator[tuple[Document, Iterator[Record]]]:
     """Records as the other commands read them. A table needs all of one width, so that no side can shift."""
     if choices != Choices(choices.langs, choices.encoding):
-        raise UsageError("the input is read as records, so only --langs, --encoding and --columns apply; see --from")
+        raise UsageError("records take only --langs, --encoding and --columns; name another format with --input-format")
     source = Source(*files, encoding=choices.encoding, columns=columns)
     document = Document(source.name, Path(source.files[0]), choices, len(choices.langs) or 2, choices.langs)
     report.settings["from"] = "tsv"

@@ -132,7 +132,7 @@ def _recognise(document: Document) -> str:
             raise document.error(f"is XML with the root <{root[:40]}>, not TMX, XLIFF or a WMT test set")
         return _ROOTS[root]
     raise UsageError(
-        f"the format of {document.name} is not known; name it with --from ({', '.join(FORMATS)}), "
+        f"the format of {document.name} is not known; name it with --input-format ({', '.join(FORMATS)}), "
         "or, if it holds records, say what to write with --format"
     )
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.bicleaner.environment import ENVIRONMENT
-from mtkit.backends.pair_scorers import load_scorer
+from mtkit.backends.scorers import load_scorer
+from mtkit.backends.scorers.bicleaner.environment import ENVIRONMENT
 from mtkit.errors import DataError
 
 MINILM = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -11,7 +11,7 @@ from mtkit.backends.decoding.search import Output, Search, Sources
 from mtkit.backends.interface import Decoding, Job
 from mtkit.backends.native import checkpoint, lora, vectors
 from mtkit.backends.native.export import export
-from mtkit.backends.native.learner import MOST_LANES, placement
+from mtkit.backends.native.learner import MOST_LANES, describe
 from mtkit.backends.native.model import Transformer
 from mtkit.backends.native.paths import Paths
 from mtkit.backends.validation import Searcher
@@ -27,15 +27,7 @@ class OwnTransformer:
     most_lanes: int = MOST_LANES
 
     def describe(self) -> str:
-        job = self.job
-        device, dtype, threads = placement(job.settings)
-        with torch.device("meta"):
-            model = Transformer(job.settings, len(job.preprocessing.vocabulary), 0, dtype)
-        count = sum(parameter.numel() for parameter in model.parameters())
-        return (
-            f"# Data: {len(job.corpus):,} pairs, {len(job.corpus.ids):,} subwords\n"
-            f"# Model: {count:,} parameters, trained inside mtkit on {device} in {dtype}, threads: {threads}"
-        )
+        return describe(self.job, Transformer)
 
     def build(self, seed: int, dtype: torch.dtype) -> Transformer:
         job, settings, vocabulary = self.job, self.job.settings, self.job.preprocessing.vocabulary

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from mtkit.backends.hardware import Hardware
+from mtkit.backends.interface import Job
 from mtkit.backends.native.optimizer import Optimizer
 from mtkit.backends.settings import Settings
 from mtkit.errors import JobError, UsageError
@@ -48,6 +49,17 @@ def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
     half = torch.float16 if hardware.gpu and settings.precision != "fp32" else torch.float32
     device = torch.device("cuda", torch.cuda.current_device()) if hardware.gpu else torch.device("cpu")
     return device, torch.bfloat16 if hardware.bf16 else half, hardware.threads
+
+
+def describe(job: Job, network: Callable[[Settings, int, int, torch.dtype], Network]) -> str:
+    device, dtype, threads = placement(job.settings)
+    with torch.device("meta"):
+        model = network(job.settings, len(job.preprocessing.vocabulary), 0, dtype)
+    count = sum(parameter.numel() for parameter in model.parameters())
+    return (
+        f"# Data: {len(job.corpus):,} pairs, {len(job.corpus.ids):,} subwords\n"
+        f"# Model: {count:,} parameters, trained inside mtkit on {device} in {dtype}, threads: {threads}"
+    )
 
 
 class Learner:

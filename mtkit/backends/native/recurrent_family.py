@@ -10,7 +10,7 @@ from torch import Tensor
 from mtkit.backends.decoding.recurrent import WEIGHTS, RecurrentSearch
 from mtkit.backends.interface import Decoding, Job
 from mtkit.backends.native import checkpoint, vectors
-from mtkit.backends.native.learner import MOST_LANES, placement
+from mtkit.backends.native.learner import MOST_LANES, describe
 from mtkit.backends.native.recurrent import Recurrent
 from mtkit.streams.files import atomic
 
@@ -21,15 +21,7 @@ class OwnRecurrent:
     most_lanes: int = MOST_LANES
 
     def describe(self) -> str:
-        job = self.job
-        device, dtype, threads = placement(job.settings)
-        with torch.device("meta"):
-            model = Recurrent(job.settings, len(job.preprocessing.vocabulary), 0, dtype)
-        count = sum(parameter.numel() for parameter in model.parameters())
-        return (
-            f"# Data: {len(job.corpus):,} pairs, {len(job.corpus.ids):,} subwords\n"
-            f"# Model: {count:,} parameters, trained inside mtkit on {device} in {dtype}, threads: {threads}"
-        )
+        return describe(self.job, Recurrent)
 
     def build(self, seed: int, dtype: torch.dtype) -> Recurrent:
         job = self.job

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mtkit.backends.bicleaner.environment import ENVIRONMENT, launch, scratch
+from mtkit.backends.scorers.bicleaner.environment import ENVIRONMENT, launch, scratch
 from mtkit.backends.toolkit.process import Command
 from mtkit.errors import JobError, UsageError
 from mtkit.filters.pairs.steps import Scored

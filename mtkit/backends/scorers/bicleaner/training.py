@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mtkit.backends.bicleaner.environment import ENVIRONMENT, launch, scratch
-from mtkit.backends.bicleaner.scoring import plain
+from mtkit.backends.scorers.bicleaner.environment import ENVIRONMENT, launch, scratch
+from mtkit.backends.scorers.bicleaner.scoring import plain
 from mtkit.errors import UsageError
 from mtkit.filters.pairs.sample import MOST, sample
 from mtkit.lexicon.alignment import Side, learn

@@ -15,7 +15,7 @@ def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = Non
     if scheme not in ("hf", "hardrules") and not path.exists():
         raise UsageError(f"{model} does not exist; name a model from `mtkit pair-train` first, then the corpus")
     if scheme == "hardrules" or (packs and not (path / "config.json").is_file()):
-        from mtkit.backends.bicleaner.scoring import Bicleaner, HardRules
+        from mtkit.backends.scorers.bicleaner.scoring import Bicleaner, HardRules
 
         if len(packs) > 1:
             raise UsageError(f"{model} holds {len(packs)} packs; name the YAML file of one, such as {packs[0]}")
@@ -29,7 +29,7 @@ def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = Non
     if scheme == "hf" or (path / "config.json").is_file():
         require("torch", "pretrained")
         require("transformers", "pretrained")
-        from mtkit.backends.embeddings import Embeddings
+        from mtkit.backends.scorers.embeddings import Embeddings
 
         return Embeddings(rest if scheme == "hf" else path)
     if path.is_dir():
