@@ -34,14 +34,14 @@ def _network(folder: ModelFolder, decoding: Decoding) -> Path:
     return folder.export if exported else folder.weights
 
 
-def open_directed(model: str, source: str | None = None, target: str | None = None) -> ModelFolder:
-    """The model's folder, with this direction as its languages."""
+def open_directed(model: str, source: str | None = None, target: str | None = None, guess: bool = True) -> ModelFolder:
+    """The model's folder, with this direction as its languages. Translating can `guess` a source language."""
     folder = open_model(model)
     if folder.manifest.backend == "huggingface":
         from mtkit.backends.huggingface.directions import directed
 
         return directed(folder, source, target)
-    return replace(folder, manifest=replace(folder.manifest, languages=_direction(folder, source, target)))
+    return replace(folder, manifest=replace(folder.manifest, languages=_direction(folder, source, target, guess)))
 
 
 def open_model(model: str) -> ModelFolder:
@@ -60,7 +60,7 @@ def open_model(model: str) -> ModelFolder:
     return folder
 
 
-def _direction(folder: ModelFolder, source: str | None, target: str | None) -> list[str]:
+def _direction(folder: ModelFolder, source: str | None, target: str | None, guess: bool) -> list[str]:
     """A language that is not named is the usual one, unless that is the language named for the other side."""
     manifest, asked = folder.manifest, [name and language_code(name) for name in (source, target)]
     chosen = []
@@ -72,8 +72,8 @@ def _direction(folder: ModelFolder, source: str | None, target: str | None) -> l
                 raise UsageError(f"{folder.path} translates only {only}; drop {option} {asked[side]}")
             raise UsageError(f"{folder.path} has not learnt {option} {asked[side]}; choose from {', '.join(known)}")
         choices = [asked[side]] if asked[side] else [name for name in known if name != other] or known
-        # The source language matters only to the tokeniser and the truecaser.
-        matters = side or manifest.settings.get("tokenize") or manifest.settings.get("truecase")
+        # In translating, the source language matters only to the tokeniser and the truecaser.
+        matters = side or not guess or manifest.settings.get("tokenize") or manifest.settings.get("truecase")
         if len(choices) > 1 and choices[0] != manifest.languages[side] and matters:
             raise UsageError(f"{folder.path} has several languages; add {option} {' or '.join(map(str, choices))}")
         chosen.append(str(choices[0]))

@@ -86,7 +86,7 @@ def train(
       mtkit train en fr --unsupervised --mono en=news.en --mono fr=news.fr -o model
     """
     languages, files = o.languages_and_files(words, 2, 2)
-    idle = not files and (unsupervised or ((corpus or synthetic) and sys.stdin.isatty()))
+    idle = not files and (unsupervised or ((corpus or synthetic) and (not sys.stdin or sys.stdin.isatty())))
     source = None if idle else o.open_source(files, encoding, columns)
     parts = [_part(text, languages, encoding, None) for text in corpus or ()]
     parts += [_part(text, languages, encoding, SYNTHETIC) for text in synthetic or ()]
@@ -106,7 +106,9 @@ def train(
     o.check_one_stdin(read)
     m.check_report(report, output, [*read, config, *(embeddings or ()), *(m.files_of(parent) if parent else ())])
     switches = {"simultaneous": simultaneous, "history": history}
-    implied = {"online_backtranslation": 0.5} if online else {}
+    settings = read_choices(config, assignments or ()) | {name: on for name, on in switches.items() if on}
+    if online and not settings.get("online_backtranslation"):  # a config from --dry-run states 0
+        settings["online_backtranslation"] = 0.5
     request = training.Request(
         languages,
         source,
@@ -114,7 +116,7 @@ def train(
         dev=o.open_source(dev, encoding) if dev else None,
         backend=backend,
         preset=preset,
-        settings=implied | read_choices(config, assignments or ()) | {name: on for name, on in switches.items() if on},
+        settings=settings,
         minutes=minutes,
         steps=steps,
         seed=seed,
@@ -160,8 +162,8 @@ def _part(text: str, languages: list[str], encoding: str | None, tag: str | None
 
 
 def _languages(pair: str) -> list[str]:
-    """Of `en-fr` or `en-GB-fr-CA`: a region or a script starts with a capital."""
-    names = pair.split("-") if pair.count("-") == 1 else re.split(r"-(?=[a-z])", pair)
+    """Of `en-fr` or `en-GB-fr-CA`: a region or a script starts with a capital, so `pt-BR` is one language."""
+    names = pair.split("-") if pair.count("-") == 1 and not pair[0].islower() else re.split(r"-(?=[a-z])", pair)
     return list(map(language_code, names))
 
 

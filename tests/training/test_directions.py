@@ -1,6 +1,7 @@
 """Several directions in one model, online back-translation, transfer and first vectors."""
 
 import json
+import os
 import random
 
 import numpy as np
@@ -10,9 +11,10 @@ from support import mtkit, write
 from mtkit.backends.corpus import Corpus
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
+from mtkit.backends.loading import open_directed, open_translator
 from mtkit.errors import UsageError
 from mtkit.evaluation.language import wrong_language
+from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.training import Part, Request, dry_run, train
 from mtkit.recipes.training.vocabulary import take_over
 from mtkit.streams import Source
@@ -84,6 +86,29 @@ def test_a_child_may_favour_another_direction_of_its_parent(several, tmp_path):
     train(Request(("de", "en"), Source.of(rows("de", "en")), tmp_path, parent=several[0], settings=local, steps=2))
     (best,) = open_translator(str(tmp_path), Decoding(beam=1)).translate(["eins zwei sechs"])[0]
     assert best.text == "one two six" and accuracy(tmp_path, "en", "fr") > 0.8
+
+
+def test_fine_tuning_rewrites_sources_only_if_asked_and_claims_only_what_it_learnt(several, tmp_path):
+    def tuned(name, steps=1, method="plain", general=None, **settings):
+        settings |= {"threads": 1, "batch_tokens": 32, "validate_every": 100}
+        source = Source.of(rows("en", "fr", count=60))
+        options = {"method": method, "general": general, "steps": steps, "settings": settings}
+        return finetune(Adaptation(str(several[0]), source, tmp_path / name, **options))[0]
+
+    assert tuned("asked", 100, online_backtranslation=0.9).details["steps"] == 100
+    afresh = tuned("afresh", method="combined", general=Source.of(rows("en", "fr", count=60, seed=4)), max_length=30)
+    assert afresh.settings["online_backtranslation"] == 0
+    assert ModelFolder.open(tmp_path / "afresh").manifest.directions == [["en", "fr"]]
+    with pytest.raises(UsageError, match="add --from fr or de"):
+        open_directed(str(several[0]), None, "en", guess=False)
+
+
+def test_corpora_alone_need_no_standard_input_and_the_option_beats_a_config(tmp_path):
+    pairs = write(tmp_path / "pairs.tsv", "".join(f"{source}\t{target}\n" for source, target in rows("en", "fr")))
+    command = "train", "en", "fr", "-o", tmp_path / "m", "--dry-run", "--corpus"
+    options = "--bidirectional", "--online-backtranslation", "--set", "online_backtranslation=0", "--backend", "phrase"
+    assert "online-backtranslation" in mtkit(*command, pairs, *options, status=2, preexec_fn=lambda: os.close(0)).err
+    assert "such as langs=en-de" in mtkit(*command, f"{pairs},langs=pt-BR", status=2).err
 
 
 def test_online_back_translation_resumes_exactly(tmp_path, small):

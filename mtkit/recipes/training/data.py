@@ -93,6 +93,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Da
         file, columns = scratch / f"usable-{len(stored)}.tsv", 3 if request.documents else 2
         own = run(_Usable(part, columns), part.source, file, progress=lambda now: progress(f"{now.read:,} pairs read"))
         if not own.read and part.source.files == ("-",) and len(request.parts) > 1:
+            report.notes.append("standard input was empty, so only the named corpora are trained on")
             continue
         if not own.written:
             problem = f"{part.source.name} has no usable pair ({own.summary()[0]})"

@@ -19,21 +19,22 @@ from mtkit.text.preprocessor import Direction
 MOST_SCORED = 30  # directions
 # Left alone, a model learns that a source language tells the target, and ignores the tag in a zero-shot direction.
 ZERO_SHOT = {"online_backtranslation": 0.3}
+REMAKING = ("online_backtranslation", "denoising")
 
 
-def defaults(request: Request, text: Data, backend: Backend) -> dict[str, Any]:
-    """The settings that these directions call for."""
-    sources, targets = ({direction[side] for direction in text.directions} for side in (0, 1))
-    untaught = len(text.directions) < len(sources) * (len(sources) - 1)
+def defaults(request: Request, text: Data, known: list[list[str]], backend: Backend) -> dict[str, Any]:
+    """The settings that these directions call for; `known` holds a parent's too."""
+    languages = {source for source, _ in text.directions}
+    untaught = len(text.directions) < len(languages) * (len(languages) - 1)
     able = "online-backtranslation" in backend.abilities and "denoising" not in request.settings
-    return dict(ZERO_SHOT) if sources == targets and untaught and able else {}
+    return dict(ZERO_SHOT) if untaught and able and _both_ways(text.directions) and _both_ways(known) else {}
 
 
 def learnt(request: Request, text: Data, parent: ModelFolder | None) -> list[list[str]]:
-    """The directions of the new model, with those of a parent whose vocabulary it keeps."""
+    """The directions of the new model, with those of a parent whose vocabulary and weights it keeps."""
     inherited = [(source, target) for source, target in parent.manifest.directions] if parent else []
     own = text.directions or ([request.direction()] if inherited else [])
-    return [list(direction) for direction in dict.fromkeys([*own, *inherited])]
+    return [list(direction) for direction in dict.fromkeys(own if request.from_scratch else [*own, *inherited])]
 
 
 def check(manifest: Manifest) -> None:
@@ -44,7 +45,7 @@ def check(manifest: Manifest) -> None:
         f"no corpus teaches the model to read {source} and write {target}; name a corpus's pair, or add "
         "--bidirectional": sources and (source not in sources or target not in targets),
         "online_backtranslation and denoising need every language in both directions; add --bidirectional": (
-            (settings.online_backtranslation or settings.denoising) and (not sources or sources != targets)
+            (settings.online_backtranslation or settings.denoising) and not _both_ways(manifest.directions)
         ),
         "language_embeddings need several directions; add --bidirectional, or --corpus FILE,langs=A-B": (
             settings.language_embeddings and not sources
@@ -90,6 +91,11 @@ def table(rows: list[dict[str, Any]]) -> list[str]:
         for row in rows
     ]
     return list(aligned([["direction", title, "wrong language"], *cells])) if rows else []
+
+
+def _both_ways(directions: Sequence[Sequence[str]]) -> bool:
+    """Is every language both read and written?"""
+    return bool(directions) and {source for source, _ in directions} == {target for _, target in directions}
 
 
 def _tests(manifest: Manifest, text: Data) -> dict[Direction, tuple[Sequence[str], Sequence[str]]]:

@@ -6,7 +6,7 @@ import platform
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -141,15 +141,18 @@ def _manifest(
     sizes = [part.size * (1 + part.turned) for part in text.parts]
     situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
     continued = None if vocabulary.is_replaced(request, text, parent) else parent
+    known = directions.learnt(request, text, continued)
     if request.plan:
         for part in text.parts:
             request.plan.vet(part.part.source.name, [record[:2] for record in islice(part.source.records(), 200)])
         settings, steps = request.plan.fit(situation)
+        # A parent may have made up sources for itself; its child learns from the real ones, unless asked not to.
+        settings = replace(settings, **{name: request.settings.get(name, 0.0) for name in directions.REMAKING})
     else:
         if request.backend == "huggingface":
             raise UsageError("a pretrained model is trained on by `mtkit finetune`")
         inherited = Settings.of(parent.manifest.settings) if parent else None
-        chosen = directions.defaults(request, text, backend) | dict(request.settings)
+        chosen = directions.defaults(request, text, known, backend) | dict(request.settings)
         # A transfer has much to unlearn, so it takes the full rate.
         settings = resolve(request.preset, chosen, situation, inherited, child=bool(continued))
         steps = backend.default_steps if isinstance(backend, WordBackend) else situation.default_steps(settings)
@@ -166,7 +169,6 @@ def _manifest(
         stored = {name: value for name, value in stored.items() if name not in FIXED}
         stored = parent.manifest.settings | stored | {"direction": parent.manifest.languages}
         return Manifest(request.backend, parent.manifest.languages, stored, origin)
-    known = directions.learnt(request, text, continued)
     manifest = Manifest(request.backend, list(request.languages), stored, origin, directions=known)
     directions.check(manifest)
     return manifest
@@ -223,7 +225,7 @@ def _prepare(
         python=request.python,
         backend_args=request.backend_args,
         general_dev=text.general_dev,
-        directions=[direction for _, direction in text.ways] if text.directions else (),
+        directions=[direction for _, direction in text.ways] if manifest.directions else (),
         kept=[part.part.kept for part, _ in text.ways],
         embeddings=vocabulary.first_vectors(request.embeddings, preprocessing, corpus, manifest),
     )
