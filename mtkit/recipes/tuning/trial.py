@@ -112,7 +112,7 @@ class Bench:
         trial.config = {name: value for name, value in config.items() if name not in _MACHINE}
         request = replace(
             self.request,
-            source=Source(self.pairs, columns=2, encoding="utf-8"),
+            source=Source(self.pairs, columns=3 if self.request.documents else 2, encoding="utf-8"),
             dev=Source.of(self.dev),
             output=folder,
             preset=None,
