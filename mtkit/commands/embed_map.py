@@ -70,20 +70,24 @@ def embed_map(
         if text:
             with replayable(Source(source, columns=1)) as a, replayable(Source(target, columns=1)) as b:
                 mapped = induction.induce(Tokens(a, lowercase), Tokens(b, lowercase), seed, watch=watch)
+            sizes = [len(mapped.source), len(mapped.target)]
         else:
             sides = Vectors.load(source, max_words), Vectors.load(target, max_words)
+            sizes, sides = list(map(len, sides)), (sides[0].savable(), sides[1].savable())
             if gold:
                 dictionaries.testable(*sides, gold)
             mapped = mapping.map_vectors(*sides, start, dictionary=known, seed=seed, watch=watch)
         watch("writing")
         found = dictionaries.translations(mapped.source, mapped.target, mapped.source.words[:entries], spelling)
         words = len(mapped.source) + len(mapped.target)
-        result = Report(words, words, details=mapped.summary())
+        result = Report(sum(sizes), words, details=mapped.summary())
+        if result.read > words:
+            result.dropped["space-in-word"] = result.read - words
         result.settings = {"input": [source, target], "start": start, "dictionary": dictionary, "text": text}
         result.settings |= {"lowercase": lowercase, "spelling": spelling, "max_words": max_words, "seed": seed}
         verdict = "failed" if mapped.verdict.failed else "worked"
         result.notes.append(f"the mapping from {mapped.start} has {verdict}; {len(found):,} words are translated")
-        if not text and max_words in (len(mapped.source), len(mapped.target)):
+        if not text and max_words in sizes:
             result.notes.append(f"only the first {max_words:,} vectors of a file were read; --max-words reads more")
         if gold:
             _test(result, mapped, gold, known or [], spelling)

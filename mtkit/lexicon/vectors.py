@@ -38,6 +38,11 @@ class Vectors:
     def rows(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(self.words)}
 
+    def savable(self) -> "Vectors":
+        """Without the words that hold a space, which `load` reads but `save` refuses."""
+        rows = [row for row, word in enumerate(self.words) if _fits(word)]
+        return self if len(rows) == len(self) else Vectors([self.words[row] for row in rows], self.matrix[rows])
+
     @staticmethod
     def load(path: FilePath, limit: int | None = None) -> "Vectors":
         """The first `limit` words of a file. Of a word's several rows, the first counts."""
@@ -58,7 +63,7 @@ class Vectors:
         """Write a `.vec` file, compressed if its suffix says so."""
         from xopen import xopen
 
-        if odd := [word for word in self.words if word.encode().split() != [word.encode()]]:
+        if odd := [word for word in self.words if not _fits(word)]:
             raise DataError(f"a .vec file cannot hold the word {odd[0]!r}; replace its spaces, such as by _")
         pattern = "%s" + " %.5g" * self.dimensions + "\n"
         suffix = Path(path).suffix
@@ -94,6 +99,10 @@ def look_up(path: FilePath, words: Sequence[str]) -> np.ndarray:
         if not wanted:
             break
     return matrix
+
+
+def _fits(word: str) -> bool:
+    return word.encode().split() == [word.encode()]
 
 
 def _existing(path: FilePath) -> FilePath:

@@ -52,6 +52,18 @@ def test_text_in_one_language(tmp_path):
     assert text == "one word\ntwo\nthree\n" and report.notes == [f"{tmp_path / 'b.txt'}: no records"]
 
 
+def test_a_name_that_suggests_other_languages_gets_a_warning(tmp_path):
+    for name in ("a.fr-en.tsv", "b.en-fr.tsv", "garden-fruit.tsv"):
+        write(tmp_path / name, "one\tun\n")
+    (warning,) = gathered(tmp_path)[1].warnings
+    assert "b.en-fr.tsv is read as fr TAB en" in warning
+    (mono := tmp_path / "mono").mkdir()
+    for name in ("a.en", "a.fr", "a.txt"):
+        write(mono / name, "one\n")
+    (warning,) = gathered(mono, ["en"])[1].warnings
+    assert "a.fr is read as en" in warning
+
+
 @pytest.mark.parametrize(
     ("files", "languages", "message"),
     [

@@ -77,6 +77,16 @@ def test_overlap_is_removed(home):
     assert json.loads((home / "work/general/5-dedup.json").read_text())["dropped"]["overlap"] == 70
 
 
+def test_a_reference_of_two_sentences_is_not_back_translated(tmp_path):
+    start_project(tmp_path, ["fr", "en"])
+    (work := tmp_path / "work/general").mkdir(parents=True)
+    for file in (tmp_path / "raw/general/a.tsv", work / "dev.tsv", work / "test.tsv"):
+        write(file, "Il pleut. Nous restons ici.\tIt is raining. We are staying here.\n")
+    write(tmp_path / "raw/mono/a.en", "It is raining. We are staying here. The shop is closed.\n")
+    shell("make work/mono/corpus.tsv -o work/general/dev.tsv -o work/general/test.tsv", tmp_path)
+    assert (tmp_path / "work/mono/corpus.tsv").read_text() == "The shop is closed.\n"
+
+
 def test_the_report(built):
     page = lxml.html.parse(built / "report.html")
     assert page.xpath("//h2/text()") == ["Scores", "Quality against latency", "Training", "Data"]
@@ -126,6 +136,15 @@ def test_a_failed_step_is_not_taken_for_done(home):
     write(home / "raw/domain/z.fr", "Une phrase sans sa traduction.\n")
     assert "z.fr holds no pairs" in shell("make", home, status=2).stderr
     assert (home / "work/domain/corpus.tsv").read_text() == before and "raw/domain" in planned(home)
+
+
+def test_models_that_stream_eval_refuses_still_get_a_report(tmp_path):
+    start_project(tmp_path, ["fr", "en"])
+    write(tmp_path / "raw/general/a.tsv", "un\tone\n")
+    assert planned(tmp_path) == {"raw/general", "general", *EVALUATION}
+    assert planned(tmp_path, "BACKEND=phrase") == planned(tmp_path, "LATENCY=no") == {"raw/general", "general", "score"}
+    write(tmp_path / "raw/domain/a.tsv", "deux\ttwo\n")
+    assert "cannot be fine-tuned" in shell("make BACKEND=phrase", tmp_path, status=2).stderr
 
 
 def test_init_replaces_nothing(tmp_path):

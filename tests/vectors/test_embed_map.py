@@ -101,6 +101,14 @@ def test_the_command(tmp_path):
     assert json.loads((tmp_path / "out" / "report.json").read_text())["details"]["failed"]
 
 
+def test_a_word_with_spaces_does_not_cost_the_mapping(tmp_path):
+    source = space(40, 4)
+    source.save(tmp_path / "a.vec")
+    write(tmp_path / "b.vec", (tmp_path / "a.vec").read_text().partition("\n")[2] + ". . ." + " 1" * 12)
+    assert "space-in-word 1" in mtkit("embed-map", "a.vec", "b.vec", "-o", "out", cwd=tmp_path).err
+    assert Vectors.load(tmp_path / "out" / "target.vec").words == source.words
+
+
 def test_dictionaries_that_do_not_fit():
     with pytest.raises(DataError, match="line 2"):
         read_dictionary(Source.of(["chat cat", "pomme de terre potato"]))

@@ -1,6 +1,7 @@
 """Join corpora of any format and width into one stream of plain pairs, or of plain text."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,22 @@ def gather(
             total.add(own)
             total.details["files"][name] = own.written
             total.notes += [f"{name}: {note}" for note in own.notes + ["no records"] * (not own.written)]
+            total.warnings += _doubts(corpus, corpora, languages)
     return total
+
+
+def _doubts(corpus: Corpus, corpora: Sequence[Corpus], languages: Sequence[str]) -> list[str]:
+    """A plain file is taken as it stands, whatever its name says of its languages."""
+    file, codes = Path(corpus[0]), list(map(language_code, languages))
+    if len(corpus) == 2 or named_format(corpus[0]):
+        return []
+    if len(codes) == 2 and re.search(rf"(?<![a-z]){codes[1]}[-_2]{codes[0]}(?![a-z])", file.name.lower()):
+        return [f"{file} is read as {codes[0]} TAB {codes[1]}, against its name; if that is wrong, swap its columns"]
+    if len(codes) == 1 and len(file.suffix) == 3 and known_code(file.suffix[1:]) not in (None, *codes):
+        own = file.with_suffix(f".{codes[0]}")
+        if (str(own),) in corpora:
+            return [f"{file} is read as {codes[0]}, like {own}; if it is in another language, leave it out"]
+    return []
 
 
 def _files(path: Path) -> Iterator[Path]:

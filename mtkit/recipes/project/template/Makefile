@@ -17,6 +17,9 @@ tests := $(own_tests) $(domain) general
 parent := $(if $(mono),augmented,general)
 systems := general $(if $(mono),augmented) $(if $(domain),adapted)
 held_out := $(own_tests:%=work/%/test.tsv)
+phrase := $(filter phrase,$(BACKEND))
+$(if $(and $(phrase),$(domain)),$(error a phrase model cannot be fine-tuned; move the files of raw/domain to raw/general))
+latency := $(if $(phrase),,$(if $(filter no,$(LATENCY)),,work/$(firstword $(tests))/latency.json))
 
 # A step depends on its options and raw files through an empty file that is named by their hash.
 hash := sha256sum | cut -c -12
@@ -37,7 +40,7 @@ flock models mtkit $1 -o $$folder
 ln -sfT $${folder#models/} $(@D); touch $@
 endef
 
-report.html: $(tests:%=work/%/scores.json) work/$(firstword $(tests))/latency.json
+report.html: $(tests:%=work/%/scores.json) $(latency)
 	mtkit report $^ $(addprefix models/,$(systems) $(if $(mono),reverse)) \
 	  $(foreach name,general $(domain) $(mono) $(own_tests),work/$(name)/[0-9]-*.json) -o $@
 
@@ -71,12 +74,14 @@ models/general/model.json: work/general/train.tsv work/general/dev.tsv $(call op
 	$(call model,train $(SRC) $(TGT) $< --dev work/general/dev.tsv --backend $(BACKEND) $(TRAIN))
 
 # Back-translate the text that is most like the domain, and train again with it.
+# The text is cut into sentences, so the references that it must not hold are cut too.
 work/mono/corpus.tsv: work/general/dev.tsv work/general/test.tsv $(if $(domain),$(call parts,domain)) $(call options,SELECT)
 	mkdir -p $(@D); rm -f $(@D)/[0-9]-*
+	cut -f 2 $(filter %.tsv,$^) | mtkit segment $(TGT) -q -o $(@D)/excluded.txt
 	mtkit gather raw/mono --langs $(TGT) --report $(@D)/1-gather.json |
 	  mtkit segment $(TGT) --report $(@D)/2-segment.json |
 	  mtkit clean $(call log,3-clean) |
-	  mtkit dedup $(against) $(call log,4-dedup) \
+	  mtkit dedup $(against) --against $(@D)/excluded.txt $(call log,4-dedup) \
 	  $(if $(domain),| mtkit select work/domain/train.tsv --side tgt $(SELECT) $(call log,5-select)) -o $(publish)
 
 work/reverse/train.tsv work/reverse/dev.tsv: work/reverse/%: work/general/%

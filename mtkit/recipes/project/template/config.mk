@@ -20,5 +20,8 @@ FINETUNE = --general work/general/train.tsv --minutes 20
 TRANSLATE =
 STREAM_EVAL = --k 1,3,5,7,9
 
+# Say no for a recurrent model, as stream-eval needs a Transformer. A phrase model is never measured.
+LATENCY = yes
+
 # stream-eval refuses a sentence that the model cannot take whole, so longer sources than this are left out of it.
 STREAM_BYTES = 500
