@@ -137,6 +137,16 @@ def test_directions_come_in_proportion_to_a_root_of_their_size(tmp_path, small, 
     assert "<2en>" not in learnt.pieces(["<2en> one"], 0)[0]
 
 
+@pytest.mark.parametrize("tagged", [30, 100])
+def test_made_up_sources_never_become_targets(tmp_path, tagged):
+    pairs = [
+        ("<bt> " * (n < tagged) + source, target) for n, (source, target) in enumerate(rows("en", "fr", count=100))
+    ]
+    options = {"dev": Source.of([("x", "y")]), "bidirectional": True, "settings": {"sampling_temperature": 1}}
+    plan = dry_run(Request(("en", "fr"), Source.of(pairs), tmp_path / "m", **options))
+    assert f"# Data: {200 - tagged} pairs" in plan
+
+
 def test_shared_pieces_keep_their_rows_and_new_ones_take_the_freed():
     draw = random.Random(1)
     for _ in range(100):

@@ -94,7 +94,7 @@ def test_half_precision_points_the_same_way(dtype, scale):
 
 def test_lanes_and_accumulation_do_not_change_a_step():
     pairs, weights = sentences(), []
-    whole, parts = [[flatten(pairs)]], [[flatten(pairs[:3]), flatten(pairs[3:8])], [flatten(pairs[8:])], []]
+    whole, parts = [flatten(pairs)], [flatten(pairs[:2]), flatten(pairs[2:8]), flatten(pairs[8:])]
     for shares in (whole, parts):
         settings = replace(BASE, threads=len(shares), precision="fp32", device="cpu", weight_decay=0.1)
         with Learner(settings, partial(Transformer, settings, WORDS), 1, 4) as learner:

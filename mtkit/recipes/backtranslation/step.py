@@ -14,6 +14,7 @@ import numpy as np
 from mtkit import __version__
 from mtkit.backends.decoding.translator import WINDOW, Translation
 from mtkit.backends.interface import Decoding
+from mtkit.backends.loading import open_directed
 from mtkit.backends.portable import Portable
 from mtkit.errors import UsageError
 from mtkit.filters import junk
@@ -51,7 +52,7 @@ class BackTranslation(Filter):
 
     def __post_init__(self) -> None:
         self._translator = Portable(self.model, self.decoding, self.source, self.target)
-        self._manifest = self._translator.folder.manifest
+        self._manifest = open_directed(str(self.model), self.source, self.target, guess=False).manifest
         self._language: LanguageFilter | None = None
         self._instead: Counter[str] = Counter()
         if self.check_language:

@@ -50,7 +50,7 @@ class Adaptation:
 
 def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> tuple[Report, Verdict]:
     """Adapt the model, or go on with that; the verdict is also saved in the new folder."""
-    parent = open_directed(asked.model, *asked.languages)
+    parent = open_directed(asked.model, *asked.languages, guess=False)
     if "und" in parent.manifest.languages:
         raise UsageError(f"{asked.model} does not name its languages; add --from and --to")
     method = _method(asked, parent)

@@ -17,7 +17,7 @@ from mtkit.errors import DataError
 from mtkit.recipes.training.data import Data
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, blaming
-from mtkit.text.preprocessor import SEPARATOR, Direction, Preprocessor, untagged
+from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
 
 Ids = tuple[list[int], list[int]]
 
@@ -59,8 +59,9 @@ def _repeats(directions: Sequence[Direction], counts: list[int], temperature: fl
 def _encoded(
     preprocessing: Preprocessing, settings: Settings, back: bool, block: Block
 ) -> tuple[tuple[np.ndarray, ...], ...]:
-    if back:
-        block = untagged(block)
+    if back:  # made-up text must not become a target
+        real = (line for line in block.lines() if not line.startswith(f"{SYNTHETIC} ".encode()))
+        block = untagged(Block(b"".join(real), block.columns))
         block = Block(block.with_sides([block.cells(1), block.cells(0)]), block.columns)
     if isinstance(preprocessing, Preprocessor) and not settings.history:
         ids, lengths = _interleaved(*(preprocessing.flat_ids(block.texts(side), side) for side in (0, 1)))

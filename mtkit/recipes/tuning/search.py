@@ -73,7 +73,8 @@ def tune(
     text.report.settings |= {"minutes": minutes, "trial": asdict(ledger.length), "space": ledger.space}
     text.report.details |= ledger.verdict | {"trials": [asdict(trial) for trial in ledger.ranked()]}
     text.report.notes += [*ledger.table(10), *remarks]
-    text.report.notes.append(f"all trials: {request.output / TABLE}; train with --config {request.output / CONFIG}")
+    options = f"--backend {request.backend} " * (request.backend != "native") + f"--config {request.output / CONFIG}"
+    text.report.notes.append(f"all trials: {request.output / TABLE}; train with {options}")
     return text.report
 
 
