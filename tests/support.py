@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from mtkit.errors import DataError
+from mtkit.streams import ordered_map
+
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("MTKIT_DATA", ROOT.parent / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "mtkit"]
@@ -61,3 +64,23 @@ def shared(name):
 def shared_lines(name):
     text = lzma.decompress(shared(name).read_bytes()).decode("utf-8-sig")
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def check_errors_arrive_in_order(workers):
+    """From the input and from the work, on local workers or a cluster."""
+
+    def items():
+        yield from range(20)
+        raise DataError("input")
+
+    def square(number):
+        if number == limit:
+            raise DataError("work")
+        return number * number
+
+    for limit, cause in [(20, "input"), (7, "work")]:
+        done = []
+        with pytest.raises(DataError, match=cause):
+            for pair in ordered_map(square, items(), workers):
+                done.append(pair)
+        assert done == [(number, number * number) for number in range(limit)]

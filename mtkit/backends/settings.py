@@ -145,6 +145,8 @@ class Settings:
 
 
 _RECURRENT_ONLY = ("attention", "input_feeding", "bidirectional_encoder", "embedding_width")
+# What belongs to the machine, and may change when a job is resumed.
+LOCAL = ("device", "threads")
 # What a trained model cannot change.
 FIXED = (
     *("subwords", "vocab_size", "tokenize", "truecase"),

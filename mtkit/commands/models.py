@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, ParamSpec
 
-from typer import Option
+from typer import Argument, Option
 
 from mtkit.backends import ranks
 from mtkit.backends.interface import Decoding
@@ -44,6 +44,10 @@ Precision = Annotated[
 ]
 Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, or auto: a GPU when present.")]
 
+LanguagesAndPairs = Annotated[
+    list[str],
+    Argument(metavar="LANG LANG [INPUT]", help="The source and target languages, then the pairs, as one file or two."),
+]
 NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to make or resume.")]
 Dev = Annotated[
     list[str] | None,

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from mtkit.backends.presets import PRESETS
 from mtkit.backends.settings import read_choices
@@ -19,12 +19,7 @@ from mtkit.text.preprocessor import SYNTHETIC
 
 @m.on_all_ranks
 def train(
-    words: Annotated[
-        list[str],
-        Argument(
-            metavar="LANG LANG [INPUT]", help="The source and target languages, then the pairs, as one file or two."
-        ),
-    ],
+    words: m.LanguagesAndPairs,
     output: m.NewModel,
     dev: m.Dev = None,
     corpus: Annotated[

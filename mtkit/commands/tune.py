@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from mtkit.backends.presets import PRESETS
 from mtkit.backends.settings import read_choices
@@ -16,12 +16,7 @@ from mtkit.streams.files import check_outputs
 
 
 def tune(
-    words: Annotated[
-        list[str],
-        Argument(
-            metavar="LANG LANG [INPUT]", help="The source and target languages, then the pairs, as one file or two."
-        ),
-    ],
+    words: m.LanguagesAndPairs,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The search's folder, to make or resume.")],
     dev: m.Dev = None,
     space: Annotated[

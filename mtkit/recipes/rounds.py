@@ -160,11 +160,7 @@ class _Rounds:
         self.folder.save()
 
     def _deliver(self, best: Path, history: dict[str, Any]) -> ModelFolder:
-        for entry in best.iterdir():
-            if entry.name not in ("work", "model.json"):
-                home.remove(self.folder.path / entry.name)
-                (shutil.copytree if entry.is_dir() else shutil.copy)(entry, self.folder.path / entry.name)
-        manifest = ModelFolder.open(best).manifest
+        manifest = home.promote(best, self.folder.path)
         manifest.origin |= {"job": self.origin["job"], "seconds": time.monotonic() - self.started, **history}
         folder = ModelFolder(self.folder.path, manifest)
         folder.save()

@@ -11,9 +11,9 @@ from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 import pytest
-from support import COMMAND, mtkit, write
+from support import COMMAND, check_errors_arrive_in_order, mtkit, write
 
-from mtkit.errors import DataError, JobError, UsageError
+from mtkit.errors import JobError, UsageError
 from mtkit.streams import Parcel, Source, ordered_map
 from mtkit.streams import cluster as clusters
 from mtkit.streams.cluster import Cluster
@@ -93,21 +93,7 @@ def test_workers_that_see_no_file_or_another_get_the_text(pool, tmp_path, spoil)
 
 
 def test_errors_arrive_in_order_from_workers_and_from_the_input(pool):
-    def items():
-        yield from range(20)
-        raise DataError("input")
-
-    def square(number):
-        if number == limit:
-            raise DataError("work")
-        return number * number
-
-    for limit, cause in [(20, "input"), (7, "work")]:
-        done = []
-        with pytest.raises(DataError, match=cause):
-            for pair in ordered_map(square, items(), pool):
-                done.append(pair)
-        assert done == [(number, number * number) for number in range(limit)]
+    check_errors_arrive_in_order(pool)
 
 
 def test_work_that_cannot_be_pickled_is_refused(pool):

@@ -9,14 +9,13 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-from support import COMMAND, ROOT, write
+from support import COMMAND, ROOT, check_errors_arrive_in_order, write
 
-from mtkit.errors import DataError
 from mtkit.filters.clean import Clean
 from mtkit.filters.dedup import Dedup
 from mtkit.filters.langid import LanguageFilter
 from mtkit.filters.ratio import RatioFilter
-from mtkit.streams import Source, ordered_map, parallel, run
+from mtkit.streams import Source, parallel, run
 
 MTKIT = shlex.join(COMMAND)
 linux = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads /proc")
@@ -68,22 +67,8 @@ def test_workers_and_block_size_change_nothing(tmp_path, monkeypatch, make):
 
 
 def test_errors_arrive_in_order_from_workers_and_from_the_input(monkeypatch):
-    def items():
-        yield from range(20)
-        raise DataError("input")
-
-    def square(number):
-        if number == limit:
-            raise DataError("work")
-        return number * number
-
     monkeypatch.setattr(parallel, "WARM_UP", -1)
-    for limit, cause in [(20, "input"), (7, "work")]:
-        done = []
-        with pytest.raises(DataError, match=cause):
-            for pair in ordered_map(square, items(), 3):
-                done.append(pair)
-        assert done == [(number, number * number) for number in range(limit)]
+    check_errors_arrive_in_order(3)
 
 
 def test_output_flows_while_input_is_open():

@@ -3,12 +3,13 @@
 import fcntl
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import ModelFolder, entries
+from mtkit.backends.folder import Manifest, ModelFolder, entries
 from mtkit.errors import JobError, UsageError
 from mtkit.streams.files import remove as remove
 
@@ -79,6 +80,15 @@ def check_budget(folder: ModelFolder, budget: Mapping[str, float | None]) -> Non
 
 def is_done(folder: ModelFolder, budget: Mapping[str, float | None]) -> bool:
     return folder.manifest.finished and folder.manifest.origin.get("finished_budget") == budget
+
+
+def promote(stage: Path, path: Path) -> Manifest:
+    """Copy a stage's model into the output folder; return its manifest, which the caller completes and saves."""
+    for entry in stage.iterdir():
+        if entry.name not in ("work", "model.json"):
+            remove(path / entry.name)
+            (shutil.copytree if entry.is_dir() else shutil.copy)(entry, path / entry.name)
+    return ModelFolder.open(stage).manifest
 
 
 def abandon(folder: ModelFolder) -> None:

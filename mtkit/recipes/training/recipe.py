@@ -18,7 +18,7 @@ from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Backend, Budget, Job, Progress, WordBackend
 from mtkit.backends.presets import Situation, resolve
-from mtkit.backends.settings import FIXED, Settings
+from mtkit.backends.settings import FIXED, LOCAL, Settings
 from mtkit.errors import MtkitError, UsageError
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
@@ -31,7 +31,6 @@ from mtkit.streams.files import atomic
 
 Watcher = Callable[[float, str], None]  # hears the share of the budget that is spent, and a line of status
 _GO_ON = "; a larger --steps or --minutes would go on"
-_LOCAL = ("device", "threads")  # settings that may change when a job is resumed
 # What a job may find out on its way, and how to say it.
 _TOLD: dict[str, Callable[[Any], list[str]]] = {
     "coverage": vocabulary.coverage_notes,
@@ -125,7 +124,7 @@ def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) 
         "backend": request.backend,
         "data": text.hashes(),
         "preset": request.preset,
-        "settings": {name: value for name, value in request.settings.items() if name not in _LOCAL},
+        "settings": {name: value for name, value in request.settings.items() if name not in LOCAL},
         "seed": request.seed,
         "parent": parent and hashlib.sha256(json.dumps(asdict(parent.manifest)).encode()).hexdigest(),
         "backend_args": list(request.backend_args),
@@ -190,7 +189,7 @@ def _prepare(
 ) -> Job:
     """Make whatever of the preprocessing and the encoded corpus is not there yet."""
     manifest, encoded, backend = folder.manifest, folder.work / "data", request.able_backend()
-    manifest.settings |= {name: request.settings.get(name, getattr(Settings, name)) for name in _LOCAL}
+    manifest.settings |= {name: request.settings.get(name, getattr(Settings, name)) for name in LOCAL}
     manifest.origin["budget"] = budget = _budget(request, folder)
     folder.save()
     settings = Settings.of(manifest.settings)

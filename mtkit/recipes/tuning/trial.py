@@ -15,7 +15,7 @@ from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
 from mtkit.backends.presets import PRESETS, Situation, resolve
-from mtkit.backends.settings import Settings
+from mtkit.backends.settings import LOCAL, Settings
 from mtkit.errors import JobError, UsageError, require
 from mtkit.recipes.training import Request, train
 from mtkit.recipes.tuning.space import FACTOR, spelt_out
@@ -24,7 +24,6 @@ from mtkit.streams import Source
 MARKS = 5  # parts of a trial, at whose ends dev scores compare
 _SHAPE = ("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "vocab_size")
 _BATCH = ("batch_tokens", "accumulate")
-_MACHINE = ("device", "threads")
 _WARM = threading.Event()
 
 
@@ -109,7 +108,7 @@ class Bench:
 
     def _train(self, order: Order, trial: Trial, folder: Path) -> None:
         config = self.config(order.changes, order.length)
-        trial.config = {name: value for name, value in config.items() if name not in _MACHINE}
+        trial.config = {name: value for name, value in config.items() if name not in LOCAL}
         request = replace(
             self.request,
             source=Source(self.pairs, columns=3 if self.request.documents else 2, encoding="utf-8"),

@@ -14,7 +14,6 @@ from mtkit.recipes.unsupervised.project import Project
 SHARES = (0.55, 0.45)  # of the budget, for each round
 TRANSLATING = 0.1  # of a round's time, at most, for the sources that it starts from
 TASKS = {"denoising": 0.15, "online_backtranslation": 0.5, "language_embeddings": True}
-UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
 
 
 def check(request: Request) -> None:
@@ -37,6 +36,6 @@ def _round(project: Project, number: int, place: Path) -> Models:
         share * project.left(),
         steps and max(1, round(steps * SHARES[number])),
         parent=last if number else None,
-        settings=TASKS | UNWATCHED,
+        settings=TASKS,
         embeddings=() if number else project.ground.vector_files,
     )

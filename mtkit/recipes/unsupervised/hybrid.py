@@ -21,7 +21,6 @@ SHORTEST, SHORTEST_SENTENCES = 30, 100_000  # seconds, and the time to translate
 MATCHING = 0.8  # of the phrase model's score, whose literal output inflates it
 DEFAULT_STEPS = 10_000  # without --steps and --minutes, for every 30,000 sentences or fewer; and at most ten times so
 FEW, SMALL = 200_000, {"dropout": 0.1}  # a stage's own budget does not tell how often so few targets come again
-UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
 
 
 def run(project: Project) -> None:
@@ -82,7 +81,7 @@ def _teach(project: Project, teacher: Stage, parent: Stage | None, number: int, 
     ends = project.spent() + max(seconds, _shortest(project))
     synthetic = _with_noise(project.synthesize(teacher, place, TRANSLATING * seconds), place, request.seed + number)
     own = steps and max(1, round(steps * SHARES[number]))
-    settings = UNWATCHED | (SMALL if sentences < FEW else {})
+    settings = SMALL if sentences < FEW else {}
     return project.teach(place, synthetic, ends - project.spent(), own, parent, settings)
 
 

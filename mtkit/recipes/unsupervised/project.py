@@ -33,6 +33,7 @@ LEAVING = 3.0  # seconds, for delivery and the exit
 FEWEST_TRANSLATED, MOST_TRANSLATED = 2000, 200_000  # sentences of a language, in one stage
 VALIDATED = 100  # held-out sentences that a neural model is validated on, with the teacher's sources
 REAL_WEIGHT = 3  # of a real pair, beside a synthetic one
+UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
 
 Value = TypeVar("Value")
 
@@ -163,7 +164,7 @@ class Project:
                 corpora=[*parts[0], *parts[1]] if together else parts[side],
                 dev=Source.of(synthetic.dev[side]),
                 output=outputs[side],
-                settings={**(settings or {}), **request.settings},
+                settings={**UNWATCHED, **(settings or {}), **request.settings},
                 minutes=minutes,
                 steps=steps,
                 seed=request.seed + len(self.stages),

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.settings import LOCAL
 from mtkit.errors import MtkitError, UsageError
 from mtkit.evaluation.tables import aligned
 from mtkit.recipes.training import Request, home
@@ -98,7 +99,7 @@ def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any
         "backend": request.backend,
         "data": text.hashes(),
         "preset": request.preset,
-        "settings": {name: value for name, value in request.settings.items() if name not in ("device", "threads")},
+        "settings": {name: value for name, value in request.settings.items() if name not in LOCAL},
         "seed": request.seed,
         "backend_args": list(request.backend_args),
         "budget": [request.steps, request.minutes],
@@ -106,12 +107,7 @@ def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any
 
 
 def _deliver(project: Project, folder: ModelFolder) -> ModelFolder:
-    best, origin = project.best.models[0], folder.manifest.origin
-    for entry in best.iterdir():
-        if entry.name not in ("work", "model.json"):
-            home.remove(folder.path / entry.name)
-            (shutil.copytree if entry.is_dir() else shutil.copy)(entry, folder.path / entry.name)
-    manifest = ModelFolder.open(best).manifest
+    manifest, origin = home.promote(project.best.models[0], folder.path), folder.manifest.origin
     for synthetic in ("result", "directions", "lineage"):  # they tell of made-up dev pairs and of deleted stages
         manifest.origin.pop(synthetic, None)
     stages = [
