@@ -2,6 +2,7 @@
 
 import gettext
 import re
+import struct
 from collections.abc import Iterator
 
 import polib
@@ -11,16 +12,39 @@ from mtkit.formats.sides import UNKNOWN, Entry, base, choose_sides
 from mtkit.streams.files import scratch
 
 _CHARSET = re.compile(rb'^"Content-Type:[^\n"]{0,40}charset= ?([\w.:-]+)', re.M | re.I)
+_MO_CHARSET = re.compile(r"charset= ?([\w.:-]+)", re.I)
 
 
 def read(document: Document) -> Iterator[Unit]:
-    catalogue = _parse(document)
+    return _units(document, _parse(document))
+
+
+def read_mo(document: Document) -> Iterator[Unit]:
+    """A compiled catalogue. It has no fuzzy, obsolete or untranslated messages."""
+    with document.binary() as stream:
+        data = stream.read()
+    encoding = document.choices.encoding
+    try:
+        if not encoding:
+            # Latin-1 decodes any bytes, which is enough to read the header's charset.
+            header = polib.mofile(data, encoding="latin-1").metadata
+            stated = _MO_CHARSET.search(header.get("Content-Type", ""))
+            encoding = stated[1] if stated and stated[1] != "CHARSET" else "utf-8"
+        catalogue = polib.mofile(data, encoding=encoding)
+    except (UnicodeError, LookupError):
+        raise document.error(f"cannot be read as {encoding}; name its true encoding with --encoding") from None
+    except (OSError, struct.error):
+        raise document.error("is damaged, or is not a compiled gettext catalogue; get a new copy") from None
+    return _units(document, catalogue)
+
+
+def _units(document: Document, catalogue: polib.POFile | polib.MOFile) -> Iterator[Unit]:
     tags = _languages(catalogue.metadata, document.choices.langs)
     forms = _plural_forms(catalogue.metadata)
     return choose_sides(document, lambda: _entries(catalogue, tags, forms))
 
 
-def _entries(catalogue: polib.POFile, tags: tuple[str, str], forms: tuple[int, int]) -> Iterator[Entry]:
+def _entries(catalogue: polib.POFile | polib.MOFile, tags: tuple[str, str], forms: tuple[int, int]) -> Iterator[Entry]:
     for message in catalogue:
         pairs = [(message.msgid, message.msgstr)]
         if message.msgid_plural:
@@ -28,7 +52,7 @@ def _entries(catalogue: polib.POFile, tags: tuple[str, str], forms: tuple[int, i
             singular, plural = (targets.get(min(form, len(targets) - 1), "") for form in forms)
             pairs = [(message.msgid, singular), (message.msgid_plural, plural)]
         for pair in pairs:
-            doubt = Skip.UNTRANSLATED if not pair[1] else Skip.FUZZY if message.fuzzy else None
+            doubt = Skip.UNTRANSLATED if not pair[1] else Skip.FUZZY if getattr(message, "fuzzy", False) else None
             yield Entry(tags, pair, tags[0], Skip.OBSOLETE if message.obsolete else doubt)
 
 
