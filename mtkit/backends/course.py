@@ -81,9 +81,10 @@ class Course:
             save = self.costs.get("save", 0.0)
             # An export reads each checkpoint that it averages, and the best one may need a second.
             blends = len(BLENDS) if self.settings.keep_gain else int(self.settings.blend < 1)
-            exports = (2 + blends) * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
+            trials = blends + int(self.settings.average_checkpoints > 1)  # each is exported and scored
+            exports = (2 + trials) * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
             scoring = self._scoring_time() if self._scoring_time() < budget.seconds / 3 else 0.0
-            ending = min(exports + (1.5 + blends + budget.afterwards) * scoring, exports + budget.seconds / 2)
+            ending = min(exports + (1.5 + trials + budget.afterwards) * scoring, exports + budget.seconds / 2)
             room = budget.seconds - record.began - LEAVING - 2 * self.costs.get("step", 0) - ending
             shares.append((budget.spent() - record.began) / room if room > 0 else 1.0)
         return max(shares, default=0.0)

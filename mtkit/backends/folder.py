@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
@@ -13,7 +15,7 @@ from xxhash import xxh3_64
 from mtkit.backends.settings import Settings, checked
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import stored
-from mtkit.streams.files import write_text
+from mtkit.streams.files import remove, write_text
 
 FORMAT = 1
 SHORTLIST = "shortlist.txt"
@@ -131,6 +133,24 @@ class ModelFolder:
             if expected:
                 raise DataError(f"cannot load {self.path}: {min(expected)!r} is missing; copy or make the model again")
 
+    def require_finished(self) -> None:
+        if not self.manifest.finished:
+            raise DataError(
+                f"{self.path} has not finished training; run its command again to go on, or {self.how_to_finish()}"
+            )
+
+    @property
+    def finishes_alone(self) -> bool:
+        """Can `train --finish` end this run? Some kinds of fine-tuning also need the parent or the test set."""
+        settings, method = Settings.of(self.manifest.settings), self.manifest.origin.get("job", {}).get("method")
+        needs_parent = settings.trains != "all" or settings.blend < 1 or settings.keep_gain > 0
+        return not needs_parent and "finetune" not in (method or {})
+
+    def how_to_finish(self) -> str:
+        if self.finishes_alone:
+            return f"finish it from its best checkpoint with `mtkit train --finish -o {shlex.quote(str(self.path))}`"
+        return "run that command with `--steps 1` to finish it from its best checkpoint"
+
     def _place(self, file: Path) -> str:
         return file.relative_to(self.path).as_posix()
 
@@ -181,6 +201,12 @@ def entries(path: Path) -> Iterator[Path]:
         return
     for entry in sorted(path.iterdir()):
         yield from [entry] if entry.is_symlink() else entries(entry)
+
+
+def tidy(path: Path) -> None:
+    """Delete what is no longer needed, if possible. On NFS, a file that is open anywhere keeps its folder in place."""
+    with suppress(OSError):
+        remove(path)
 
 
 def _checksum(file: Path) -> str:

@@ -1,6 +1,5 @@
 """The one training loop: progress, checkpoints, validation, and the choice of the final weights."""
 
-import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from mtkit.backends.course import BLENDS, Course, Record
+from mtkit.backends.folder import tidy
 from mtkit.backends.interface import Decoding, Job, Progress
 from mtkit.backends.validation import Dev, Scores, Searcher
 from mtkit.errors import DataError, JobError
@@ -48,7 +48,7 @@ class Checkpoints:
         self._suffix, self._record = suffix, self.place / "record.json"
         (self.place / "checkpoints").mkdir(parents=True, exist_ok=True)
         for draft in self.place.glob(".part-*/"):  # left by kill -9
-            shutil.rmtree(draft)
+            tidy(draft)
         self.record = Record.load(self._record) if self._record.exists() else None
         self.resumed = self.path(self.record.step) if self.record else None
         if self.resumed and not self.resumed.is_file():
@@ -62,7 +62,7 @@ class Checkpoints:
         needed = {self.path(step).stem for step in (record.step, *record.best(), *record.validated[-averaged:])}
         for file in (self.place / "checkpoints").iterdir():
             if file.is_file() and file.stem not in needed:
-                file.unlink()
+                tidy(file)
 
 
 class Run:
@@ -113,14 +113,10 @@ class Run:
                 self._save()
 
     def _finish(self) -> None:
-        """Deliver the mean of the last checkpoints if asked to, and else the best one; then blend in the parent."""
+        """Deliver the weights that are best on the dev set, blended with the parent's if asked."""
         record, settings, origin = self.record, self.job.settings, self.job.folder.manifest.origin
-        steps = sorted({*record.validated, record.step})[-settings.average_checkpoints :]
-        mix: Mix = dict.fromkeys(steps, 1 / len(steps))
-        scores = self._score(mix) if self.course.scoring_fits() else None
-        self._log(scores)
-        if len(steps) == 1 and scores and scores[0] < max(record.scores, default=0):
-            steps, mix, scores = record.best(), dict.fromkeys(record.best(), 1), (max(record.scores), None)
+        steps, scores = self._choose_checkpoints()
+        mix = _mean(steps)
         share = settings.blend
         if settings.keep_gain and scores and record.parent_scores:
             share, scores = self._choose_blend(mix, record.parent_scores[0])
@@ -130,6 +126,23 @@ class Run:
         origin.setdefault("versions", {}).update(self.engine.deliver())
         origin["result"] = {"step": steps[-1], "averaged_steps": steps, "dev_score": scores and scores[0]}
         origin["result"] |= {"last_rate": record.rate, "blend": share, "stopped_early": self.course.out_of_patience()}
+
+    def _choose_checkpoints(self) -> tuple[list[int], Scores | None]:
+        """The best checkpoint, or the last few if their average beats it. With no time to score, the last one."""
+        record = self.record
+        steps = [record.step]
+        scores = self._score(_mean(steps)) if self.course.scoring_fits() else None
+        best_earlier = max(record.scores, default=0)
+        recent = sorted({*record.validated, record.step})[-self.job.settings.average_checkpoints :]
+        if scores and len(recent) > 1 and self.course.scoring_fits():
+            averaged = self._score(_mean(recent))
+            if averaged[0] > max(scores[0], best_earlier):
+                steps, scores = recent, averaged
+        self._log(scores)
+        earlier_wins = scores[0] < best_earlier if scores else not self.job.dev
+        if record.scores and earlier_wins:
+            return record.best(), (best_earlier, None)
+        return steps, scores
 
     def _choose_blend(self, mix: Mix, before: float) -> tuple[float, Scores]:
         """Of the blends that keep enough of the dev gain, the best in general, else the nearest the parent."""
@@ -197,6 +210,10 @@ def _sigterm_put_off() -> Iterator[list[int]]:
     if warned:
         signal.raise_signal(signal.SIGTERM)
         raise SystemExit(128 + signal.SIGTERM)  # even if the caller's handler returns, the model is not finished
+
+
+def _mean(steps: list[int]) -> Mix:
+    return dict.fromkeys(steps, 1 / len(steps))
 
 
 def _blended(mix: Mix, share: float) -> Mix:

@@ -1,6 +1,5 @@
 """A torch model as an engine for the training loop, whether it is mtkit's own or a pretrained one."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from itertools import islice
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from mtkit.backends import run
 from mtkit.backends.corpus import flatten
+from mtkit.backends.folder import tidy
 from mtkit.backends.interface import Decoding, Job, Progress
 from mtkit.backends.native import checkpoint, lora, team
 from mtkit.backends.native.batches import Position, batches
@@ -88,7 +88,7 @@ class _Engine:
             for name, weight in self._named(self._weights_at(step)).items():  # lerp keeps frozen weights exact
                 mean[name] = mean[name].lerp(weight, share / total) if name in mean else weight
         self._weights = mean
-        shutil.rmtree(self._export, ignore_errors=True)
+        tidy(self._export)
         self.family.export(self._weights, self._export)
 
     def search(self, decoding: Decoding, longest: int) -> Searcher:
@@ -96,7 +96,7 @@ class _Engine:
 
     def deliver(self) -> dict[str, str]:
         versions = self.family.deliver(self._weights, self._export)
-        shutil.rmtree(self._export, ignore_errors=True)
+        tidy(self._export)
         if self._remaker:
             self._remaker.forget()
         return versions | {"torch": str(torch.__version__)}
