@@ -50,6 +50,7 @@ class _Origin(TypedDict, total=False):
     versions: dict[str, Any]
     lineage: list[dict[str, Any]]
     budget: dict[str, float | None]
+    finished_budget: dict[str, float | None]
     default_steps: int
     pairs: int
     gamma: float

@@ -11,8 +11,10 @@ from typer import Argument, Option
 
 from mtkit.backends import ranks
 from mtkit.backends.interface import Decoding
+from mtkit.commands import options as o
 from mtkit.errors import UsageError
 from mtkit.streams.files import FilePath, check_outputs
+from mtkit.text.languages import normalized_tag
 
 # What a model folder holds, whether mtkit or Transformers made it.
 _OWN = (
@@ -45,7 +47,7 @@ Precision = Annotated[
 Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, or auto: a GPU when present.")]
 
 LanguagesAndPairs = Annotated[
-    list[str],
+    list[str] | None,
     Argument(metavar="LANG LANG [INPUT]", help="The source and target languages, then the pairs, as one file or two."),
 ]
 NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to make or resume.")]
@@ -75,6 +77,12 @@ def on_all_ranks(command: Callable[Arguments, None]) -> Callable[Arguments, None
                 command(*positional, **named)
 
     return run
+
+
+def tags_and_files(words: Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """Split `LANG LANG [INPUT]`. A model's languages keep their script and region."""
+    _, files = o.languages_and_files(words, 2, 2)
+    return list(map(normalized_tag, (words or [])[:2])), files
 
 
 def check_sampling(sample: bool, top_k: int, temperature: float) -> None:

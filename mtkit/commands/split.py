@@ -26,11 +26,11 @@ def split(
     rejects: o.Rejects = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
-    jobs: o.IgnoredJobs = None,
+    jobs: o.Jobs = None,
     shard: Annotated[str | None, o.no_shard("dev and test are drawn from, and removed from, all records")] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Write train.tsv, dev.tsv and test.tsv, with no source or target in two of them.
+    """Write train.tsv, dev.tsv and test.tsv, with no sentence in two of them.
 
     \b
     Example:
@@ -38,13 +38,15 @@ def split(
       mtkit split talks.tsv --group 3 --last --dev-size 2000 --test-size 2000 -o data
     """
     source, suffixes = o.open_source(files, encoding, columns), suffix or ["tsv"]
-    parts = [file for part in library.part_files(folder, suffixes) for file in part]
+    plan = library.Plan(dev_size, test_size, seed, group, last)
+    parts = [file for part in plan.parts for file in library.part_files(folder, suffixes)[part]]
     # The report is written last, so it may go into a folder that is yet to be made.
     check_outputs(
         [file for file in (*parts, report) if file and (folder.is_dir() or file.parent != folder)] + [rejects],
         source.files,
     )
-    plan = library.Plan(dev_size, test_size, seed, group, last)
     with o.two_passes("split", source, not quiet) as progress:
-        result = library.split(source, folder, plan, suffixes=suffixes, rejects=rejects, progress=progress)
+        result = library.split(
+            source, folder, plan, suffixes=suffixes, rejects=rejects, workers=jobs, progress=progress
+        )
     o.conclude("split", result, report, quiet)

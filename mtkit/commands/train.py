@@ -13,14 +13,14 @@ from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
 from mtkit.recipes import training
 from mtkit.streams import Source
-from mtkit.text.languages import language_code
+from mtkit.text.languages import normalized_tag
 from mtkit.text.preprocessor import SYNTHETIC
 
 
 @m.on_all_ranks
 def train(
-    words: m.LanguagesAndPairs,
     output: m.NewModel,
+    words: m.LanguagesAndPairs = None,
     dev: m.Dev = None,
     corpus: Annotated[
         list[str] | None,
@@ -66,6 +66,9 @@ def train(
     python: m.Python = None,
     backend_arg: m.BackendArgs = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the settings and the plan; make no model.")] = False,
+    finish: Annotated[
+        bool, Option("--finish", help="End the stopped run in -o with its best checkpoint; no input is needed.")
+    ] = False,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
@@ -79,8 +82,19 @@ def train(
       mtkit train fr en train.tsv --corpus health.tsv,weight=3 --mono en=news.en -o model
       mtkit train en cs en-cs.tsv --corpus en-de.tsv,langs=en-de --bidirectional -o model
       mtkit train en fr --unsupervised --mono en=news.en --mono fr=news.fr -o model
+      mtkit train --finish -o model
     """
-    languages, files = o.languages_and_files(words, 2, 2)
+    if finish:
+        from mtkit.recipes import finishing
+
+        if dry_run:
+            raise UsageError("--finish writes the model, and --dry-run writes nothing; drop one of them")
+        m.check_report(report, output, [])
+        with Bar("train", 1, enabled=not quiet) as bar:
+            result = finishing.finish(output, bar.update, python)
+        o.conclude("train", result, report, quiet)
+        return
+    languages, files = m.tags_and_files(words)
     idle = not files and (unsupervised or ((corpus or synthetic) and (not sys.stdin or sys.stdin.isatty())))
     source = None if idle else o.open_source(files, encoding, columns)
     parts = [_part(text, languages, encoding, None) for text in corpus or ()]
@@ -159,11 +173,11 @@ def _part(text: str, languages: list[str], encoding: str | None, tag: str | None
 def _languages(pair: str) -> list[str]:
     """Of `en-fr` or `en-GB-fr-CA`: a region or a script starts with a capital, so `pt-BR` is one language."""
     names = pair.split("-") if pair.count("-") == 1 and not pair[0].islower() else re.split(r"-(?=[a-z])", pair)
-    return list(map(language_code, names))
+    return list(map(normalized_tag, names))
 
 
 def _mono(text: str, encoding: str | None) -> tuple[str, Source]:
     language, equals, file = text.partition("=")
     if not equals:
         raise UsageError(f"--mono takes LANG=FILE, such as en=news.en, not {text!r}")
-    return language_code(language), Source(file, encoding=encoding)
+    return normalized_tag(language), Source(file, encoding=encoding)

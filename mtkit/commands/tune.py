@@ -55,7 +55,7 @@ def tune(
       mtkit tune en ga train.tsv --dev dev.tsv --minutes 30 -o search
       mtkit train en ga train.tsv --dev dev.tsv --config search/best.toml -o model
     """
-    languages, files = o.languages_and_files(words, 2, 2)
+    languages, files = m.tags_and_files(words)
     source = o.open_source(files, encoding, columns)
     read = [*source.files, *(dev or ())]
     o.check_one_stdin(read)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from mtkit.filters.key_set import KeySet
-from mtkit.filters.overlap import cell_keys
+from mtkit.filters.overlap import cell_keys, held_out_keys
 from mtkit.streams import Block, Source
 
 
@@ -16,17 +16,19 @@ def find_seen(
 ) -> np.ndarray:
     """A mask of the lines at which any of the texts (references, the source) is in any corpus, on either side.
 
-    Only the test set is held in memory.
+    One sentence of a line is enough. Only the test set is held in memory.
     """
     lines = [line.replace("\n", " ") + "\n" for text in texts for line in text]
-    keys, filled = cell_keys(Block("".join(lines).encode()))
+    keys, line_of_key = held_out_keys(Block("".join(lines).encode()))
     wanted, met = KeySet(), KeySet()
-    wanted.add(keys[filled])
+    wanted.add(keys)
     records = 0
     for corpus in corpora:
         for block in corpus.blocks():
-            found, _ = cell_keys(block)
+            found = cell_keys(block)
             met.add(found[wanted.holds(found)])
             records += len(block)
             progress(records)
-    return met.holds(keys).reshape(len(texts), -1).max(axis=0)
+    seen = np.zeros(len(lines), bool)
+    seen[line_of_key[met.holds(keys)]] = True
+    return seen.reshape(len(texts), -1).max(axis=0)

@@ -11,8 +11,8 @@ import numpy as np
 
 from mtkit.errors import DataError
 from mtkit.filters.key_set import KeySet
-from mtkit.filters.keys import letters_only, record_keys
-from mtkit.filters.overlap import cell_keys
+from mtkit.filters.keys import duplicate_keys, letters_only
+from mtkit.filters.overlap import HeldOut, cell_keys
 from mtkit.filters.repeats import Repeats
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Source
@@ -35,7 +35,7 @@ class Dedup(Filter):
     temp_dir: FilePath | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        self._held_out = [(source.name, self._cell_set(source)) for source in self.against]
+        self._held_out = [(source.name, HeldOut(source.blocks(), self.near)) for source in self.against]
         self._overlap: Counter[str] = Counter()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,12 +53,12 @@ class Dedup(Filter):
         first, last = {"pair": (0, block.sides - 1), "src": (0, 0), "tgt": (1, 1)}[self.key]
         overlap: Counter[str] = Counter()
         if self._held_out:
-            cells = cell_keys(block, self.near)[0]
+            cells = cell_keys(block, self.near)
             for name, held_out in self._held_out:
-                hits = held_out.holds(cells).reshape(-1, block.sides).max(axis=1)
+                hits = held_out.overlaps(block, cells)
                 outcome.drop(hits, "overlap")
                 overlap[name] = int(hits.sum())
-        outcome.extra = record_keys(text, first, last), overlap
+        outcome.extra = duplicate_keys(text, first, last), overlap
 
     def settle(self, block: Block, outcome: Outcome) -> None:
         kept, keys = self._candidates(outcome)
@@ -103,10 +103,3 @@ class Dedup(Filter):
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "against": [source.name for source in self.against]}
-
-    def _cell_set(self, source: Source) -> KeySet:
-        cells = KeySet()
-        for block in source.blocks():
-            keys, filled = cell_keys(block, self.near)
-            cells.add(keys[filled])
-        return cells

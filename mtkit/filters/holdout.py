@@ -1,14 +1,16 @@
-"""Which records to hold out, decided from their hashes alone.
+"""Which records to hold out, decided from their hashes.
 
 Records are held out in units: a group that the user names, a line at the end of the input, or a cluster of
 records linked by a shared source or target.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from mtkit.filters.overlap import held_out_keys
+from mtkit.streams import Block
 from mtkit.streams.scramble import scramble
 
 SOURCE, TARGET, UNIT = range(3)  # the columns of a table of hashes, which has a row for each record
@@ -36,13 +38,17 @@ class Members:
 
 
 class Texts:
-    """The sources and targets of some records."""
+    """The sentences of some held-out records."""
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self._sources, self._targets = Members(rows[:, SOURCE]), Members(rows[:, TARGET])
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        hashes = (held_out_keys(block)[0]["high"] for block in blocks)
+        self._has = Members(np.concatenate([np.empty(0, np.uint64), *hashes]))
 
     def met_in(self, table: np.ndarray) -> np.ndarray:
-        return self._sources(table[:, SOURCE]) | self._targets(table[:, TARGET])
+        return self._has(table[:, SOURCE]) | self._has(table[:, TARGET])
+
+
+TextsOf = Callable[[np.ndarray], Texts]  # gives the sentences of these test units
 
 
 class Units(NamedTuple):
@@ -55,26 +61,21 @@ def rows_where(tables: Tables, test: Callable[[np.ndarray], np.ndarray]) -> np.n
     return np.concatenate([np.empty((0, 3), np.uint64), *(table[test(table)] for table in tables())])
 
 
-def rows_of(tables: Tables, units: np.ndarray) -> np.ndarray:
-    chosen = Members(units)
-    return rows_where(tables, lambda table: chosen(table[:, UNIT]))
-
-
-def pick_lines(tables: Tables, total: int, dev: int, test: int) -> Picks:
+def pick_lines(tables: Tables, texts_of: TextsOf, total: int, dev: int, test: int) -> Picks:
     """The last lines for test, and for dev the last before them that share nothing with them."""
     test_lines = np.arange(total - test, total, dtype=np.uint64)
-    held = Texts(rows_of(tables, test_lines))
+    held = texts_of(test_lines)
     lines = np.empty(0, np.uint64)
     for table in tables() if dev else ():
         lines = np.concatenate((lines, table[~held.met_in(table), UNIT]))[-dev:]
     return lines, test_lines
 
 
-def pick_groups(tables: Tables, dev: int, test: int, seed: int, last: bool) -> Picks:
+def pick_groups(tables: Tables, texts_of: TextsOf, dev: int, test: int, seed: int, last: bool) -> Picks:
     """Whole groups for test, and then for dev, whose groups count without what they share with test."""
     picks = [np.empty(0, np.uint64)]
     for size, later in ((test, 1 + bool(dev)), (dev, 1)):
-        ids, sizes, places = _groups(tables, Texts(rows_of(tables, picks[-1])))
+        ids, sizes, places = _groups(tables, texts_of(picks[-1]))
         order = np.argsort(-places if last else scramble(ids, seed))
         chosen = _from_start(sizes[order], size) if last else _nearest(sizes[order], size)
         picks.append(ids[order][chosen[: max(0, len(ids) - later)]])
@@ -100,18 +101,23 @@ def _merged(parts: list[Units]) -> Units:
     return Units(distinct, np.bincount(which, sizes, len(distinct)).astype(int), last)
 
 
-def pick_clusters(tables: Tables, total: int, dev: int, test: int, seed: int) -> Picks:
-    """Whole clusters, named by their sources. They come from a sample, which grows if it has too few."""
+def pick_clusters(tables: Tables, taken: Texts, total: int, dev: int, test: int, seed: int) -> Picks:
+    """Whole clusters, named by their sources, that share nothing with `taken`.
+
+    They come from a sample, which grows if it has too few.
+    """
     share = (4 * (dev + test) + _SPARE) / total
     while True:
-        sources, clusters, sizes = _sampled_clusters(tables, share, seed)
+        sources, clusters, sizes = _sampled_clusters(tables, taken, share, seed)
         dev_at, test_at = _two_fits(sizes, dev, test)
         if share >= 1 or sizes[dev_at].sum() + sizes[test_at].sum() >= 0.99 * (dev + test):
             return sources[np.isin(clusters, dev_at)], sources[np.isin(clusters, test_at)]
         share *= 8
 
 
-def _sampled_clusters(tables: Tables, share: float, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sampled_clusters(
+    tables: Tables, taken: Texts, share: float, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sampled records' sources and clusters, and each cluster's size: 0 if it reaches outside the sample."""
     limit = np.uint64(min(int(share * 2**64), 2**64 - 1))
 
@@ -127,7 +133,7 @@ def _sampled_clusters(tables: Tables, share: float, seed: int) -> tuple[np.ndarr
         met = table[in_sample(table[:, TARGET])]
         outside[np.searchsorted(targets, met[~sampled(met), TARGET])] = True
     sizes = np.bincount(clusters)
-    sizes[clusters[outside[which]]] = 0
+    sizes[clusters[outside[which] | taken.met_in(rows)]] = 0
     return rows[:, SOURCE], clusters, sizes
 
 

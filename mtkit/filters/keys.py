@@ -12,6 +12,7 @@ from mtkit.text.points import code_points
 
 # 96 of the 128 bits are used: two of a billion records then share a key less than once in 10^11 runs.
 KEY = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])
+_NO_BREAK_SPACES = [space.encode() for space in "\xa0\u202f\u2007"]
 
 
 def keys_of(texts: Iterable[bytes]) -> np.ndarray:
@@ -24,6 +25,34 @@ def record_keys(block: Block, first: int, last: int) -> np.ndarray:
     if (ends + 1 - starts).sum() == len(block.data):  # whole lines are cut several times quicker
         return keys_of(block.lines())
     return keys_of([text + b"\n" for text in block.slices(starts, ends)])
+
+
+def plain_spaces(block: Block) -> Block:
+    """The block with a plain space for each no-break space."""
+    data = block.data
+    for space in _NO_BREAK_SPACES:
+        data = data.replace(space, b" ")
+    return block if data is block.data else Block(data, block.columns)
+
+
+def duplicate_keys(block: Block, first: int, last: int) -> np.ndarray:
+    """As `record_keys`, but a no-break space equals a plain one. Only the records that have one are hashed again."""
+    keys = record_keys(block, first, last)
+    offsets = _no_break_offsets(block)
+    if not len(offsets):
+        return keys
+    records = np.unique(np.searchsorted(block.bounds, offsets, side="right") - 1)
+    lines = b"".join(block.slices(block.bounds[records], block.bounds[records + 1]))
+    keys = keys.copy()
+    keys[records] = record_keys(plain_spaces(Block(lines, block.columns)), first, last)
+    return keys
+
+
+def _no_break_offsets(block: Block) -> np.ndarray:
+    array = block.array
+    leads = np.flatnonzero((array | 0x20) == 0xE2)  # 0xC2 and 0xE2
+    second, third = array[leads + 1], array.take(leads + 2, mode="clip")
+    return leads[(second == 0xA0) | ((second == 0x80) & ((third == 0xAF) | (third == 0x87)))]
 
 
 def side_hashes(block: Block, side: int) -> np.ndarray:

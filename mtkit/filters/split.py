@@ -1,9 +1,11 @@
-"""Part a corpus into train, dev and test, so that no source or target is in two of them."""
+"""Part a corpus into train, dev and test, so that no sentence is in two of them."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -12,8 +14,9 @@ import numpy as np
 from mtkit.errors import DataError, UsageError
 from mtkit.filters import holdout
 from mtkit.filters.holdout import UNIT, Members, Picks, Texts
-from mtkit.filters.keys import keys_of, side_hashes
-from mtkit.streams import Block, Outcome, Report, Sink, Source
+from mtkit.filters.keys import keys_of
+from mtkit.filters.overlap import cell_keys
+from mtkit.streams import Block, Outcome, Report, Sink, Source, Workers, ordered_map
 from mtkit.streams.files import FilePath, atomic, blaming, check_outputs, sweep
 
 PARTS = ("train", "dev", "test")
@@ -28,13 +31,18 @@ class Plan:
     group: int | None = None  # the column, from 1, whose values name documents
     last: bool = False
 
+    @property
+    def parts(self) -> list[str]:
+        """Those that are asked for, and so written."""
+        return [part for part, size in zip(PARTS, (1, self.dev_size, self.test_size), strict=True) if size]
 
-def part_files(folder: FilePath, suffixes: Sequence[str]) -> list[list[Path]]:
+
+def part_files(folder: FilePath, suffixes: Sequence[str]) -> dict[str, list[Path]]:
     """The one or two files of each part."""
     suffixes = [suffix.lstrip(".") for suffix in suffixes]
     if len(suffixes) not in (1, 2) or len(set(suffixes)) < len(suffixes) or any("/" in s or not s for s in suffixes):
         raise UsageError("give --suffix once, such as tsv.gz, or twice for the two sides, such as fr and en")
-    return [[Path(folder, f"{part}.{suffix}") for suffix in suffixes] for part in PARTS]
+    return {part: [Path(folder, f"{part}.{suffix}") for suffix in suffixes] for part in PARTS}
 
 
 def split(
@@ -44,28 +52,34 @@ def split(
     *,
     suffixes: Sequence[str] = ("tsv",),
     rejects: FilePath | None = None,
+    workers: Workers = None,
     progress: Callable[[Report], None] = lambda report: None,
 ) -> Report:
-    """Write train, dev and test into `folder`, each in input order."""
+    """Write train, dev and test into `folder`, each in input order.
+
+    A part that is not asked for is not written. If the folder has it already, the new parts share nothing with it.
+    """
     if min(plan.dev_size, plan.test_size) < 0 or not plan.dev_size + plan.test_size:
         raise UsageError("say how many records to hold out, with --dev-size N or --test-size N")
     report = Report(settings={"input": list(source.files), "encoding": source.encoding or "utf-8", **asdict(plan)})
     with ExitStack() as stack:
-        home, sinks, refuse = stack.enter_context(_outputs(Path(folder), suffixes, rejects, source))
+        home, sinks, refuse = stack.enter_context(_outputs(Path(folder), plan.parts, suffixes, rejects, source))
+        existing = _existing_parts(folder, plan, suffixes, source, report.notes)
         ledger = stack.enter_context(_Ledger.within(home))
-        for block in source.blocks():
-            sinks[0].check(block.columns)
+        hashed = stack.enter_context(closing(ordered_map(partial(_hashes, plan), source.blocks(), workers)))
+        for block, table in hashed:
+            sinks["train"].check(block.columns)
             with blaming(folder):
-                ledger.add(block.data, _hashes(block, plan))
+                ledger.add(block, table)
             report.read += len(block)
             report.repaired["tab"] += block.inner_tabs
             progress(report)
         if report.read <= plan.dev_size + plan.test_size:
             raise DataError(f"{source.name} has {report.read:,} records, which leaves none for train; hold out fewer")
         counts = np.zeros(len(PARTS) + len(_REASONS), int)
-        for block, fates in _fates(ledger, _pick(ledger, report.read, plan)):
-            for part, sink in enumerate(sinks):
-                sink.write(block.select(fates == part))
+        for block, fates in _fates(ledger, _pick(ledger, report.read, plan, existing), existing):
+            for part, sink in sinks.items():
+                sink.write(block.select(fates == PARTS.index(part)))
             if refuse:
                 refuse.write(_rejects(block, fates))
             counts += np.bincount(fates, minlength=len(counts))
@@ -75,9 +89,23 @@ def split(
     return report
 
 
-def _hashes(block: Block, plan: Plan) -> np.ndarray:
-    sources = side_hashes(block, 0)
-    targets = side_hashes(block, 1) if block.sides == 2 else sources
+def _existing_parts(
+    folder: FilePath, plan: Plan, suffixes: Sequence[str], source: Source, notes: list[str]
+) -> dict[str, list[Block]]:
+    """The text of the dev or test set that stays in the folder, unless it is what is being split."""
+    existing: dict[str, list[Block]] = {"dev": [], "test": []}
+    inputs = {Path(file).resolve() for file in source.files}
+    for part, files in part_files(folder, suffixes).items():
+        for file in files:
+            if part not in plan.parts and file.is_file() and file.stat().st_size and file.resolve() not in inputs:
+                existing[part] += Source(file).blocks()
+                notes.append(f"{file} is left as it is, and its sentences are kept out of the other parts")
+    return existing
+
+
+def _hashes(plan: Plan, block: Block) -> np.ndarray:
+    cells = cell_keys(block)["high"].reshape(-1, block.sides)
+    sources, targets = cells[:, 0], cells[:, -1]
     if plan.group:
         units = keys_of(_column(block, plan.group))["high"]
     else:
@@ -94,24 +122,29 @@ def _column(block: Block, number: int) -> list[bytes]:
     return [line.split(b"\t", number)[number - 1] if line else b"" for line in block.data.split(b"\n")[:-1]]
 
 
-def _pick(ledger: "_Ledger", total: int, plan: Plan) -> Picks:
+def _pick(ledger: "_Ledger", total: int, plan: Plan, existing: dict[str, list[Block]]) -> Picks:
+    taken = [*existing["dev"], *existing["test"]]
+
+    def texts_of(units: np.ndarray) -> Texts:
+        return Texts(chain(taken, ledger.records_of(units)))
+
     if plan.group:
-        return holdout.pick_groups(ledger.tables, plan.dev_size, plan.test_size, plan.seed, plan.last)
+        return holdout.pick_groups(ledger.tables, texts_of, plan.dev_size, plan.test_size, plan.seed, plan.last)
     if plan.last:
-        return holdout.pick_lines(ledger.tables, total, plan.dev_size, plan.test_size)
-    return holdout.pick_clusters(ledger.tables, total, plan.dev_size, plan.test_size, plan.seed)
+        return holdout.pick_lines(ledger.tables, texts_of, total, plan.dev_size, plan.test_size)
+    return holdout.pick_clusters(ledger.tables, Texts(taken), total, plan.dev_size, plan.test_size, plan.seed)
 
 
-def _fates(ledger: "_Ledger", picks: Picks) -> Iterator[tuple[Block, np.ndarray]]:
-    """Each record's part, or its reason to be in none. Test keeps all its own, then dev, and train gives way."""
-    dev_rows, test_rows = (holdout.rows_of(ledger.tables, units) for units in picks)
-    test_texts = Texts(test_rows)
-    dev_texts = Texts(dev_rows[~test_texts.met_in(dev_rows)])
+def _fates(ledger: "_Ledger", picks: Picks, existing: dict[str, list[Block]]) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each record's part, or its reason to be in none. Test keeps its own, then dev, and train gives way."""
+    existing_dev = Texts(existing["dev"])
+    test_texts = Texts(chain(existing["test"], ledger.records_of(picks[1], without=existing_dev)))
+    dev_texts = Texts(ledger.records_of(picks[0], without=test_texts))
     in_dev, in_test = map(Members, picks)
     for block, table in ledger.blocks():
         units = table[:, UNIT]
         tests = [in_test(units), test_texts.met_in(table), in_dev(units), dev_texts.met_in(table)]
-        yield block, np.select(tests, [2, 4, 1, 3], 0)
+        yield block, np.select([existing_dev.met_in(table), *tests], [3, 2, 4, 1, 3], 0)
 
 
 def _rejects(block: Block, fates: np.ndarray) -> bytes:
@@ -123,14 +156,13 @@ def _rejects(block: Block, fates: np.ndarray) -> bytes:
 
 def _account(report: Report, counts: list[int], plan: Plan, name: str) -> None:
     sizes = dict(zip(PARTS, counts, strict=False))
-    asked = {"train": 1, "dev": plan.dev_size, "test": plan.test_size}
-    for part in PARTS:
-        if asked[part] and not sizes[part]:
+    for part in plan.parts:
+        if not sizes[part]:
             cause = "too few groups, or they share too much text" if plan.group else "too few distinct records"
             raise DataError(f"{name} has {cause}, so {part} would be empty; try other sizes, or add data")
     report.dropped.update(dict(zip(_REASONS, counts[len(PARTS) :], strict=True)))
     report.details.update(sizes)
-    report.notes.append(", ".join(f"{part} {size:,}" for part, size in sizes.items()))
+    report.notes.append(", ".join(f"{part} {sizes[part]:,}" for part in plan.parts))
     if (sizes["dev"], sizes["test"]) != (plan.dev_size, plan.test_size):
         whole = "groups" if plan.group else "records that share a source or a target"
         report.notes.append(f"the sizes differ from those asked for, because {whole} are not parted")
@@ -138,21 +170,22 @@ def _account(report: Report, counts: list[int], plan: Plan, name: str) -> None:
 
 @contextmanager
 def _outputs(
-    folder: Path, suffixes: Sequence[str], rejects: FilePath | None, source: Source
-) -> Iterator[tuple[Path, list[Sink], Sink | None]]:
+    folder: Path, parts: Sequence[str], suffixes: Sequence[str], rejects: FilePath | None, source: Source
+) -> Iterator[tuple[Path, dict[str, Sink], Sink | None]]:
     """A new folder appears whole. In one that exists, the parts are replaced together and all else stays."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; -o names the folder for train, dev and test")
-    files = [file for part in part_files(folder, suffixes) for file in part] if folder.exists() else []
+    files = [file for part in parts for file in part_files(folder, suffixes)[part]] if folder.exists() else []
     check_outputs([*files, rejects], source.files)
     sweep(folder.parent)
     with ExitStack() as stack:
         if not folder.exists():
             folder = stack.enter_context(atomic(folder))
             folder.mkdir()
-        drafts = [[stack.enter_context(atomic(file)) for file in part] for part in part_files(folder, suffixes)]
+        names = part_files(folder, suffixes)
+        drafts = {part: [stack.enter_context(atomic(file)) for file in names[part]] for part in parts}
         refuse = stack.enter_context(Sink(rejects)) if rejects else None
-        yield folder, [stack.enter_context(Sink(*part)) for part in drafts], refuse
+        yield folder, {part: stack.enter_context(Sink(*drafts[part])) for part in parts}, refuse
 
 
 class _Ledger:
@@ -161,6 +194,7 @@ class _Ledger:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._index: list[tuple[int, int, int]] = []  # offset, records, bytes of text
+        self._columns = 1
 
     @staticmethod
     @contextmanager
@@ -172,14 +206,25 @@ class _Ledger:
             with suppress(OSError):  # a full disk has been reported already
                 file.close()
 
-    def add(self, data: bytes, table: np.ndarray) -> None:
-        self._index.append((self._file.tell(), len(table), len(data)))
-        self._file.writelines((table.tobytes(), data))
+    def add(self, block: Block, table: np.ndarray) -> None:
+        self._columns = block.columns
+        self._index.append((self._file.tell(), len(table), len(block.data)))
+        self._file.writelines((table.tobytes(), block.data))
 
     def tables(self) -> Iterator[np.ndarray]:
         for offset, records, _ in self._index:
             self._file.seek(offset)
             yield np.frombuffer(self._file.read(24 * records), np.uint64).reshape(-1, 3)
+
+    def records_of(self, units: np.ndarray, without: Texts | None = None) -> Iterator[Block]:
+        """The records of these units, less those that share a sentence with `without`."""
+        chosen = Members(units)
+        for table, (_, _, size) in zip(self.tables(), self._index, strict=True):
+            wanted = chosen(table[:, UNIT])
+            if without:
+                wanted &= ~without.met_in(table)
+            if wanted.any():
+                yield Block(Block(self._file.read(size)).select(wanted), self._columns)
 
     def blocks(self) -> Iterator[tuple[Block, np.ndarray]]:
         line = 1

@@ -7,6 +7,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.filters.dedup import Dedup
 from mtkit.filters.langid import LanguageFilter
 from mtkit.streams import Source, run
+from mtkit.text.languages import matching_tags
 
 
 class _Mono(Dedup):
@@ -16,6 +17,11 @@ class _Mono(Dedup):
         if columns > 1:
             raise UsageError("--mono takes one column of text; choose it with cut, or give pairs to --corpus")
         super().start(columns)
+
+
+def with_tags(mono: Sequence[tuple[str, Source]], languages: Sequence[str]) -> list[tuple[str, Source]]:
+    """Name each text's language as the model does, where that is clear: `pt=` serves a `pt-BR` model."""
+    return [(found[0] if len(found := matching_tags(name, languages)) == 1 else name, text) for name, text in mono]
 
 
 def read_mono(

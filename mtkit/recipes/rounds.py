@@ -1,7 +1,6 @@
 """Iterative back-translation: models in both directions, each trained on text that the other has translated."""
 
 import json
-import shutil
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -9,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.folder import Manifest, ModelFolder, tidy
 from mtkit.backends.interface import Decoding
-from mtkit.errors import MtkitError, UsageError
+from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
-from mtkit.recipes.mono import read_mono
-from mtkit.recipes.training import Part, Request, data, home, train
+from mtkit.recipes.mono import read_mono, with_tags
+from mtkit.recipes.training import Part, Request, data, home, train, versions
 from mtkit.recipes.training.history import metric_name
-from mtkit.recipes.training.recipe import Watcher, job_identity
+from mtkit.recipes.training.recipe import Watcher, finish_from_checkpoint, has_checkpoint, job_identity
 from mtkit.streams import Report, Source
 from mtkit.streams.report import ranked
 from mtkit.text.preprocessor import SYNTHETIC
@@ -33,6 +32,9 @@ def train_in_rounds(
 ) -> Report:
     """Train on the pairs, then `rounds` times with synthetic pairs too; the best round on the dev set is the model."""
     started = time.monotonic()
+    stored_job = home.stored_job(request.output)
+    request = versions.as_begun(request, stored_job)
+    mono = with_tags(mono, request.languages)
     if foreign := {language for language, _ in mono} - set(request.languages):
         raise UsageError(f"--mono {min(foreign)}= is neither {' nor '.join(request.languages)}; check the code")
     if request.parent or request.documents:
@@ -52,6 +54,7 @@ def train_in_rounds(
             "method": {"mono": [[data.file_hash(file) for file in files] for files in texts], "rounds": rounds},
             "budget": [request.steps, request.minutes],
         }
+        identity = versions.with_stored_mono(identity, stored_job, text.report.notes)
         blank = Manifest(request.backend, list(request.languages), {}, {"job": identity, "spent": 0.0, "minutes": {}})
         folder = home.earlier_run(request.output, identity) or ModelFolder(request.output, blank)
         if not folder.manifest.finished:
@@ -62,8 +65,39 @@ def train_in_rounds(
                 if not any(folder.work.glob("*/metrics.jsonl")):
                     home.abandon(folder)
                 raise
-        shutil.rmtree(folder.work, ignore_errors=True)
+        tidy(folder.work)
     return _conclude(text.report, folder)
+
+
+def finish_from_best_round(folder: ModelFolder, watch: Watcher, python: Path | None = None) -> Report:
+    """End a stopped job with the best forward model that it has. The caller holds the folder's lock."""
+    results, places = [], {}
+    for file in folder.work.glob("round-*-forward/model.json"):
+        stage, number = ModelFolder.open(file.parent), int(file.parent.name.split("-")[1])
+        if not stage.manifest.finished and has_checkpoint(stage):
+            finish_from_checkpoint(stage, watch, python)
+        if stage.manifest.finished:
+            origin, places[number] = stage.manifest.origin, stage.path
+            results.append(
+                {"round": number, "direction": "-".join(stage.manifest.languages), "pairs": origin["pairs"]}
+                | {"steps": origin["result"]["step"], "dev_score": origin["result"]["dev_score"]}
+                | {"synthetic": number > 0, "dropped": {}}
+            )
+    if not results:
+        raise DataError(f"{folder.path} has no checkpoint to finish from; run its command again to go on")
+    results.sort(key=lambda result: result["round"])
+    best = max(results, key=lambda result: result["dev_score"] or 0)
+    history = {"rounds": results, "round": best["round"], "seconds": folder.manifest.origin["spent"]}
+    delivered = _deliver(folder, places[best["round"]], history)
+    return _conclude(Report(read=best["pairs"], written=best["pairs"]), delivered)
+
+
+def _deliver(folder: ModelFolder, best: Path, history: dict[str, Any]) -> ModelFolder:
+    manifest = home.promote(best, folder.path)
+    manifest.origin |= {"job": folder.manifest.origin["job"], **history}
+    delivered = ModelFolder(folder.path, manifest)
+    delivered.save()
+    return delivered
 
 
 class _Rounds:
@@ -106,7 +140,8 @@ class _Rounds:
         useful = (index for index, result in enumerate(results) if result["synthetic"] or not result["round"])
         forward = [index for index in useful if self.stages[index][1] == FORWARD]
         best = max(forward, key=lambda index: results[index]["dev_score"] or 0)
-        return self._deliver(self._place(best), {"rounds": results, "round": self.stages[best][0]})
+        history = {"rounds": results, "round": self.stages[best][0], "seconds": time.monotonic() - self.started}
+        return _deliver(self.folder, self._place(best), history)
 
     def _synthesize(self, index: int, latest: dict[int, Path]) -> tuple[list[Part], Counter[str]]:
         """Back-translate the target language's text; lacking any, translate the source language's."""
@@ -143,11 +178,12 @@ class _Rounds:
             corpora=parts,
             dev=Source.of([pair[::-1] if reverse else pair for pair in self.text.dev]),
             output=self._place(index),
+            check_columns=False,
             minutes=self._minutes(index) if request.minutes else None,
         )
 
     def _minutes(self, index: int) -> float:
-        """This stage's share of the time that is left. It is stored, since a budget cannot shrink on resuming."""
+        """This stage's share of the time that is left. It is stored, so that a resumed stage has the same budget."""
         left = (self.request.seconds or 0) - (time.monotonic() - self.started) - 2
         own = LATER_SHARE if self.stages[index][0] else FIRST_SHARE
         minutes = max(0.01, left / 60 * own / (own + sum(self.shares[index + 1 :])))
@@ -158,13 +194,6 @@ class _Rounds:
     def _note_time(self) -> None:
         self.origin["spent"] = time.monotonic() - self.started
         self.folder.save()
-
-    def _deliver(self, best: Path, history: dict[str, Any]) -> ModelFolder:
-        manifest = home.promote(best, self.folder.path)
-        manifest.origin |= {"job": self.origin["job"], "seconds": time.monotonic() - self.started, **history}
-        folder = ModelFolder(self.folder.path, manifest)
-        folder.save()
-        return folder
 
     def _languages(self, direction: int) -> list[str]:
         return list(self.request.languages)[:: -1 if direction == REVERSE else 1]

@@ -1,6 +1,7 @@
 """Language codes, however they are written."""
 
 import re
+from collections.abc import Iterable
 
 from mtkit.errors import UsageError
 
@@ -27,3 +28,42 @@ def language_code(name: str) -> str:
     if code is None:
         raise UsageError(f"{name!r} is not a language code; use one such as fr, fra or fr-CA, before any file")
     return code
+
+
+def normalized_tag(name: str) -> str:
+    """A normalised tag that keeps the script and the region: `pt-BR` for `pt_br`, and `zh-Hant` for `zho_Hant`.
+
+    A script that goes without saying is left out, so `fra_Latn` gives `fr`.
+    """
+    import langcodes
+
+    code, given = language_code(name), langcodes.Language.get(name)
+    return langcodes.Language.make(code, script=given.script, territory=given.territory).simplify_script().to_tag()
+
+
+def script_code(tag: str) -> str | None:
+    """The script that a tag names, or else its most likely one: `Hant` for `zh-TW`."""
+    import langcodes
+
+    return langcodes.Language.get(tag).maximize().script
+
+
+def matching_tags(name: str, tags: Iterable[str]) -> list[str]:
+    """The tags that `name` can mean: its own if that is there, and else all that agree with it.
+
+    So `pt` can mean `pt-BR`, `pt-BR` can mean `pt`, and `zh-TW` can mean `zh-Hant`, but `pt-BR` never means `pt-PT`.
+    """
+    import langcodes
+
+    wanted, tags = normalized_tag(name), list(tags)
+    if wanted in tags:
+        return [wanted]
+
+    def agrees(tag: str) -> bool:
+        both = langcodes.Language.get(wanted), langcodes.Language.get(tag)
+        if not all(one.script or one.territory for one in both):
+            return True
+        regions = {one.territory for one in both if one.territory}
+        return len(regions) < 2 and script_code(wanted) == script_code(tag)
+
+    return [tag for tag in tags if known_code(tag) == language_code(name) and agrees(tag)]

@@ -1,6 +1,5 @@
 """The translations of each finished window, kept beside the output until it is whole."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from typing import IO, Any
 
 from xxhash import xxh3_128_hexdigest
 
-from mtkit.errors import JobError
+from mtkit.recipes.locking import locked
 from mtkit.streams.files import blaming
 
 
@@ -53,15 +52,12 @@ class Journal:
 def journal_beside(output: Path, job: str) -> Iterator[Journal]:
     """Lock the journal of this file; it is deleted if the block succeeds."""
     path = output.with_name(f".{output.name[-200:]}.journal")
-    path.touch()
-    with blaming(path), path.open("r+b") as file:  # on a full disk, closing fails too
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise JobError(f"another run is writing {output}; wait for it, or give -o another name") from None
-        try:
-            yield Journal(file, job)
-            file.truncate(0)
-        finally:
-            if not path.stat().st_size:
-                path.unlink()
+    with locked(path.with_suffix(".lock"), f"another run is writing {output}; wait for it, or give -o another name"):
+        path.touch()
+        with blaming(path), path.open("r+b") as file:  # on a full disk, closing fails too
+            try:
+                yield Journal(file, job)
+                file.truncate(0)
+            finally:
+                if not path.stat().st_size:
+                    path.unlink()

@@ -1,22 +1,21 @@
 """The input as training pairs and dev sets. Memory does not grow with the input."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mtkit.errors import DataError, UsageError
-from mtkit.filters.keys import record_keys
-from mtkit.filters.overlap import comparable
 from mtkit.filters.sample import sample
 from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.recipes.training.column_order import check_column_order
+from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
 from mtkit.recipes.training.request import Part, Request
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
 from mtkit.streams.files import blaming
+from mtkit.streams.runner import outcomes, survivors
 from mtkit.text.preprocessor import TAGS, Direction, untagged
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.03, 1000
@@ -24,6 +23,10 @@ MOST_HELD_ASIDE = 300  # of each further language pair, to be scored once
 BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes some thirty times its size
 
 Pair = tuple[str, str]
+
+
+class NoPairsError(DataError):
+    """Nothing is left to train on."""
 
 
 @dataclass(frozen=True)
@@ -88,35 +91,41 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Da
         raise UsageError("there are no pairs to train on; name a file")
     report, stored, main = Report(), list[Stored](), request.direction()
     others: dict[Direction, list[Pair]] = {}
-    dev, general_dev = (read_pairs(sets, report.notes) if sets else [] for sets in (request.dev, request.general_dev))
+    dev, general_dev = (
+        read_dev(request, given, report) if given else [] for given in (request.dev, request.general_dev)
+    )
     for part in request.parts:
         file, columns = scratch / f"usable-{len(stored)}.tsv", 3 if request.documents else 2
-        own = run(_Usable(part, columns), part.source, file, progress=lambda now: progress(f"{now.read:,} pairs read"))
+        usable = _Usable(part, columns, needs_ids=bool(request.settings.get("history")))
+        own = run(usable, part.source, file, progress=lambda now: progress(f"{now.read:,} pairs read"))
         if not own.read and part.source.files == ("-",) and len(request.parts) > 1:
             report.notes.append("standard input was empty, so only the named corpora are trained on")
             continue
         if not own.written:
             problem = f"{part.source.name} has no usable pair ({own.summary()[0]})"
-            raise DataError(f"{problem}; give source TAB target on each line")
+            raise NoPairsError(f"{problem}; give source TAB target on each line")
         stored.append(Stored(file, columns, part.weight, part, request.direction(part), request.turned(part)))
+        if request.check_columns:
+            first_block = untagged(next(stored[-1].source.blocks()))
+            check_column_order(part.source.name, first_block.records(), stored[-1].direction)
         report.add(own)
         if part.limit and own.written > part.limit:
             _cut_down(stored[-1], own.written, report, request.seed)
         held, direction = [], stored[-1].direction
         if set(direction) != set(main):
             if not {direction, direction[::-1]} & others.keys():
-                held = others[direction] = _hold_out(stored[-1], own.written, request.seed, MOST_HELD_ASIDE)
+                held = others[direction] = _hold_out(stored[-1], own.written, request, MOST_HELD_ASIDE)
         elif not dev:
-            held = _hold_out(stored[-1], own.written, request.seed)
+            held = _hold_out(stored[-1], own.written, request)
             dev = held if direction == main else flipped(held)
         elif part.general and not general_dev:
-            held = general_dev = _hold_out(stored[-1], own.written, request.seed)
+            held = general_dev = _hold_out(stored[-1], own.written, request)
         report.dropped["held-out"] += len(held)
     if not dev:
         raise UsageError(f"no corpus has {'-'.join(main)} pairs to validate on; give --dev, or name a corpus's pair")
     directions = request.directions([part.part for part in stored])
     sets = {"in-dev": [*dev, *general_dev, *chain(*others.values())], "in-test": list(request.excluded)}
-    without = _Without({reason: pairs + flipped(pairs) if directions else pairs for reason, pairs in sets.items()})
+    without = WithoutWholePairs(sets, bool(directions)) if request.legacy else WithoutHeldOut(sets)
     kept = [_remove(without, part, report, bool(request.dev)) for part in stored]
     report.dropped["in-dev"] -= report.dropped["held-out"]
     report.dropped, report.details["dev_pairs"] = +report.dropped, len(dev)
@@ -127,6 +136,30 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Da
 
 def flipped(pairs: Sequence[Pair]) -> list[Pair]:
     return [(target, source) for source, target in pairs]
+
+
+def read_dev(request: Request, source: Source, report: Report) -> list[Pair]:
+    """A dev set, without the pairs that have more words than the model takes subwords."""
+    pairs = read_pairs(source, report.notes)
+    if request.check_columns:
+        check_column_order(source.name, pairs, request.languages)
+    short = _short(pairs, request)
+    count_long_dev(report, len(pairs) - len(short))
+    return short
+
+
+def count_long_dev(report: Report, count: int) -> None:
+    if count:
+        report.details["dev_too_long"] = report.details.get("dev_too_long", 0) + count
+        report.notes.append(f"dev pairs that are longer than max_length, and so are not scored: {count:,}")
+
+
+def _short(pairs: list[Pair], request: Request) -> list[Pair]:
+    """If every pair is long, all stay: the limit is then at fault, which is reported once subwords are known."""
+    if request.legacy:
+        return pairs
+    limit = request.max_length
+    return [pair for pair in pairs if all(len(side.split()) <= limit for side in pair)] or pairs
 
 
 def read_pairs(source: Source, notes: list[str]) -> list[Pair]:
@@ -168,10 +201,11 @@ class _Usable(Filter):
 
     part: Part
     columns: int
+    needs_ids: bool  # else a pair without a document id is trained on without context
 
     def start(self, columns: int) -> None:
         require_pairs(columns, f"training on {self.part.source.name}")
-        if columns < self.columns:
+        if self.needs_ids and columns < self.columns:
             raise DataError(f"--history needs a document id in column 3, and {self.part.source.name} has two columns")
 
     def work(self, block: Block, outcome: Outcome) -> None:
@@ -191,21 +225,7 @@ class _Usable(Filter):
         outcome.data = "".join([f"{source}\t{target}\n" for source, target in pairs]).encode()
 
 
-class _Without(Filter):
-    def __init__(self, sets: Mapping[str, Sequence[Pair]]) -> None:
-        self._keys = {
-            reason: np.concatenate([_keys(block) for block in Source.of(pairs).blocks()])
-            for reason, pairs in sets.items()
-            if pairs
-        }
-
-    def work(self, block: Block, outcome: Outcome) -> None:
-        keys = _keys(block)
-        for reason, known in self._keys.items():
-            outcome.drop(np.isin(keys, known), reason)
-
-
-def _remove(without: _Without, part: Stored, report: Report, given: bool) -> Stored:
+def _remove(without: WithoutHeldOut, part: Stored, report: Report, given: bool) -> Stored:
     kept = replace(part, file=part.file.with_stem(part.file.stem.replace("usable", "train")))
     result = run(without, part.source, kept.file)
     part.file.unlink()
@@ -213,9 +233,10 @@ def _remove(without: _Without, part: Stored, report: Report, given: bool) -> Sto
         option = "--test" if result.dropped["in-test"] else "--dev"
         remedy = f"give a {option} that is not the training data" if given or option == "--test" else "give more pairs"
         name = part.part.source.name
-        raise DataError(f"no pair of {name} is left to train on once dev and test pairs are removed; {remedy}")
+        raise NoPairsError(f"no pair of {name} is left to train on once dev and test pairs are removed; {remedy}")
     report.written -= result.dropped.total()
     report.dropped += result.dropped
+    report.warnings += result.warnings
     return kept
 
 
@@ -231,10 +252,15 @@ def _pairs(block: Block) -> Iterator[Pair]:
     return zip(block.texts(0), block.texts(1), strict=True)
 
 
-def _keys(block: Block) -> np.ndarray:
-    return record_keys(comparable(untagged(block)), 0, 1)["high"]
-
-
-def _hold_out(part: Stored, pairs: int, seed: int, most: int = MOST_HELD_OUT) -> list[Pair]:
+def _hold_out(part: Stored, pairs: int, request: Request, most: int = MOST_HELD_OUT) -> list[Pair]:
+    """A sample to validate on. It has no test sentence, since the dev set chooses the model."""
     count = min(most, max(1, round(HELD_OUT_SHARE * pairs)))
-    return list(_pairs(untagged(Block(b"".join(sample(part.source.blocks(), count, seed)), part.columns))))
+    blocks: Iterable[Block] = part.source.blocks()
+    if request.excluded and not request.legacy:
+        without_test = WithoutHeldOut({"in-test": request.excluded})
+        blocks = (Block(survivors(*done), part.columns) for done in outcomes(without_test, part.source, Report()))
+    lines = sample((block for block in blocks if block.data), count, request.seed)
+    if not lines:
+        name = part.part.source.name
+        raise NoPairsError(f"no pair of {name} is left once test pairs are removed; give a --test that is not in it")
+    return _short(list(_pairs(untagged(Block(b"".join(lines), part.columns)))), request)

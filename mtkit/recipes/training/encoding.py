@@ -13,8 +13,7 @@ import numpy as np
 from mtkit.backends.corpus import append, flatten, weigh
 from mtkit.backends.interface import Preprocessing
 from mtkit.backends.settings import Settings
-from mtkit.errors import DataError
-from mtkit.recipes.training.data import Data
+from mtkit.recipes.training.data import Data, NoPairsError
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, blaming
 from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
@@ -40,7 +39,7 @@ def encode(
                 kept[number] += len(ids[1])
                 progress(f"{done:,} pairs encoded")
         if not any(kept):
-            raise DataError(
+            raise NoPairsError(
                 f"every pair has a side of over {settings.max_length} subwords; "
                 "give one sentence on each line, or raise max_length with --set"
             )

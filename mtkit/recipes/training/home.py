@@ -1,18 +1,19 @@
 """The output folder: one run at a time, and never over another job's model."""
 
-import fcntl
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder, entries
-from mtkit.errors import JobError, UsageError
-from mtkit.streams.files import remove as remove
+from mtkit.backends.folder import Manifest, ModelFolder, entries, tidy
+from mtkit.errors import UsageError
+from mtkit.recipes.locking import locked
+from mtkit.streams.files import remove
 
+LOCK = ".lock"
 _SCRATCH = ".part-00000000-input"
 _DRAFT = re.compile(r"\.part-[0-9a-f]{8}-.*")  # what `atomic` leaves behind after kill -9
 _ELSEWHERE = "give -o a new folder, or delete this one"
@@ -24,25 +25,21 @@ def claim(path: Path) -> Iterator[Path]:
     check_output(path)
     made = not path.exists()
     path.mkdir(parents=True, exist_ok=True)
-    lock = os.open(path, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise JobError(f"another run is training in {path}; wait for it, or give -o a new folder") from None
-        _check_contained(path)
-        for draft in sorted(path.rglob(".part-*")):  # none can be in use, as the lock is ours
-            if _DRAFT.fullmatch(draft.name):
-                remove(draft)
-        (path / _SCRATCH).mkdir()
-        try:
-            yield path / _SCRATCH
-        finally:
-            remove(path / _SCRATCH)
-            if made and not any(path.iterdir()):
-                path.rmdir()
+        with locked(path / LOCK, f"another run is training in {path}; wait for it, or give -o a new folder"):
+            _check_contained(path)
+            for draft in sorted(path.rglob(".part-*")):  # none can be in use, as the lock is ours
+                if _DRAFT.fullmatch(draft.name):
+                    tidy(draft)
+            (path / _SCRATCH).mkdir(exist_ok=True)
+            try:
+                yield path / _SCRATCH
+            finally:
+                tidy(path / _SCRATCH)
     finally:
-        os.close(lock)
+        if made:
+            with suppress(OSError):  # it is not empty
+                path.rmdir()
 
 
 def check_output(path: Path) -> None:
@@ -50,8 +47,13 @@ def check_output(path: Path) -> None:
         raise UsageError(f"{path} is a file; give -o a new folder for the model")
     if (path / "model.json").exists():
         ModelFolder.open(path)
-    elif path.exists() and set(path.iterdir()) - set(_drafts(path)):
+    elif path.exists() and not all(map(_is_temporary, path.iterdir())):
         raise UsageError(f"{path} holds other files and is not a model folder; give -o a new or empty folder")
+
+
+def stored_job(path: Path) -> dict[str, Any] | None:
+    """The identity of the job that this folder holds, if it holds one."""
+    return ModelFolder.open(path).manifest.origin.get("job", {}) if (path / "model.json").exists() else None
 
 
 def earlier_run(path: Path, job: Mapping[str, Any]) -> ModelFolder | None:
@@ -66,16 +68,21 @@ def earlier_run(path: Path, job: Mapping[str, Any]) -> ModelFolder | None:
 
 
 def check_budget(folder: ModelFolder, budget: Mapping[str, float | None]) -> None:
-    """A job may be lengthened, as long as its checkpoint is there."""
-    for name, before in folder.manifest.origin.get("budget", {}).items():
-        if (now := budget.get(name)) and (not before or now < before):
-            was = f"--{name} {before:g}" if before else f"no --{name}"
-            raise UsageError(f"{folder.path} holds this job with {was}, and a budget can only grow; {_ELSEWHERE}")
+    """An unfinished job takes any budget. A finished one may be lengthened, as long as its checkpoint is there."""
+    reached = folder.manifest.origin.get("finished_budget", {})
+    if name := lowered_limit(reached, budget):
+        was = f"--{name} {reached[name]:g}" if reached[name] else f"no --{name}"
+        raise UsageError(f"{folder.path} was finished with {was}, and its budget can only grow; {_ELSEWHERE}")
     if folder.manifest.finished and not is_done(folder, budget) and not folder.work.is_dir():
         raise UsageError(f"{folder.work} is gone, so training cannot go on; use --parent {folder.path} and a new -o")
     folder.verify(folder.preprocessing)
     if is_done(folder, budget):  # else a longer run may have been stopped as it replaced these
         folder.verify(*filter(Path.exists, (folder.weights, folder.ctranslate2)))
+
+
+def lowered_limit(before: Mapping[str, float | None], now: Mapping[str, float | None]) -> str | None:
+    """The name of a limit that is new, or lower than it was."""
+    return next((name for name, old in before.items() if (new := now.get(name)) and (not old or new < old)), None)
 
 
 def is_done(folder: ModelFolder, budget: Mapping[str, float | None]) -> bool:
@@ -85,7 +92,7 @@ def is_done(folder: ModelFolder, budget: Mapping[str, float | None]) -> bool:
 def promote(stage: Path, path: Path) -> Manifest:
     """Copy a stage's model into the output folder; return its manifest, which the caller completes and saves."""
     for entry in stage.iterdir():
-        if entry.name not in ("work", "model.json"):
+        if entry.name not in ("work", "model.json") and not _is_temporary(entry):
             remove(path / entry.name)
             (shutil.copytree if entry.is_dir() else shutil.copy)(entry, path / entry.name)
     return ModelFolder.open(stage).manifest
@@ -94,7 +101,7 @@ def promote(stage: Path, path: Path) -> Manifest:
 def abandon(folder: ModelFolder) -> None:
     """Clear away a job that failed before its first step, so that the mended command finds the folder free."""
     for path in (folder.work, folder.preprocessing, folder.shortlist, folder.path / "model.json"):
-        remove(path)
+        tidy(path)
 
 
 def _check_contained(path: Path) -> None:
@@ -107,5 +114,6 @@ def _check_contained(path: Path) -> None:
             raise UsageError(f"{entry} leads out of {path}; put the file itself there, or give -o a new folder")
 
 
-def _drafts(path: Path) -> list[Path]:
-    return [entry for entry in path.iterdir() if _DRAFT.fullmatch(entry.name)]
+def _is_temporary(entry: Path) -> bool:
+    """NFS gives a name that starts with .nfs to a deleted file that is still open."""
+    return entry.name == LOCK or entry.name.startswith(".nfs") or bool(_DRAFT.fullmatch(entry.name))

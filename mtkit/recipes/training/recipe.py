@@ -1,12 +1,13 @@
 """Read the input, recognise or start the job, prepare its data, and hand it to the backend."""
 
+import gc
 import hashlib
 import json
 import platform
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,22 +15,23 @@ from typing import Any, NamedTuple
 from mtkit import __version__
 from mtkit.backends import shortlist
 from mtkit.backends.corpus import Corpus
-from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.folder import Manifest, ModelFolder, tidy
 from mtkit.backends.hardware import Hardware
-from mtkit.backends.interface import Backend, Budget, Job, Progress, WordBackend
+from mtkit.backends.interface import Backend, Budget, Job, Preprocessing, Progress, WordBackend, get_backend
 from mtkit.backends.presets import Situation, resolve
 from mtkit.backends.settings import FIXED, LOCAL, Settings
-from mtkit.errors import MtkitError, UsageError
+from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
-from mtkit.recipes.training import data, directions, home, vocabulary
+from mtkit.recipes.training import data, directions, home, versions, vocabulary
 from mtkit.recipes.training.encoding import encode
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.recipes.training.request import Request
-from mtkit.streams import Report
-from mtkit.streams.files import atomic
+from mtkit.streams import Report, stored
+from mtkit.streams.files import atomic, write_text
 
 Watcher = Callable[[float, str], None]  # hears the share of the budget that is spent, and a line of status
+_DEV = "dev.json"  # beside the encoded corpus, so that a stopped run can be finished without its input
 _GO_ON = "; a larger --steps or --minutes would go on"
 # What a job may find out on its way, and how to say it.
 _TOLD: dict[str, Callable[[Any], list[str]]] = {
@@ -38,6 +40,11 @@ _TOLD: dict[str, Callable[[Any], list[str]]] = {
     "directions": directions.table,
     "sampled": lambda pairs: [f"--minutes left time for only {pairs:,} of the pairs; give a new folder more"],
 }
+
+
+@dataclass
+class _DevSet:
+    pairs: list[data.Pair]
 
 
 class Trained(NamedTuple):
@@ -53,8 +60,7 @@ def train(request: Request, watch: Watcher = lambda share, status: None) -> Repo
 
 def run_job(request: Request, watch: Watcher) -> Trained:
     started = time.monotonic()
-    backend, parent = request.able_backend(), request.open_parent()
-    home.check_output(request.output)
+    request, backend, parent = _open(request)
     backend.check(request.python)
     with home.claim(request.output) as scratch:
         text = data.read(request, scratch, lambda status: watch(0, status))
@@ -66,14 +72,18 @@ def run_job(request: Request, watch: Watcher) -> Trained:
             home.check_budget(folder, budget)
         history = History(folder)
         if home.is_done(folder, budget) or (folder.manifest.finished and _stopped_early(folder)):
+            _remove_encoded(folder)
             text.report.notes.append(f"{folder.path} is already trained{'' if _stopped_early(folder) else _GO_ON}")
             return Trained(_conclude(text.report, folder, history), folder, text)
         if history.entries:
             text.report.notes.append(f"resumed after {history.seconds / 60:.1f} minutes of training")
+        lowered = home.lowered_limit(folder.manifest.origin.get("budget", {}), budget)
         try:
             job = _prepare(request, folder, text, parent, started - history.seconds, watch)
+            if lowered and request.seconds and history.seconds >= request.seconds:
+                job = replace(job, budget=Budget(steps=1, started=job.budget.started))  # leaves time to validate
             for part in text.parts:
-                part.file.unlink()
+                tidy(part.file)
             backend.train(job, _reporter(job, history, watch))
         except MtkitError as error:
             # A toolkit's log must outlast its failure, so its folder stays.
@@ -87,17 +97,63 @@ def run_job(request: Request, watch: Watcher) -> Trained:
         if text.directions:
             watch(1, "scoring each direction")
             folder.manifest.origin["directions"] = directions.evaluate(folder, text, job.budget)
+        del job  # it maps the encoded corpus
         _finish(folder, history, budget)
     return Trained(_conclude(text.report, folder, history), folder, text)
 
 
+def has_checkpoint(folder: ModelFolder) -> bool:
+    return any(folder.work.glob("*/record.json")) or (folder.manifest.backend == "phrase" and folder.weights.exists())
+
+
+def finish_from_checkpoint(folder: ModelFolder, watch: Watcher, python: Path | None = None) -> Report:
+    """Deliver the best checkpoint of a stopped run, and train no further. The caller holds the folder's lock."""
+    manifest, encoded = folder.manifest, folder.work / "data"
+    if not has_checkpoint(folder) or not encoded.is_dir():
+        raise DataError(f"{folder.path} has no checkpoint to finish from; run its command again to go on")
+    backend, history = get_backend(manifest.backend), History(folder)
+    backend.check(python)
+    folder.verify(folder.preprocessing)
+    dev: list[data.Pair] = []  # mtkit 0.1.0 stored none, so the scores that it recorded must choose
+    if (encoded / _DEV).exists():
+        dev = stored.load(_DevSet, encoded / _DEV, remedy="delete it and run the command again").pairs
+    if not dev and isinstance(backend, WordBackend):
+        raise DataError(f"{folder.path} has no dev set to tune on; run its command again, with --steps 1 to finish")
+    # These matter only to further steps, and would need inputs that the folder does not hold.
+    unused: dict[str, Any] = {"freeze_embeddings": False} | dict.fromkeys(directions.REMAKING, 0.0)
+    job = Job(
+        folder,
+        replace(Settings.of(manifest.settings), **unused),
+        backend.preprocessing(folder, None),
+        Corpus.open(encoded),
+        dev,
+        Budget(steps=1, started=time.monotonic() - history.seconds),
+        manifest.origin.get("job", {}).get("seed", 1),
+        python=python,
+        backend_args=manifest.origin.get("job", {}).get("backend_args", ()),
+    )
+    pairs = manifest.origin.setdefault("pairs", job.corpus.distinct)
+    backend.train(job, _reporter(job, history, watch))
+    del job  # it maps the encoded corpus
+    _finish(folder, history, budget={})  # no limit was reached, so any budget may train on
+    report = _conclude(Report(read=pairs, written=pairs), folder, history)
+    report.notes.append(f"the model is the checkpoint of step {manifest.origin['result']['step']:,}")
+    return report
+
+
+def _open(request: Request) -> tuple[Request, Backend, ModelFolder | None]:
+    home.check_output(request.output)
+    request = versions.as_begun(request, home.stored_job(request.output))
+    backend, parent = request.able_backend(), request.open_parent()
+    return vocabulary.with_parent_tags(request, parent), backend, parent
+
+
 def dry_run(request: Request) -> str:
     """What `train` would do. The data is prepared in a temporary folder, and the output is left alone."""
-    backend, parent = request.able_backend(), request.open_parent()
-    home.check_output(request.output)
+    request, backend, parent = _open(request)
     if request.backend == "native":
         backend.check(request.python)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         text = data.read(request, Path(scratch), lambda status: None)
         identity = job_identity(request, text, parent)
         earlier = home.earlier_run(request.output, identity)
@@ -109,7 +165,7 @@ def dry_run(request: Request) -> str:
         limits = ", ".join(f"{limit:g} {name}" for name, limit in _budget(request, folder).items() if limit)
         return "\n".join(
             [
-                f"# Input: {text.report.summary()[0]}; {len(text.dev):,} dev pairs",
+                f"# Input: {text.report.summary()[0]}; {len(job.dev):,} dev pairs",
                 f"# Budget: {limits}",
                 *(f"{name} = {json.dumps(value)}" for name, value in asdict(job.settings).items()),
                 backend.describe(job).replace(str(folder.path), str(request.output.absolute())),
@@ -120,6 +176,7 @@ def dry_run(request: Request) -> str:
 def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) -> dict[str, Any]:
     """What makes two commands the same job. File names, the budget and the hardware are no part of it."""
     return {
+        **versions.version_of(request),
         "languages": list(request.languages),
         "backend": request.backend,
         "data": text.hashes(),
@@ -163,12 +220,12 @@ def _manifest(
         "parent": parent.path.resolve().name if parent else None,
         "versions": {"mtkit": __version__, "python": platform.python_version()},
     }
-    stored = asdict(settings)
+    saved = asdict(settings)
     if parent and request.backend == "huggingface":  # its architecture is its own, and so are its language codes
-        stored = {name: value for name, value in stored.items() if name not in FIXED}
-        stored = parent.manifest.settings | stored | {"direction": parent.manifest.languages}
-        return Manifest(request.backend, parent.manifest.languages, stored, origin)
-    manifest = Manifest(request.backend, list(request.languages), stored, origin, directions=known)
+        saved = {name: value for name, value in saved.items() if name not in FIXED}
+        saved = parent.manifest.settings | saved | {"direction": parent.manifest.languages}
+        return Manifest(request.backend, parent.manifest.languages, saved, origin)
+    manifest = Manifest(request.backend, list(request.languages), saved, origin, directions=known)
     directions.check(manifest)
     return manifest
 
@@ -202,6 +259,9 @@ def _prepare(
     if not encoded.exists():
         encode(text, preprocessing, settings, encoded, lambda status: watch(0, status))
     corpus = Corpus.open(encoded)
+    dev, general_dev = (_fitting(pairs, preprocessing, settings, text.report) for pairs in (text.dev, text.general_dev))
+    text.report.details["dev_pairs"] = len(dev)
+    write_text(encoded / _DEV, json.dumps(asdict(_DevSet(dev))))
     replaced = vocabulary.is_replaced(request, text, parent)
     if not (folder.shortlist.exists() or isinstance(backend, WordBackend)) and shortlist.suits(settings):
         shortlist.write(folder, corpus, preprocessing.vocabulary, None if request.from_scratch or replaced else parent)
@@ -209,6 +269,7 @@ def _prepare(
     manifest.origin["pairs"] = int(corpus.parts[0, len(text.parts)])
     if parent:
         manifest.origin["lineage"] = vocabulary.lineage(parent, preprocessing.vocabulary if replaced else None)
+    folder.save()
     test_share = max(1, len(request.excluded) / (len(text.dev) + len(text.general_dev)))
     afterwards = request.plan.afterwards * test_share if request.plan else directions.cost(manifest, text)
     limits = Budget(budget["steps"], request.seconds, started, afterwards)
@@ -217,17 +278,33 @@ def _prepare(
         settings,
         preprocessing,
         corpus,
-        text.dev,
+        dev,
         limits,
         request.seed,
         parent=None if request.from_scratch else parent,
         python=request.python,
         backend_args=request.backend_args,
-        general_dev=text.general_dev,
+        general_dev=general_dev,
         directions=[direction for _, direction in text.ways] if manifest.directions else (),
         kept=[part.part.kept for part, _ in text.ways],
         embeddings=vocabulary.first_vectors(request.embeddings, preprocessing, corpus, manifest),
     )
+
+
+def _fitting(dev: list[data.Pair], preprocessing: Preprocessing, settings: Settings, report: Report) -> list[data.Pair]:
+    """The dev pairs that the model can take whole. One long reference would sink every score by its brevity penalty."""
+    if not dev:
+        return []
+    sources, targets = (preprocessing.pieces([pair[side] for pair in dev], side) for side in (0, 1))
+    longest = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
+    fitting = [pair for pair, length in zip(dev, longest, strict=True) if length <= settings.max_length]
+    if not fitting:
+        raise DataError(
+            f"every dev pair has a side of over {settings.max_length} subwords; "
+            "give a --dev with one sentence on each line, or raise max_length with --set"
+        )
+    data.count_long_dev(report, len(dev) - len(fitting))
+    return fitting
 
 
 def _reporter(job: Job, history: History, watch: Watcher) -> Callable[[Progress], None]:
@@ -255,12 +332,17 @@ def _stopped_early(folder: ModelFolder) -> bool:
 
 def _finish(folder: ModelFolder, history: History, budget: dict[str, Any]) -> None:
     history.plot()
-    # The encoded pairs are the user's text, and would travel with every copy of the model.
-    for encoded in [folder.work / "data", *folder.work.glob("*/data")]:
-        home.remove(encoded)
     folder.manifest.origin["finished_budget"] = budget
     folder.manifest.finished = True
     folder.save()
+    _remove_encoded(folder)
+
+
+def _remove_encoded(folder: ModelFolder) -> None:
+    """The encoded pairs are the user's text, and would travel with every copy of the model."""
+    gc.collect()  # unmaps the corpus, which NFS cannot delete while it is mapped
+    for encoded in [folder.work / "data", *folder.work.glob("*/data")]:
+        tidy(encoded)
 
 
 def _count_too_long(report: Report, folder: ModelFolder) -> None:

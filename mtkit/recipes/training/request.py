@@ -11,9 +11,9 @@ from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Backend, check_abilities, get_backend
 from mtkit.backends.presets import Situation, asked_abilities, check_preset
 from mtkit.backends.settings import Settings, checked
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import UsageError
 from mtkit.streams import Source
-from mtkit.text.languages import language_code
+from mtkit.text.languages import language_code, normalized_tag
 from mtkit.text.preprocessor import Direction
 
 MOST_WEIGHT = 1000
@@ -35,7 +35,7 @@ class Part:
 
     def __post_init__(self) -> None:
         if self.languages:
-            object.__setattr__(self, "languages", tuple(map(language_code, self.languages)))
+            object.__setattr__(self, "languages", tuple(map(normalized_tag, self.languages)))
         if not 1 / MOST_WEIGHT <= self.weight <= MOST_WEIGHT:
             raise UsageError(f"the weight of {self.source.name} must be from {1 / MOST_WEIGHT} to {MOST_WEIGHT:,}")
 
@@ -72,9 +72,11 @@ class Request:
     plan: Plan | None = None
     bidirectional: bool = False  # train on each corpus of real pairs in both directions
     embeddings: Sequence[Path] = ()  # files of word vectors; of those that have a word, the first counts
+    check_columns: bool = True  # refuse pairs in the wrong order; a recipe's own stages need no second check
+    legacy: bool = False  # the output folder holds a job that mtkit 0.1.0 began
 
     def __post_init__(self) -> None:
-        self.languages = [language_code(language) for language in self.languages]
+        self.languages = [normalized_tag(language) for language in self.languages]
         self.output, self.settings = Path(self.output), checked(self.settings)
         check_preset(self.preset)
         if self.minutes is not None and not 0 < self.minutes < math.inf:
@@ -104,9 +106,19 @@ class Request:
 
     @property
     def documents(self) -> bool:
-        """Does training need the document ids of column 3?"""
-        parent = self.open_parent()
-        return bool(self.settings.get("history") or (parent and parent.manifest.settings.get("history")))
+        """Does training use the document ids of column 3?"""
+        return bool(self.settings.get("history") or self._inherited().get("history"))
+
+    @property
+    def max_length(self) -> int:
+        """The longest side that the model will take, in subwords."""
+        return self.settings.get("max_length", self._inherited().get("max_length", Settings.max_length))
+
+    def _inherited(self) -> dict[str, Any]:
+        if self.parent is None:
+            return {}
+        parent = self.parent if isinstance(self.parent, ModelFolder) else ModelFolder.open(Path(self.parent))
+        return parent.manifest.settings
 
     def able_backend(self) -> Backend:
         backend = get_backend(self.backend)
@@ -126,9 +138,9 @@ class Request:
         stored = parent.manifest
         if self.output.resolve().is_relative_to(parent.path.resolve()):
             raise UsageError(f"{parent.path} cannot be its own parent, or hold its child; give -o a new folder")
-        if not stored.finished:
-            raise DataError(f"{parent.path} has not finished training; run its `mtkit train` command again first")
-        if stored.backend == "huggingface" and list(map(language_code, stored.languages)) != self.languages:
+        parent.require_finished()
+        codes = list(map(language_code, self.languages))
+        if stored.backend == "huggingface" and list(map(language_code, stored.languages)) != codes:
             raise UsageError(f"{parent.path} translates {' to '.join(stored.languages)}; a child must do the same")
         if stored.backend != self.backend:
             raise UsageError(f"{parent.path} was trained by {stored.backend}; add --backend {stored.backend}")

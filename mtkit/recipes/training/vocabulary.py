@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.evaluation.resegment import unit_of
 from mtkit.recipes.training.data import Data
 from mtkit.recipes.training.request import Request
+from mtkit.text.languages import language_code, matching_tags, script_code
 from mtkit.text.preprocessor import Preprocessor
 
 COUNTED = 10**7  # subwords of the corpus that tell how much of it the vectors cover
@@ -27,8 +29,30 @@ def is_replaced(request: Request, text: Data, parent: ModelFolder | None) -> boo
         return False
     known = parent.manifest
     if not known.directions:
-        return bool(text.directions) or known.languages != list(request.languages)
+        return bool(text.directions) or not all(map(_same_writing, known.languages, request.languages))
     return not set(request.languages).union(*text.directions) <= {*known.spoken(0), *known.spoken(1)}
+
+
+def with_parent_tags(request: Request, parent: ModelFolder | None) -> Request:
+    """Name each language as a multilingual parent does, where that is clear: its `pt` serves for `pt-BR`."""
+    if not parent or not parent.manifest.directions:
+        return request
+    known = {*parent.manifest.spoken(0), *parent.manifest.spoken(1)}
+    asked = {*request.languages, *(tag for part in request.parts for tag in request.direction(part))}
+    names = {tag: found[0] if len(found := matching_tags(tag, known)) == 1 else tag for tag in asked}
+    if len(set(names.values())) < len(names):  # two varieties must not merge
+        return request
+    corpora = [
+        replace(part, languages=part.languages and (names[part.languages[0]], names[part.languages[1]]))
+        for part in request.corpora
+    ]
+    return replace(request, languages=[names[tag] for tag in request.languages], corpora=corpora)
+
+
+def _same_writing(first: str, second: str) -> bool:
+    """Another region needs no new subwords, but another script does."""
+    scripts = {script_code(tag) for tag in (first, second) if tag != language_code(tag)}
+    return language_code(first) == language_code(second) and len(scripts) < 2
 
 
 def make(request: Request, manifest: Manifest, text: Data, parent: ModelFolder | None, folder: Path) -> None:

@@ -38,7 +38,7 @@ class Ledger:
                 raise UsageError(f"{folder} holds other files and no search; give -o a new or empty folder")
 
     @staticmethod
-    def earlier(folder: Path, job: dict[str, Any]) -> "Ledger | None":
+    def load(folder: Path) -> "Ledger | None":
         if not (folder / RECORD).exists():
             return None
         try:
@@ -49,12 +49,16 @@ class Ledger:
             for name in ("trials", "finals"):
                 stored[name] = sorted((Trial(**trial) for trial in stored[name]), key=lambda trial: trial.number)
             ledger = Ledger(folder, **stored)
-            differing = [name for name, value in json.loads(json.dumps(job)).items() if ledger.job.get(name) != value]
+            ledger.job = dict(ledger.job)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise DataError(f"{folder / RECORD} is damaged ({error}); {_ELSEWHERE}") from None
-        if differing:
-            raise UsageError(f"{folder} holds a different search (it differs in {', '.join(differing)}); {_ELSEWHERE}")
         return ledger
+
+    def require_job(self, job: dict[str, Any]) -> None:
+        if differing := [name for name, value in json.loads(json.dumps(job)).items() if self.job.get(name) != value]:
+            raise UsageError(
+                f"{self.folder} holds a different search (it differs in {', '.join(differing)}); {_ELSEWHERE}"
+            )
 
     def ranked(self) -> list[Trial]:
         """Best first; the earlier trial wins a tie."""

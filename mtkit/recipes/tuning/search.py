@@ -14,7 +14,7 @@ from typing import Any
 from mtkit.errors import UsageError, require
 from mtkit.evaluation import significance
 from mtkit.evaluation.metrics import Bleu, Chrf
-from mtkit.recipes.training import Request, data, home
+from mtkit.recipes.training import Request, data, home, versions
 from mtkit.recipes.training.recipe import job_identity
 from mtkit.recipes.tuning.ledger import CONFIG, TABLE, WORK, Ledger
 from mtkit.recipes.tuning.proposals import Proposer, default_space
@@ -52,12 +52,15 @@ def tune(
         space.check(backend)
     Ledger.check_folder(request.output)
     with home.claim(request.output / WORK) as scratch:
+        ledger = Ledger.load(request.output)
+        request = versions.as_begun(request, ledger.job if ledger else None)
         text = data.read(request, scratch, lambda status: watch(0, status))
         job = job_identity(request, text, None) | {"space": space and space.choices}
         job |= {"trial_steps": request.steps, "trial_minutes": trial_minutes}
-        bench = Bench(replace(request, source=None, dev=None), Parcel(text.parts[0].file), text.dev)
-        ledger = Ledger.earlier(request.output, job)
+        bare = replace(request, source=None, dev=None, check_columns=False)
+        bench = Bench(bare, Parcel(text.parts[0].file), text.dev)
         if ledger:
+            ledger.require_job(job)
             text.report.notes.append(f"resumed after {len(ledger.trials)} trials and {ledger.seconds / 60:.1f} minutes")
         else:
             space, left_out = (space, []) if space else default_space(bench, length)

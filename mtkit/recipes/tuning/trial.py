@@ -94,7 +94,7 @@ class Bench:
             replace(self, dev=self.dev[:1], watch=None)(Order(0, {}, Length(None, 1)))
             _WARM.set()
         trial, started = Trial(order.number, order.changes), time.monotonic()
-        with tempfile.TemporaryDirectory(dir=Path(self.pairs).parent) as scratch:
+        with tempfile.TemporaryDirectory(dir=Path(self.pairs).parent, ignore_cleanup_errors=True) as scratch:
             try:
                 self._train(order, trial, Path(scratch, "model"))
             except _Pruned:

@@ -74,10 +74,6 @@ class Ground:
     def vectors(self) -> list[Vectors]:
         return list(map(Vectors.load, self.vector_files))
 
-    def mapping(self) -> dict[str, Any]:
-        """How the two spaces were joined; `failed` tells whether they probably were not."""
-        return json.loads(self.vector_files[0].with_name("mapping.json").read_bytes())
-
     def save(self, models: list[Model], place: Path) -> Models:
         """Write a phrase model for each direction, as ordinary model folders."""
         for side, (model, path) in enumerate(zip(models, self._folders(place), strict=True)):
@@ -104,6 +100,11 @@ class Ground:
 
     def _language_file(self, side: int) -> Path:
         return self.place / f"language-{side}.npz"
+
+
+def read_mapping(place: Path) -> dict[str, Any]:
+    """How the two vector spaces were joined; `failed` tells whether they probably were not."""
+    return json.loads((place / "vectors" / "mapping.json").read_bytes())
 
 
 def _in_parts(text: Side) -> list[Side]:

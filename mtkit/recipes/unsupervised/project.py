@@ -20,9 +20,10 @@ from typing import Any, TypeVar
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
-from mtkit.errors import DataError, JobError
+from mtkit.errors import JobError
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
 from mtkit.recipes.training import Part, Request, train
+from mtkit.recipes.training.data import NoPairsError
 from mtkit.recipes.training.recipe import Watcher
 from mtkit.recipes.unsupervised.ground import Ground, Models
 from mtkit.recipes.unsupervised.judge import Judge, Translate
@@ -130,7 +131,7 @@ class Project:
                 source = Source.of([*lines[start:], *lines[:start]][:count])
                 backtranslate(step, source, [file], progress=lambda now: self.say(f"{now.read:,} lines translated"))
             if not file.stat().st_size:
-                raise DataError(f"the {teacher.name} stage only copies or garbles {languages[0]}; give more text")
+                raise NoPairsError(f"the {teacher.name} stage only copies or garbles {languages[0]}; give more text")
             pairs.append(Source(file, columns=2, encoding="utf-8"))
             made = self._translator(teacher.models, side)(held)
             dev.append([(source or target, target) for source, target in zip(made, held, strict=True)])
@@ -164,6 +165,7 @@ class Project:
                 corpora=[*parts[0], *parts[1]] if together else parts[side],
                 dev=Source.of(synthetic.dev[side]),
                 output=outputs[side],
+                check_columns=False,
                 settings={**UNWATCHED, **(settings or {}), **request.settings},
                 minutes=minutes,
                 steps=steps,

@@ -1,19 +1,21 @@
 """Read the texts, recognise or start the job, run its method, and deliver the best stage."""
 
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends.folder import Manifest, ModelFolder, tidy
 from mtkit.backends.settings import LOCAL
-from mtkit.errors import MtkitError, UsageError
+from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.evaluation.tables import aligned
-from mtkit.recipes.training import Request, home
+from mtkit.recipes.mono import with_tags
+from mtkit.recipes.training import Request, home, versions
+from mtkit.recipes.training.data import NoPairsError
 from mtkit.recipes.training.recipe import Watcher
 from mtkit.recipes.unsupervised import phrases, texts
+from mtkit.recipes.unsupervised.ground import read_mapping
 from mtkit.recipes.unsupervised.project import Project
 from mtkit.streams import Report, Source
 
@@ -31,11 +33,14 @@ def train_unsupervised(
     The report counts the monolingual sentences, and its details hold every stage's scores.
     """
     started, report = time.monotonic(), Report()
+    stored_job = home.stored_job(request.output)
+    request = versions.as_begun(request, stored_job)
+    mono = with_tags(mono, request.languages)
     module = _method(request, [language for language, _ in mono], method)
     with home.claim(request.output) as scratch:
         watch(0, "reading")
         text = texts.read(request, mono, scratch, report)
-        identity = _identity(request, method, text)
+        identity = versions.with_stored_mono(_identity(request, method, text), stored_job, report.notes)
         origin = {"job": identity, "spent": 0.0, "decided": {}, "stages": []}
         blank = ModelFolder(request.output, Manifest(request.backend, list(request.languages), {}, origin))
         folder = home.earlier_run(request.output, identity) or blank
@@ -51,13 +56,22 @@ def train_unsupervised(
                     "word by word", lambda place: project.ground.save(phrases.word_by_word(project.ground), place)
                 )
                 module.run(project)
+            except NoPairsError as error:  # a weak stage cannot teach another, but the stages so far are sound
+                report.notes.append(f"no further stage could be trained: {error}")
             except MtkitError as error:
                 if not project.stages or (isinstance(error, UsageError) and folder is blank):
                     home.abandon(folder)
                 raise
-            folder = _deliver(project, folder)
-        shutil.rmtree(folder.work, ignore_errors=True)
+            folder = _deliver(folder, project.spent())
+        tidy(folder.work)
     return _conclude(report, folder)
+
+
+def finish_from_best_stage(folder: ModelFolder) -> Report:
+    """End a stopped job with the best stage that it has scored. The caller holds the folder's lock."""
+    if not folder.manifest.origin["stages"]:
+        raise DataError(f"{folder.path} has no stage to finish from; run its command again to go on")
+    return _conclude(Report(), _deliver(folder, folder.manifest.origin["spent"]))
 
 
 def _method(request: Request, languages: list[str], method: str) -> Any:
@@ -94,6 +108,7 @@ def _without_pairs(request: Request) -> Request:
 def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any]:
     """The budget is a part of it, as it decides what the stages are."""
     return {
+        **versions.version_of(request),
         "method": {"unsupervised": method},
         "languages": list(request.languages),
         "backend": request.backend,
@@ -106,15 +121,17 @@ def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any
     }
 
 
-def _deliver(project: Project, folder: ModelFolder) -> ModelFolder:
-    manifest, origin = home.promote(project.best.models[0], folder.path), folder.manifest.origin
+def _deliver(folder: ModelFolder, seconds: float) -> ModelFolder:
+    origin = folder.manifest.origin
+    best = max(origin["stages"], key=lambda row: row["score"])
+    manifest = home.promote(folder.work / best["models"][0], folder.path)
     for synthetic in ("result", "directions", "lineage"):  # they tell of made-up dev pairs and of deleted stages
         manifest.origin.pop(synthetic, None)
     stages = [
         {name: row[name] for name in row if name not in ("models", "judging", "pace")} for row in origin["stages"]
     ]
-    manifest.origin |= {"job": origin["job"], "stages": stages, "stage": project.best.name}
-    manifest.origin |= {"mapping": project.ground.mapping(), "seconds": project.spent()}
+    manifest.origin |= {"job": origin["job"], "stages": stages, "stage": best["stage"]}
+    manifest.origin |= {"mapping": read_mapping(folder.work), "seconds": seconds}
     delivered = ModelFolder(folder.path, manifest)
     delivered.save()
     return delivered

@@ -43,7 +43,7 @@ class Texts:
 
 def read(request: Request, mono: Sequence[tuple[str, Source]], scratch: Path, report: Report) -> Texts:
     """`report` counts the monolingual lines that `read_mono` lets through; its notes tell of the rest."""
-    dev = data.read_pairs(request.dev, report.notes) if request.dev else []
+    dev = data.read_dev(request, request.dev, report) if request.dev else []
     limit = min(MOST_SENTENCES, max(ALWAYS_TAKEN, round(SENTENCES_A_SECOND * (request.seconds or 1e9))))
     lines, held, tuning = [], [], []
     for side, language in enumerate(request.languages):

@@ -32,11 +32,11 @@ log = --report $(@D)/$1.json --rejects $(@D)/$1.rejects
 against = $(addprefix --against ,$(filter %.tsv,$^))
 publish = $@.part; mv $@.part $@
 
-# Each job has a folder of its own, so none is lost to a change. One trains at a time, as it takes every core.
+# Each job has a folder of its own, so none is lost to a change.
 define model
 mkdir -p models
 folder=$(@D).$$({ echo $1; cat $^; } | $(hash))
-flock models mtkit $1 -o $$folder
+mtkit $1 -o $$folder
 ln -sfT $${folder#models/} $(@D); touch $@
 endef
 
@@ -74,21 +74,20 @@ models/general/model.json: work/general/train.tsv work/general/dev.tsv $(call op
 	$(call model,train $(SRC) $(TGT) $< --dev work/general/dev.tsv --backend $(BACKEND) $(TRAIN))
 
 # Back-translate the text that is most like the domain, and train again with it.
-# The text is cut into sentences, so the references that it must not hold are cut too.
 work/mono/corpus.tsv: work/general/dev.tsv work/general/test.tsv $(if $(domain),$(call parts,domain)) $(call options,SELECT)
 	mkdir -p $(@D); rm -f $(@D)/[0-9]-*
-	cut -f 2 $(filter %.tsv,$^) | mtkit segment $(TGT) -q -o $(@D)/excluded.txt
 	mtkit gather raw/mono --langs $(TGT) --report $(@D)/1-gather.json |
 	  mtkit segment $(TGT) --report $(@D)/2-segment.json |
 	  mtkit clean $(call log,3-clean) |
-	  mtkit dedup $(against) --against $(@D)/excluded.txt $(call log,4-dedup) \
+	  mtkit dedup $(against) $(call log,4-dedup) \
 	  $(if $(domain),| mtkit select work/domain/train.tsv --side tgt $(SELECT) $(call log,5-select)) -o $(publish)
 
 work/reverse/train.tsv work/reverse/dev.tsv: work/reverse/%: work/general/%
 	mkdir -p $(@D)
 	awk -F '\t' '{ print $$2 "\t" $$1 }' $< > $(publish)
 
-models/reverse/model.json: work/reverse/train.tsv work/reverse/dev.tsv $(call options,BACKEND TRAIN)
+# It waits for the general model only because a training takes every core.
+models/reverse/model.json: work/reverse/train.tsv work/reverse/dev.tsv $(call options,BACKEND TRAIN) | models/general/model.json
 	$(call model,train $(TGT) $(SRC) $< --dev work/reverse/dev.tsv --backend $(BACKEND) $(TRAIN))
 
 work/mono/synthetic.tsv: work/mono/corpus.tsv models/reverse/model.json $(call options,BACKTRANSLATE)
