@@ -5,18 +5,16 @@ batches, update. So there is one reader, one writer and one clock, and the batch
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import distributed
 
 from mtkit.backends import ranks
 from mtkit.backends.group import in_touch, tell
 from mtkit.backends.interface import Job, get_backend
-from mtkit.backends.native.learner import Learner, Network, Pairs, share_of
+from mtkit.backends.native.learner import Learner, Pairs, share_of
 
 
 def learner(job: Job, family: Any) -> Learner:
@@ -28,24 +26,11 @@ def learner(job: Job, family: Any) -> Learner:
     return _Leader(job, family)
 
 
-class _Shell(nn.Module):
-    """DistributedDataParallel needs only a forward call, after which it shares the next backward pass."""
-
-    def __init__(self, model: Network) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self) -> None:
-        pass
-
-
 class _Member(Learner):
     def __init__(self, job: Job, family: Any) -> None:
         self._rank, self._size = distributed.get_rank(), distributed.get_world_size()
         threads = ranks.threads(job.settings.threads)
         super().__init__(replace(job.settings, threads=threads), family.build, job.seed + 1000 * self._rank, 1)
-        with in_touch():
-            self._shared = DistributedDataParallel(_Shell(self._models[0]))
 
     def catch_up(self) -> None:
         """Take rank 0's state, which may come from a checkpoint."""
@@ -54,16 +39,13 @@ class _Member(Learner):
                 distributed.broadcast(tensor, 0)
 
     def _learn_share(self, lane: int, batches: Sequence[Pairs], scale: float) -> float:
-        model, loss = self._models[0], torch.zeros(())
+        # With fewer pairs than processes, some have no share.
+        shares = [share_of(pairs, self._rank, self._size) for pairs in batches if len(pairs[1]) > self._rank]
+        loss = torch.tensor(float(sum(self._models[0].learn(*share, scale) for share in shares)))
+        # One sum of the whole gradient. DistributedDataParallel would need every process to use every weight,
+        # and LayerDrop, as in M2M-100, skips other layers in each.
         with in_touch():
-            for number, pairs in enumerate(batches, 1):
-                # With fewer pairs than processes, one without a share still has to join the backward pass.
-                counts = self._rank < len(pairs[1])
-                with nullcontext() if number == len(batches) else self._shared.no_sync():
-                    self._shared()
-                    share = share_of(pairs, self._rank * counts, self._size)
-                    own: Tensor = model.learn(*share, scale * self._size * counts)  # the gradients are averaged
-                loss += own.cpu() * counts
+            distributed.all_reduce(self._gradients[0])
             distributed.all_reduce(loss)
         return float(loss)
 
