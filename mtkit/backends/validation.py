@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from mtkit.backends.decoding.search import Output
 from mtkit.backends.interface import Decoding, Job
 from mtkit.evaluation.metrics import corpus_score
+from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL
 
 Searcher = Callable[[Sequence[Sequence[str]], str], list[list[Output]]]
@@ -27,7 +28,7 @@ class Dev:
         self.tokens = sum(len(line) for pieces, _, _ in self._sets for line in pieces)
 
     def score(self, open_search: Callable[[Decoding, int], Searcher]) -> Scores:
-        settings, language = self.job.settings, self.job.folder.manifest.languages[1]
+        settings, language = self.job.settings, known_code(self.job.folder.manifest.languages[1])
         decoding = Decoding(beam=1, device=settings.device, threads=settings.threads or None)
         scores = []
         for pieces, references, longest in self._sets:

@@ -10,8 +10,10 @@ from dataclasses import replace
 
 import pytest
 import sentencepiece
-from support import mtkit
+from support import mtkit, write
 
+from mtkit.backends.huggingface.codec import PretrainedCodec
+from mtkit.backends.huggingface.directions import directed, frame
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_model, open_translator
 from mtkit.errors import DataError, UsageError
@@ -27,15 +29,20 @@ PHRASES = {
     "de": ["der Hund läuft", "eine Katze schläft hier", "guten Morgen"],
 }
 NLLB = {"en": "eng_Latn", "fr": "fra_Latn", "de": "deu_Latn"}
-TAGS = {"fr": ">>fra<<", "de": ">>deu<<"}
+MBART = {"en": "en_XX", "fr": "fr_XX", "de": "de_DE"}
+TAGS = {"fr": ">>fra<<", "de": ">>deu<<", "pt": ">>por<<", "pt-BR": ">>pob<<"}
+MADLAD = [f"<2{tag}>" for tag in "fr fr_CA de pt zh zh_Hant zh_Latn hi hi_Latn sr sh ca CA Latn translate".split()]
 PROMPTS = {"fr": "in French: ", "de": "in German: "}
-SIZES = {"d_model": 32, "max_position_embeddings": 128, "dropout": 0.0, "scale_embedding": True} | {
+# Only sizes differ from the published configurations, so M2M-100 has its LayerDrop.
+SIZES = {"d_model": 32, "max_position_embeddings": 128, "scale_embedding": True} | {
     f"{stack}_{name}": size
     for stack in ("encoder", "decoder")
-    for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 64, "layerdrop": 0.0}.items()
+    for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 64}.items()
 }
+T5_SIZES = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2}
 EXACT = Decoding(precision="float32", device="cpu", threads=1)
 GREEDY = Decoding(beam=1, threads=1)
+STEPS = 150  # of fine-tuning; half as many are enough
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -75,24 +82,39 @@ def make(family, folder):
     if family == "t5":
         scored = [(piece, -1.0) for piece in ["<pad>", "</s>", "<unk>", *pieces]]
         tasks = {f"translation_en_to_{code}": {"prefix": prompt} for code, prompt in PROMPTS.items()}
-        sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2, "dropout_rate": 0.0}
-        config = transformers.T5Config(vocab_size=80, decoder_start_token_id=0, task_specific_params=tasks, **sizes)
+        config = transformers.T5Config(vocab_size=88, decoder_start_token_id=0, task_specific_params=tasks, **T5_SIZES)
         return transformers.T5ForConditionalGeneration(config), transformers.T5Tokenizer(scored, extra_ids=0)
+    if family == "madlad":  # a T5 with other ids, gated layers, and an output layer of its own
+        scored = [(piece, -1.0) for piece in ["<unk>", "<s>", "</s>", *MADLAD, *pieces]]
+        ids = {"decoder_start_token_id": 0, "pad_token_id": 1, "eos_token_id": 2, "vocab_size": len(scored)}
+        config = transformers.T5Config(feed_forward_proj="gated-gelu", tie_word_embeddings=False, **ids, **T5_SIZES)
+        model = transformers.T5ForConditionalGeneration(config)
+        model.lm_head.weight = torch.nn.Parameter(0.1 * torch.randn_like(model.lm_head.weight))
+        return model, transformers.T5Tokenizer(scored, pad_token="<s>", extra_ids=0)
+    if family == "mbart":
+        tokenizer = transformers.MBart50Tokenizer([(piece, -1.0) for piece in ["<unk>", "<s>", "</s>", *pieces]])
+        options = {"vocab_size": len(tokenizer), "decoder_start_token_id": 2, "activation_function": "relu"}
+        return transformers.MBartForConditionalGeneration(transformers.MBartConfig(**options, **SIZES)), tokenizer
     tokens = ["<s>", "<pad>", "</s>", "<unk>", *pieces]
     if family == "m2m":
         tokenizer = transformers.M2M100Tokenizer(write_vocabulary(folder, tokens), spm)
-        size = len(tokens) + len(tokenizer.lang_code_to_id) + tokenizer.num_madeup_words
+        size, layerdrop = len(tokens) + len(tokenizer.lang_code_to_id) + tokenizer.num_madeup_words, 0.05
     else:
         merges = [(p[:n], p[n:]) for p in pieces for n in range(1, len(p)) if {p[:n], p[n:]} <= set(pieces)]
         vocabulary = {token: index for index, token in enumerate(tokens)}
         tokenizer = transformers.NllbTokenizer(vocabulary, merges, legacy_behaviour=family == "nllb-legacy")
-        size = len(tokenizer) + 2
-    return transformers.M2M100ForConditionalGeneration(transformers.M2M100Config(vocab_size=size, **SIZES)), tokenizer
+        size, layerdrop = len(tokenizer) + 2, 0.0
+    config = transformers.M2M100Config(
+        vocab_size=size, encoder_layerdrop=layerdrop, decoder_layerdrop=layerdrop, **SIZES
+    )
+    return transformers.M2M100ForConditionalGeneration(config), tokenizer
 
 
 def directions(family):
     several = [("en", "fr"), ("en", "de")]
-    return {"opus": several[:1], "opus-multi": several, "t5": several}.get(family, [*several, ("de", "fr")])
+    return {"opus": several[:1], "opus-multi": several, "t5": several, "madlad": several}.get(
+        family, [*several, ("de", "fr")]
+    )
 
 
 def request(family, tokenizer, source, target, line):
@@ -100,10 +122,11 @@ def request(family, tokenizer, source, target, line):
     if family == "m2m":
         tokenizer.src_lang = source
         return tokenizer(line).input_ids, [tokenizer.get_lang_id(target)]
-    if family.startswith("nllb"):
-        tokenizer.src_lang = NLLB[source]
-        return tokenizer(line).input_ids, [tokenizer.convert_tokens_to_ids(NLLB[target])]
-    prefix = {"opus": "", "opus-multi": TAGS[target] + " ", "t5": PROMPTS[target]}[family]
+    if family.startswith(("nllb", "mbart")):
+        codes = MBART if family == "mbart" else NLLB
+        tokenizer.src_lang = codes[source]
+        return tokenizer(line).input_ids, [tokenizer.convert_tokens_to_ids(codes[target])]
+    prefix = {"opus": "", "opus-multi": TAGS[target] + " ", "t5": PROMPTS[target], "madlad": f"<2{target}> "}[family]
     return tokenizer(prefix + line).input_ids, []
 
 
@@ -138,7 +161,7 @@ def tiny(tmp_path_factory):
         if family not in made:
             torch.manual_seed(1)
             model, tokenizer = make(family, tmp_path_factory.mktemp("pieces"))
-            teach(family, model, tokenizer)
+            teach(family, model.eval(), tokenizer)
             folder = tmp_path_factory.mktemp(family)
             model.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
@@ -152,7 +175,7 @@ def texts(translator, lines):
     return [best.text for best, *_ in translator.translate(lines)]
 
 
-@pytest.mark.parametrize("family", ["opus", "opus-multi", "m2m", "nllb", "nllb-legacy", "t5"])
+@pytest.mark.parametrize("family", ["opus", "opus-multi", "m2m", "nllb", "nllb-legacy", "mbart", "madlad", "t5"])
 def test_each_family_translates_as_transformers_does(tiny, family):
     folder, model, tokenizer = tiny(family)
     for source, target in directions(family):
@@ -187,16 +210,65 @@ def test_each_family_translates_as_transformers_does(tiny, family):
         ("nllb", "sw", "swh_Latn"),
         ("nllb", "ace_Arab", "ace_Arab"),
         ("nllb", "no", "nob_Latn"),
-        ("m2m", "deu", "de"),
-        ("m2m", "zh-Hans", "zh"),
-        ("m2m", "nb", "no"),
-        ("opus-multi", "de", "deu"),
+        ("nllb", "ps", "pbt_Arab"),
+        ("nllb", "qu", "quy_Latn"),
+        ("nllb", "ak", "aka_Latn"),
+        ("nllb", "ko-Kore", "kor_Hang"),
+        ("nllb", "fa-AF", "prs_Arab"),
+        ("m2m", "deu", "__de__"),
+        ("m2m", "zh-Hans", "__zh__"),
+        ("m2m", "nb", "__no__"),
+        ("m2m", "nso", "__ns__"),
+        ("m2m", "pbt_Arab", "__ps__"),
+        ("mbart", "pt-BR", "pt_XX"),
+        ("mbart", "zh", "zh_CN"),
+        ("mbart", "ar", "ar_AR"),
+        ("madlad", "pt", "<2pt>"),
+        ("madlad", "pt-BR", "<2pt>"),
+        ("madlad", "fr-CA", "<2fr_CA>"),
+        ("madlad", "zh-CN", "<2zh>"),
+        ("madlad", "zh-TW", "<2zh_Hant>"),
+        ("madlad", "hin", "<2hi>"),
+        ("madlad", "cat", "<2ca>"),
+        ("madlad", "sr-Latn", "<2sh>"),
+        ("opus-multi", "de", ">>deu<<"),
+        ("opus-multi", "pt", ">>por<<"),
+        ("opus-multi", "pt-PT", ">>por<<"),
+        ("opus-multi", "pt-BR", ">>pob<<"),
+        ("opus-multi", "pob", ">>pob<<"),
     ],
 )
 def test_any_usual_code_finds_the_models_own(tiny, family, asked, code):
-    from mtkit.backends.huggingface.directions import directed
+    folder = directed(open_model(str(tiny(family)[0])), "en", asked)
+    before, _, opening = frame(folder, PretrainedCodec(folder))
+    assert (opening or before)[-1] == code
 
-    assert directed(open_model(str(tiny(family)[0])), "en", asked).manifest.languages[1] == code
+
+@pytest.mark.parametrize(
+    ("asked", "code"), [("pt-BR", "pt_BR"), ("por-br", "pt_BR"), ("pt_br", "pt_br"), ("pt", "pt"), ("pt-AO", "pt")]
+)
+def test_two_spellings_of_one_tag_are_not_ambiguous(tiny, asked, code):
+    folder = open_model(str(tiny("opus-multi")[0]))
+    folder.manifest.settings["targets"] = ["fr", "pt", "pt_BR", "pt_PT", "pt_br"]
+    assert directed(folder, "en", asked).manifest.languages[1] == code
+
+
+def test_a_model_reads_a_script_that_it_does_not_write(tiny):
+    assert directed(open_model(str(tiny("m2m")[0])), "zh-TW", "en").manifest.languages == ["zh", "en"]
+
+
+def test_nllb_gets_the_punctuation_that_its_subwords_were_learnt_on(tiny):
+    typeset, plain = "“the dog’s cat” – here…", '"the dog\'s cat" - here...'
+    codec = open_translator(str(tiny("nllb")[0]), EXACT, "en", "fr").codec
+    assert codec.encode([typeset]) == codec.encode([plain])
+    assert codec.encode(["the—dog"]) == codec.encode(["the - dog"]) != codec.encode_targets(["the—dog"])
+    other = open_translator(str(tiny("t5")[0]), EXACT, "en", "fr").codec
+    assert other.encode([typeset]) != other.encode([plain])
+
+
+def test_byte_pieces_are_written_as_text(tiny):
+    codec = open_translator(str(tiny("madlad")[0]), EXACT, None, "fr").codec
+    assert codec.decode([["▁c", "<0xC5>", "<0x93>", "ur"]]) == ["cœur"]
 
 
 @pytest.mark.parametrize(
@@ -207,6 +279,11 @@ def test_any_usual_code_finds_the_models_own(tiny, family, asked, code):
         ("nllb", None, "fr", "add --from"),
         ("nllb", "en", "sr-Latn", "choose from srp_Cyrl"),
         ("nllb", "en", "French", "not a language code"),
+        ("m2m", "en", "zh-TW", "no --to zh-TW; choose from zh"),
+        ("m2m", "en", "sr-Latn", "no --to sr-Latn; choose from sr"),
+        ("mbart", "en", "zh-Hant", "choose from zh_CN"),
+        ("madlad", None, None, "add --to"),
+        ("madlad", None, "sv", "no --to sv"),
         ("opus", None, "de", "no --to de; choose from fr"),
     ],
 )
@@ -215,11 +292,11 @@ def test_a_direction_is_never_guessed(tiny, family, source, target, message):
         open_translator(str(tiny(family)[0]), EXACT, source, target)
 
 
-@pytest.mark.parametrize("family", ["opus", "m2m", "nllb", "t5"])
+@pytest.mark.parametrize("family", ["opus", "m2m", "nllb", "mbart", "madlad", "t5"])
 def test_special_tokens_in_the_input_are_text(tiny, family):
     codec = open_translator(str(tiny(family)[0]), EXACT, "en", "fr").codec
-    (pieces,) = codec.encode(["a </s> <pad> fra_Latn __fr__ dog"])
-    assert not {"</s>", "<pad>", "fra_Latn", "__fr__"} & set(pieces)
+    (pieces,) = codec.encode(["a </s> <pad> fra_Latn __fr__ fr_XX <2fr> dog"])
+    assert not {"</s>", "<pad>", "fra_Latn", "__fr__", "fr_XX", "<2fr>"} & set(pieces)
 
 
 def test_a_folder_is_converted_once_and_again_when_it_changes(tiny, tmp_path):
@@ -301,24 +378,76 @@ def test_t5_small_translates_english_to_french_and_german_offline():
     assert result.lines == ["Das Haus ist wunderbar.", ""]
 
 
-@pytest.mark.parametrize(("family", "method"), [("opus", "plain"), ("m2m", "lora"), ("nllb", "plain"), ("t5", "lora")])
-def test_each_family_can_be_finetuned_and_stays_what_transformers_reads(tiny, family, method, tmp_path):
-    folder, _, tokenizer = tiny(family)
-    taught = list(zip(PHRASES["en"], PHRASES["fr"][::-1], strict=True))
-    settings = {"learning_rate": 0.01, "dropout": 0.0, "threads": 1, "validate_every": 80, "precision": "fp32"}
-    dev = Source.of([(source, f"{target} .") for source, target in taught])
-    asked = Adaptation(
-        str(folder), Source.of(taught), tmp_path / "new", dev, method=method, settings=settings, steps=80
-    )
-    verdict = finetune(replace(asked, languages=("en", "fr")))[1]
-    assert verdict.comparisons[1].change > 20
-    assert texts(open_translator(str(asked.output), EXACT), PHRASES["en"]) == PHRASES["fr"][::-1]
+def adaptation(model, pairs, output, **options):
+    """The dev pairs differ from the training pairs by a word on each side, or they would be removed from training."""
+    settings = {"learning_rate": 0.01, "dropout": 0.0, "threads": 1, "validate_every": 1000, "precision": "fp32"}
+    dev = Source.of([(f"a {source}", f"{target} un") for source, target in pairs])
+    options = {"languages": ("en", "fr"), "method": "plain", "steps": 1} | options
+    return Adaptation(str(model), Source.of(pairs), output, dev, settings=settings, **options)
+
+
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [("opus", "plain"), ("m2m", "plain"), ("nllb", "plain"), ("mbart", "plain"), ("madlad", "plain"), ("t5", "lora")],
+)
+def test_each_family_learns_new_characters_and_stays_what_transformers_reads(tiny, family, method, tmp_path):
+    sources, targets = ["the dog runs", "a cat sleeps {}", "good morning"], ["un cœur", "le chat {}", "à ø’"]
+    asked = adaptation(tiny(family)[0], list(zip(sources, targets, strict=True)), tmp_path / "new", steps=STEPS)
+    report, verdict = finetune(replace(asked, method=method))
+    assert report.details["added_characters"] == list("{}øœ’") and "{ } ø œ ’" in " ".join(report.notes)
+    assert texts(open_translator(str(asked.output), EXACT), sources) == targets
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(asked.output / "weights")
-    ids, opening = request(family, tokenizer, "en", "fr", taught[0][0])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(asked.output / "weights")
+    assert tokenizer.unk_token_id not in tokenizer("cœur").input_ids
+    ids, opening = request(family, tokenizer, "en", "fr", sources[0])
     written = model.generate(torch.tensor([ids]), forced_bos_token_id=opening[0] if opening else None, max_length=40)
-    assert tokenizer.decode(written[0, 1 + len(opening) :], skip_special_tokens=True) == taught[0][1]
-    if family == "nllb":
-        child = replace(asked, model=str(asked.output), output=tmp_path / "child", steps=1, method="auto")
-        assert finetune(child)[1].comparisons[1].parent == verdict.comparisons[1].new
-        with pytest.raises(UsageError, match="a native model can"):
-            finetune(replace(child, method="adapter"))
+    assert tokenizer.decode(written[0, 1 + len(opening) :], skip_special_tokens=True) == targets[0]
+
+    child = adaptation(asked.output, [("good dog", "le chien ß"), *zip(sources, targets, strict=True)], tmp_path / "2")
+    report, _ = finetune(replace(child, settings=child.settings | {"learning_rate": 1e-6}, languages=(None, None)))
+    assert report.details["added_characters"] == ["ß"]
+    assert texts(open_translator(str(child.output), EXACT), sources) == targets
+    with pytest.raises(UsageError, match="a native model can"):
+        finetune(replace(child, method="adapter"))
+
+
+@pytest.mark.parametrize(("language", "tokenizer"), [("zho_Hans", "zh"), ("jpn_Jpan", "char")])
+def test_scores_use_the_tokeniser_of_the_target_language(tiny, language, tokenizer, tmp_path):
+    pairs = [("the dog runs", "那只狗在公园里跑步")]
+    asked = adaptation(tiny("nllb")[0], pairs, tmp_path / "new", languages=("en", language), steps=STEPS)
+    report, verdict = finetune(replace(asked, dev=Source.of([("a the dog runs", "那只狗在公园里跑")])))
+    assert f"tok:{tokenizer}|" in verdict.comparisons[0].signature
+    assert report.details["dev_score"] > 30  # by words, it would be 0
+
+
+def test_a_model_that_cannot_be_told_a_target_keeps_the_one_it_was_finetuned_on(tiny, tmp_path):
+    folder = shutil.copytree(tiny("t5")[0], tmp_path / "model")
+    edit(folder / "config.json", task_specific_params=None)
+    finetune(adaptation(folder, [("good dog", "le chien")], tmp_path / "new"))
+    with pytest.raises(UsageError, match="no --to de; choose from fr"):
+        open_translator(str(tmp_path / "new"), EXACT, None, "de")
+
+
+def test_a_revision_is_the_one_that_is_finetuned_and_recorded(tiny, tmp_path):
+    repository, commits = tmp_path / "hub" / "models--org--model", {"main": "a" * 40, "v1": "b" * 40}
+    (repository / "refs").mkdir(parents=True)
+    for (revision, commit), family in zip(commits.items(), ("t5", "opus"), strict=True):
+        write(repository / "refs" / revision, commit)
+        shutil.copytree(tiny(family)[0], repository / "snapshots" / commit)
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    options = ["--dev", write(tmp_path / "dev.tsv", "a cat\tun chat\n"), "--steps", 1, "--set", "threads=1"]
+    mtkit("finetune", "hf:org/model@v1", *options, "-o", tmp_path / "new", stdin="good dog\tle cœur\n", env=offline)
+    assert json.loads((tmp_path / "new/weights/config.json").read_text())["model_type"] == "marian"
+    assert open_model(str(tmp_path / "new")).manifest.settings["commit"] == commits["v1"]
+
+
+def test_layerdrop_trains_under_torchrun_and_the_job_ends_cleanly(tiny, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+    launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "mtkit", "finetune", tiny("m2m")[0]]
+    write(tmp_path / "pairs.tsv", "the dog\tle cœur\ngood morning\tbonjour\n")
+    write(tmp_path / "dev.tsv", "a cat\tun chat\n")
+    # In 40 steps, each process all but surely skips a layer that the other does not.
+    options = "pairs.tsv --dev dev.tsv --from en --to fr --steps 40 --method plain --set patience=0 -o new".split()
+    done = subprocess.run([*launch, *options], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode()
+    assert open_model(str(tmp_path / "new")).manifest.finished

@@ -18,33 +18,49 @@ from mtkit.backends.huggingface.codec import SENTENCEPIECE, TOKENIZER
 from mtkit.backends.huggingface.families import describe
 from mtkit.backends.huggingface.store import export_of
 from mtkit.errors import DataError, MtkitError
+from mtkit.streams.files import write_text
 
 MODELS = {
     "marian": "MarianMTModel",
     "m2m_100": "M2M100ForConditionalGeneration",
+    "mbart": "MBartForConditionalGeneration",
     "t5": "T5ForConditionalGeneration",
 }
+FAMILIES = "OPUS-MT, NLLB, M2M-100, mBART-50, MADLAD and T5"
 
 
 def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> None:
     """`name` is a folder if it is a Path, and otherwise a name on the hub."""
-    model, tokenizer = read(name, revision)
+    commit = None if isinstance(name, Path) else _commit(name, revision)
+    model, tokenizer = read(name, commit)
     origin = {
         "model": str(name),
-        "commit": getattr(model.config, "_commit_hash", None),
+        "commit": commit,
         "stamp": stamp,
         "versions": {"transformers": transformers.__version__, "ctranslate2": ctranslate2.__version__},
     }
-    folder = ModelFolder(path, Manifest("huggingface", [], describe(model.config, tokenizer), origin, finished=True))
+    # A fine-tuned model inherits the settings and not the origin, so they name the commit too.
+    settings = describe(model, tokenizer) | {"commit": commit}
+    folder = ModelFolder(path, Manifest("huggingface", [], settings, origin, finished=True))
     folder.preprocessing.mkdir(parents=True)
     if tokenizer.is_fast:
-        (folder.preprocessing / TOKENIZER).write_bytes(tokenizer.backend_tokenizer.to_str().encode())
+        save_tokenizer(tokenizer, folder)
     else:
         subwords = tokenizer.spm_source if model.config.model_type == "marian" else tokenizer.sp_model
         (folder.preprocessing / SENTENCEPIECE).write_bytes(subwords.serialized_model_proto())
     for precision in ("float32", "int8"):
-        export(name, revision, model, tokenizer, export_of(folder, precision), precision)
+        export(name, commit, model, tokenizer, export_of(folder, precision), precision)
     folder.save()
+
+
+def _commit(name: str, revision: str | None) -> str:
+    """The commit that a revision stands for today. The hub's cache keeps each file under snapshots/COMMIT/."""
+    with _reading(name, revision):
+        return Path(str(transformers.utils.cached_file(name, "config.json", revision=revision))).parent.name
+
+
+def save_tokenizer(tokenizer: Any, folder: ModelFolder) -> None:
+    write_text(folder.preprocessing / TOKENIZER, tokenizer.backend_tokenizer.to_str())
 
 
 def export(name: str | Path, revision: str | None, model: Any, tokenizer: Any, path: Path, precision: str) -> None:
@@ -63,6 +79,9 @@ class _Converter(TransformersConverter):
         self._model, self._tokenizer = model, tokenizer
 
     def load_model(self, *arguments: Any, **options: Any) -> Any:
+        if self._model.config.model_type == "mbart":
+            # CTranslate2 reads both, and Transformers itself needs neither, so a configuration may lack them.
+            self._model.config.update({"normalize_before": True, "tokenizer_class": "MBart50Tokenizer"})
         return self._model
 
     def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:
@@ -70,6 +89,8 @@ class _Converter(TransformersConverter):
         vocabulary = self._tokenizer.get_vocab() | getattr(self._tokenizer, "lang_token_to_id", {})
         tokenizer = copy(self._tokenizer)
         tokenizer.get_vocab = lambda: vocabulary
+        if isinstance(tokenizer, transformers.MBart50Tokenizer):  # it may name no BOS, and the export needs one
+            tokenizer.bos_token = "<s>"
         return tokenizer
 
 
@@ -78,8 +99,10 @@ def read(name: str | Path, revision: str | None, changes: Mapping[str, Any] | No
     with _reading(name, revision) as safely:
         config = transformers.AutoConfig.from_pretrained(name, **safely)
         if config.model_type not in MODELS:
-            raise DataError(f"{name} is a {config.model_type} model; mtkit opens OPUS-MT, NLLB, M2M and T5")
+            raise DataError(f"{name} is a {config.model_type} model; mtkit opens {FAMILIES}")
         tokenizer = read_tokenizer(name, revision)
+        if config.model_type == "mbart" and not isinstance(tokenizer, transformers.MBart50Tokenizer):
+            raise DataError(f"{name} is an mBART model without mBART-50's tokenizer; mtkit opens {FAMILIES}")
         model, loading = getattr(transformers, MODELS[config.model_type]).from_pretrained(
             name,
             dtype=torch.float32,

@@ -1,51 +1,68 @@
 """From the user's language codes to the model's own, and to the tokens or prompt that ask for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mtkit.backends.decoding.search import Frame
 from mtkit.backends.decoding.translator import Codec
 from mtkit.backends.folder import ModelFolder
+from mtkit.backends.huggingface.families import ANY_SOURCE
 from mtkit.errors import UsageError
 from mtkit.text.languages import known_code, language_code
 
 END = "</s>"
-_SAME = {"no": ["no", "nb"], "nb": ["no", "nb"]}  # models write Norwegian Bokmål either way
+_STANDARD = {"pob": "pt-BR", "ns": "nso"}  # for codes that OPUS and M2M-100 made up
+# Models name these languages either as a whole or by their standard variety, and CLDR does not join the two.
+_SAME = [{"no", "nb"}, {"ps", "pbt"}, {"qu", "quy"}, {"ff", "fuv"}, {"kok", "gom"}]
+_SAME_SCRIPT = {"Hang": "Kore"}
 
 
 def directed(folder: ModelFolder, source: str | None, target: str | None) -> ModelFolder:
     """The same folder, with the model's codes for this direction as its languages."""
-    settings = folder.manifest.settings
-    tuned = settings.get("direction", (None, None))  # a fine-tuned model's own is the default
-    source, target = source or tuned[0], target or tuned[1]
-    source = _choose("--from", source, settings["sources"])
-    targets = list(settings["prompts"][source]) if settings["prompts"] else settings["targets"]
-    languages = [source, _choose("--to", target, targets)]
+    languages = [_STANDARD.get(code, code) for code in _own_codes(folder.manifest.settings, source, target)]
     return replace(folder, manifest=replace(folder.manifest, languages=languages))
 
 
 def frame(folder: ModelFolder, codec: Codec) -> Frame:
     """What goes around each source, and what opens each output."""
-    settings, (source, target) = folder.manifest.settings, folder.manifest.languages
+    settings = folder.manifest.settings
+    if settings["style"] == "plain":
+        return Frame(after=(END,))
+    source, target = _own_codes(settings, *folder.manifest.languages)
     match settings["style"]:
         case "prompt":
-            return Frame(tuple(codec.encode([settings["prompts"][source][target].strip()])[0]), (END,))
+            prompt = _prompts(settings, source)[target].strip()
+            # SentencePiece puts a word boundary before MADLAD's tag, and the model was trained with it.
+            pieces = ["▁", prompt] if prompt in settings["special_tokens"] else codec.encode([prompt])[0]
+            return Frame(tuple(pieces), (END,))
         case "target-tag":
             return Frame((f">>{target}<<",), (END,))
         case "m2m":
             return Frame((f"__{source}__",), (END,), (f"__{target}__",))
         case "nllb":
             return Frame((source,), (END,), (target,))
-        case "nllb-legacy":
-            return Frame((), (END, source), (target,))
-    return Frame(after=(END,))
+    return Frame((), (END, source), (target,))  # nllb-legacy
+
+
+def _own_codes(settings: Mapping[str, Any], source: str | None, target: str | None) -> tuple[str, str]:
+    tuned = settings.get("direction", (None, None))  # a fine-tuned model's own is the default
+    source = _choose("--from", source or tuned[0], settings["sources"])
+    targets = list(_prompts(settings, source)) or settings["targets"]
+    if not targets and tuned[1]:  # it cannot be told a target, so it writes the one that it was fine-tuned on
+        targets = [tuned[1]]
+    return source, _choose("--to", target or tuned[1], targets)
+
+
+def _prompts(settings: Mapping[str, Any], source: str) -> dict[str, str]:
+    return settings["prompts"].get(source) or settings["prompts"].get(ANY_SOURCE, {})
 
 
 def _choose(option: str, asked: str | None, codes: Sequence[str]) -> str:
     """The model's code for a language. A model that lists none takes whatever it is given."""
     if not codes:
-        return language_code(asked) if asked else "und"
-    found = _matches(asked, codes) if asked else codes
+        return language_code(asked) if asked and asked != "und" else "und"
+    found = _matches(asked, codes, writing=option == "--to") if asked else codes
     if len(found) == 1:
         return found[0]
     if not asked:
@@ -56,22 +73,45 @@ def _choose(option: str, asked: str | None, codes: Sequence[str]) -> str:
     raise UsageError(f"this model has no {option} {asked}; choose from {_listed(alike or codes)}")
 
 
-def _matches(asked: str, codes: Sequence[str]) -> list[str]:
-    if exact := [code for code in codes if code.lower().replace("_", "-") == asked.lower().replace("_", "-")]:
-        return exact
+def _matches(asked: str, codes: Sequence[str], writing: bool) -> list[str]:
+    """The codes that fit best. A model may read a script that its code does not name, but writes only one."""
+    if asked in codes:
+        return [asked]
     from langcodes import Language
 
-    language, wanted = language_code(asked), Language.get(asked).prefer_macrolanguage()
-    tags = {code: Language.get(code) for code in codes if known_code(code) in _SAME.get(language, [language])}
-    if wanted.script:  # stated, so no other will do
-        tags = {code: tag for code, tag in tags.items() if tag.script in (None, wanted.script)}
-    # Then the usual script (Hant for zh-TW), and the region asked for or none.
-    usual = wanted.maximize().script
+    def spelling(code: str) -> str:
+        return _STANDARD.get(code, code).lower().replace("_", "-")
+
+    # OPUS-MT has both pt_BR and pt_br, which mean the same.
+    codes = list({spelling(code): code for code in sorted(codes, reverse=True)}.values())
+    if exact := [code for code in codes if spelling(code) == spelling(asked)]:
+        return exact
+    asked = _STANDARD.get(asked, asked)
+    language, wanted = language_code(asked), Language.get(asked)
+    same = next((group for group in _SAME if language in group), {language})
+    tags = {code: Language.get(spelling(code)) for code in codes if known_code(spelling(code)) in same}
+    script = _script(asked)
+    if wanted.script or script != _script(language):  # stated, or implied as in zh-TW, so no other will do
+        tags = {code: tag for code, tag in tags.items() if _script(str(tag)) == script or not (writing or tag.script)}
     fit = {
-        code: (tag.script == usual, tag.script is None, tag.territory == wanted.territory, tag.territory is None)
+        code: (
+            _script(str(tag)) == script,
+            tag.territory == wanted.territory,
+            tag.territory is None,
+            tag.script is not None,
+            tag.language == wanted.language,
+        )
         for code, tag in tags.items()
     }
-    return [code for code in fit if fit[code] == max(fit.values())]
+    return sorted(code for code in fit if fit[code] == max(fit.values()))
+
+
+def _script(code: str) -> str:
+    """The script that a code names, or else the usual one for its language and region."""
+    from langcodes import Language
+
+    script = str(Language.get(code).prefer_macrolanguage().maximize().script)
+    return _SAME_SCRIPT.get(script, script)
 
 
 def _listed(codes: Sequence[str]) -> str:

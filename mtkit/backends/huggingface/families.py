@@ -7,10 +7,15 @@ from mtkit.text.languages import known_code
 
 Facts = dict[str, Any]
 
+ANY_SOURCE = "*"  # the key in `prompts` for a model whose prompt names only the target
+# MADLAD also has tags for scripts, regions and tasks, such as <2Latn>, <2CA> and <2translate>.
+_MADLAD_TAG = re.compile(r"<2([a-z]{2,3}(_[A-Z][a-z]{3})?(_[A-Z]{2})?)>")
 
-def describe(config: Any, tokenizer: Any) -> Facts:
+
+def describe(model: Any, tokenizer: Any) -> Facts:
     """An empty list of sources or targets means that the model does not say."""
-    facts = {"marian": _opus_mt, "m2m_100": _m2m_or_nllb, "t5": _t5}[config.model_type](config, tokenizer)
+    config, readers = model.config, {"marian": _opus_mt, "m2m_100": _m2m_or_nllb, "mbart": _mbart50, "t5": _t5}
+    facts = readers[config.model_type](config, tokenizer)
     special = {*tokenizer.all_special_tokens, *facts.pop("tags", ())} - {tokenizer.unk_token}
     return {
         "style": "plain",
@@ -19,6 +24,7 @@ def describe(config: Any, tokenizer: Any) -> Facts:
         "prompts": {},
         "special_tokens": sorted(special),
         "max_length": min(getattr(config, "max_position_embeddings", 512), 512),
+        "parameters": model.num_parameters(),
     } | facts
 
 
@@ -41,10 +47,20 @@ def _m2m_or_nllb(config: Any, tokenizer: Any) -> Facts:
     else:
         style = "nllb-legacy" if tokenizer.legacy_behaviour else "nllb"
         tags = {tag: tag for tag in tokenizer.get_added_vocab() if re.fullmatch(r"[a-z]{3}_[A-Z][a-z]{3}", tag)}
-    return {"style": style, "sources": sorted(tags), "targets": sorted(tags), "tags": tags.values()}
+    facts: Facts = {"style": style, "sources": sorted(tags), "targets": sorted(tags), "tags": tags.values()}
+    # NLLB's subwords were learnt after Moses's punctuation normaliser, so they lack curly quotes and long dashes.
+    return facts | {"normalize_punctuation": style != "m2m"}
+
+
+def _mbart50(config: Any, tokenizer: Any) -> Facts:
+    """Its language tokens stand where NLLB's do."""
+    tags = sorted(tokenizer.lang_code_to_id)
+    return {"style": "nllb", "sources": tags, "targets": tags, "tags": tags}
 
 
 def _t5(config: Any, tokenizer: Any) -> Facts:
+    if tags := {found[1]: found[0] for found in map(_MADLAD_TAG.fullmatch, sorted(tokenizer.get_vocab())) if found}:
+        return {"style": "prompt", "prompts": {ANY_SOURCE: tags}, "tags": tags.values()}
     prompts: dict[str, dict[str, str]] = {}
     for task, details in (getattr(config, "task_specific_params", None) or {}).items():
         if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", task)) and "prefix" in details:

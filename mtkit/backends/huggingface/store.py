@@ -10,7 +10,7 @@ from mtkit.cache import cache_folder
 from mtkit.errors import UsageError, require
 from mtkit.streams.files import atomic
 
-LAYOUT = 1  # raise it when conversion changes, and models are converted again
+LAYOUT = 2  # raise it when conversion changes, and models are converted again
 _HUB_NAME = re.compile(r"(?P<name>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".spm", ".model")
 

@@ -1,7 +1,8 @@
 """Fine-tuning as a training job with a parent, followed by a verdict."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from mtkit.recipes.training.data import read_pairs
 from mtkit.recipes.training.recipe import Watcher, run_job
 from mtkit.recipes.training.request import Plan
 from mtkit.streams import Report, Source
+from mtkit.streams.replay import replayable
 from mtkit.streams.runner import outcomes
 from mtkit.text.preprocessor import GENERAL
 
@@ -51,6 +53,41 @@ class Adaptation:
 def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> tuple[Report, Verdict]:
     """Adapt the model, or go on with that; the verdict is also saved in the new folder."""
     parent = open_directed(asked.model, *asked.languages, guess=False)
+    if parent.manifest.backend != "huggingface":
+        return _adapt(asked, parent, watch)
+    from mtkit.backends.huggingface.codec import missing_characters
+
+    # A pretrained vocabulary has no bytes to fall back on, so the pairs are first read for characters that it lacks.
+    with ExitStack() as stack:
+        source = stack.enter_context(replayable(asked.source))
+        general = stack.enter_context(replayable(asked.general)) if asked.general else None
+        missing = missing_characters(parent, _texts([source, general] if general else [source]))
+        report, verdict = _adapt(replace(asked, source=source, general=general), _with_added(parent, missing), watch)
+    report.details["added_characters"] = missing
+    if missing:
+        shown = " ".join(filter(str.isprintable, missing[:20])) + (" and more" if len(missing) > 20 else "")
+        report.notes.append(f"added {len(missing):,} character(s) that the vocabulary lacked: {shown}")
+    return report, verdict
+
+
+def _texts(sources: Sequence[Source]) -> Iterator[str]:
+    """Both sides of every pair. Lines that are not UTF-8 are counted later, when the pairs are read for training."""
+    for source in sources:
+        for block in source.unchecked_blocks():
+            for side in range(min(2, block.columns)):
+                yield from (cell.decode(errors="ignore") for cell in block.cells(side))
+
+
+def _with_added(parent: ModelFolder, characters: Sequence[str]) -> ModelFolder:
+    """The parent with the settings that its child inherits; its files stay as they are."""
+    if not characters:
+        return parent
+    settings = parent.manifest.settings
+    added = [*settings.get("added_characters", ()), *characters]
+    return replace(parent, manifest=replace(parent.manifest, settings=settings | {"added_characters": added}))
+
+
+def _adapt(asked: Adaptation, parent: ModelFolder, watch: Watcher) -> tuple[Report, Verdict]:
     if "und" in parent.manifest.languages:
         raise UsageError(f"{asked.model} does not name its languages; add --from and --to")
     method = _method(asked, parent)

@@ -15,6 +15,7 @@ from mtkit.evaluation.tables import aligned
 from mtkit.evaluation.texts import Named
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import write_text
+from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL, Preprocessor
 
 
@@ -102,7 +103,8 @@ def judge(
     decoding = Decoding(device=settings["device"], threads=settings["threads"] or None)
     outputs = [_translations(folder, decoding, sets) for folder in (parent, new)]
     for domain, (pairs, is_test) in sets.items():
-        metrics = sorted([Bleu(new.manifest.languages[1]), Chrf()], key=lambda metric: metric.key != settings["metric"])
+        bleu = Bleu(known_code(new.manifest.languages[1]))  # a pretrained model has its own codes, such as zho_Hans
+        metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != settings["metric"])
         systems = [Named(name, output[domain]) for name, output in zip(("parent", "new"), outputs, strict=True)]
         references = [Named("reference", [target for _, target in pairs])]
         before, after = score_systems(systems, references, metrics, Resampling(paired="bs"))
