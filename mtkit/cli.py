@@ -1,6 +1,7 @@
 """The command table, and the one place where errors become messages and exit codes."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -54,6 +55,8 @@ COMMANDS = {
     "init": "Write a Makefile for a whole project, from raw data to a report.",
     "report": "Put scores, latency, learning curves and filter counts on one page.",
 }
+# A closed terminal sends the first. Batch schedulers send the others when a job nears its limit.
+_OTHER_STOP_SIGNALS = (signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class _Command(TyperCommand):
@@ -131,6 +134,11 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     signal.signal(signal.SIGTERM, _unwind)
+    for number in _OTHER_STOP_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, SIGHUP must stay ignored
+            signal.signal(number, _unwind)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # a file name that is not UTF-8 is printed as its bytes
     chosen = next((word for word in sys.argv[1:] if word != "--"), "")
     completion_init()
     try:
@@ -148,9 +156,15 @@ def main() -> None:
         cause: BaseException | None = error
         while isinstance(cause, SystemError):
             cause = cause.__cause__
-        if not isinstance(cause, KeyboardInterrupt | SystemExit):
+        if isinstance(cause, KeyboardInterrupt):
+            _leave(128 + signal.SIGINT)
+        if isinstance(cause, SystemExit) and isinstance(cause.code, int):
+            _leave(cause.code)
+        raise
+    except RuntimeError as error:
+        if not str(error).startswith("cannot cache function"):  # Numba's
             raise
-        _leave(128 + (signal.SIGINT if isinstance(cause, KeyboardInterrupt) else signal.SIGTERM))
+        _fail(chosen, "there is no writable folder for compiled code; set MTKIT_CACHE or TMPDIR to one", 1)
     finally:
         gc.freeze()  # spares the search for cycles as Python exits
 
@@ -185,6 +199,7 @@ def _top(
 
 def _unwind(number: int, frame: FrameType | None) -> NoReturn:
     """Leave by an exception, so that half-written files and child processes are cleared away."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closing terminal and its shell each send one
     raise SystemExit(128 + number)
 
 

@@ -9,6 +9,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import webencodings
+
 from mtkit.errors import UsageError
 
 RECURRENT = ("lstm", "gru")
@@ -168,7 +170,10 @@ def read_choices(config: Path | None, assignments: Iterable[str] = ()) -> dict[s
     chosen: dict[str, Any] = {}
     if config:
         try:
-            chosen = checked(tomllib.loads(config.read_text(encoding="utf-8-sig")))
+            text, _ = webencodings.decode(config.read_bytes(), "utf-8", errors="strict")  # honours a BOM
+            chosen = checked(tomllib.loads(text))
+        except UnicodeDecodeError:
+            raise UsageError(f"{config} is not UTF-8; save it as UTF-8") from None
         except (ValueError, OSError, UsageError, RecursionError) as error:
             raise UsageError(f"{config}: {getattr(error, 'strerror', error)}") from None
     for assignment in assignments:

@@ -18,9 +18,14 @@ pre { font-size: .8rem; overflow-x: auto; }
 """
 
 
+def as_unicode(text: str) -> str:
+    """A file name that is not UTF-8 holds surrogates, which cannot be written. They are shown as escapes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def page(title: str, parts: Iterable[str], style: str = "") -> str:
     """A page from parts that are HTML already."""
-    return (
+    return as_unicode(
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>{_STYLE}{style}</style></head>\n"

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
+from mtkit.display.page import as_unicode
+
 COLOURS = ("#2563eb", "#e8710a", "#0f9d58", "#a142f4", "#d93025", "#12a4af", "#795548", "#5f6368")
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 64, 504, 36, 256
 
@@ -109,7 +111,7 @@ def _frame(
 
 def _svg(title: str, height: int, parts: list[str]) -> str:
     parts = [f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/>', *parts]
-    return (
+    return as_unicode(
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
         f'font-family="sans-serif" role="img" aria-label="{escape(title)}">{"".join(parts)}</svg>'
     )

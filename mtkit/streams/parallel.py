@@ -1,10 +1,13 @@
 """The ordered parallel map."""
 
+import math
 import os
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from itertools import chain
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -33,7 +36,30 @@ def cores() -> int:
     """The cores that this process may use."""
     if allotted := ALLOTTED.get():
         return allotted
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([visible, *map(math.ceil, cpu_quotas())])
+
+
+def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")) -> Iterator[float]:
+    """The limits, in cores, of this process's control groups and their ancestors. `docker run --cpus` sets one."""
+    try:
+        lines = os.fsdecode(membership.read_bytes()).splitlines()
+    except OSError:  # not Linux
+        return
+    for line in lines:
+        _, controllers, group = line.split(":", 2)
+        if not controllers:  # cgroup v2
+            root, files = mount, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            root, files = mount / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # no limit is a missing file, "max" or -1
+                quota, period = map(int, " ".join((root / folder / name).read_text() for name in files).split())
+                if quota > 0:
+                    yield quota / period
 
 
 def ordered_map(

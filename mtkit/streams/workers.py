@@ -2,7 +2,9 @@
 
 import multiprocessing
 import os
+import resource
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from itertools import cycle
@@ -15,6 +17,8 @@ from mtkit.streams.chunks import widen
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_FILES_PER_WORKER = 4  # open in the parent: an end of each of our two pipes, and of multiprocessing's two
 
 
 class _Worker:
@@ -51,7 +55,8 @@ class _Worker:
 
 
 def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection, foreign: list[Connection]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent alone answers Ctrl-C
+    for number in signal.SIGINT, signal.SIGHUP:  # a terminal sends these to all, and the parent alone answers
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for end in foreign:
         end.close()
@@ -67,7 +72,14 @@ def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection
         os._exit(0)  # the parent has gone; its buffers and drafts are not ours to flush or remove
 
 
+def _max_workers() -> int:
+    """As many as take half of the open files that `ulimit -n` allows. The job itself needs the others."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return sys.maxsize if limit == resource.RLIM_INFINITY else max(1, limit // 2 // _FILES_PER_WORKER)
+
+
 def in_workers(function: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[tuple[Item, Result]]:
+    count = min(count, _max_workers())
     workers: list[_Worker] = []
     sent: SimpleQueue[tuple[_Worker, Item] | BaseException | None] = SimpleQueue()
     room = threading.Semaphore(3 * count)

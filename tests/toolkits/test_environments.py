@@ -29,12 +29,13 @@ def fake_python(path, version):
     return str(path)
 
 
-def test_the_cache_folder(monkeypatch):
-    monkeypatch.setenv("HOME", "/home/ada")
-    for mine, xdg, expected in ("/a", "/b", "/a"), ("", "/b", "/b/mtkit"), ("", "b", "/home/ada/.cache/mtkit"):
-        monkeypatch.setenv("MTKIT_CACHE", mine)
-        monkeypatch.setenv("XDG_CACHE_HOME", xdg)
-        assert cache_folder() == Path(expected)
+def test_the_cache_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    a, b = tmp_path / "a", tmp_path / "b"
+    for mine, xdg, expected in (a, b, a), ("", b, b / "mtkit"), ("", "b", tmp_path / ".cache/mtkit"):
+        monkeypatch.setenv("MTKIT_CACHE", str(mine))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(xdg))
+        assert cache_folder() == expected
 
 
 def test_a_half_made_environment_is_listed_with_its_remedy(cache):
