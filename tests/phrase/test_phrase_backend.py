@@ -90,6 +90,19 @@ def test_words_keep_lower_case_and_scripts_without_spaces(tmp_path):
     assert [words.decode(words.pieces(lines, side), side) for side, lines in enumerate(texts)] == texts
 
 
+def test_thai_keeps_its_own_spaces_and_gains_none(tmp_path):
+    clauses = {"it rains": "ฝนตก", "we eat": "เรากินข้าว", "I use Linux": "ฉันใช้Linux", "he has 3 cats": "เขามีแมว 3 ตัว"}
+    pairs = [(f"{a} , {b}", f"{clauses[a]} {clauses[b]}") for a in clauses for b in clauses if a != b]
+    data = write(tmp_path / "pairs.tsv", "".join(f"{source}\t{target}\n" for source, target in pairs[1:]))
+    dev = write(tmp_path / "dev.tsv", "it rains\tฝนตก\n")
+    mtkit("train", "en", "th", data, "--dev", dev, "--backend", "phrase", "--steps", 1, "-o", tmp_path / "m")
+    sources, targets = zip(*pairs[1:], strict=True)
+    assert translated(tmp_path / "m", sources) == list(targets)
+
+    words = Words.load(tmp_path / "m/preprocessing")
+    assert words.decode([["a", *words.pieces(["ก ข"], 1)[0], "b"]], 0) == ["a กข b"]  # copied into English
+
+
 @pytest.mark.parametrize(
     ("file", "name", "spoil"),
     [

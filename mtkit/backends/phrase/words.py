@@ -15,13 +15,20 @@ from mtkit.streams.stored import load
 from mtkit.text.preprocessor import TAGS
 from mtkit.text.word_steps import WordSteps
 
-FORMAT = 1
+FORMAT = 2
 UNKNOWN = "<unk>"
+SPACE = "\ufdd0"  # the token for a real space in a script without spaces; Unicode keeps this code for internal use
 
 _TAGS = tuple(f"{tag} " for tag in TAGS)
 # In a script without spaces each character is a word, and phrases put them together again.
-_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*|[。、，！？：；「」（）]")
+_CJK = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+_SCRIPTS = rf"{_CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"
+_SIGNS = "。、，！？：；「」（）"
+_UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*|[{_SIGNS}]")
+_BESIDE_UNSPACED = regex.compile(rf"(?<=[{_SCRIPTS}{_SIGNS}]\p{{M}}*) +| +(?=[{_SCRIPTS}{_SIGNS}])")
+# Chinese and Japanese text has these only if a tool has split it into words.
+_WITHIN_CJK = regex.compile(rf"(?<=[{_CJK}{_SIGNS}]) +(?=[{_CJK}{_SIGNS}])")
+_SPACE_TOKENS = regex.compile(rf" *{SPACE}[ {SPACE}]*")
 _APART = regex.compile(
     rf"(?<=[{_SCRIPTS}]\p{{M}}*) (?=[{_SCRIPTS}])| (?=[。、，！？：；」）])|(?<=[。、，！？：；「（]) "
 )
@@ -35,14 +42,23 @@ class _Stored:
     languages: tuple[str, str]
     capitals: tuple[bool, bool]
     vocabulary: str
+    unspaced: tuple[bool, bool] = (False, False)  # format 1 has no space tokens
 
 
 class Words:
     """`side` is 0 for the source and 1 for the target. Id 0 is that of every unknown word."""
 
-    def __init__(self, folder: Path, languages: Sequence[str], capitals: Sequence[bool], vocabulary: list[str]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        languages: Sequence[str],
+        capitals: Sequence[bool],
+        vocabulary: list[str],
+        unspaced: Sequence[bool] = (False, False),
+    ) -> None:
         self.languages, self.vocabulary = list(languages), vocabulary
         self._capitals = list(capitals)  # does each side start its sentences with one?
+        self._unspaced = list(unspaced)  # is each side mostly in a script without spaces?
         self._casings = [folder / f"truecase.{side}" for side in (0, 1)]
         self._steps = [WordSteps(language, True, file) for language, file in zip(languages, self._casings, strict=True)]
         self._ids = {word: number for number, word in enumerate(vocabulary)}
@@ -51,7 +67,8 @@ class Words:
     def learn(cls, texts: Callable[[int], Iterable[list[str]]], languages: Sequence[str], folder: Path) -> "Words":
         """`texts` gives a side's lines in batches, each time that it is called. The result is saved in `folder`."""
         folder.mkdir(parents=True, exist_ok=True)
-        blank, counts, capitals = cls(folder, languages, [], []), Counter[str](), []
+        unspaced = [_is_mostly_unspaced(texts(side)) for side in (0, 1)]
+        blank, counts, capitals = cls(folder, languages, [], [], unspaced), Counter[str](), []
         for side, steps in enumerate(blank._steps):
             steps.learn_casing(texts(side))
             lead = 0
@@ -60,14 +77,14 @@ class Words:
                 lead += sum(line[:1].isupper() - line[:1].islower() for line in lines)
             capitals.append(lead > 0)
         vocabulary = [UNKNOWN, *(word for word, _ in counts.most_common() if word != UNKNOWN)]
-        words = cls(folder, languages, capitals, vocabulary)
+        words = cls(folder, languages, capitals, vocabulary, unspaced)
         words.save(folder)
         return words
 
     @classmethod
     def load(cls, folder: Path) -> "Words":
         kept = load(_Stored, folder / "words.json", FORMAT)
-        return cls(folder, kept.languages, kept.capitals, kept.vocabulary.split(" "))
+        return cls(folder, kept.languages, kept.capitals, kept.vocabulary.split(" "), kept.unspaced)
 
     def save(self, folder: Path, reverse: bool = False) -> None:
         """With `reverse`, as the preprocessing of the other direction."""
@@ -77,11 +94,13 @@ class Words:
             if file.parent != folder:
                 shutil.copy(file, folder / f"truecase.{side}")
         stored = {"format": FORMAT, "languages": self.languages[order], "capitals": self._capitals[order]}
-        stored["vocabulary"] = " ".join(self.vocabulary)
+        stored |= {"unspaced": self._unspaced[order], "vocabulary": " ".join(self.vocabulary)}
         write_text(folder / "words.json", json.dumps(stored, ensure_ascii=False) + "\n")
 
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
         texts = [(line.partition(" ")[2] if line.startswith(_TAGS) else line).replace("\n", " ") for line in lines]
+        if self._unspaced[side]:
+            texts = [_BESIDE_UNSPACED.sub(f" {SPACE} ", _WITHIN_CJK.sub("", text.strip())) for text in texts]
         texts = self._steps[side].do(texts)
         return [(_UNSPACED.sub(r" \g<0> ", text) if _is_wide(text) else text).split() for text in texts]
 
@@ -99,8 +118,20 @@ class Words:
 
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
         steps = self._steps[side] if self._capitals[side] else WordSteps(self.languages[side], True, None)
-        texts = steps.undo(list(map(" ".join, piece_lists)))
+        if self._unspaced[side]:
+            texts = [_BESIDE_UNSPACED.sub("", text) for text in steps.undo(list(map(" ".join, piece_lists)))]
+            return [_SPACE_TOKENS.sub(" ", text).strip() for text in texts]
+        # A space token that has no translation is copied like any unknown word.
+        texts = steps.undo([" ".join(piece for piece in pieces if piece != SPACE) for pieces in piece_lists])
         return [_APART.sub("", text) if _is_wide(text) else text for text in texts]
+
+
+def _is_mostly_unspaced(batches: Iterable[list[str]]) -> bool:
+    lines = unspaced = 0
+    for batch in batches:
+        lines += len(batch)
+        unspaced += sum(map(_is_wide, batch))
+    return unspaced > lines / 2
 
 
 def _is_wide(text: str) -> bool:
