@@ -14,6 +14,7 @@ from mtkit.lexicon.neighbours import csls
 FREQUENCY = 0.05  # the CSLS lost for each unit between the logs of two words' ranks
 SPELLING = 0.3, 0.9  # the CSLS won by the same spelling, for common words and for rare ones, whose vectors are noisy
 LEAST_LIFT = 0.04  # unrelated texts reach about 0
+CHANCE_LIFT = 8  # divided by the number of words: among few words, unrelated spaces get nearly this far by chance
 _ALIKE = 0.5  # the share of letters in common from which spelling counts
 _ALIKE_WORDS = 3  # for each word
 
@@ -54,10 +55,11 @@ class Verdict(NamedTuple):
     cosine: float  # the mean between common words and their translations
     lift: float  # the share of the way from the random start's cosine to 1
     agreement: float | None  # the share of words that the random start translates alike: it, too, may find the truth
+    min_lift: float = LEAST_LIFT
 
     @property
     def failed(self) -> bool:
-        return self.lift < LEAST_LIFT and (self.agreement or 0) < 0.25
+        return self.lift < self.min_lift and (self.agreement or 0) < 0.25
 
 
 class Matcher:
@@ -99,7 +101,8 @@ class Matcher:
         for _ in range(5):
             found = settle(found.pairs, 1)
         lift = (found.cosine - control.cosine) / max(1 - control.cosine, 1e-6)
-        return Verdict(found.cosine, lift, float((found.forward == control.forward).mean()))
+        min_lift = max(LEAST_LIFT, CHANCE_LIFT / min(len(found.forward), len(found.backward)))
+        return Verdict(found.cosine, lift, float((found.forward == control.forward).mean()), min_lift)
 
 
 def doubt(cosine: float) -> float:

@@ -65,6 +65,11 @@ def test_a_noisy_copy_from_each_start(start):
     assert not mapping.verdict.failed
 
 
+@pytest.mark.parametrize("seed", [10, 11, 12])
+def test_small_unrelated_spaces_do_not_pass_by_chance(seed):
+    assert map_vectors(space(40, seed), space(40, seed + 50, "u")).verdict.failed
+
+
 def test_spaces_of_different_sizes_and_the_same_seed():
     source = space(150, 3)
     target, truth = copy(source, noise=0.1, same=20)
