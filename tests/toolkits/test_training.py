@@ -35,6 +35,14 @@ assert any(not torch.equal(parts[0][name], parts[1][name]) for name in mean)
 for name in mean:
     torch.testing.assert_close(mean[name], (parts[0][name] + parts[1][name]) / 2)
 """
+FULL_GPU = """
+import os
+if "MTKIT_LINK" in os.environ:
+    import torch
+    def backward(*arguments, **options):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    torch.Tensor.backward = backward
+"""
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
 TORCHRUN += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "mtkit"]
 NUMBERS = {
@@ -251,6 +259,16 @@ def test_a_failure_names_its_cause_and_log_and_leaves_the_folder_free(task, tmp_
     cause, log = message.split("; the log is ")
     assert cause == f"mtkit train: {task.backend} failed: unrecognized arguments: --no-such-option"
     assert "usage:" in Path(log).read_text() and not (tmp_path / "model").exists()
+
+
+def test_a_batch_that_does_not_fit_in_memory_ends_the_run_with_the_remedy(task, tmp_path):
+    """Here the toolkit's torch fails as it does on a full GPU."""
+    write(tmp_path / "sitecustomize.py", FULL_GPU)
+    own = get_backend(task.backend).environment.folder  # only a Python of the user's choice is given PYTHONPATH
+    variables = os.environ | {"PYTHONPATH": str(tmp_path), "TMPDIR": str(tmp_path)}
+    command = task.command(tmp_path / "model", "--steps", 5, "--python", own)
+    message = mtkit(*command, status=1, env=variables, timeout=120).err
+    assert f"{task.backend} failed: out of memory; lower batch_tokens and raise accumulate" in message
 
 
 def test_divergence_stops_the_run_and_keeps_a_checkpoint(task, tmp_path):

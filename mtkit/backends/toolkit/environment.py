@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -51,7 +52,7 @@ class Environment:
 
     @property
     def folder(self) -> Path:
-        return cache_folder() / "environments" / self.name
+        return cache_folder("environments", self.name)
 
     @property
     def python(self) -> Path:
@@ -107,7 +108,8 @@ class Environment:
         """Make the environment on the Python `base`, unless it is there already."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with self.folder.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            with suppress(OSError):  # some cluster file systems have no locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
             if self.installed() and not force:
                 return
             python = _base_python(base, self.remedy, self.python_version)

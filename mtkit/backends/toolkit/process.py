@@ -18,7 +18,7 @@ Command = Sequence[str | Path]
 _RANK = re.compile(r"^\[rank\d+\]: ", re.MULTILINE)  # torch puts it before the traceback of one process among several
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(\S+: )?(error|ERROR): ")
 _TAIL = 20_000  # bytes of a log in which to look for the cause
-_GUARD = "trap '' TERM; read _; kill -s KILL 0"  # a scheduler's SIGTERM reaches it too
+_GUARD = "trap '' TERM HUP USR1 USR2; read _; kill -s KILL 0"  # a scheduler's signals reach it too
 
 
 @contextmanager

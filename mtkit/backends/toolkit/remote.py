@@ -26,6 +26,7 @@ from mtkit.backends.toolkit.environment import Environment
 from mtkit.backends.toolkit.process import Command, child, failure
 from mtkit.backends.toolkit.vocabulary import renamed_pieces
 from mtkit.errors import JobError
+from mtkit.streams.parallel import cores
 from mtkit.text.preprocessor import Preprocessor
 
 _MEETING = "rendezvous"  # the file by which the toolkit's processes find each other
@@ -103,6 +104,8 @@ class _Launch:
         variables, threads = self.environment.variables(self.python), self.threads
         if self.setup["processes"] == 1:
             variables.pop("RANK", None)  # or fairseq would join a group of one
+            if not threads and "OMP_NUM_THREADS" not in variables:
+                threads = cores()  # torch itself ignores a container's CPU quota
         else:
             # Each sees one GPU, so that it drives it just as a lone process does.
             local, visible = int(variables.get("LOCAL_RANK", 0)), variables.get("CUDA_VISIBLE_DEVICES")

@@ -8,7 +8,8 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
@@ -24,6 +25,17 @@ def to_ctranslate2(converter: Callable[..., Any], weights: str, folder: str) -> 
     # Only recent converters ask for leave to unpickle.
     leave = {"unsafe_deserialization"} & set(inspect.signature(converter).parameters)
     converter(weights, **dict.fromkeys(leave, True)).convert(folder, quantization="float32", force=True)
+
+
+@contextmanager
+def exit_if_out_of_memory() -> Iterator[None]:
+    """Both toolkits would skip a batch that does not fit: silently, and for ever if none does."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "out of memory" in str(error) or "can't allocate memory" in str(error):
+            sys.exit("error: out of memory; lower batch_tokens and raise accumulate by the same factor")
+        raise
 
 
 class Link:

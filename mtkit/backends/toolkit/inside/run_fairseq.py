@@ -15,7 +15,7 @@ from fairseq import checkpoint_utils
 from fairseq.data.iterators import EpochBatchIterator
 from fairseq.trainer import Trainer
 from fairseq_cli import train
-from mtkit_link import Link, to_ctranslate2
+from mtkit_link import Link, exit_if_out_of_memory, to_ctranslate2
 
 
 def main() -> None:
@@ -48,10 +48,11 @@ def main() -> None:
             trainer.optimizer.set_lr(link.rate)
         rate = float(trainer.get_lr())
         try:
-            logged = stock_step(trainer, samples)
+            with exit_if_out_of_memory():
+                logged = stock_step(trainer, samples, raise_oom=True)
         except FloatingPointError:
             logged = {"loss": math.nan}
-        if logged is not None:  # None: fp16 overflowed or memory ran out, and fairseq skipped the step
+        if logged is not None:  # None: fp16 overflowed, and fairseq skipped the step
             tokens = sum(link.gather(sum(sample["ntokens"] for sample in samples if sample)))
             outcome.update(loss=float(logged["loss"]) * math.log(2), tokens=tokens, rate=rate)
         return logged

@@ -17,7 +17,7 @@ import mtkit_patches  # noqa: F401
 import mtkit_recurrent
 import torch
 from ctranslate2.converters import OpenNMTPyConverter
-from mtkit_link import Link, to_ctranslate2
+from mtkit_link import Link, exit_if_out_of_memory, to_ctranslate2
 from onmt import train_single
 from onmt.bin import train
 from onmt.trainer import Trainer
@@ -95,6 +95,9 @@ def main() -> None:
         batches = Batches(source, link)
         if link.processes > 1:
             share_steps(trainer, link)
+        # The trainer catches what these three raise, so each needs the guard itself.
+        for owner, method in (trainer.model, "forward"), (trainer.train_loss, "forward"), (trainer.optim, "backward"):
+            setattr(owner, method, exit_if_out_of_memory()(getattr(owner, method)))
         table = trainer.model.encoder.embeddings.word_lut.weight
         link.place_vectors(table)
         link.freeze(table)
@@ -109,7 +112,8 @@ def main() -> None:
         turn = optimizer.training_step * link.processes + link.rank
         torch.manual_seed(link.setup["seed"] * 1_000_003 + turn)  # dropout survives a resume
         # It divides by the tokens of all processes and again by their number, which would loosen clip_norm.
-        stock_step(trainer, group, normalization / link.processes, counted, recent)
+        with exit_if_out_of_memory():
+            stock_step(trainer, group, normalization / link.processes, counted, recent)
         total.update(counted, update_n_src_words=True)
         if decay := link.setup["weight_decay"]:  # OpenNMT-py's Adam has none
             for parameter in trainer.model.parameters():
