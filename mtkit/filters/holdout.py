@@ -48,7 +48,7 @@ class Texts:
         return self._has(table[:, SOURCE]) | self._has(table[:, TARGET])
 
 
-TextsOf = Callable[[np.ndarray], Texts]  # gives the sentences of these test units
+TextsOf = Callable[[np.ndarray], Texts]  # the sentences of these test units, and of parts that exist already
 
 
 class Units(NamedTuple):
@@ -61,14 +61,17 @@ def rows_where(tables: Tables, test: Callable[[np.ndarray], np.ndarray]) -> np.n
     return np.concatenate([np.empty((0, 3), np.uint64), *(table[test(table)] for table in tables())])
 
 
-def pick_lines(tables: Tables, texts_of: TextsOf, total: int, dev: int, test: int) -> Picks:
+def pick_lines(tables: Tables, texts_of: TextsOf, dev: int, test: int) -> Picks:
     """The last lines for test, and for dev the last before them that share nothing with them."""
-    test_lines = np.arange(total - test, total, dtype=np.uint64)
-    held = texts_of(test_lines)
+    test_lines = _last_lines(tables, test, texts_of(np.empty(0, np.uint64)))
+    return _last_lines(tables, dev, texts_of(test_lines)), test_lines
+
+
+def _last_lines(tables: Tables, count: int, held: Texts) -> np.ndarray:
     lines = np.empty(0, np.uint64)
-    for table in tables() if dev else ():
-        lines = np.concatenate((lines, table[~held.met_in(table), UNIT]))[-dev:]
-    return lines, test_lines
+    for table in tables() if count else ():
+        lines = np.concatenate((lines, table[~held.met_in(table), UNIT]))[-count:]
+    return lines
 
 
 def pick_groups(tables: Tables, texts_of: TextsOf, dev: int, test: int, seed: int, last: bool) -> Picks:

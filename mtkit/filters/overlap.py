@@ -4,7 +4,6 @@ Spacing and the repairs of `clean` make no difference, and neither does the side
 held-out line of several sentences also stands for each of them.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
@@ -19,12 +18,11 @@ from mtkit.streams import Block
 MAX_RUN = 8  # consecutive sentences of a held-out line that are looked for together
 
 # The language is not known here, so every possible end counts. The runs of sentences undo a cut after "Dr.".
-_SPACED_STOPS = ".!?…\u037e\u0589\u061f\u06d4\u0964\u0965\u104b\u1362\u1367\u17d4"
-_UNSPACED_STOPS = "。！？｡"
-_CLOSING = r"""(?:["'”’“‘»«›‹)\]」』）]|\s[»”›](?!\S))"""
-_SENTENCE_END = re.compile(
-    rf"[{_SPACED_STOPS}]{_CLOSING}{{0,4}}+\s|[{_UNSPACED_STOPS}]++[”’」』）]{{0,4}}|[!?](?=[\u3040-\u9fff])"
-)
+_SENTENCE_END = r"""
+    [。！？｡]++ [\p{Pe}\p{Pf}]*+
+    | [!?] (?=[\p{Han}\p{Hiragana}\p{Katakana}])
+    | (?:[\p{Sentence_Terminal}…] | ;(?<=\p{Greek};)) (?:["'\p{Pe}\p{Pf}\p{Pi}] | \s[»”›](?!\S)){0,4}+ \s
+"""
 
 _cleaner = cache(Clean)
 
@@ -54,11 +52,15 @@ def cell_keys(block: Block, near: bool = False) -> np.ndarray:
 
 def held_out_keys(block: Block, near: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The keys of all that training must not hold if these records are held out, and the cell that each comes from."""
+    import regex
+
     block = _cleaner().repaired(block)
     texts = block.slices(*block.cell_spans)
     cells = list(range(len(texts)))
+    sentence_end = regex.compile(_SENTENCE_END, regex.VERBOSE)
     for cell in range(len(cells)):
-        for run in _sentence_runs(texts[cell].decode()):
+        text = texts[cell].decode()
+        for run in _sentence_runs(text, [end.end() for end in sentence_end.finditer(text) if end.end() < len(text)]):
             texts.append(run.encode())
             cells.append(cell)
     lines = _unspaced(Block(b"\n".join([*texts, b""])), near)
@@ -66,9 +68,8 @@ def held_out_keys(block: Block, near: bool = False) -> tuple[np.ndarray, np.ndar
     return _keys(lines)[has_text], np.array(cells, int)[has_text]
 
 
-def _sentence_runs(text: str) -> Iterator[str]:
+def _sentence_runs(text: str, ends: list[int]) -> Iterator[str]:
     """Each sentence of a text that has several, and each run of consecutive ones."""
-    ends = [match.end() for match in _SENTENCE_END.finditer(text) if match.end() < len(text)]
     sentences = [text[start:end] for start, end in pairwise([0, *ends, len(text)])] if ends else []
     for first in range(len(sentences)):
         for last in range(first, min(first + MAX_RUN, len(sentences))):

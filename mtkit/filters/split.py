@@ -131,7 +131,7 @@ def _pick(ledger: "_Ledger", total: int, plan: Plan, existing: dict[str, list[Bl
     if plan.group:
         return holdout.pick_groups(ledger.tables, texts_of, plan.dev_size, plan.test_size, plan.seed, plan.last)
     if plan.last:
-        return holdout.pick_lines(ledger.tables, texts_of, total, plan.dev_size, plan.test_size)
+        return holdout.pick_lines(ledger.tables, texts_of, plan.dev_size, plan.test_size)
     return holdout.pick_clusters(ledger.tables, Texts(taken), total, plan.dev_size, plan.test_size, plan.seed)
 
 

@@ -87,6 +87,17 @@ def test_a_reference_of_two_sentences_is_not_back_translated(tmp_path):
     assert (tmp_path / "work/mono/corpus.tsv").read_text() == "The shop is closed.\n"
 
 
+def test_sentences_of_a_test_line_leave_the_corpus(tmp_path):
+    start_project(tmp_path, ["fr", "en"])
+    kept = "Le magasin est fermé ce matin.\tThe shop is closed this morning.\n"
+    write(
+        tmp_path / "raw/test/a.tsv", "Il pleut sur la ville. Nous restons ici.\tIt is raining. We are staying here.\n"
+    )
+    write(tmp_path / "raw/general/a.tsv", "Il pleut sur la ville.\tIt is raining on the town.\n" + kept)
+    shell("make work/general/corpus.tsv", tmp_path)
+    assert (tmp_path / "work/general/corpus.tsv").read_text() == kept
+
+
 def test_the_report(built):
     page = lxml.html.parse(built / "report.html")
     assert page.xpath("//h2/text()") == ["Scores", "Quality against latency", "Training", "Data"]

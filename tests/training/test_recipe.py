@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
+from mtkit.backends.validation import Dev
 from mtkit.errors import DataError, JobError, UsageError
 from mtkit.recipes.training import Request, data, dry_run, train
 from mtkit.streams import Source
@@ -99,7 +100,7 @@ def test_a_finished_model_is_left_alone(request_for, pairs):
         "data": request_for(data=pairs[21:]),
         "seed": request_for(seed=2),
         "settings": request_for(settings={"dropout": 0.2}),
-        "languages": request_for(languages=("fr", "en")),
+        "languages": request_for(languages=("en", "fr-CA")),
         "can only grow": request_for(steps=2),
     }
     for cause, other in others.items():
@@ -139,15 +140,20 @@ def test_patience_ends_a_run_that_gains_nothing(request_for):
     assert "would go on" not in notes[0] and "stopped early" in notes[-1]
 
 
-def test_averages_are_of_the_right_weights(request_for):
+def test_averages_are_of_the_right_weights(request_for, monkeypatch):
     def final(name, steps, **settings):
         request = request_for(name, steps=steps, settings={"warmup_steps": 10, **settings})
         train(request)
         return load_file(request.output / "weights" / "model.safetensors")["embeddings"]
 
     first, second, third = (final(f"plain{steps}", steps) for steps in (1, 2, 3))
-    mean = final("mean", 3, validate_every=1, average_checkpoints=2)
-    np.testing.assert_allclose(mean, (second + third) / 2, atol=1e-7)
+    # The dev scores of steps 1, 2 and 3, and then of the average, decide what is delivered.
+    cases = {(1, 2, 3, 4): (second + third) / 2, (1, 2, 3, 3): third, (5, 2, 3, 4): first}
+    for number, (scores, expected) in enumerate(cases.items()):
+        with monkeypatch.context() as patch:
+            patch.setattr(Dev, "score", lambda *_, left=list(scores): (left.pop(0), None))
+            delivered = final(f"mean{number}", 3, validate_every=1, average_checkpoints=2)
+        np.testing.assert_allclose(delivered, expected, atol=1e-7)
     moving = final("moving1", 1, moving_average=0.9)
     assert not np.array_equal(moving, first)
     np.testing.assert_allclose(final("moving2", 2, moving_average=0.9), 0.1 * moving + 0.9 * second, atol=1e-6)

@@ -118,6 +118,21 @@ def test_denoising_starts_from_the_vectors_and_learns_to_translate(tmp_path):
     assert column(report, "fluency")[-1][0] > column(report, "fluency")[0][0] and column(report, "dev")[-1][0] > 5
 
 
+def test_a_stage_too_weak_to_teach_leaves_the_best_one(tmp_path):
+    pytest.importorskip("torch")
+    settings = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 32, "heads": 2, "threads": 1}
+    report = train_unsupervised(request(tmp_path / "m", backend="native", steps=4, settings=settings), MONO, "denoise")
+    assert report.details["stage"] == "word by word" and "denoising 1" in column(report, "stage")
+    assert open_translator(str(tmp_path / "m"), Decoding()).translate(ENGLISH[:1])[0][0].text
+
+
+def test_stages_are_not_scored_on_sentences_of_the_real_pairs(tmp_path):
+    real = PAIRS[40:640]
+    found = texts.read(request(tmp_path, corpora=[Part(Source.of(real))]), MONO, tmp_path, Report())
+    held = {line for lines in (*found.held, *found.tuning) for line in lines}
+    assert len(held) == 60 and found.real == real and not held & {side for pair in real for side in pair}
+
+
 def test_what_cannot_work_is_refused_and_leaves_nothing(tmp_path):
     plain = request(tmp_path / "m")
     for words, asked, mono, method in [

@@ -85,7 +85,7 @@ class Data:
         return {"train": parts, "dev": dev.hexdigest()}
 
 
-def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Data:
+def read(request: Request, scratch: Path, progress: Callable[[str], None], needs_dev: bool = True) -> Data:
     """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
     if not request.parts:
         raise UsageError("there are no pairs to train on; name a file")
@@ -115,13 +115,13 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None]) -> Da
         if set(direction) != set(main):
             if not {direction, direction[::-1]} & others.keys():
                 held = others[direction] = _hold_out(stored[-1], own.written, request, MOST_HELD_ASIDE)
-        elif not dev:
+        elif needs_dev and not dev:
             held = _hold_out(stored[-1], own.written, request)
             dev = held if direction == main else flipped(held)
         elif part.general and not general_dev:
             held = general_dev = _hold_out(stored[-1], own.written, request)
         report.dropped["held-out"] += len(held)
-    if not dev:
+    if needs_dev and not dev:
         raise UsageError(f"no corpus has {'-'.join(main)} pairs to validate on; give --dev, or name a corpus's pair")
     directions = request.directions([part.part for part in stored])
     sets = {"in-dev": [*dev, *general_dev, *chain(*others.values())], "in-test": list(request.excluded)}

@@ -6,7 +6,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mtkit.errors import DataError, UsageError
+from mtkit.evaluation.seen import find_seen
 from mtkit.filters.sample import sample
 from mtkit.recipes.mono import read_mono
 from mtkit.recipes.training import Request, data
@@ -45,6 +48,7 @@ def read(request: Request, mono: Sequence[tuple[str, Source]], scratch: Path, re
     """`report` counts the monolingual lines that `read_mono` lets through; its notes tell of the rest."""
     dev = data.read_dev(request, request.dev, report) if request.dev else []
     limit = min(MOST_SENTENCES, max(ALWAYS_TAKEN, round(SENTENCES_A_SECOND * (request.seconds or 1e9))))
+    real, weights = _real(request, dev, scratch, report) if request.parts else ([], [])
     lines, held, tuning = [], [], []
     for side, language in enumerate(request.languages):
         sources = [source for name, source in mono if name == language]
@@ -56,13 +60,21 @@ def read(request: Request, mono: Sequence[tuple[str, Source]], scratch: Path, re
                 f"{FEWEST_SENTENCES}, one on each line, and many thousands for a useful model"
             )
         count = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * len(own)))
+        if real and not request.legacy:
+            own = _unseen_first(own, real)
         held.append(own[: round(JUDGED_SHARE * count)])
         tuning.append(own[len(held[-1]) : count])
         lines.append(own[count:])
         report.dropped["held-out"] += count
         report.written += len(own) - count
-    real, weights = _real(request, dev or [(held[0][0], held[1][0])], scratch, report) if request.parts else ([], [])
     return Texts(lines, held, tuning, real, weights, dev)
+
+
+def _unseen_first(lines: list[str], real: list[data.Pair]) -> list[str]:
+    """The first lines are held out, so they should not be sentences of the real pairs."""
+    first = lines[: 20 * MOST_HELD_OUT]
+    seen = find_seen([first], [Source.of(real)])
+    return [first[index] for index in np.argsort(seen, kind="stable")] + lines[len(first) :]
 
 
 def _sample(files: list[Path], limit: int, seed: int, report: Report) -> list[str]:
@@ -80,7 +92,7 @@ def _sample(files: list[Path], limit: int, seed: int, report: Report) -> list[st
 
 
 def _real(request: Request, dev: list[data.Pair], scratch: Path, report: Report) -> tuple[list[data.Pair], list[float]]:
-    """All the given pairs: naming some dev pair keeps `data.read` from holding any out."""
+    """The given pairs that share no side with a dev pair, and their weights."""
     parts = []
     for part in request.parts:
         if part.tag or set(request.direction(part)) != set(request.languages):
@@ -90,9 +102,10 @@ def _real(request: Request, dev: list[data.Pair], scratch: Path, report: Report)
             replace(part, languages=None, reverse=part.reverse != (request.direction(part) != request.direction()))
         )
     text = data.read(
-        replace(request, source=None, corpora=parts, bidirectional=False, dev=Source.of(dev)),
+        replace(request, source=None, corpora=parts, bidirectional=False, dev=Source.of(dev) if dev else None),
         scratch,
         lambda status: None,
+        needs_dev=False,
     )
     if text.report.written > MOST_REAL:
         raise UsageError(

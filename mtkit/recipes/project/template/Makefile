@@ -90,15 +90,19 @@ work/reverse/train.tsv work/reverse/dev.tsv: work/reverse/%: work/general/%
 models/reverse/model.json: work/reverse/train.tsv work/reverse/dev.tsv $(call options,BACKEND TRAIN) | models/general/model.json
 	$(call model,train $(TGT) $(SRC) $< --dev work/reverse/dev.tsv --backend $(BACKEND) $(TRAIN))
 
-work/mono/synthetic.tsv: work/mono/corpus.tsv models/reverse/model.json $(call options,BACKTRANSLATE)
+work/mono/translated.tsv: work/mono/corpus.tsv models/reverse/model.json $(call options,BACKTRANSLATE)
 	mtkit backtranslate models/reverse $< $(BACKTRANSLATE) $(call log,6-backtranslate) -o $(publish)
+
+# A back-translation may happen to be a test source.
+work/mono/synthetic.tsv: work/mono/translated.tsv $(tests:%=work/%/test.tsv) $(domain:%=work/domain/dev.tsv)
+	mtkit dedup $< $(addprefix --against ,$(filter-out $<,$^)) $(call log,7-dedup) -o $(publish)
 
 models/augmented/model.json: work/general/train.tsv work/general/dev.tsv work/mono/synthetic.tsv $(call options,BACKEND TRAIN)
 	$(call model,train $(SRC) $(TGT) $< --synthetic work/mono/synthetic.tsv --dev work/general/dev.tsv --backend $(BACKEND) $(TRAIN))
 
 # Fine-tune.
-models/adapted/model.json: work/domain/train.tsv work/domain/dev.tsv models/$(parent)/model.json $(call options,FINETUNE)
-	$(call model,finetune models/$(parent) $< --dev work/domain/dev.tsv --general-dev work/general/dev.tsv $(FINETUNE))
+models/adapted/model.json: work/domain/train.tsv work/domain/dev.tsv work/general/test.tsv models/$(parent)/model.json $(call options,FINETUNE)
+	$(call model,finetune models/$(parent) $< --dev work/domain/dev.tsv --general-dev work/general/dev.tsv --general-test work/general/test.tsv $(FINETUNE))
 
 # Score each system on each test set, and measure the last one's latency.
 $(tests:%=work/%/scores.json): work/%/scores.json: work/%/test.tsv $(systems:%=models/%/model.json) $(call options,TRANSLATE)
