@@ -55,7 +55,7 @@ def backtranslate(
     m.check_sampling(sample, top_k, temperature)
     if sample and beam > 1:
         raise UsageError("--sample draws one translation without a beam; drop --beam")
-    source = o.open_source(files, encoding, columns, shard, WINDOW)
+    source = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True)
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
     decoding = Decoding(
         beam=beam,

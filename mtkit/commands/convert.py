@@ -10,6 +10,7 @@ from mtkit.formats import convert as library
 from mtkit.formats.document import Choices
 from mtkit.formats.reading import FORMATS
 from mtkit.streams.files import check_outputs
+from mtkit.streams.suffixes import WRITTEN_FORMATS
 
 
 def convert(
@@ -22,7 +23,7 @@ def convert(
     ] = None,
     to: Annotated[
         str | None,
-        Option("--format", metavar="NAME", help=f"Write {', '.join(library.WRITTEN)}. By default, as -o ends, or tsv."),
+        Option("--format", metavar="NAME", help=f"Write {', '.join(WRITTEN_FORMATS)}. By default, as -o ends, or tsv."),
     ] = None,
     kind: Annotated[
         str | None,
@@ -45,7 +46,7 @@ def convert(
     shard: Annotated[str | None, o.no_shard("a document cannot be read from its middle")] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Turn TMX, XLIFF, PO, WMT SGML and XML, CSV, XLSX, JSON Lines, Parquet, SRT or PDF into records, or
+    """Turn TMX, XLIFF, PO, MO, WMT SGML and XML, CSV, XLSX, JSON Lines, Parquet, SRT or PDF into records, or
     records into TMX, CSV, JSON Lines or Parquet.
 
     \b

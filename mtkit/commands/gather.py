@@ -13,14 +13,17 @@ from mtkit.streams.files import check_outputs
 def gather(
     paths: Annotated[list[Path], Argument(metavar="PATH ...", help="Files, and folders of them.")],
     langs: Annotated[str, Option(metavar="fr,en", help="The source and the target, or one language alone.")],
+    file_column: Annotated[bool, Option("--file-column", help="Add the name of each pair's file as column 3.")] = False,
     output: o.Output = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
+    columns: o.Columns = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Join corpora into one stream: TSV files, sides such as a.fr and a.en, and any format that `convert` reads.
 
-    Further columns are left out, and so are hidden files.
+    Further columns are left out, and so are hidden files. A file that is no corpus in these languages is
+    skipped and named.
 
     \b
     Example:
@@ -35,6 +38,8 @@ def gather(
             languages,
             output or (),
             encoding=encoding,
+            columns=columns,
+            file_column=file_column,
             progress=lambda so_far: bar.update(0, f"{so_far.read:,} read"),
         )
     o.conclude("gather", result, report, quiet)

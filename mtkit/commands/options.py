@@ -1,5 +1,7 @@
 """The arguments and options that mean the same in every command."""
 
+import os
+import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from typer import Argument, Option
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.streams import Block, Report, Source, Step, Workers, run
+from mtkit.streams.columns import parse_columns
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.parallel import Pool
 from mtkit.text.languages import known_code, language_code
@@ -28,10 +31,17 @@ ReportFile = Annotated[Path | None, Option("--report", metavar="FILE", help="Wri
 Rejects = Annotated[
     Path | None, Option("--rejects", metavar="FILE", help="Write each dropped record, with line and reason.")
 ]
-Encoding = Annotated[str | None, Option("--encoding", metavar="NAME", help="The input's encoding, if not UTF-8.")]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="The input's encoding, if it has no BOM and is not UTF-8.")
+]
 Columns = Annotated[
-    int | None,
-    Option("--columns", metavar="N", min=1, help="The number of columns. By default, the commonest at the start."),
+    Any,  # a count, two columns or None; Typer takes no unions
+    Option(
+        "--columns",
+        metavar="S,T|N",
+        parser=parse_columns,
+        help="The source and target columns, as in 3,4; or the number of columns, to read every line as it is.",
+    ),
 ]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers. By default, all cores.")
@@ -57,12 +67,13 @@ Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="
 def open_source(
     files: Sequence[str] | None,
     encoding: str | None = None,
-    columns: int | None = None,
+    columns: int | tuple[int, int] | None = None,
     shard: str | None = None,
     unit: int = 1,
+    source_only: bool = False,
 ) -> Source:
     """The input, or the part that `--shard` names, which begins after a multiple of `unit` lines."""
-    source = Source(*(files or ()), encoding=encoding, columns=columns)
+    source = Source(*(files or ()), encoding=encoding, columns=columns, source_only=source_only)
     if shard is None:
         return source
     from mtkit.streams import shard as shards
@@ -118,7 +129,8 @@ def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> t
     while rest and len(languages) < most:
         word = rest[0]
         code, exists = known_code(word), word == "-" or Path(word).is_file() or Path(word).is_fifo()
-        if code and exists:
+        # With data on standard input and no other file named, there is no need for this one.
+        if code and exists and not (_stdin_has_data() and all(other == "-" or known_code(other) for other in rest)):
             raise UsageError(
                 f"{word} is a language code and a file; write ./{word} for the file, {word.upper()} for the code"
             )
@@ -129,6 +141,15 @@ def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> t
         languages.append(code)
         rest.pop(0)
     return languages, rest
+
+
+def _stdin_has_data() -> bool:
+    """Is standard input a pipe or a file, and not a terminal or /dev/null?"""
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
 def stream(

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from mtkit.errors import UsageError
 from mtkit.formats.document import Choices, Document, Skip
-from mtkit.formats.reading import FORMATS, named_format, reading
-from mtkit.streams import Report, Sink, Source
-from mtkit.streams.chunks import check_encoding
+from mtkit.formats.reading import FORMATS, reading
+from mtkit.formats.tsv import TsvSource, is_quoted, quoted_choices, with_chosen_columns
+from mtkit.streams import Report, Sink
+from mtkit.streams.columns import Columns
+from mtkit.streams.decoding import check_encoding
 from mtkit.streams.files import FilePath, check_outputs
+from mtkit.streams.suffixes import WRITTEN_FORMATS, check_output_suffix, named_format
 from mtkit.text.languages import language_code
 
-WRITTEN = ("tsv", "tmx", "csv", "jsonl", "parquet")
 Record = Sequence[str]
 _BATCH = 1 << 20  # characters
 
@@ -27,7 +29,7 @@ def convert(
     *,
     to: str | None = None,
     kind: str | None = None,
-    columns: int | None = None,
+    columns: Columns | None = None,
     choices: Choices = Choices(),  # noqa: B008
     progress: Callable[[Report, int], None] | None = None,
 ) -> Report:
@@ -40,14 +42,13 @@ def convert(
     _check(kind, choices)
     check_outputs(sink.files, inputs)
     report = Report(settings={"input": inputs, "format": to, **asdict(choices)})
-    plain = kind == "tsv" or (not kind and to != "tsv" and not any(map(named_format, inputs)))
-    opened: AbstractContextManager[tuple[Document, Iterator[Record]]]
-    opened = _plain(inputs, columns, choices, report) if plain else reading(inputs, kind, choices, report)
-    with opened as (document, records), sink:
+    with _opened(inputs, kind, to, columns, choices, report) as (document, records), sink:
         first = next(records, None)  # by now the reader has settled the sides and their languages
         report.details["languages"] = list(document.langs)
         width = len(first) if first else document.sides
-        if first:
+        if not first:
+            sink.keep_old_records()
+        elif len(sink.files) == 2:
             sink.check(width)
         batches = _batches(chain([first] if first else [], records))
         counted = _counted(batches, report, lambda: progress and progress(report, document.position))
@@ -71,8 +72,11 @@ def _paths(files: FilePath | Sequence[FilePath]) -> list[str]:
 def _output_format(to: str | None, sink: Sink) -> str:
     named = next(filter(None, map(named_format, sink.files)), None)
     chosen = (to or named or "tsv").lower()
-    if chosen not in WRITTEN:
-        raise UsageError(f"cannot write {chosen.upper()}; choose from {', '.join(WRITTEN)}")
+    if not to and not named:
+        for file in sink.files:
+            check_output_suffix(file)
+    if chosen not in WRITTEN_FORMATS:
+        raise UsageError(f"cannot write {chosen.upper()}; choose from {', '.join(WRITTEN_FORMATS)}")
     if chosen != "tsv" and len(sink.files) == 2:
         raise UsageError(f"{chosen.upper()} holds both sides in one file; give -o once")
     return chosen
@@ -95,15 +99,26 @@ def _check(kind: str | None, choices: Choices) -> None:
         check_encoding(choices.encoding)
 
 
-@contextmanager
-def _plain(
-    files: list[str], columns: int | None, choices: Choices, report: Report
-) -> Iterator[tuple[Document, Iterator[Record]]]:
-    """Records as the other commands read them. A table needs all of one width, so that no side can shift."""
+def _opened(
+    files: list[str], kind: str | None, to: str, columns: Columns | None, choices: Choices, report: Report
+) -> AbstractContextManager[tuple[Document, Iterator[Record]]]:
+    named_tsv = all(".tsv" in Path(file.lower()).suffixes for file in files)
+    plain = kind == "tsv" or (not kind and not any(map(named_format, files)) and (to != "tsv" or named_tsv or columns))
+    if not plain:
+        return reading(files, kind, with_chosen_columns(choices, columns), report)
     if choices != Choices(choices.langs, choices.encoding):
         raise UsageError("records take only --langs, --encoding and --columns; name another format with --input-format")
-    source = Source(*files, encoding=choices.encoding, columns=columns)
-    document = Document(source.name, Path(source.files[0]), choices, len(choices.langs) or 2, choices.langs)
+    probe = TsvSource(files, choices, columns)
+    if not kind and is_quoted(probe):
+        report.notes.append("read with a spreadsheet's quoting")
+        return reading(files, "csv", quoted_choices(probe), report)
+    return _plain(TsvSource(files, choices, columns), report)
+
+
+@contextmanager
+def _plain(source: TsvSource, report: Report) -> Iterator[tuple[Document, Iterator[Record]]]:
+    """Records as the other commands read them. A table needs all of one width, so that no side can shift."""
+    document, choices = source.document, source.document.choices
     report.settings["from"] = "tsv"
 
     def records() -> Iterator[Record]:
@@ -120,6 +135,7 @@ def _plain(
                     report.dropped[(Skip.NO_TARGET if record[0].strip() else Skip.EMPTY).value] += 1
                 else:
                     yield record + ("",) * (width - len(record))
+        source.count_header(report)
 
     yield document, records()
 

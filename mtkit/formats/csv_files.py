@@ -40,15 +40,38 @@ def read(document: Document) -> Iterator[Unit]:
 
 
 def _rows(document: Document, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[list[str]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    done = 0
+    written: list[str] = []  # the lines of the row being read
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            written.append(line)
+            yield line
+
+    reader = csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    done, width, padded = 0, 0, False
     try:
         for row in reader:
+            if len(written) == 1:
+                width, padded = len(row) or width, f"{delimiter} " in written[0] and '"' not in written[0]
+            elif _are_whole_rows(written, delimiter, max(width, len(row)), padded):
+                cause = (
+                    f"a quote opens here and closes only {len(written) - 1} line(s) below, which would join rows; "
+                    "remove the stray quote, or if this is one cell, put it on one line"
+                )
+                raise document.error(cause, skipped + done + 1)
             done = reader.line_num
+            written.clear()
             yield row
     except csv.Error:
         cause = "a quoted cell does not end where a cell ends; double the quotes within it, or name the --delimiter"
         raise document.error(cause, skipped + done + 1) from None
+
+
+def _are_whole_rows(lines: list[str], delimiter: str, width: int, padded: bool) -> bool:
+    """Has each line the delimiters of a whole row? Punctuation has a space after it, unless it is in a number."""
+    mark = re.escape(delimiter)
+    between_cells = re.compile(mark if padded or delimiter == "\t" else rf"{mark}(?!\s|\"\s*$|(?<=\d.)\d)")
+    return width > 1 and all(len(between_cells.findall(line)) >= width - 1 for line in lines if line.strip())
 
 
 def _delimiter(document: Document, lines: list[str]) -> str:

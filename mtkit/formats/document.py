@@ -1,6 +1,5 @@
 """What every format's reader is given, and what it gives back."""
 
-import codecs
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,9 +9,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import IO
 
-from mtkit.errors import DataError
+from mtkit.errors import DataError, UsageError
 from mtkit.streams import sniff
 from mtkit.streams.chunks import decompressed
+from mtkit.streams.decoding import decode_head
 
 
 class Skip(StrEnum):
@@ -76,8 +76,9 @@ class Document:
 
     @contextmanager
     def text(self, encoding: str | None = None, newline: str | None = None) -> Iterator[Iterator[str]]:
-        """The lines, in the encoding that the user names, or else the one that the format does, or UTF-8."""
+        """The lines, in the encoding of the BOM, or else the one that the user or the format names, or UTF-8."""
         encoding = self.codec(self.choices.encoding or encoding or "utf-8")
+        sniff.check_zero_bytes(self.name, self.head().decode(encoding, "replace"))
         with self.binary() as data, io.TextIOWrapper(data, encoding, "surrogateescape", newline) as stream:
             yield self._checked(stream, encoding)
 
@@ -86,19 +87,11 @@ class Document:
             return stream.read(sniff.HEAD_BYTES)
 
     def codec(self, encoding: str) -> str:
-        """The codec for this encoding, unless the file is plainly in another."""
+        """The codec that the BOM names, or else the one for this encoding."""
         try:
-            codec = codecs.lookup(encoding).name.removesuffix("-sig")
-            b"\n\n\n\n".decode(codec, "replace")  # refuses codecs that are not for text
-        except (LookupError, UnicodeError):
+            return decode_head(self.name, self.head(), encoding).codec
+        except UsageError:
             raise self.error(f"its encoding, {encoding}, is unknown; name one with --encoding") from None
-        head = self.head()
-        wide = sniff.wide_codec(head)
-        if wide and not wide.startswith(codec):
-            raise self.error(f"looks like {wide[:6].upper()}; add --encoding {wide}")
-        if not wide and codec != "utf-8" and sniff.plainly_utf8(head, codec):
-            raise self.error(f"is UTF-8, and reading it as {encoding} would garble it; use --encoding utf-8")
-        return wide or codec
 
     def error(self, cause: str, line: int | None = None) -> DataError:
         return DataError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")

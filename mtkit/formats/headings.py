@@ -7,17 +7,11 @@ import langcodes
 from babel import Locale, UnknownLocaleError
 
 from mtkit.formats.sides import base, standard
+from mtkit.streams.header import FILLERS, ROLES, WORDS
 
-SOURCE, TARGET, TEXT = "<source>", "<target>", "<text>"
-_ROLES = {
-    **dict.fromkeys(["source", "src", "original", "msgid", "input", "quelle", "origen"], SOURCE),
-    **dict.fromkeys(["target", "tgt", "trg", "translation", "translated", "reference", "msgstr"], TARGET),
-    **dict.fromkeys(["output", "cible", "traduction", "ziel", "übersetzung", "traducción"], TARGET),
-}
-_FILLERS = {"text", "texte", "sentence", "segment", "string", "phrase", "term", "content", "version"}
+TEXT = "<text>"
 _NAMING_LOCALES = ("pl", "nl", "pt", "it", "ru", "ja", "zh", "es", "de", "fr", "en")
 _TAG = re.compile(r"[a-z]{2,3}(?:[-_][a-z]{4})?(?:[-_](?:[a-z]{2}|\d{3}))?")
-_PARTS = re.compile(r"[^\s_.:()\[\],/-]+")
 
 
 @lru_cache(maxsize=4096)
@@ -26,17 +20,17 @@ def meaning(heading: str, asked: tuple[str, ...] = ()) -> str | None:
     heading = heading.strip().casefold()
     if len(heading) > 60 or heading == "no.":  # a row's number, not Norwegian
         return None
-    parts = _PARTS.findall(heading)
-    rest = [part for part in parts if part not in _FILLERS and part not in _ROLES]
+    parts = WORDS.findall(heading)
+    rest = [part for part in parts if part not in FILLERS and part not in ROLES]
     if not rest:
-        return next((_ROLES[part] for part in parts if part in _ROLES), TEXT if parts else None)
+        return next((ROLES[part] for part in parts if part in ROLES), TEXT if parts else None)
     if tag := _tag("-".join(rest), asked):
         return tag
     names = _names(asked)
     if name := names.get(" ".join(rest)):
         return name
-    if "(" in heading and (name := names.get(" ".join(_PARTS.findall(heading.partition("(")[0])))):
-        detail = "-".join(_PARTS.findall(heading.partition("(")[2]))  # French (fr-CA), French (Canada)
+    if "(" in heading and (name := names.get(" ".join(WORDS.findall(heading.partition("(")[0])))):
+        detail = "-".join(WORDS.findall(heading.partition("(")[2]))  # French (fr-CA), French (Canada)
         tag = _tag(detail, asked)
         return tag if tag and base(tag) == base(name) else _regional(name, detail)
     return None
@@ -63,7 +57,7 @@ def _tag(text: str, asked: tuple[str, ...]) -> str | None:
 def _regional(language: str, detail: str) -> str:
     english = Locale("en")
     for code, name in (*english.territories.items(), *english.scripts.items()):
-        if detail in (code.casefold(), "-".join(_PARTS.findall(name.casefold()))):
+        if detail in (code.casefold(), "-".join(WORDS.findall(name.casefold()))):
             return standard(f"{language}-{code}")
     return language
 
@@ -79,5 +73,5 @@ def _names(asked: tuple[str, ...]) -> dict[str, str]:
             continue
         for code, name in languages.items():
             if len(base(code)) == 2 or base(code) in map(base, asked):
-                names[" ".join(_PARTS.findall(name.casefold()))] = standard(code)
+                names[" ".join(WORDS.findall(name.casefold()))] = standard(code)
     return names

@@ -12,37 +12,32 @@ from typing import NamedTuple
 from mtkit.errors import UsageError
 from mtkit.formats.document import Choices, Document, Skip, Unit
 from mtkit.streams import Report
-from mtkit.streams.chunks import COMPRESSED, decompressed
+from mtkit.streams.chunks import decompressed
 from mtkit.streams.files import scratch
+from mtkit.streams.suffixes import COMPRESSED, named_format
 
 
 class Format(NamedTuple):
     reader: str  # module and function, imported only when needed
-    suffixes: str
     choices: str = "encoding"  # those that apply, besides the languages
     magic: bytes = b""  # first bytes of a binary format, which is read from an unpacked file
 
 
 FORMATS = {
-    "tmx": Format("tmx.read", ".tmx"),
-    "xliff": Format("xliff.read", ".xlf .xliff .sdlxliff .mqxliff .mxliff"),
-    "po": Format("po.read", ".po .pot"),
-    "sgml": Format("wmt.read_sgml", ".sgm .sgml", "encoding translation"),
-    "xml": Format("wmt.read_xml", ".xml", "encoding translation"),
-    "csv": Format("csv_files.read", ".csv", "encoding fields header delimiter"),
-    "xlsx": Format("xlsx.read", ".xlsx .xlsm", "fields header sheet", b"PK\x03\x04"),
-    "jsonl": Format("jsonl.read", ".jsonl .ndjson .json", "encoding fields header"),
-    "parquet": Format("parquet.read", ".parquet", "fields", b"PAR1"),
-    "srt": Format("subtitles.read", ".srt"),
-    "pdf": Format("pdf.read", ".pdf", "", b"%PDF-"),
+    "tmx": Format("tmx.read"),
+    "xliff": Format("xliff.read"),
+    "po": Format("po.read"),
+    "mo": Format("po.read_mo", "encoding", b"\xde\x12\x04\x95"),
+    "sgml": Format("wmt.read_sgml", "encoding translation"),
+    "xml": Format("wmt.read_xml", "encoding translation"),
+    "csv": Format("csv_files.read", "encoding fields header delimiter"),
+    "xlsx": Format("xlsx.read", "fields header sheet", b"PK\x03\x04"),
+    "jsonl": Format("jsonl.read", "encoding fields header"),
+    "parquet": Format("parquet.read", "fields", b"PAR1"),
+    "srt": Format("subtitles.read"),
+    "pdf": Format("pdf.read", "", b"%PDF-"),
 }
 _ROOTS = {"tmx": "tmx", "xliff": "xliff", "dataset": "xml", "srcset": "sgml", "refset": "sgml", "tstset": "sgml"}
-
-
-def named_format(file: str) -> str | None:
-    """The format that a file's suffix stands for, beneath any compression."""
-    suffix = Path(Path(file).stem if file.endswith(COMPRESSED) else file).suffix.lower()
-    return next((name for name, known in FORMATS.items() if suffix in known.suffixes.split()), None)
 
 
 @contextmanager

@@ -4,17 +4,22 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
+from mtkit.errors import DataError
 from mtkit.formats.document import Document, Skip, Unit, complete, listing
-from mtkit.formats.headings import SOURCE, TARGET, TEXT, is_code, is_usual_tag, meaning
+from mtkit.formats.headings import TEXT, is_code, is_usual_tag, meaning
 from mtkit.formats.sides import base, closest, standard
+from mtkit.streams.header import SOURCE, TARGET, TITLE_ROWS
 
 Row = Sequence[str]
 SURVEY = 1000  # rows that show a table's shape
-TITLE_ROWS = 20  # rows with text that may stand above a header
 ERROR_CELL = "\ud800"  # stands for #N/A and the like; no text can hold it
 _ROLES = (SOURCE, TARGET, TEXT)
 _LABELS = {"id", "key", "index", "#", "no.", "n°", "row", "line", "url", "date"}
 _FURTHER = re.compile(r"column\d+")
+
+
+class MissingLanguageError(DataError):
+    """The header has no column for a language that was asked for."""
 
 
 def headings_for(langs: Sequence[str], sides: int, width: int) -> list[str]:
@@ -55,18 +60,24 @@ def named_columns(document: Document, header: Row) -> list[int]:
         columns = [_field(document, header, name) for name in choices.fields]
         document.sides = len(choices.langs) or min(len(columns), 2)
     else:
-        columns = _sides(document, header, meanings)
+        columns = side_columns(document, header, meanings)
         document.sides = len(columns)
         if len(columns) == 2:
             columns += [at for at in meanings if _FURTHER.fullmatch(header[at]) and at not in columns]
         if rest := [header[column] for column in meanings if column not in columns]:
             document.notes.append(f"columns left out: {listing(rest)}; --fields keeps them")
-    found = tuple(meanings.get(column) or TEXT for column in columns[: document.sides])
-    document.langs = choices.langs or (() if set(found) & set(_ROLES) else found)
+    document.langs = choices.langs or languages_of([meanings.get(column) for column in columns[: document.sides]])
     return columns
 
 
-def _sides(document: Document, header: Row, meanings: dict[int, str | None]) -> list[int]:
+def languages_of(meanings: Sequence[str | None]) -> tuple[str, ...]:
+    """The languages that these headings name, if all do."""
+    found = tuple(name or TEXT for name in meanings)
+    return () if set(found) & set(_ROLES) else found
+
+
+def side_columns(document: Document, header: Row, meanings: dict[int, str | None]) -> list[int]:
+    """The columns of the source and the target, or of the one language that was asked for."""
     asked = document.choices.langs
     tags = {column: tag for column, tag in meanings.items() if tag and tag not in _ROLES}
     roles = [[column for column, found in meanings.items() if found == role] for role in _ROLES]
@@ -87,7 +98,8 @@ def _sides(document: Document, header: Row, meanings: dict[int, str | None]) -> 
             return columns
     missing = [lang for lang, column in zip(asked, chosen, strict=True) if column is None]
     cause = f"has no column for {missing[0]}" if missing else "which columns are the sides is not clear"
-    raise document.error(f"{cause}; it has {_headings(header)}: choose with --langs or --fields")
+    error = document.error(f"{cause}; it has {_headings(header)}: choose with --langs or --fields")
+    raise MissingLanguageError(str(error)) if missing else error
 
 
 def _is_aside(heading: str) -> bool:

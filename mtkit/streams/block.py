@@ -34,6 +34,8 @@ class Block:
     names: tuple[str, ...] = ("input",)  # one file, or the file of each side
     paused: bool = False  # no further input was waiting
     inner_tabs: int = 0  # records in which a tab became a space when two files were joined
+    header_lines: int = field(default=0, kw_only=True)  # lines at the top of the input that are a header or a title
+    omitted_lines: int = field(default=0, kw_only=True)  # lines of the input that `first_line` does not count
     # Where each side can be read again, if anywhere. A changed copy of the block does not inherit this.
     ranges: tuple[Range, ...] = field(default=(), init=False, compare=False)
 
@@ -42,11 +44,24 @@ class Block:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Workers get the bytes alone: the views are quicker to rebuild than to send."""
-        return type(self), tuple(getattr(self, field.name) for field in fields(self) if field.init)
+        return type(self), (b"",), {field.name: getattr(self, field.name) for field in fields(self) if field.init}
 
     @property
     def sides(self) -> int:
         return min(self.columns, 2)
+
+    @property
+    def header(self) -> list[int]:
+        """The records that belong to the header."""
+        return list(range(min(len(self), self.header_lines - self.first_line + 1))) if self.header_lines else []
+
+    def without_header(self) -> "Block":
+        """The block as if the input began after its header. `place` still gives the lines of the file."""
+        if not self.header_lines:
+            return self
+        data = cut_lines(self.data, len(self.header), len(self)) if self.header else self.data
+        first = max(1, self.first_line - self.header_lines)
+        return replace(self, data=data, first_line=first, header_lines=0, omitted_lines=self.header_lines)
 
     @cached_property
     def array(self) -> np.ndarray:
@@ -177,7 +192,7 @@ class Block:
 
     def place(self, record: int, side: int = 0) -> str:
         """Where a record came from, for messages."""
-        return f"{self.names[min(side, len(self.names) - 1)]}, line {self.first_line + record}"
+        return f"{self.names[min(side, len(self.names) - 1)]}, line {self.omitted_lines + self.first_line + record}"
 
 
 def count_lines(data: bytes) -> int:

@@ -14,15 +14,15 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import DataError
 from mtkit.streams import sniff
 from mtkit.streams.block import Range, count_lines
 from mtkit.streams.files import blaming
+from mtkit.streams.suffixes import COMPRESSED
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
 PATIENCE = 0.1  # seconds to wait for a full block before passing on what there is
-COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _SET_PIPE_SIZE = 1031  # Linux's F_SETPIPE_SZ
 
 
@@ -30,6 +30,7 @@ class Chunk(NamedTuple):
     data: bytes
     paused: bool = False
     range: Range | None = None
+    lines: int = 0  # as `LineReader` counted them
 
 
 class LineReader:
@@ -92,7 +93,7 @@ class LineReader:
         decoder = codecs.getincrementaldecoder(codec)()
         line = 1
         try:
-            for data, paused, _ in chunks:
+            for data, paused, *_ in chunks:
                 text = decoder.decode(data)
                 line += text.count("\n")
                 yield Chunk(text.encode(), paused)
@@ -101,12 +102,12 @@ class LineReader:
             if isinstance(error, UnicodeDecodeError):
                 line += error.object[: error.start].decode(codec, "replace").count("\n")
             raise DataError(
-                f"{self.name}, line {line}: not valid {self.encoding}; name the right one with --encoding"
+                f"{self.name}, line {line}: not valid {codec}; name the right one with --encoding"
             ) from None
 
     def _whole_lines(self, chunks: Iterator[Chunk], stored: str | None = None) -> Iterator[Chunk]:
         rest, done, offset = b"", 0, 0
-        for data, paused, _ in chunks:
+        for data, paused, *_ in chunks:
             first_end = data.find(b"\n")
             if len(rest) + (len(data) if first_end < 0 else first_end) > MAX_LINE_BYTES:
                 raise DataError(sniff.endless_line(self.name, done + 1, rest, MAX_LINE_BYTES))
@@ -115,12 +116,13 @@ class LineReader:
                 continue
             cut = data.rfind(b"\n") + 1
             lines = b"".join((rest, memoryview(data)[:cut]))
-            yield Chunk(_plain(lines, done), paused, Range(stored, offset, len(lines)) if stored else None)
-            rest, done, offset = data[cut:], done + count_lines(data), offset + len(lines)
+            count = count_lines(data)
+            yield Chunk(_plain(lines, done), paused, Range(stored, offset, len(lines)) if stored else None, count)
+            rest, done, offset = data[cut:], done + count, offset + len(lines)
         if not done:
             sniff.check_only_line(self.name, rest)
         if rest.removeprefix(codecs.BOM_UTF8):
-            yield Chunk(_plain(rest + b"\n", done), False, Range(stored, offset, len(rest)) if stored else None)
+            yield Chunk(_plain(rest + b"\n", done), False, Range(stored, offset, len(rest)) if stored else None, 1)
 
 
 def read_range(stored: Range) -> bytes:
@@ -158,13 +160,6 @@ def decompressed(raw: IO[bytes], path: str) -> Iterator[IO[bytes]]:
         raise DataError(
             f"{path} is cut off or is not a {Path(path).suffix} file ({error}); copy or compress it again"
         ) from None
-
-
-def check_encoding(encoding: str) -> None:
-    try:
-        b"\n\n\n\n".decode(encoding, "replace")
-    except LookupError:
-        raise UsageError(f"unknown encoding {encoding!r}; examples are latin-1, cp1252, utf-16, gb18030") from None
 
 
 def widen(pipe: int) -> None:

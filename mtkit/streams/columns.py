@@ -1,60 +1,116 @@
-"""How many columns an input has: the commonest count in its first lines."""
+"""The columns of an input, as its first lines show them: how many there are, and which are the sides."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
-from mtkit.errors import DataError
+from mtkit.errors import DataError, UsageError
 from mtkit.streams.chunks import Chunk
 
 HEAD_LINES = 1000
 
+# The number of columns, or the columns of the source and the target, counted from 1.
+Columns = int | tuple[int, int]
 
-class Census:
-    """Votes of the first lines. Blank lines have none, and a tie goes to more columns."""
 
-    def __init__(self) -> None:
+def parse_columns(text: str) -> Columns:
+    """The value of `--columns`."""
+    parts = [part.strip() for part in text.split(",")]
+    if len(parts) > 2 or not all(part.isdecimal() and len(part) < 7 for part in parts):
+        raise UsageError(f"--columns takes a count, as in 2, or the source and the target, as in 3,4; not {text!r}")
+    columns = int(parts[0]) if len(parts) == 1 else (int(parts[0]), int(parts[1]))
+    check_columns(columns)
+    return columns
+
+
+def check_columns(columns: Columns) -> None:
+    if isinstance(columns, int):
+        if columns < 1:
+            raise UsageError("--columns must be at least 1")
+    elif len(columns) != 2 or min(columns) < 1 or columns[0] == columns[1]:
+        raise UsageError("--columns chooses two different columns, counted from 1, as in --columns 3,4")
+
+
+def move_to_front(data: bytes, chosen: tuple[int, int]) -> bytes:
+    """The records with the chosen columns first, and then the others in their order."""
+    source, target = chosen[0] - 1, chosen[1] - 1
+    first, last = sorted((source, target))
+    lines = data.split(b"\n")
+    for index, line in enumerate(lines):
+        if line:
+            cells = line.split(b"\t", last + 1)
+            cells += [b""] * (last + 1 - len(cells))  # or another column would pass for a side
+            sides = [cells[source], cells[target]]
+            del cells[last], cells[first]
+            lines[index] = b"\t".join(sides + cells)
+    return b"\n".join(lines)
+
+
+class Head:
+    """The first lines of a file. Their commonest number of columns is the file's; a tie goes to more."""
+
+    def __init__(self, indents: bool = False) -> None:
+        self.lines: list[str] = []
         self.votes: Counter[int] = Counter()
-        self.lines = 0
+        self._indents = indents  # whether tabs that only indent the lines leave them one column
 
     def add(self, data: bytes) -> None:
-        lines = data.split(b"\n", HEAD_LINES - self.lines)[:-1]
-        self.lines += len(lines)
-        self.votes.update(line.count(b"\t") + 1 for line in lines if line.strip(b" "))
+        end = 0
+        for _ in range(HEAD_LINES - len(self.lines)):
+            end = data.find(b"\n", end) + 1 or end
+        lines = data[:end].decode(errors="replace").split("\n")[:-1]
+        self.lines += lines
+        self.votes.update(line.count("\t") + 1 for line in lines if line.strip(" "))
 
     @property
     def full(self) -> bool:
-        return self.lines == HEAD_LINES
+        return len(self.lines) == HEAD_LINES
 
     @property
     def columns(self) -> int:
+        if self._indents and not any("\t" in line.lstrip(" \t") for line in self.lines):
+            return 1
         return max(self.votes, key=lambda count: (self.votes[count], count), default=1)
 
+    def rows(self) -> list[list[str]]:
+        return [line.split("\t") for line in self.lines]
 
-def count_columns(name: str, chunks: Iterator[Chunk]) -> tuple[Census, Iterator[Chunk]]:
-    """Read as far as the count needs; return it with all the chunks.
+
+def read_head(name: str, chunks: Iterator[Chunk], head: Head, check: Callable[[], None]) -> Iterator[Chunk]:
+    """Read as far as the count needs, and return all the chunks. `check` runs among them, when `head` is complete.
 
     Input that pauses while its lines all agree is not kept waiting. If later lines outvote
     those, reading stops with an error, so a result never depends on timing.
     """
-    census, head = Census(), []
+    taken = []
     for chunk in chunks:
-        head.append(chunk)
-        census.add(chunk.data)
-        if census.full or (chunk.paused and len(census.votes) == 1):
+        taken.append(chunk)
+        head.add(chunk.data)
+        if head.full:
             break
-    return census, chain(head, _confirmed(name, chunks, census, census.columns))
+        if chunk.paused and len(head.votes) == 1:
+            return chain(taken, _confirmed(name, chunks, head, head.columns, check))
+    return _checked(chain(taken, chunks), check)
 
 
-def _confirmed(name: str, chunks: Iterator[Chunk], census: Census, assumed: int) -> Iterator[Chunk]:
+def _checked(chunks: Iterator[Chunk], check: Callable[[], None]) -> Iterator[Chunk]:
+    check()
+    yield from chunks
+
+
+def _confirmed(
+    name: str, chunks: Iterator[Chunk], head: Head, assumed: int, check: Callable[[], None]
+) -> Iterator[Chunk]:
+    last = []
     for chunk in chunks:
-        if not census.full:
-            census.add(chunk.data)
-        if census.full and census.columns != assumed:
+        head.add(chunk.data)
+        if head.full:
+            last.append(chunk)
             break
         yield chunk
-    if census.columns != assumed:
+    if head.columns != assumed:
         raise DataError(
-            f"{name} began with lines of {assumed} column(s), but most have {census.columns}; "
-            f"run again with --columns {census.columns}"
+            f"{name} began with lines of {assumed} column(s), but most have {head.columns}; "
+            f"run again with --columns {head.columns}"
         )
+    yield from _checked(chain(last, chunks), check)

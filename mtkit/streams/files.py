@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ FilePath = str | os.PathLike[str]
 
 _LOCK = re.compile(r"\.part-[0-9a-f]{8}-")  # and with more after it, a draft
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 @contextmanager
@@ -36,7 +38,8 @@ def atomic(path: FilePath) -> Iterator[Path]:
                 draft.replace(final)
             return
         if final.exists():
-            shutil.copymode(final, draft)
+            with suppress(OSError):  # some network file systems have no modes
+                shutil.copymode(final, draft)
         draft.replace(final)
 
 
@@ -70,8 +73,7 @@ def _draft(beside: Path, shown: FilePath) -> Iterator[Path]:
             try:
                 yield draft
             finally:
-                _delete(draft)
-                lock.unlink(missing_ok=True)
+                _clear(lock, [draft])
     except OSError as error:
         name = str(error.filename or (draft if error.errno in _NO_ROOM else ""))
         if name.startswith(str(lock)):
@@ -80,30 +82,56 @@ def _draft(beside: Path, shown: FilePath) -> Iterator[Path]:
 
 
 def _locked(lock: Path) -> IO[bytes]:
+    """The lock file names this host, since some network file systems keep each host's locks apart."""
     while True:
-        file = lock.open("xb")
-        with suppress(OSError):  # where the file system has no locks, nothing is swept either
-            fcntl.flock(file, fcntl.LOCK_EX)
+        file = lock.open("xb", buffering=0)
+        owner = _host() if _flock(file, fcntl.LOCK_EX) else b"not locked"
+        with suppress(OSError):  # a full disk is reported by the draft
+            file.write(owner)
         if lock.exists():  # or else a sweep came just before the lock was taken
             return file
         file.close()
 
 
+def _flock(file: IO[bytes], operation: int) -> bool:
+    """False if another process has the lock, or if the system or the file system has no locks."""
+    try:
+        fcntl.flock(file, operation)
+    except (OSError, AttributeError):
+        return False
+    return True
+
+
+def _host() -> bytes:
+    return os.fsencode(os.uname().nodename)
+
+
 def sweep(folder: Path) -> None:
-    """Clear away the drafts that killed processes left in this folder."""
+    """Clear away the drafts that killed processes left in this folder. Those of other hosts get a week."""
     for lock in folder.glob(".part-????????-"):
         with suppress(OSError), open(os.open(lock, os.O_RDWR | os.O_NOFOLLOW), "rb") as file:  # noqa: PTH123
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if _LOCK.match(lock.name) and os.fstat(file.fileno()).st_uid == os.geteuid():
-                for draft in folder.glob(f"{lock.name}?*"):
-                    _delete(draft)
-                lock.unlink()
+            is_ours = _LOCK.match(lock.name) and os.fstat(file.fileno()).st_uid == os.geteuid()
+            if is_ours and _flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                drafts = list(folder.glob(f"{lock.name}?*"))
+                age = time.time() - max(path.lstat().st_mtime for path in (lock, *drafts))
+                if file.read(256) in (b"", _host()) or age > _ABANDONED_SECONDS:
+                    _clear(lock, drafts)
+
+
+def _clear(lock: Path, drafts: list[Path]) -> None:
+    """Tidying never fails. What cannot go yet, such as a mapped file on NFS, keeps its lock file for a later sweep."""
+    with suppress(OSError):
+        for draft in drafts:
+            _delete(draft)
+        if not any(draft.exists() for draft in drafts):
+            lock.unlink(missing_ok=True)
 
 
 def _delete(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+        shutil.rmtree(path, ignore_errors=True)
+    if not path.is_dir() or path.is_symlink():
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: FilePath, text: str) -> None:

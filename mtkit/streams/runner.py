@@ -1,5 +1,6 @@
 """The one loop behind every stream command."""
 
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -10,11 +11,13 @@ import numpy as np
 from mtkit.errors import JobError
 from mtkit.streams.block import Block, keep_heap
 from mtkit.streams.files import FilePath, check_outputs
+from mtkit.streams.header import HEADER
 from mtkit.streams.parallel import Workers, ordered_map
 from mtkit.streams.report import Report
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Record, Source, require_utf8
 from mtkit.streams.step import Outcome, Step
+from mtkit.streams.suffixes import check_output_suffix
 from mtkit.streams.validity import EncodingWatch
 
 INVALID = "invalid-utf8"
@@ -32,6 +35,8 @@ def run(
     """Pass `source` through `step` into one file, two sides, or standard output."""
     sink = Sink(*output) if isinstance(output, list | tuple) else Sink(output)  # type: ignore[arg-type]
     check_outputs([*sink.files, rejects], source.files)
+    for file in filter(None, [*sink.files, rejects]):
+        check_output_suffix(os.fspath(file))
     report = Report()
     with ExitStack() as stack:
         refuse = stack.enter_context(Sink(rejects)) if rejects else None
@@ -105,8 +110,10 @@ def _work(step: Step, block: Block) -> tuple[Outcome, list[int]]:
     if not step.may_drop:
         require_utf8(block)
     outcome = Outcome(len(block))
+    header = block.header if step.may_drop else []
+    outcome.drop(header, HEADER)
     outcome.drop(block.invalid, INVALID)
-    step.work(block.with_blanks(block.invalid), outcome)
+    step.work(block.with_blanks(header + block.invalid), outcome)
     # Finding them would be most of the main process's share of the work.
     if outcome.data is None:
         outcome.bounds = vars(block).get("bounds")

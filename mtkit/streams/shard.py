@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block, Range, count_lines, cut_lines
 from mtkit.streams.chunks import Chunk, LineReader, read_range
+from mtkit.streams.quoting import refuse_multiline_cells
 from mtkit.streams.source import Source, as_blocks, unequal_sides
 from mtkit.streams.validity import EncodingWatch
 
@@ -54,7 +55,10 @@ class Shard(Source):
         columns = self._survey()
         self._rewind()
         readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
-        names, indexes = tuple(reader.name for reader in readers), [_index(reader) for reader in readers]
+        names, whole = tuple(reader.name for reader in readers), [iter(reader) for reader in readers]
+        if len(readers) == 1 and not isinstance(self._source.columns, int):
+            whole = [refuse_multiline_cells(names[0], whole[0], columns)]
+        indexes = list(map(_index, whole))
         totals = [index.bounds[-1] for index in indexes]
         if totals[0] != totals[-1]:  # every shard says so, as any may be misaligned
             raise unequal_sides(names if totals[0] < totals[1] else names[::-1], min(totals))
@@ -64,7 +68,7 @@ class Shard(Source):
         streams = [_between(*file, start, stop) for file in zip(readers, indexes, strict=True)]
         for block in as_blocks(streams, names, columns, start) if start < stop else ():
             self.lines_read += len(block)
-            yield block
+            yield self._source.arranged(block)
 
     def _border(self, part: int, lines: int) -> int:
         units = -(-lines // self._unit)
@@ -87,8 +91,8 @@ class Shard(Source):
             os.lseek(0, self._stdin, os.SEEK_SET)
 
 
-def _index(reader: LineReader) -> _Index:
-    chunks = [(chunk.range, count_lines(chunk.data)) for chunk in reader]
+def _index(whole: Iterator[Chunk]) -> _Index:
+    chunks = [(chunk.range, chunk.lines) for chunk in whole]
     return _Index([stored for stored, _ in chunks], [0, *accumulate(lines for _, lines in chunks)])
 
 

@@ -51,12 +51,14 @@ def shuffle(
             report.repaired["tab"] += block.inner_tabs
             progress(report)
 
+    sink.check()
     keep_heap()
     with sink, closing(_in_key_order(keyed(source.blocks()), memory * 2**20, temp_dir, shift=56)) as pieces:
         for lines, data in pieces:
             sink.write(data)
             report.written += len(lines)
             progress(report)
+    source.count_header(report)
     return report
 
 

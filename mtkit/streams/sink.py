@@ -11,16 +11,21 @@ import numpy as np
 
 from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block
-from mtkit.streams.chunks import COMPRESSED, widen
-from mtkit.streams.files import FilePath, atomic, blaming
+from mtkit.streams.chunks import decompressed, widen
+from mtkit.streams.files import FilePath, atomic, blaming, is_special
+from mtkit.streams.suffixes import COMPRESSED, check_output_suffix
 
 
 class Sink:
-    """Nothing or "-" (standard output), one file, or two sides. Files appear when the `with` block succeeds."""
+    """Nothing or "-" (standard output), one file, or two sides. Files appear when the `with` block succeeds.
+
+    If `write` is never called, the input had no records, and a file that has some is not replaced.
+    """
 
     def __init__(self, *files: FilePath) -> None:
         self.files = tuple(os.fspath(file) for file in files) or ("-",)
         self._lines = 0
+        self._had_input = False
         if len(self.files) > 2:
             raise UsageError("-o is given once for one file, or twice for the two sides")
 
@@ -33,10 +38,25 @@ class Sink:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        self._stack.__exit__(*failure)  # type: ignore[arg-type]
+        if failure[0] is not None:
+            self._stack.__exit__(*failure)  # type: ignore[arg-type]
+            return
+        with self._stack:
+            if not self._had_input:
+                self.keep_old_records()
 
-    def check(self, columns: int) -> None:
-        """Refuse records that two files cannot hold."""
+    def keep_old_records(self) -> None:
+        """Stop if a file has records. Empty input is all that a command sees of a failure earlier in its pipeline."""
+        for file in filter(_has_records, self.files):
+            raise DataError(
+                f"there are no records to write, so {file} was left as it is; "
+                "check the input and any earlier command of the pipeline, or remove the file"
+            )
+
+    def check(self, columns: int = 2) -> None:
+        """Refuse names that promise another format than records, and records that two files cannot hold."""
+        for file in self.files:
+            check_output_suffix(file)
         if len(self.files) == 2 and columns != 2:
             raise UsageError(
                 f"-o twice writes two sides, but these records have {columns} column(s); "
@@ -45,6 +65,7 @@ class Sink:
 
     def write(self, records: bytes) -> None:
         """Write whole records, each ending in LF."""
+        self._had_input = True
         parts = [records] if len(self.files) == 1 else self._sides(records)
         for file, handle, part in zip(self.files, self._handles, parts, strict=True):
             with blaming("standard output" if file == "-" else file):
@@ -62,6 +83,16 @@ class Sink:
             )
         self._lines += len(block)
         return [b"\n".join([*block.cells(side), b""]) for side in range(2)]
+
+
+def _has_records(file: str) -> bool:
+    if file == "-" or is_special(file) or not Path(file).is_file():
+        return False
+    try:
+        with Path(file).open("rb") as raw, decompressed(raw, file) as content:
+            return bool(content.read(1))
+    except DataError:  # a damaged archive
+        return Path(file).stat().st_size > 0
 
 
 @contextmanager

@@ -2,22 +2,34 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
 
 from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block, Range, is_utf8
-from mtkit.streams.chunks import BLOCK_BYTES, Chunk, LineReader, check_encoding
-from mtkit.streams.columns import count_columns
+from mtkit.streams.chunks import BLOCK_BYTES, Chunk, LineReader
+from mtkit.streams.columns import Columns, Head, check_columns, move_to_front, read_head
+from mtkit.streams.content import check_content, check_headings
+from mtkit.streams.decoding import check_encoding
 from mtkit.streams.files import FilePath
+from mtkit.streams.header import HEADER, Header, find_header
+from mtkit.streams.quoting import check_quoted_cells, refuse_multiline_cells
+from mtkit.streams.report import Report
 
 Record = str | Sequence[str]
 _TSV_EVIDENCE = 5  # lines; on fewer, one side's tabs are taken to be stray
 
 
 class Source:
-    """Nothing or "-" (standard input), one file, or two line-aligned files. Files can be read many times."""
+    """Nothing or "-" (standard input), one file, or two line-aligned files. Files can be read many times.
+
+    `columns=(3, 4)` chooses the source and the target, which then come first in each record. `columns=2` states the
+    number of columns, and has every line read as it is: with no header, and no check of quoting or content.
+    `source_only` is for commands that read the source column alone.
+    """
 
     shard: str | None = None  # "I/N" if this is one part of an input, whose encoding has then been judged
 
@@ -25,13 +37,16 @@ class Source:
         self,
         *files: FilePath,
         encoding: str | None = None,
-        columns: int | None = None,
+        columns: Columns | None = None,
+        source_only: bool = False,
         block_bytes: int = BLOCK_BYTES,
     ) -> None:
         self.files = tuple(os.fspath(file) for file in files) or ("-",)
         self.encoding = encoding
         self.columns = columns
+        self.source_only = source_only
         self.block_bytes = block_bytes
+        self.header: Header | None = None  # known once reading has begun
         self.lines_read = 0  # up to `position`
         self._readers: list[LineReader] = []
         if len(self.files) > 2:
@@ -40,6 +55,10 @@ class Source:
             raise UsageError("standard input can be only one of the two sides")
         if encoding:
             check_encoding(encoding)
+        if columns is not None:
+            check_columns(columns)
+        if self.chosen and len(self.files) == 2:
+            raise UsageError("--columns chooses among the columns of one file; give two sides in the order you want")
         for file in self.files:
             if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
                 problem = "is a folder, not a file" if Path(file).is_dir() else "does not exist"
@@ -55,6 +74,11 @@ class Source:
         return " and ".join("standard input" if file == "-" else file for file in self.files)
 
     @property
+    def chosen(self) -> tuple[int, int] | None:
+        """The columns of the source and the target, if they were chosen."""
+        return None if self.columns is None or isinstance(self.columns, int) else self.columns
+
+    @property
     def size(self) -> int | None:
         """Bytes as stored, where that is known."""
         paths = [Path("/dev/stdin" if file == "-" else file) for file in self.files]
@@ -65,11 +89,20 @@ class Source:
         """How much of `size` has been read."""
         return sum(reader.position for reader in self._readers)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, with_header: bool = False) -> Iterator[Block]:
         """Blocks of valid UTF-8: any other line stops the reading, with its place."""
         for block in self.unchecked_blocks():
-            require_utf8(block)
-            yield block
+            if not with_header:
+                block = block.without_header()
+            if block.data:
+                require_utf8(block)
+                yield block
+
+    def count_header(self, report: Report) -> None:
+        """Account for the lines that `blocks` left out."""
+        if self.header:
+            report.read += self.header.lines
+            report.dropped[HEADER] += self.header.lines
 
     def records(self) -> Iterator[tuple[str, ...]]:
         for block in self.blocks():
@@ -80,29 +113,62 @@ class Source:
         self._readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
         return self._counted(self._readers)
 
+    def arranged(self, block: Block) -> Block:
+        """A block as it is stored, with the header marked and the chosen columns first."""
+        block.header_lines = self.header.lines if self.header else 0
+        if self.chosen and self.chosen != (1, 2):
+            return replace(block, data=move_to_front(block.data, self.chosen))
+        return block
+
+    def read_header(self, rows: Sequence[Sequence[str]], columns: int) -> Header | None:
+        """The header among a single file's first rows. A subclass may choose the columns by it."""
+        return find_header(rows)
+
     def _counted(self, readers: list[LineReader]) -> Iterator[Block]:
-        if len(readers) == 2:
+        if isinstance(self.columns, int):
+            streams, columns = [iter(reader) for reader in readers], 2 if len(readers) == 2 else self.columns
+        elif len(readers) == 2:
             streams, columns = self._sides(readers), 2
-        elif self.columns is None:
-            census, chunks = count_columns(readers[0].name, iter(readers[0]))
-            streams, columns = [chunks], census.columns
         else:
-            streams, columns = [iter(readers[0])], self.columns
+            chunks, columns = self._table(readers[0])
+            streams = [chunks]
         for block in as_blocks(streams, tuple(reader.name for reader in readers), columns):
             self.lines_read = block.first_line - 1 + len(block)
-            yield block
+            yield self.arranged(block)
+
+    def _table(self, reader: LineReader) -> tuple[Iterator[Chunk], int]:
+        """The chunks of a single file, and its number of columns."""
+        head = Head(indents=self.source_only and not self.chosen)
+        chunks = read_head(reader.name, iter(reader), head, partial(self._check_table, reader.name, head))
+        self.header = self.read_header(head.rows(), head.columns) if head.columns > 1 else None
+        return refuse_multiline_cells(reader.name, chunks, head.columns), head.columns
+
+    def _check_table(self, name: str, head: Head) -> None:
+        columns = head.columns
+        check_quoted_cells(name, head.lines, columns)
+        source, target = self.chosen or (1, 2)
+        if self.chosen and head.votes and max(self.chosen) > columns:
+            raise UsageError(f"--columns {source},{target}, but {name} has {columns} column(s)")
+        if columns > 1 and self.chosen != (1, 2):
+            sides = [source - 1] if self.source_only else [source - 1, target - 1]
+            if self.header and not self.chosen:
+                check_headings(name, self.header, sides)
+            check_content(name, head.rows()[self.header.lines if self.header else 0 :], columns, sides)
 
     def _sides(self, readers: list[LineReader]) -> list[Iterator[Chunk]]:
-        if self.columns is not None:
-            return [iter(reader) for reader in readers]
-        counted = [count_columns(reader.name, iter(reader)) for reader in readers]
-        tables = {r.name: census for r, (census, _) in zip(readers, counted, strict=True) if census.columns > 1}
-        if len(tables) == 2 or any(census.lines >= _TSV_EVIDENCE for census in tables.values()):
+        heads = [Head(), Head()]
+        streams = [
+            read_head(reader.name, iter(reader), head, partial(check_quoted_cells, reader.name, head.lines, 1))
+            for reader, head in zip(readers, heads, strict=True)
+        ]
+        tables = {reader.name: head for reader, head in zip(readers, heads, strict=True) if head.columns > 1}
+        if len(tables) == 2 or any(len(head.lines) >= _TSV_EVIDENCE for head in tables.values()):
             raise UsageError(
                 f"two files are two sides of one column each, but there are tabs throughout {' and '.join(tables)}; "
                 "join TSV files with cat, or add --columns 1 to read tabs as spaces"
             )
-        return [chunks for _, chunks in counted]
+        self.header = find_header([heads[0].lines[:1] + heads[1].lines[:1]])
+        return streams
 
 
 def as_blocks(streams: list[Iterator[Chunk]], names: tuple[str, ...], columns: int, done: int = 0) -> Iterator[Block]:
@@ -110,7 +176,7 @@ def as_blocks(streams: list[Iterator[Chunk]], names: tuple[str, ...], columns: i
     if len(streams) == 2:
         yield from _side_by_side(streams, names, done)
         return
-    for data, paused, stored in streams[0]:
+    for data, paused, stored, _ in streams[0]:
         block = Block(data, columns, done + 1, names, paused)
         block.ranges = (stored,) if stored else ()
         done += len(block)
@@ -124,7 +190,7 @@ def _side_by_side(streams: list[Iterator[Chunk]], names: tuple[str, ...], done: 
     while True:
         for side in range(2):
             if not waiting[side]:
-                data, paused, ranges[side] = next(streams[side], Chunk(b""))
+                data, paused, ranges[side], _ = next(streams[side], Chunk(b""))
                 waiting[side] = BytesIO(data).readlines()
         count = min(map(len, waiting))
         if not count:
@@ -200,5 +266,5 @@ def require_utf8(block: Block) -> None:
     if block.invalid:
         raise DataError(
             f"{invalid_place(block)}: not UTF-8; name the file's encoding with --encoding "
-            "(such as latin-1), or drop stray lines with `mtkit clean`"
+            "(such as windows-1252), or drop stray lines with `mtkit clean`"
         )

@@ -42,6 +42,6 @@ class EncodingWatch:
         many = self.bad >= 10 or self.bad > max(1, self.lines / 100) or 2 * self.bad > self.lines
         if many and self.good < min(self.bad, _ENOUGH):
             raise DataError(
-                f"{self.first_bad}: the file is not UTF-8; name its encoding with --encoding (such as latin-1), "
-                "or give --encoding utf-8 to drop every such line"
+                f"{self.first_bad}: the file is not UTF-8; name its encoding with --encoding (such as "
+                "windows-1252), or give --encoding utf-8 to drop every such line"
             )

@@ -56,7 +56,7 @@ def test_a_pipe_into_two_sides(tmp_path):
     ("arguments", "message"),
     [
         ("a.csv -o a.csv", "both an input and an output"),
-        ("a.tsv", "--format"),
+        ("a.tsv -o b.zip", "not the .zip format"),
         ("a.tsv -o b.tmx", "--langs"),
         ("a.tsv -o b.xlsx", "cannot write XLSX"),
         ("a.csv --sheet x", "--sheet does not apply"),
@@ -69,3 +69,16 @@ def test_bad_usage(tmp_path, arguments, message):
     files = {write(tmp_path / "a.csv", "Tea,Thé\n"), write(tmp_path / "a.tsv", "Tea\tThé\n")}
     assert message in mtkit("convert", *arguments.split(), status=2, cwd=tmp_path).err
     assert set(tmp_path.iterdir()) == files
+
+
+def test_the_header_of_a_tsv_sets_the_sides_and_is_no_pair(tmp_path):
+    table = write(tmp_path / "a.tsv", "fr\ten\nThé\tTea\n")
+    for langs, pair in {"en,fr": "Tea\tThé\n", "fr,en": "Thé\tTea\n"}.items():
+        assert mtkit("convert", table, "--langs", langs).out == pair
+    done = mtkit("convert", "--format", "tmx", stdin=table.read_bytes())
+    assert "header 1" in done.err
+    assert mtkit("convert", "--langs", "en,fr", stdin=done.raw).out == "Tea\tThé\n"
+
+
+def test_columns_choose_the_sides_of_a_table(tmp_path):
+    assert mtkit("convert", write(tmp_path / "a.csv", "7,Tea,Thé\n"), "--columns", "3,2").out == "Thé\tTea\n"

@@ -38,6 +38,24 @@ def test_words_that_are_also_codes_make_no_header(converted, first):
     assert lines == [first.replace(",", "\t"), *PAIRS] and "no header" in report.notes[0]
 
 
+@pytest.mark.parametrize("mark", ",;\t")
+@pytest.mark.parametrize("rows", ['"One,Un\nTwo,Deux\nSize 3",Taille 3\n', 'One,"Un\nTwo,Deux\n\nSize 3,Taille 3"\n'])
+def test_a_stray_opening_quote_never_joins_rows(converted, rows, mark):
+    with pytest.raises(DataError, match="line 3: a quote opens here"):
+        converted("a.csv", f"en,fr\nTea,Thé\n{rows}Milk,Lait\n".replace(",", mark))
+
+
+def test_commas_in_a_cell_of_several_lines_are_text(converted):
+    lines, _ = converted("a.csv", 'en,fr\n"Well, yes,\nfor 1,000, or less",Oui\n')
+    assert lines == ["Well, yes, for 1,000, or less\tOui"]
+
+
+def test_a_bom_or_a_label_gives_the_encoding(converted):
+    text = "en,fr\nThe heart,Le cœur\n"
+    assert converted("a.csv", text.encode("utf-16"))[0] == ["The heart\tLe cœur"]
+    assert converted("a.csv", text.encode("cp1252"), encoding="latin-1")[0] == ["The heart\tLe cœur"]
+
+
 def test_no_row_can_shift_a_side(converted):
     lines, report = converted("a.csv", 'en,fr\nWell, no,Non\n"One\r\ntwo","Un\tdeux"\nAlone,\n' + ROWS)
     assert lines == ["One two\tUn deux", *PAIRS]
@@ -54,8 +72,7 @@ def test_no_row_can_shift_a_side(converted):
         ("en,fr,de\nTea,Thé,Tee\n", "it has en, fr, de", {"langs": "de,en"}, "Tee\tTea"),
         ("id,en\nTeh,Tea\n", "it has id, en", {"langs": "id,en"}, "Teh\tTea"),
         ("Tea,Thé\n".encode("cp1252"), "line 1: not UTF-8", {"encoding": "cp1252"}, "Tea\tThé"),
-        ("Tea,Thé\n".encode("utf-16"), "looks like UTF-16", {"encoding": "utf-16"}, "Tea\tThé"),
-        ("Tea,Thé\n".encode("utf-16-be"), "looks like UTF-16", {"encoding": "utf-16"}, "Tea\tThé"),
+        ("Tea,Thé\n".encode("utf-16-be"), "UTF-16 without a BOM", {"encoding": "utf-16-be"}, "Tea\tThé"),
     ],
 )
 def test_doubt_gets_a_message_and_an_option_settles_it(converted, text, message, answer, result):

@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 
+import polib
 import pytest
 from support import mtkit, write
 
@@ -52,16 +53,67 @@ def test_text_in_one_language(tmp_path):
     assert text == "one word\ntwo\nthree\n" and report.notes == [f"{tmp_path / 'b.txt'}: no records"]
 
 
-def test_a_name_that_suggests_other_languages_gets_a_warning(tmp_path):
-    for name in ("a.fr-en.tsv", "b.en-fr.tsv", "garden-fruit.tsv"):
-        write(tmp_path / name, "one\tun\n")
-    (warning,) = gathered(tmp_path)[1].warnings
-    assert "b.en-fr.tsv is read as fr TAB en" in warning
-    (mono := tmp_path / "mono").mkdir()
-    for name in ("a.en", "a.fr", "a.txt"):
-        write(mono / name, "one\n")
-    (warning,) = gathered(mono, ["en"])[1].warnings
-    assert "a.fr is read as en" in warning
+def test_a_name_or_a_header_sets_the_sides(tmp_path):
+    write(tmp_path / "a.en-fr.tsv", "one\tun\n")
+    write(tmp_path / "a.fr-en.tsv", "deux\ttwo\n")
+    write(tmp_path / "b.fr-en.tsv", "id\tEnglish\tGerman\tFrench\n1\tthree\tdrei\ttrois\n")
+    write(tmp_path / "garden-fruit.tsv", "quatre\tfour\n")
+    text, report = gathered(tmp_path)
+    assert text == "un\tone\ndeux\ttwo\ntrois\tthree\nquatre\tfour\n"
+    assert report.dropped == {"header": 1} and not report.warnings
+
+
+@pytest.mark.parametrize("name", ["news_{}.txt", "news-{}", "{}.txt", "{}_news.txt", "a.en-fr.{}", "a_en-fr_{}.txt"])
+def test_sides_by_name(tmp_path, name):
+    write(tmp_path / name.format("en"), "one\n")
+    write(tmp_path / name.format("fr"), "un\n")
+    assert gathered(tmp_path)[0] == "un\tone\n"
+
+
+def test_the_other_side_is_not_taken_for_monolingual_text(tmp_path):
+    for name, text in {"a.en-fr.en": "one\n", "a.en-fr.fr": "un\n", "a.txt": "two\n", "LICENSE": "Free\n"}.items():
+        write(tmp_path / name, text)
+    text, report = gathered(tmp_path, ["en"])
+    assert text == "one\ntwo\n" and len(report.details["skipped"]) == 2
+
+
+def test_what_is_no_corpus_is_skipped_and_named(tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    write(raw / "X.en-fr.en", "one\n")
+    write(raw / "X.en-fr.fr", "un\n")
+    catalogue = polib.POFile()
+    catalogue.metadata = {"Language": "fr", "Content-Type": "text/plain; charset=UTF-8"}
+    catalogue.append(polib.POEntry(msgid="summer", msgstr="été"))
+    catalogue.save_as_mofile(str(raw / "app.mo"))
+    unit = '<tuv xml:lang="de"><seg>eins</seg></tuv><tuv xml:lang="it"><seg>uno</seg></tuv>'
+    odd = {
+        "X.en-fr.ids": "en/1.xml.gz\tfr/1.xml.gz\t1\t1\n",
+        "X.en-fr.xml": '<?xml version="1.0"?>\n<cesAlign/>',
+        "README": "A corpus.\n",
+        "other.tmx": f"<tmx><body><tu>{unit}</tu></body></tmx>",
+        "logo.png": b"\x89PNG\0\0\0\0\xff\xff",
+        "news.de-en.tsv": "eins\tone\n",
+        "table.tsv": "de\ten\neins\tone\n",
+    }
+    for name, content in odd.items():
+        write(raw / name, content)
+    done = mtkit("gather", "raw", "--langs", "fr,en", "--file-column", "-q", "--report", "r.json", cwd=tmp_path)
+    assert done.lines == ["un\tone\traw/X.en-fr.fr", "été\tsummer\traw/app.mo"]
+    assert all(f"skipped raw/{name}" in done.err for name in odd)
+    assert len(json.loads((tmp_path / "r.json").read_text())["details"]["skipped"]) == len(odd)
+
+
+def test_columns_are_chosen_in_the_files_that_have_them(tmp_path):
+    write(tmp_path / "a.tsv", "https://a.fr/1\thttps://a.org/1\tUn chat.\tA cat.\n")
+    write(tmp_path / "b.tsv", "Un chien.\tA dog.\n")
+    assert "--columns 3,4" in mtkit("gather", tmp_path, "--langs", "fr,en", status=1).err
+    assert mtkit("gather", tmp_path, "--langs=fr,en", "--columns=3,4").out == "Un chat.\tA cat.\nUn chien.\tA dog.\n"
+
+
+def test_the_quoting_of_a_spreadsheet_is_undone(tmp_path):
+    rows = 'en\tfr\r\n"Take one.\nRest."\t"Prenez-en un.\nDormez."\r\n"Say ""no"""\tRefusez\r\n'
+    write(tmp_path / "sheet.txt", rows.encode("utf-16"))
+    assert gathered(tmp_path)[0] == 'Prenez-en un. Dormez.\tTake one. Rest.\nRefusez\tSay "no"\n'
 
 
 @pytest.mark.parametrize(

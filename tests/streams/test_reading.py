@@ -91,20 +91,38 @@ def test_compression_in_and_out_and_cut_off(tmp_path, suffix):
             list(Source(write(packed, damaged)).records())
 
 
-@pytest.mark.parametrize("text", [PAIRS, "上午好\t下午好\n" * 3, "Молоко\tМлеко\n"])
-@pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_wide_encodings_must_be_named(tmp_path, text, codec):
-    with pytest.raises(DataError, match=f"looks like {codec[:6].upper()}.*--encoding"):
-        records(tmp_path, text.encode(codec))
-    for name in (codec, codec[:6]):
-        assert records(tmp_path, text.encode(codec), encoding=name) == records(tmp_path, text)
+@pytest.mark.parametrize("text", [PAIRS, "上午好\t下午好\n" * 3, "Молоко\tМлеко\n"], ids=["fr", "zh", "ru"])
+def test_wide_encodings_need_a_bom_or_a_name(tmp_path, text):
+    expected = records(tmp_path, text)
+    for codec in ("utf-8", "utf-16-le", "utf-16-be"):
+        for stated in (None, "latin-1", "utf-16"):  # the BOM overrides it
+            assert records(tmp_path, f"\ufeff{text}".encode(codec), encoding=stated) == expected
+    for codec in ("utf-16-le", "utf-16-be", "utf-32"):
+        with pytest.raises(DataError, match=r"zero bytes.*--encoding"):
+            records(tmp_path, text.encode(codec))
+        assert records(tmp_path, text.encode(codec), encoding=codec) == expected
+
+
+def test_unicode_text_from_excel_beside_utf8(tmp_path):
+    sheet = write(tmp_path / "sheet.txt", PAIRS.replace("\n", "\r\n").encode("utf-16"))
+    assert mtkit("dedup", sheet, "--against", write(tmp_path / "test", "Egg\tŒuf\n")).out == "Milk\tLait\n"
+
+
+@pytest.mark.parametrize("label", ["latin-1", "latin1", "ISO-8859-1", "cp1252", "windows-1252"])
+def test_latin1_means_windows_1252(tmp_path, label):
+    assert records(tmp_path, b"Le c\x9cur de l\x92homme\n", encoding=label) == [("Le cœur de l’homme",)]
+
+
+@pytest.mark.parametrize(("text", "codec"), [("Café", "cp850"), ("Café", "mac_roman"), ("안녕", "iso-2022-kr")])
+def test_other_names_that_python_knows(tmp_path, text, codec):
+    assert records(tmp_path, f"{text}\n".encode(codec), encoding=codec) == [(text,)]
 
 
 def test_a_wrong_encoding_is_named_as_the_cause(tmp_path):
     for content, encoding, cause in [
         (PAIRS.encode(), "latin-1", "is UTF-8"),
-        (b"plain\ttext\n", "utf-16", "does not look like UTF-16"),
-        (PAIRS.encode("utf-16"), "latin-1", "looks like UTF-16"),
+        (b"plain\ttext\n", "utf-16", "is UTF-8"),
+        (PAIRS.encode("utf-16-be"), "utf-16", "other byte order"),
         (b"ok\n\x81\n", "cp1252", "line 2: not valid cp1252"),
     ]:
         with pytest.raises(DataError, match=cause):

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import os
 import resource
@@ -5,6 +7,8 @@ import subprocess
 
 import pytest
 from support import COMMAND, mtkit, write
+
+from mtkit.streams import files
 
 PAIRS = "Rain\tPluie\n\tVent\nSnow\tNeige\n"
 
@@ -77,3 +81,71 @@ def test_replacing_a_file_keeps_its_link_and_permissions(tmp_path):
     (tmp_path / "link").symlink_to(path)
     mtkit("dedup", "-o", tmp_path / "link", stdin="new\n")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new\n", 0o600)
+
+
+@pytest.mark.parametrize(
+    "command", ["dedup", "shuffle", "segment en", "tokenize en", "convert --input-format tsv --format csv"]
+)
+def test_empty_input_never_replaces_records(tmp_path, command):
+    path = write(tmp_path / "out", "old\n")
+    assert "was left as it is" in mtkit(*command.split(), "-o", path, status=1).err
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old\n"
+
+
+def test_an_output_may_become_empty_when_all_is_dropped_and_may_stay_empty(tmp_path):
+    path = write(tmp_path / "out.gz", "old\n")
+    mtkit("clean", "-o", path, stdin="\n")
+    assert "read 0" in mtkit("clean", "-o", path).err and mtkit("dedup", path).out == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("clean -o out.tmx", "out.tmx"),
+        ("clean --rejects out.csv", "out.csv"),
+        ("dedup -o a.fr -o out.JSONL.gz", "out.JSONL.gz"),
+        ("shuffle -o out.zip", "out.zip"),
+        ("translate model -o out.jsonl", "out.jsonl"),
+        ("split --dev-size 1 --suffix parquet -o parts", "train.parquet"),
+    ],
+)
+def test_records_never_go_under_the_suffix_of_another_format(tmp_path, arguments, name):
+    assert f"cannot write {name}:" in mtkit(*arguments.split(), stdin=PAIRS, cwd=tmp_path, status=2).err
+    assert not list(tmp_path.iterdir())
+
+
+def fail(*_, **__):
+    raise OSError(errno.ENOLCK, "No locks available")
+
+
+@pytest.mark.parametrize("flock", [fail, None])
+def test_files_are_written_without_locks_and_live_drafts_stay(tmp_path, monkeypatch, flock):
+    with monkeypatch.context() as patch:
+        patch.setattr(fcntl, "flock", flock) if flock else patch.delattr(fcntl, "flock")
+        with files.atomic(tmp_path / "a") as draft:
+            draft.write_text("a")
+            files.write_text(tmp_path / "b", "b")
+            patch.undo()
+            files.sweep(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "a", "b": "b"}
+
+
+def test_the_draft_of_another_host_stays_for_a_week(tmp_path):
+    left = [write(tmp_path / ".part-0123abcd-", "another-node"), write(tmp_path / ".part-0123abcd-out", "half")]
+    files.sweep(tmp_path)
+    assert all(path.exists() for path in left)
+    for path in left:
+        os.utime(path, (0, 0))
+    files.sweep(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_cannot_be_deleted_yet_is_no_failure(tmp_path, monkeypatch):
+    (tmp_path / "model").mkdir()
+    write(tmp_path / "model" / "mapped", "old")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rmdir", fail)
+        with files.atomic(tmp_path / "model") as draft:
+            draft.mkdir()
+    files.sweep(tmp_path)
+    assert [path.name for path in tmp_path.rglob("*")] == ["model"]

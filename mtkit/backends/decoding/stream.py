@@ -7,7 +7,7 @@ from functools import partial
 
 from mtkit.backends.decoding.translator import TextTranslator, Translation, window_room
 from mtkit.backends.interface import Hypothesis, Translator
-from mtkit.streams import Report, Sink, Source, ordered_map
+from mtkit.streams import Block, Report, Sink, Source, ordered_map
 from mtkit.streams.parallel import Pool
 
 Window = tuple[int, list[str]]  # the number of the first line, and the lines
@@ -39,9 +39,10 @@ def translate_stream(
         progress(source.position * done / report.read, done)
 
     sink.check(1)
+    passed_over = _PassedOver()
     work = partial(_translated, translator, scored, None if cluster else advance)
     # The decoder has threads of its own, so there are no local workers.
-    with sink, closing(ordered_map(work, _windows(source, report), cluster or 1)) as results:
+    with sink, closing(ordered_map(work, _windows(source, report, passed_over), cluster or 1)) as results:
         for (_, lines), (rows, notes) in results:
             sink.write(rows)
             advance(len(lines), 1)
@@ -55,7 +56,33 @@ def translate_stream(
         for note, words in NOTES.items()
         if counts[note]
     ]
+    passed_over.tell(report)
     return report
+
+
+class _PassedOver:
+    """Counts the lines with text after their first column, which is not translated."""
+
+    def __init__(self) -> None:
+        self._lines = self._with_empty_source = self._first_with_empty_source = 0
+
+    def see(self, block: Block) -> None:
+        for number, (source, *others) in enumerate(block.records(), block.first_line):
+            if "".join(others).strip():
+                self._lines += 1
+                if not source.strip():
+                    self._with_empty_source += 1
+                    self._first_with_empty_source = self._first_with_empty_source or number
+
+    def tell(self, report: Report) -> None:
+        remedy = "--columns 1 translates whole lines"
+        if self._lines:
+            report.notes.append(f"{self._lines:,} line(s) were translated only up to their first tab; {remedy}")
+        if self._with_empty_source:
+            report.warnings.append(
+                f"{self._with_empty_source:,} line(s) have text only after a tab, and so have an empty translation "
+                f"(first: line {self._first_with_empty_source:,}); {remedy}"
+            )
 
 
 def _translated(
@@ -72,11 +99,13 @@ def _translated(
     return "".join(_rows(*line, scored) for line in numbered).encode(), notes
 
 
-def _windows(source: Source, report: Report) -> Iterator[Window]:
+def _windows(source: Source, report: Report, passed_over: _PassedOver) -> Iterator[Window]:
     """Whole windows; but input that pauses is not kept waiting."""
     first, waiting = 1, list[str]()
-    for block in source.blocks():
+    for block in source.blocks(with_header=True):
         report.read += len(block)
+        if len(source.files) < 2:
+            passed_over.see(block)
         first = block.first_line - len(waiting)
         waiting += [text.replace("\t", " ") for text in block.texts(0)]
         while len(waiting) >= (room := window_room(first)) or (waiting and block.paused):

@@ -1,43 +1,32 @@
 """Join corpora of any format and width into one stream of plain pairs, or of plain text."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import chain, islice
 
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.filters.shape import drop_lone_sources
+from mtkit.formats import tsv
 from mtkit.formats.document import Choices
-from mtkit.formats.reading import named_format, reading
+from mtkit.formats.reading import reading
+from mtkit.formats.tables import MissingLanguageError
+from mtkit.recipes.project.corpora import Corpus, find_corpora, is_reversed, reason_to_skip
 from mtkit.streams import Block, Filter, Outcome, Report, Sink, Source
+from mtkit.streams.columns import Columns
 from mtkit.streams.files import FilePath, check_outputs
+from mtkit.streams.header import Header
 from mtkit.streams.runner import outcomes, survivors
-from mtkit.text.languages import known_code, language_code
+from mtkit.streams.sniff import NotTextError
+from mtkit.streams.suffixes import named_format
+from mtkit.text.languages import language_code
 
-Corpus = tuple[str, ...]  # one file, or two sides
+__all__ = ["find_corpora", "gather"]
 
 
-def find_corpora(paths: Sequence[FilePath], languages: Sequence[str]) -> list[Corpus]:
-    """These files, and those within these folders by name. Two that differ only in their language are sides."""
-    codes = list(map(language_code, languages))
-    if len(codes) not in (1, 2) or len(set(codes)) < len(codes):
-        raise UsageError("--langs takes one language or two different ones, as in --langs fr,en")
-    groups: dict[tuple[Path, str], list[tuple[int, str]]] = {}
-    for file in dict.fromkeys(file for path in paths for file in _files(Path(path))):
-        parts, side = file.name.split("."), 0
-        named = [index for index, part in enumerate(parts) if index and known_code(part) in codes]
-        if named and not named_format(str(file)):
-            side = codes.index(language_code(parts[named[-1]]))
-            parts[named[-1]] = "/"  # which no name holds
-        groups.setdefault((file.parent, ".".join(parts)), []).append((side, str(file)))
-    if not groups:
-        raise DataError(f"{', '.join(map(str, paths))} holds no files; put your corpora there")
-    corpora: list[Corpus] = []
-    for group in groups.values():
-        sides, files = zip(*sorted(group), strict=True)
-        corpora += [files] if sides == (0, 1) else [(file,) for file in files]
-    return corpora
+class _NotACorpusError(DataError):
+    """The file holds nothing in the languages asked for, so it is skipped. A damaged corpus stops the command."""
 
 
 def gather(
@@ -46,63 +35,102 @@ def gather(
     output: Sequence[FilePath] = (),
     *,
     encoding: str | None = None,
+    columns: Columns | None = None,
+    file_column: bool = False,
     progress: Callable[[Report], None] = lambda report: None,
 ) -> Report:
-    """Write each corpus in turn, with a column for each language. `details["files"]` counts the records of each."""
-    sink, total = Sink(*output), Report(settings={"langs": list(languages)}, details={"files": {}})
+    """Write each corpus in turn, with a column for each language, and with `file_column` one for the file's name.
+
+    `details["files"]` counts the records of each corpus, and `details["skipped"]` says why the other files gave none.
+    """
+    sink, total = Sink(*output), Report(settings={"langs": list(languages)}, details={"files": {}, "skipped": {}})
+    if file_column and len(languages) == 1:
+        raise UsageError("--file-column needs pairs, as a second column would pass for the target; leave it out")
     check_outputs(sink.files, [file for corpus in corpora for file in corpus])
-    sink.check(len(languages))
+    sink.check(len(languages) + file_column)
+    choices, skipped = Choices(tuple(languages), encoding), total.details["skipped"]
     with sink:
         for corpus in corpora:
             own, name = Report(), " and ".join(corpus)
-            read = _converted if named_format(corpus[0]) else _plain
-            for data in read(corpus, Choices(tuple(languages), encoding), own):
-                sink.write(data)
-                progress(Report(total.read + own.read))
+            line_end = b"\t%b\n" % _as_cell(corpus[0]) if file_column else b"\n"
+            try:
+                for data in _read(corpus, corpora, choices, columns, own):
+                    sink.write(data.replace(b"\n", line_end))
+                    progress(Report(total.read + own.read))
+            except _NotACorpusError as error:
+                skipped[name] = str(error)
+                continue
             own.settings["input"] = list(corpus)
             total.add(own)
             total.details["files"][name] = own.written
             total.notes += [f"{name}: {note}" for note in own.notes + ["no records"] * (not own.written)]
-            total.warnings += _doubts(corpus, corpora, languages)
+        if skipped and not total.written:
+            others = f" ({len(skipped) - 1:,} more file(s) were skipped too)" if len(skipped) > 1 else ""
+            raise DataError(f"{next(iter(skipped.values()))}{others}")
+    if skipped:
+        total.notes.append(f"{len(skipped):,} of {len(corpora):,} inputs were skipped")
+        total.warnings += [f"skipped {cause}" for cause in skipped.values()]
     return total
 
 
-def _doubts(corpus: Corpus, corpora: Sequence[Corpus], languages: Sequence[str]) -> list[str]:
-    """A plain file is taken as it stands, whatever its name says of its languages."""
-    file, codes = Path(corpus[0]), list(map(language_code, languages))
-    if len(corpus) == 2 or named_format(corpus[0]):
-        return []
-    if len(codes) == 2 and re.search(rf"(?<![a-z]){codes[1]}[-_2]{codes[0]}(?![a-z])", file.name.lower()):
-        return [f"{file} is read as {codes[0]} TAB {codes[1]}, against its name; if that is wrong, swap its columns"]
-    if len(codes) == 1 and len(file.suffix) == 3 and known_code(file.suffix[1:]) not in (None, *codes):
-        own = file.with_suffix(f".{codes[0]}")
-        if (str(own),) in corpora:
-            return [f"{file} is read as {codes[0]}, like {own}; if it is in another language, leave it out"]
-    return []
+def _as_cell(file: str) -> bytes:
+    """A file's name may hold tabs, line ends and bytes that are not UTF-8."""
+    return " ".join(os.fsencode(file).decode(errors="backslashreplace").split()).encode()
 
 
-def _files(path: Path) -> Iterator[Path]:
-    if path.is_dir():
-        for name in sorted(os.listdir(path)):  # noqa: PTH208
-            if not name.startswith("."):
-                yield from _files(path / name)
-    elif path.exists():
-        yield path
-    else:
-        raise UsageError(f"{path} does not exist; check the name")
+def _read(
+    corpus: Corpus, corpora: Sequence[Corpus], choices: Choices, columns: Columns | None, report: Report
+) -> Iterator[bytes]:
+    file, codes = corpus[0], list(map(language_code, choices.langs))
+    if named_format(file):
+        return _converted(corpus, None, choices, report)
+    if len(corpus) == 1 and (reason := reason_to_skip(file, corpora, codes)):
+        raise _NotACorpusError(f"{file}: {reason}; rename it to have it read")
+    probe = _GatheredSource(corpus, choices, columns, Report())
+    if tsv.is_quoted(probe):
+        report.notes.append("read with a spreadsheet's quoting")
+        return _converted(corpus, "csv", tsv.quoted_choices(probe), report)
+    return _plain(_GatheredSource(corpus, choices, columns, report), choices, report)
 
 
-def _converted(corpus: Corpus, choices: Choices, report: Report) -> Iterator[bytes]:
-    with reading(corpus, None, choices, report) as (_, records):
-        for block in Source.of(record[: len(choices.langs)] for record in records).blocks():
+def _converted(corpus: Corpus, kind: str | None, choices: Choices, report: Report) -> Iterator[bytes]:
+    with ExitStack() as stack:
+        try:
+            _, records = stack.enter_context(reading(corpus, kind, choices, report))
+            first = list(islice(records, 1))
+        except MtkitError as error:
+            cause = str(error)
+            raise _NotACorpusError(cause if cause.startswith(corpus[0]) else f"{corpus[0]}: {cause}") from None
+        for block in Source.of(record[: len(choices.langs)] for record in chain(first, records)).blocks():
             report.written += len(block)
             yield block.data
 
 
-def _plain(corpus: Corpus, choices: Choices, report: Report) -> Iterator[bytes]:
-    source = Source(*corpus, encoding=choices.encoding)
-    for block, outcome in outcomes(_Sides(source.name, choices.langs), source, report, 1):
-        yield survivors(block, outcome)
+def _plain(source: Source, choices: Choices, report: Report) -> Iterator[bytes]:
+    try:
+        for block, outcome in outcomes(_Sides(source.name, choices.langs), source, report, 1):
+            yield survivors(block, outcome)
+    except (NotTextError, MissingLanguageError) as error:
+        raise _NotACorpusError(str(error)) from None
+
+
+class _GatheredSource(tsv.TsvSource):
+    """The sides are the columns that the user chose, if the file has them; or else as its header or its name says."""
+
+    def __init__(self, corpus: Corpus, choices: Choices, columns: Columns | None, report: Report) -> None:
+        super().__init__(corpus, choices, columns if isinstance(columns, int) else None)
+        self._asked = None if isinstance(columns, int) else columns
+        self._notes = report.notes
+
+    def read_header(self, rows: Sequence[Sequence[str]], columns: int) -> Header | None:
+        if self._asked and max(self._asked) <= columns:
+            self.columns = self._asked
+        header = super().read_header(rows, columns)
+        codes = list(map(language_code, self.document.choices.langs))
+        if not self.chosen and is_reversed(self.files[0], codes):
+            self.columns = (2, 1)
+            self._notes.append(f"read as {codes[1]} TAB {codes[0]}, as its name says; --columns 1,2 overrides that")
+        return header
 
 
 @dataclass
@@ -115,9 +143,9 @@ class _Sides(Filter):
     def start(self, columns: int) -> None:
         if columns == 1 and len(self.languages) == 2:
             names = " and ".join(f"NAME.{language}" for language in self.languages)
-            raise DataError(f"{self.name} holds no pairs; give source TAB target, or two files named {names}")
+            raise _NotACorpusError(f"{self.name} holds no pairs; give source TAB target, or two files named {names}")
         if columns > 1 and len(self.languages) == 1:
-            raise DataError(f"{self.name} has {columns} columns, not text in one language; choose one with cut")
+            raise _NotACorpusError(f"{self.name} has {columns} columns, not text in one language; choose one with cut")
 
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)

@@ -1,0 +1,71 @@
+"""Check that the source and the target columns hold text, and not URLs, numbers or ids."""
+
+import re
+from collections.abc import Sequence
+
+from mtkit.errors import DataError
+from mtkit.streams.header import Header
+
+_SAMPLE_ROWS = 200
+_MIN_ROWS = 5  # for the findings that a few ordinary records could give by chance
+_URL = re.compile(r"(?:[a-z]+://|www\.)\S+")
+# No letters; a list marker; or one ASCII token with a digit or with punctuation inside, as ids, keys and paths have.
+_NOT_TEXT = re.compile(r"[\W\d_]+|\(?(?:[a-z]|[ivx]+)[.)]|(?=[!-~]*?(?:\d|\w[_./]\w))[!-~]+|" + _URL.pattern)
+
+
+def check_headings(name: str, header: Header, sides: Sequence[int]) -> None:
+    """Refuse `sides`, the columns from 0 that are to be read, if the header names others."""
+    for side in sides:
+        if side not in header.sides:
+            found = f"column {side + 1} is headed {header.headings[side][:40]!r}, which names no side"
+            raise DataError(f"{name}: {found}; {_choose(header.sides)}")
+
+
+def check_content(name: str, rows: Sequence[Sequence[str]], columns: int, sides: Sequence[int]) -> None:
+    """Refuse `sides` if one of them holds no text while other columns do."""
+    rows = [row for row in rows if len(row) == columns][:: len(rows) // _SAMPLE_ROWS + 1]
+    rows = [row for row in rows if "".join(row).strip()]
+    kinds = {side: kind for side in sides if (kind := _kind(rows, side))}
+    if not kinds:
+        return
+    side, kind = next(iter(kinds.items()))
+    found = f"{name}: column {side + 1} holds {kind}, not text"
+    texts = [column for column in range(columns) if _is_text(rows, column)]
+    if len(sides) == 1 and texts:
+        remedy = f"read column {texts[0] + 1} with --columns {texts[0] + 1},{side + 1}, or whole lines with --columns 1"
+        raise DataError(f"{found}; {remedy}")
+    if len(texts) > 1 and (side == sides[0] or len(rows) >= _MIN_ROWS):
+        longest = sorted(texts, key=lambda column: -sum(len(row[column]) for row in rows))
+        raise DataError(f"{found}; {_choose(sorted(longest[:2]))}, or add --columns {columns} to read it as it is")
+    if texts and side == sides[0] and len(rows) >= _MIN_ROWS and _share(rows, texts[0], re.compile(".+ .+")) > 0.5:
+        remedy = f"take the text with `cut -f {texts[0] + 1}`, or add --columns {columns} to read it as it is"
+        raise DataError(f"{found}; {remedy}")
+
+
+def _choose(columns: Sequence[int]) -> str:
+    return f"choose the source and the target, as in --columns {columns[0] + 1},{columns[1] + 1}"
+
+
+def _kind(rows: Sequence[Sequence[str]], column: int) -> str | None:
+    """What a column holds, if that is plainly not text."""
+    values = {row[column].strip() for row in rows} - {""}
+    if not values:
+        return "only empty cells" if len(rows) >= _MIN_ROWS else None
+    if len(rows) >= _MIN_ROWS * len(values) and len(values) <= 20 and len(rows[0]) > 2:
+        is_label = all(value.isascii() and " " not in value for value in values)
+        if is_label and len(set(map(tuple, rows))) > len(rows) / 2:
+            return "labels"
+    if _share(rows, column, _NOT_TEXT) < 0.9:
+        return None
+    return "URLs" if _share(rows, column, _URL) > 0.5 else "numbers, ids or list markers"
+
+
+def _is_text(rows: Sequence[Sequence[str]], column: int) -> bool:
+    filled = sum(bool(row[column].strip()) for row in rows)
+    return filled > len(rows) / 2 and _share(rows, column, _NOT_TEXT) < 0.5 and not _kind(rows, column)
+
+
+def _share(rows: Sequence[Sequence[str]], column: int, pattern: re.Pattern[str]) -> float:
+    """The share of a column's filled cells that match."""
+    cells = [cell for row in rows if (cell := row[column].strip())]
+    return sum(bool(pattern.fullmatch(cell)) for cell in cells) / max(1, len(cells))

@@ -1,0 +1,48 @@
+"""What a file's suffix says about its content."""
+
+import re
+from pathlib import Path
+
+from mtkit.errors import UsageError
+
+COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+FORMAT_SUFFIXES = {
+    "tmx": ".tmx",
+    "xliff": ".xlf .xliff .sdlxliff .mqxliff .mxliff",
+    "po": ".po .pot",
+    "mo": ".mo .gmo",
+    "sgml": ".sgm .sgml",
+    "xml": ".xml",
+    "csv": ".csv",
+    "xlsx": ".xlsx .xlsm",
+    "jsonl": ".jsonl .ndjson .json",
+    "parquet": ".parquet",
+    "srt": ".srt",
+    "pdf": ".pdf",
+}
+WRITTEN_FORMATS = ("tsv", "tmx", "csv", "jsonl", "parquet")  # by `mtkit convert`
+_UNSUPPORTED = ".xls .ods .doc .docx .odt .tbx .vtt .arrow .zip .tar .tgz .7z .lz4 .lzma .zstd .gzip"
+
+
+def named_format(file: str) -> str | None:
+    """The format that a file's suffix stands for, beneath any compression."""
+    suffix = _suffix(file)
+    return next((name for name, suffixes in FORMAT_SUFFIXES.items() if suffix in suffixes.split()), None)
+
+
+def check_output_suffix(file: str) -> None:
+    """Refuse to write plain records under a name that promises another format."""
+    kind, suffix = named_format(file), _suffix(file)
+    if not kind and suffix not in (*_UNSUPPORTED.split(), *COMPRESSED):
+        return
+    name = re.sub(r"^(\.part-[0-9a-f]{8}-)+", "", Path(file).name)  # a draft stands for its final file
+    remedy = "name it .tsv or .txt"
+    if kind in WRITTEN_FORMATS:
+        remedy += f", and then make {kind.upper()} of it with `mtkit convert`"
+    elif not kind:
+        remedy += f", adding one of {', '.join(COMPRESSED)} for compression"
+    raise UsageError(f"cannot write {name}: this command writes lines of text, not the {suffix} format; {remedy}")
+
+
+def _suffix(file: str) -> str:
+    return Path(Path(file).stem if file.endswith(COMPRESSED) else file).suffix.lower()
