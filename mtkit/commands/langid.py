@@ -38,7 +38,8 @@ def langid(
     source = o.open_source(files, encoding, columns, shard)
     if not languages and (strict or rejects or len(output or ()) > 1):
         raise UsageError("--strict, --rejects and a second -o need a language to keep: mtkit langid fr")
-    step = LanguageFilter(languages, strict, model) if languages else LanguageLabels(model)
+    tags = (words or [])[: len(languages)]  # as typed, with any script
+    step = LanguageFilter(tags, strict, model) if languages else LanguageLabels(model)
     used = [model] if model else []
     o.stream(
         "langid",

@@ -24,6 +24,85 @@ def test_only_evidence_drops(model):
     assert list(apply(LanguageFilter(["en", "fr"], model=model), [GERMAN, *kept])) == kept
 
 
+def test_a_few_words_are_weak_evidence():
+    kept = [
+        ("Freeze", "Geler"),
+        ("Zebra", "Zèbre"),
+        ("Maximum tremble magnitude", "Amplitude maximale du tremblement"),
+        ("Maxim_um width:", "Largeur ma_ximale\xa0:"),
+    ]
+    dropped = [("Thanks", "Thank you"), ("Yes", "Да"), ("Good", "好"), ("Good morning", "Guten Morgen")]
+    assert list(apply(LanguageFilter(["en", "fr"]), kept + dropped)) == kept
+
+
+RUSSIAN = "Правительство приняло новый закон об охране окружающей среды."
+
+
+@pytest.mark.parametrize(
+    ("code", "own", "foreign"),
+    [
+        (
+            "sr",
+            "Vlada je usvojila novi zakon o zaštiti životne sredine.",
+            "Rząd przyjął nową ustawę o ochronie środowiska.",
+        ),
+        (
+            "hr",
+            "Vlada je usvojila novi zakon o zaštiti okoliša.",
+            "Влада је усвојила нови закон о заштити животне средине.",
+        ),
+        ("bs", "Влада је усвојила нови закон о заштити животне средине.", RUSSIAN),
+        ("id", "Kerajaan telah meluluskan undang-undang baru.", "Inaprubahan ng pamahalaan ang bagong batas."),
+        ("az", "Һөкумәт әтраф мүһитин горунмасы һаггында јени ганун гәбул етди.", RUSSIAN),
+        ("el", "Ἡ κυβέρνηση ψήφισε ἕναν νέο νόμο γιὰ τὴν προστασία τοῦ περιβάλλοντος.", RUSSIAN),
+        ("ms", "کراجاءن تله ملولوسکن اوندڠ-اوندڠ بهارو.", "أقرت الحكومة قانونا جديدا لحماية البيئة."),
+        ("hi-Latn", "Sarkar ne paryavaran ki raksha ke liye naya kanoon banaya hai.", RUSSIAN),
+    ],
+)
+def test_close_languages_and_other_scripts(code, own, foreign):
+    assert list(apply(LanguageFilter([code]), [own, foreign])) == [(own,)]
+
+
+def test_a_script_that_cannot_be_judged_is_named():
+    result = mtkit("langid", "hi-Latn", "-q", stdin="Aaj dukaan band hai, kal subah phir se khulegi.\n")
+    assert len(result.lines) == 1 and "does not know hi-Latn" in result.err
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "srp_latn",
+        "srp_cyrl",
+        "bos_latn",
+        "bos_cyrl",
+        "ind",
+        "azj_cyrl",
+        "tuk_cyrl",
+        "uig_latn",
+        "mly_arab",
+        "vie_han",
+        "yue",
+        "ell_polytonic",
+    ],
+)
+def test_each_script_of_a_language_is_kept(name):
+    rows = [row.split("\t") for row in shared_lines("langid-wide/udhr.tsv.xz") if row.startswith(f"{name}\t")]
+    kept = list(apply(LanguageFilter([rows[0][1]]), [row[3] for row in rows]))
+    assert len(kept) >= 0.98 * len(rows)
+
+
+def test_dropping_everything_is_told_even_when_quiet():
+    result = mtkit("langid", "fr", "-q", stdin=f"{GERMAN[1]}\n" * 3)
+    assert not result.out and "warning: 3 of 3 records were dropped: column 1 looks like de" in result.err
+
+
+def test_swapped_columns_are_named_when_most_lines_are_too_short_to_drop():
+    step = LanguageFilter(["fr", "en"])
+    short = [("Window", "Fenêtre"), ("Search", "Recherche"), ("Settings", "Réglages")]
+    list(apply(step, [*short, SHOP]))
+    assert step.swapped
+
+
 def test_case_does_not_matter(model):
     pair = ("THE MUSEUM IS CLOSED ON MONDAYS", "МУЗЕЙ ЗАЧИНЕНО ЩОПОНЕДІЛКА")
     assert list(apply(LanguageFilter(["en", "uk"], model=model), [pair])) == [pair]

@@ -2,22 +2,41 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+from mtkit.filters.langid.confusions import CLOSE_LANGUAGES, OTHER_SPELLINGS, other_alphabet
 from mtkit.filters.langid.identifier import Guesses
 from mtkit.filters.langid.tables import UNITS, load_tables
 from mtkit.streams import Block
 from mtkit.text.word_table import WordTable, grown
 
-# Addresses, tags, placeholders and words with no letter belong to no language. One word a line.
+# Addresses, tags, placeholders, command-line options, the marks of menu accelerators and words with no letter
+# belong to no language. One word a line.
 _NO_LANGUAGE = re.compile(
-    r"^(?:[^\w\n]|[\d_])++$|(?:https?://|www\.|^[!-?A-~]++@\w)[!-~]*|</?\w++>?|\{\w*+\}|%[\d$.]*+[a-z]", re.MULTILINE
+    r"^(?:(?:[^\w\n]|[\d_])++$|(?:[!-?A-~]++@\w|[\[(]?--[a-z])[!-~]*)|(?:https?://|www\.)[!-~]*"
+    r"|</?\w++>?|\{\w*+\}|%(?:\(\w++\))?[\d$.]*+[a-z]++|[_&~]",
+    re.MULTILINE,
 )
-EVIDENCE = 13  # nats: the lead that another language needs before a line is foreign
+
+# A line is foreign when another language leads by more than a margin, in nats of log probability.
+EVIDENCE = 13  # the margin for a long line
+# One name or loanword can mislead the model, so a short line needs an extra margin, divided by its number of words.
+# The margin is a prior: it is smaller for a language that is more likely to be in the corpus.
+ONE_WORD_LIKELY = 6
+ONE_WORD_COMMON = 12
+ONE_WORD_RARE = 40
+ONE_WORD_PER_BYTE = 3  # the limit for very short words
+BYTES_PER_WORD = 12  # the maximum, which gives text without spaces a number of words
+CLOSE_PER_BYTE = 0.5  # the extra margin for a close language
+
+_COMMON = (  # the forty or so languages with the most text on the web
+    "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt lv ms nl no pl pt ro ru sk sl sr sv th tr uk "
+    "ur vi zh"
+)
 
 
 class BuiltIn:
@@ -27,27 +46,42 @@ class BuiltIn:
         self._words = WordTable(capacity=280_000)
         self._costs = np.zeros((1 << 19, self._tables.costs.shape[1]), np.uint16)  # pages are taken as they fill
         self._sizes = np.zeros(1 << 19, np.int32)
+        self._one_word = np.where(np.isin(self.labels, _COMMON.split()), ONE_WORD_COMMON, ONE_WORD_RARE)
         self._same = np.array([self.labels.index(label) for label in self.labels], np.int32)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Every worker has the model already, as it comes with py3langid."""
         return BuiltIn, ()
 
-    def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses:
+    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Guesses:
+        own = self._with(OTHER_SPELLINGS, expected, expected)
+        close = self._with(CLOSE_LANGUAGES, expected, own)
+        one_word = self._one_word.copy()
+        one_word[list(likely)] = ONE_WORD_LIKELY
         words = self._words.look_up(block.array, *block.spans(side), self._fill)
-        best, confidence, lead = _decide(
+        best, confidence, foreign = _decide(
             words.ids,
             words.bounds,
             self._costs,
             self._sizes,
             self._tables.prior,
             self._same,
-            np.array(expected, np.int64),
+            np.array(own, np.int64),
+            np.array(close, np.int64),
+            one_word,
         )
-        return Guesses(best, confidence, lead > EVIDENCE * UNITS)
+        if alphabet := other_alphabet(self.labels[label] for label in expected):
+            for line in np.flatnonzero(foreign).tolist():
+                foreign[line] = not alphabet.search(block.cell_text(line * block.sides + side))
+        return Guesses(best, confidence, foreign)
+
+    def _with(self, table: Mapping[str, Sequence[str]], keys: Sequence[int], labels: Sequence[int]) -> list[int]:
+        """`labels`, and those that the table lists for any of `keys`."""
+        names = {name for key in keys for name in table.get(self.labels[key], ())}
+        return [*labels, *(index for index, name in enumerate(self.labels) if name in names)]
 
     def _fill(self, first: int, words: list[bytes]) -> None:
-        text = b"\n".join(words).decode().replace("İ", "i").lower()
+        text = b"\n".join(words).decode().replace("İ", "i").replace("\xa0", " ").replace("\u202f", " ").lower()
         text = _NO_LANGUAGE.sub("", unicodedata.normalize("NFC", text))
         self._costs = grown(self._costs, first + len(words))
         self._sizes = grown(self._sizes, first + len(words))
@@ -97,20 +131,23 @@ def _decide(
     prior: np.ndarray,
     same: np.ndarray,
     expected: np.ndarray,
+    close: np.ndarray,
+    one_word: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each line: its best label; and its lead over the expected labels or, with none, the confidence in it."""
+    """For each line: its best label; and whether it is foreign or, with no expected labels, the confidence."""
     count = len(bounds) - 1
     best, confidence = np.full(count, -1, np.int32), np.zeros(count, np.float32)
-    lead = np.zeros(count, np.int32)
+    foreign = np.zeros(count, np.bool_)
     total = np.zeros(word_costs.shape[1], np.int32)
     for line in range(count):
         total[:] = 0
-        size = 0
+        size = words = 0
         for position in range(bounds[line], bounds[line + 1]):
             word = np.uint32(ids[position])
             for label in range(len(total)):
                 total[label] += word_costs[word, label]
             size += word_sizes[word]
+            words += word_sizes[word] > 0
         if not size:
             continue
         # With the label in the low bits, one minimum gives both the cost and its label.
@@ -121,7 +158,13 @@ def _decide(
         best[line] = same[least & 255]
         least >>= 8
         if len(expected):
-            lead[line] = total[expected].min() - least
+            own = _lowest(total, expected)
+            if own - least > EVIDENCE * UNITS:
+                length, rival = max(words, size / BYTES_PER_WORD), float(own)
+                for label in range(len(prior)):
+                    rival = min(rival, total[label] + UNITS * min(one_word[label] / length, ONE_WORD_PER_BYTE * size))
+                cost = max(_lowest(total, close), own - UNITS * CLOSE_PER_BYTE * size)
+                foreign[line] = cost - rival > EVIDENCE * UNITS
             continue
         # py3langid's calibration: a softmax at a temperature of the square root of the size.
         scale, ours, everything = 1 / (UNITS * np.sqrt(size)), 0.0, 0.0
@@ -131,4 +174,13 @@ def _decide(
                 everything += np.exp(-gap)
                 ours += np.exp(-gap) * (same[label] == best[line])
         confidence[line] = ours / everything
-    return best, confidence, lead
+    return best, confidence, foreign
+
+
+@njit(cache=True)
+def _lowest(costs: np.ndarray, labels: np.ndarray) -> int:
+    """`costs[labels].min()`, without allocating an array for each line."""
+    lowest = costs[labels[0]]
+    for label in labels:
+        lowest = min(lowest, costs[label])
+    return int(lowest)

@@ -34,7 +34,7 @@ class FastText:
     def __reduce__(self) -> tuple[Any, ...]:
         return FastText, (Parcel(self._path),)
 
-    def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses:
+    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Guesses:
         guesses = Guesses(np.full(len(block), -1), np.zeros(len(block)), np.zeros(len(block), bool))
         for line, text in enumerate(block.texts(side)):
             if not _LETTER.search(text):

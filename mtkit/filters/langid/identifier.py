@@ -21,7 +21,8 @@ class Guesses(NamedTuple):
 class Identifier(Protocol):
     labels: Sequence[str]
 
-    def guess(self, block: Block, side: int, expected: Sequence[int] = ()) -> Guesses: ...
+    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Guesses:
+        """Judge one side. `likely` are the labels of wrong languages that need less evidence on a short line."""
 
 
 def load_identifier(model: str | None = None) -> Identifier:
