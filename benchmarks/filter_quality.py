@@ -1,10 +1,13 @@
 """How much good text the filters keep, and how much bad text they drop, at default settings."""
 
+import lzma
 import random
-from statistics import mean
+from collections import Counter, defaultdict
+from statistics import mean, median
 
-from harness import DATA, main, show
+from harness import DATA, WORK, main, show
 
+from mtkit.errors import UsageError
 from mtkit.filters.clean import Clean
 from mtkit.filters.langid import LanguageFilter
 from mtkit.filters.ratio import RatioFilter
@@ -70,5 +73,46 @@ def languages():
         show(f"langid ga keeps of LoResMT {part}, %", kept(lines, LanguageFilter(["ga"])), at_least=99)
 
 
+def software():
+    """Interface strings. Copies and lines without letters are no translations, so they are not counted."""
+    records = list(Source(DATA / "software-fr/memory.tsv.xz").records())
+    records = [record for record in records if record[:2] != ("en", "fr")]
+    others = {rule.name for rule in Clean().rules() if rule.action == "drop"} - {"copy", "no-letters", "invalid-utf8"}
+    counted = kept(records, Clean(skip=others))
+    share = kept(records, Clean(), LanguageFilter(["en", "fr"]), RatioFilter())
+    show("clean | langid | ratio-filter keeps of software strings, %", 100 * share / counted, at_least=99)
+
+
+def repairs():
+    """Writes 100 repairs of the software strings, for a person to read."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    listed, sample = WORK / "repairs.tsv", WORK / "repairs.sample.tsv"
+    list(apply(Clean(repairs_file=listed), Source(DATA / "software-fr/memory.tsv.xz")))
+    lines = listed.read_bytes().splitlines(keepends=True)
+    sample.write_bytes(b"".join(random.Random(1).sample(lines, 100)))
+    for rule, count in Counter(line.split(b"\t")[1].decode() for line in lines).most_common():
+        show(f"repairs of software strings, {rule}", count)
+    print(f"read 100 of them in {sample}")
+
+
+def scripts():
+    """Every translation of the Declaration of Human Rights whose language code `langid` accepts."""
+    translations = defaultdict(list)
+    for row in lzma.decompress((DATA / "langid-wide/udhr.tsv.xz").read_bytes()).decode().split("\n")[1:-1]:
+        name, _, tag, text = row.split("\t")
+        translations[tag.split("-")[0], name].append(text)  # the filter is not told the script
+    shares = {}
+    for (code, name), lines in translations.items():
+        try:
+            shares[f"{name} ({code})"] = kept(lines, LanguageFilter([code]))
+        except UsageError:
+            continue
+    show(f"langid keeps of {len(shares)} translations, median %", median(shares.values()))
+    show("translations of which it keeps 98%", sum(share >= 98 for share in shares.values()), at_least=len(shares))
+    for name, share in shares.items():
+        if share < 98:
+            show(f"  {name}, %", share, at_least=98)
+
+
 if __name__ == "__main__":
-    main(pairs, languages)
+    main(pairs, languages, software, repairs, scripts)

@@ -1,9 +1,11 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from mtkit.commands import options as o
 from mtkit.filters.clean import Clean
+from mtkit.streams.files import check_outputs
 from mtkit.text.languages import language_code
 
 
@@ -39,6 +41,9 @@ def clean(
     tokenized: Annotated[
         bool, Option("--tokenized", help="The input is tokens: leave &apos; and l' eau alone.")
     ] = False,
+    repairs: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each repair: line, rule, text before and text after.")
+    ] = None,
     output: o.Output = None,
     report: o.ReportFile = None,
     rejects: o.Rejects = None,
@@ -69,10 +74,13 @@ def clean(
         languages=[language_code(name.strip()) for name in langs.split(",") if name],
         repair_only=repair_only,
         tokenized=tokenized,
+        repairs_file=repairs,
     )
     if list_rules:
         for rule in step.rules():
             print(f"{rule.name:<15} {rule.action:<7} {'on' if rule.on else 'off':<4} {rule.summary}")
         return
     source = o.open_source(files, encoding, columns, shard)
+    if repairs:
+        check_outputs([*(output or ["-"]), rejects, report, repairs], source.files)
     o.stream("clean", step, source, output, report=report, rejects=rejects, jobs=jobs, cluster=cluster, quiet=quiet)

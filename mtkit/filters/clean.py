@@ -1,8 +1,9 @@
 """Repair text, and drop what cannot be training data."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,15 @@ from mtkit.filters import junk
 from mtkit.filters.measure import Measures
 from mtkit.filters.repairs import Repair, repairs
 from mtkit.streams import Block, Filter, Outcome, Report
+from mtkit.streams.files import FilePath
+from mtkit.streams.sink import Sink
 
 Cells = np.ndarray | Sequence[int]
 MAX_ROUNDS = 12  # of repairs; real text, even if garbled twice over, needs three or four
 UNDO_TOKENS = ("entities", "elision", "punctuation")  # l&apos; eau; l' eau; ( a ) ;
+# A full stop or comma as a token of its own, or an apostrophe that Moses has split off and escaped.
+_TOKEN_SIGNS = re.compile(r"\w [.,](?: |$)|\w&apos; | &apos;(?:s|t|re|ve|ll|d|m)\b")
+_RAW_SIGNS = re.compile(r"\w, |\w[.!?]$")
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,21 @@ class Rule:
     summary: str
 
 
+class Change(NamedTuple):
+    """What one repair did to one side."""
+
+    rule: str
+    before: str
+    after: str
+
+
 @dataclass
 class Clean(Filter):
     skip: Collection[str] = ()  # names of rules to switch off
     max_words: int = 250
     min_words: int = 0
     copy_words: int = 2
-    max_markup: float = 0.5
+    max_markup: float = junk.MAX_MARKUP
     loop_repeats: int = 5
     drop_patterns: Sequence[str] = ()
     normalize_punctuation: bool = False
@@ -42,6 +56,7 @@ class Clean(Filter):
     languages: Sequence[str] = ()  # of each side, for normalising punctuation
     repair_only: bool = False  # write one line for each line read
     tokenized: bool = False  # leave tokens and their escapes as they are
+    repairs_file: FilePath | None = None  # gets a line for each repair: line number, rule, before, after
 
     def __post_init__(self) -> None:
         self.skip = sorted(self.skip)
@@ -108,10 +123,11 @@ class Clean(Filter):
 
     def work(self, block: Block, outcome: Outcome) -> None:
         measures = Measures(block)
-        outcome.extra = _stops_apart(measures)
-        changes, unsettled = self._repair(measures)
+        stops = _stops_apart(measures)
+        changes, unsettled = self._repair(measures, keep_tokens=not self.normalize_punctuation)
+        outcome.extra = stops, changes if self.repairs_file else {}
         if changes:
-            measures = Measures(block.with_cells({cell: text.encode() for cell, (text, _) in changes.items()}))
+            measures = Measures(_with_changes(block, changes))
             outcome.data = measures.block.data
         for name, _, test in self._drops():
             if name not in self._off:
@@ -119,32 +135,44 @@ class Clean(Filter):
         if "garbled" not in self._off:
             outcome.drop([cell // block.sides for cell in unsettled], "garbled")
         kept = outcome.kept
-        done = {(cell // block.sides, name) for cell, (_, names) in changes.items() for name in names}
+        done = {(cell // block.sides, change.rule) for cell, history in changes.items() for change in history}
         outcome.repaired.update(name for record, name in done if kept[record])
 
     def settle(self, block: Block, outcome: Outcome) -> None:
-        self._stops[: block.sides] += outcome.extra
+        self._stops[: block.sides] += outcome.extra[0]
+
+    def settled(self, worked: Iterator[tuple[Block, Outcome]]) -> Iterator[tuple[Block, Outcome]]:
+        if not self.repairs_file:
+            yield from super().settled(worked)
+            return
+        with Sink(self.repairs_file) as sink:
+            for block, outcome in super().settled(worked):
+                sink.write(_listed(block, outcome.kept, outcome.extra[1]))
+                yield block, outcome
 
     def finish(self, report: Report) -> None:
+        if self.repairs_file and not report.read:
+            with Sink(self.repairs_file):  # no block came to `settled`
+                pass
         undone = [name for name in UNDO_TOKENS if report.repaired[name]]
         if undone and self._stops.max() > 0:
             report.warnings.append(
-                f"the input looks tokenised, and repairs changed its tokens ({', '.join(undone)}); "
+                f"the input looks tokenised, and repairs changed some of its tokens ({', '.join(undone)}); "
                 "add --tokenized to keep them, or clean before tokenize"
             )
 
     def repaired(self, block: Block) -> Block:
-        """The block with its text repaired and nothing dropped."""
-        changes, _ = self._repair(Measures(block))
-        return block.with_cells({cell: text.encode() for cell, (text, _) in changes.items()})
+        """The block with its text repaired, even in tokenised lines, and nothing dropped. For comparing texts."""
+        changes, _ = self._repair(Measures(block), keep_tokens=False)
+        return _with_changes(block, changes)
 
-    def _repair(self, measures: Measures) -> tuple[dict[int, tuple[str, set[str]]], list[int]]:
-        """Each changed cell's text and repairs, and the cells that never came to rest.
+    def _repair(self, measures: Measures, keep_tokens: bool) -> tuple[dict[int, list[Change]], list[int]]:
+        """The changes to each cell in order, and the cells that never came to rest.
 
         One repair can uncover another, as an entity may hide a control character, so changed
         cells go round again until nothing applies: cleaning twice equals cleaning once.
         """
-        changes: dict[int, tuple[str, set[str]]] = {}
+        changes: dict[int, list[Change]] = {}
         cells: Sequence[int] = range(len(measures.starts))
         sides = measures.block.sides
         for _ in range(MAX_ROUNDS):
@@ -153,10 +181,10 @@ class Clean(Filter):
                 for index in _suspects(repair, measures):
                     before = texts[index] if index in texts else measures.block.cell_text(index)
                     after = self._repairs[cells[index] % sides][position].fix(before)
-                    if after != before:
-                        texts[index] = after
-                        names = changes[cells[index]][1] if cells[index] in changes else set()
-                        changes[cells[index]] = after, names | {repair.name}
+                    if after == before or (keep_tokens and repair.name in UNDO_TOKENS and _is_tokenized(before)):
+                        continue
+                    texts[index] = after
+                    changes.setdefault(cells[index], []).append(Change(repair.name, before, after))
             cells = [cells[index] for index in texts]
             if not cells:
                 break
@@ -166,6 +194,28 @@ class Clean(Filter):
     def _matching(self, measures: Measures) -> Cells:
         cells = np.arange(len(measures.starts))
         return junk.confirmed(measures, cells, lambda text: any(pattern.search(text) for pattern in self._patterns))
+
+
+def _with_changes(block: Block, changes: dict[int, list[Change]]) -> Block:
+    return block.with_cells({cell: history[-1].after.encode() for cell, history in changes.items()})
+
+
+def _listed(block: Block, kept: np.ndarray, changes: dict[int, list[Change]]) -> bytes:
+    """The lines of the repairs file for the records that are written."""
+    escapes = str.maketrans({"\t": "\\t", "\r": "\\r"})
+    lines = []
+    for cell in sorted(changes):
+        record = cell // block.sides
+        if kept[record]:
+            for rule, before, after in changes[cell]:
+                lines.append(
+                    f"{block.first_line + record}\t{rule}\t{before.translate(escapes)}\t{after.translate(escapes)}\n"
+                )
+    return "".join(lines).encode()
+
+
+def _is_tokenized(text: str) -> bool:
+    return bool(_TOKEN_SIGNS.search(text)) and not _RAW_SIGNS.search(text)
 
 
 def _suspects(repair: Repair, measures: Measures) -> list[int]:

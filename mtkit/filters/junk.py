@@ -6,11 +6,14 @@ from itertools import repeat
 
 import numpy as np
 
+from mtkit.filters.markup import is_block_tag, strip_tags, tags
 from mtkit.filters.measure import Measures
-from mtkit.filters.repairs import TAG, offsets_of
+from mtkit.filters.repairs import offsets_of
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 _PLACEHOLDER = re.compile(r"\{\d*\}|%\d|%@|\$\{\d+\}")  # those with letters need no help
+_NAMED_PLACEHOLDER = re.compile(r"%[\d$.]*[a-z]")
+MAX_MARKUP = 0.5  # the default share of a side that tags may take
 _CHARACTERS_PER_WORD = 20  # beyond any language: catches blobs with no spaces in them
 _LEAST_MARKUP = 20  # characters; <b>Save</b> is text
 _LEAST_LOOP = 24  # bytes; "no, no, no" is text
@@ -43,20 +46,32 @@ def copies(measures: Measures, least_words: int) -> list[int]:
     for cell in (2 * np.flatnonzero((letters[::2] == letters[1::2]) & (vowels[::2] == vowels[1::2]))).tolist():
         source, target = (measures.block.cell_text(cell + side).lower() for side in range(2))
         if _LETTERS.findall(source) == _LETTERS.findall(target):
-            tokens = source.split()
+            tokens = strip_tags(source).split()
             wordless = sum(not _LETTERS.search(token) or token[0] in "%{$" for token in tokens)
+            wordless += len(source.split()) - len(tokens)
             if measures.words[cell] - wordless >= least_words:
                 found.append(cell)
     return found
 
 
 def markup(measures: Measures, share: float) -> list[int]:
-    def mostly_tags(text: str) -> bool:
-        rest = TAG.sub("", text)
-        size = len(text) - len(rest)
-        return size > share * len(text) and (size >= _LEAST_MARKUP or not rest.strip())
+    block = measures.block
 
-    return confirmed(measures, measures.block.cells_at(offsets_of("<", measures)), mostly_tags)
+    def mostly_tags(cell: int) -> bool:
+        text = block.cell_text(cell)
+        found = tags(text)
+        size = sum(map(len, found))
+        if size <= share * len(text):
+            return False
+        rest = strip_tags(text)
+        if not _LETTERS.search(rest) and not _PLACEHOLDER.search(rest):
+            return True
+        # Formatting that both sides have around their words belongs to the translation. Page layout does not.
+        if share >= MAX_MARKUP and block.sides == 2 and not any(map(is_block_tag, found)):
+            return size >= _LEAST_MARKUP and not tags(block.cell_text(cell ^ 1))
+        return size >= _LEAST_MARKUP
+
+    return list(filter(mostly_tags, block.cells_at(offsets_of("<", measures)).tolist()))
 
 
 def loops(measures: Measures, repeats: int) -> list[int]:
@@ -96,5 +111,11 @@ def _run_covers(text: bytes, start: int, period: int, repeats: int) -> bool:
     array = np.frombuffer(text, np.uint8)
     breaks = np.concatenate(([-1], np.flatnonzero(array[period:] != array[:-period]), [len(text) - period]))
     run = int(np.diff(breaks).max()) + period  # with one byte of grace: the last copy lacks its space
-    worded = _LETTERS.search((2 * phrase).decode(errors="ignore"))
-    return bool(worded) and run >= max(period * repeats, _LEAST_LOOP, _LOOP_SHARE * len(text))
+    worded = _has_words(phrase)
+    return worded and run >= max(period * repeats, _LEAST_LOOP, _LOOP_SHARE * len(text))
+
+
+def _has_words(phrase: bytes) -> bool:
+    """The phrase may start within a character or a placeholder, so its second copy is the one that is read."""
+    once, twice = (_NAMED_PLACEHOLDER.sub("", (n * phrase).decode(errors="ignore")) for n in (1, 2))
+    return sum(map(str.isalpha, twice)) > sum(map(str.isalpha, once))

@@ -1,4 +1,7 @@
-"""UTF-8 that was once read in a one-byte encoding. ftfy decides; this finds the few cells worth asking about."""
+"""UTF-8 that was once read in a one-byte encoding. This finds the cells worth asking ftfy about, and checks it."""
+
+import re
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,8 +17,16 @@ _LEADS = {
     "mac-roman": _COMMON,
     "cp437": _COMMON,
 }
-# Windows punctuation that was read as Latin-1. U+0085 is left out: it is as often a line separator.
-_C1 = {point: bytes([point]).decode("cp1252", "ignore") or chr(point) for point in range(0x80, 0xA0) if point != 0x85}
+# Windows punctuation that was read as Latin-1. U+0085 is as often a line separator, and nobody means ƒ, ˆ or ˜.
+_C1 = {
+    point: bytes([point]).decode("cp1252", "ignore") or chr(point)
+    for point in range(0x80, 0xA0)
+    if point not in (0x83, 0x85, 0x88, 0x98)
+}
+_TAIL = "\x80-\xbf" + bytes(range(0x80, 0xA0)).decode("cp1252", "ignore")  # continuation bytes, read as Windows-1252
+_SEQUENCE = re.compile(f"[Â-ß][{_TAIL}]|[à-ï][{_TAIL}]{{2}}|[ð-ô][{_TAIL}]{{3}}|[ÂÃ] ")
+# The last letter of a word and the punctuation after it can spell a sequence by chance: «AVELÃ», PÅ…
+_WORD_END = re.compile(r"[^\W\d_](?:[»«›‹”“’‘…®™©†‡¹²³–]++(?![^\W\d_])|[»«›‹”“’‘…]?[ \xa0—]|(?<!Ã)–|’(?=[sS]\b))")
 
 
 def _byte(character: str, encoding: str) -> int:
@@ -53,5 +64,28 @@ def repair(text: str) -> str:
 
     config = ftfy.TextFixerConfig(replace_lossy_sequences=False, fix_c1_controls=False)
     fixed, plan = ftfy.fix_encoding_and_explain(text, config)
-    was_utf8 = any("utf" in step.parameter for step in plan or ())
-    return (fixed if was_utf8 and fixed.count("\ufffd") == text.count("\ufffd") else text).translate(_C1)
+    steps = " ".join(step.parameter for step in plan or ())
+    if "utf" in steps and fixed.count("\ufffd") == text.count("\ufffd"):
+        western = not re.search("macroman|437|1251", steps)
+        return (text if western and _is_chance(text) else fixed).translate(_C1)
+    # ftfy passes over sequences that look like capitals, as in ÃŽle. No language has such a letter after Ã.
+    if any(found[0][0] == "Ã" and not _WORD_END.match(text, found.start()) for found in _SEQUENCE.finditer(text)):
+        with suppress(UnicodeError):
+            return text.encode("sloppy-windows-1252").decode()
+    return text.translate(_C1)
+
+
+def _is_chance(text: str) -> bool:
+    """Whether the line has sequences, and each reads well as the end of a word."""
+    sequences = list(_SEQUENCE.finditer(text))
+    # Had the line been misread, all its characters beyond ASCII would be in sequences.
+    has_sound_characters = not _SEQUENCE.sub("", text).isascii()
+
+    def is_word_end(start: int) -> bool:
+        letter, before = text[start], text[max(0, start - 2) : start]
+        if not _WORD_END.match(text, start) or (letter.isupper() and before[-1:].islower()):
+            return False
+        # OÃ¹ and DÃ» are short words that were misread. Â and â start most misread punctuation.
+        return has_sound_characters or (len(before) == 2 and before.isalpha() and letter not in "Ââ")
+
+    return bool(sequences) and all(is_word_end(sequence.start()) for sequence in sequences)

@@ -20,8 +20,13 @@ _RANGES = (
     (0x1000, 0x109F, Script(0.95, False)),  # Myanmar
     (0x1200, 0x139F, Script(1.7)),  # Ethiopic, a syllabary
     (0x1780, 0x17FF, Script(1.05, False)),  # Khmer
+    (0x1950, 0x19DF, Script(1.0, False)),  # Tai Le, New Tai Lue
+    (0x1A20, 0x1AAF, Script(1.0, False)),  # Tai Tham
+    (0x1B00, 0x1B7F, Script(1.0, False)),  # Balinese
     (0x3040, 0x30FF, _KANA),
     (0x3400, 0x9FFF, _HAN),
+    (0xA980, 0xA9FF, Script(1.0, False)),  # Javanese, more Myanmar
+    (0xAA60, 0xAADF, Script(1.0, False)),  # more Myanmar, Tai Viet
     (0xAC00, 0xD7A3, _HANGUL),
     (0xF900, 0xFAFF, _HAN),
     (0xFF66, 0xFF9F, _KANA),

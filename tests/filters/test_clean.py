@@ -1,4 +1,6 @@
+import html
 import random
+import re
 import unicodedata
 
 import pytest
@@ -33,12 +35,21 @@ def noise(chance, count):
         ("NoÃ«l", "Noël", "mojibake"),
         ("NoÃƒÂ«l", "Noël", "mojibake"),
         ("itâ€™s", "it’s", "mojibake"),
+        ("ÃŽle", "Île", "mojibake"),
+        ("ÃŽle-de-France", "Île-de-France", "mojibake"),
+        ("OÃ¹ est-il ?", "Où est-il ?", "mojibake"),
+        ("FÃ–RSAMLING", "FÖRSAMLING", "mojibake"),
+        ("Home Â» News", "Home » News", "mojibake"),
         ("don\x92t", "don’t", "mojibake"),
         ("Привет, мир".encode().decode("cp1251"), "Привет, мир", "mojibake"),
         ("déjà vu".encode().decode("mac-roman"), "déjà vu", "mojibake"),
         ("Salt &amp;amp; pepper", "Salt & pepper", "entities"),
         ("L&amp;#39;huile", "L'huile", "entities"),
         ("a&#9;b&NewLine;c", "a b c", "entities"),
+        ("sac&#11;rouge&#xC;vif", "sac rouge vif", "entities"),
+        ("<b>caf&eacute;</b> &amp; &lt;tea&gt;", "<b>café</b> &amp; &lt;tea&gt;", "entities"),
+        ("No &lt;defs&gt; in <file>", "No <defs> in <file>", "entities"),
+        ("&#1103; &#1080; &#1090;&#1099;", "я и ты", "entities"),
         ("e\u0301te\u0301", "été", "nfc"),
         ("\x1b[1;32mGreen\x1b[0m tea", "Green tea", "control"),
         ("Left\rright", "Left right", "control"),
@@ -47,6 +58,8 @@ def noise(chance, count):
         ("café\x85noir", "café noir", "control"),
         ("\ufeffco\xadop\u200berate\u200e", "cooperate", "control"),
         (" a \xa0 b\u2009c ", "a b c", "whitespace"),
+        ("\xa0Nom \xa0: «\u202f a\xa0\xa0b\xa0", "Nom\xa0: «\u202fa b", "whitespace"),
+        ("Je t' aime, c' est tout. (J' y vais)", "Je t'aime, c'est tout. (J'y vais)", "elision"),
         ("L' homme qu’ il voit jusqu' ici", "L'homme qu’il voit jusqu'ici", "elision"),
     ],
 )
@@ -60,6 +73,26 @@ def test_repairs(text, expected, rule):
     "text",
     [
         "NÃO",
+        "O sinal diz «AVELÃ» em letras grandes.",
+        "ATÉ AMANHÃ…",
+        "“IRMÃ” e MAÇÃ\xa0!",
+        "A letra Ã é nasal.",
+        "SE ”GÅ PÅ” NU",
+        "'%s' is not valid",
+        "'%s' existe déjà",
+        "L'option '-d' est inconnue",
+        "Le point M' est sur la droite d' et pas ailleurs.",
+        "Rock n' indie",
+        "Let t' equal the time.",
+        "Use &lt;defs&gt; in <b>SVG</b>",
+        '<a title="&quot;A&quot;" href="?a=1&amp;b=2">Read this</a> before you begin, and then go on to the next page',
+        "Write ``&gt;`` or '&amp;' here",
+        "They were written as &#1234; surrogates",
+        "Nom\xa0: «\u202f1\u2007000\u202f»",
+        "ꦲꦸꦩꦠ꧀\u200bꦩꦤꦸꦁꦱ",
+        "<vide>",
+        "git mv [<options>] <source>... <destination>",
+        "Written by %s, %s, %s, %s, %s, %s, %s, %s, and %s.",
         "R&D on x?a=1&copy=2",
         "AT&T; &copyright; &#0;",
         "the AMs' title",
@@ -97,6 +130,8 @@ def test_good_text_is_untouched(text):
         (("Year", "2020 — 21"), "no-letters"),
         (("The next item is the vote.", "The next item is the VOTE ."), "copy"),
         (("Home", '<div class="nav"><a href="/">Accueil</a></div>'), "markup"),
+        (("<br>", "<br/>"), "markup"),
+        (('<g id="1">8.5</g>', '<g id="1">8,5</g>'), "markup"),
         (("Buy", "Achetez " + "pas cher, " * 6 + "ici"), "loop"),
         (("Buy", "the " * 7), "loop"),
         (("Buy", "立即购买" * 5), "loop"),
@@ -107,6 +142,48 @@ def test_drops(record, rule):
     records = [("Paris", "Paris"), record, ("Page 12", "Page 12")]
     assert counted(records).dropped == {rule: 1}
     assert rule not in counted(records, skip=[rule]).dropped
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        ("<empty>", "<vide>"),
+        ("<title>", "<titre>"),
+        ('<g id="1">Paris</g>', '<g id="1">Paris</g>'),
+        ('<a href="https://example.org/join">Join us</a>', '<a href="https://example.org/join">Rejoignez-nous</a>'),
+    ],
+)
+def test_translations_with_angle_brackets_are_kept(record):
+    assert list(apply(Clean(), [record])) == [record]
+
+
+def test_stripping_tags_keeps_words_in_angle_brackets():
+    lines = ["cp <file> <folder>", "Use &lt;defs&gt; in <b>SVG</b>"]
+    assert list(apply(Clean(strip_tags=True), lines)) == [(lines[0],), ("Use <defs> in SVG",)]
+
+
+def test_repairs_are_listed(tmp_path):
+    listed, corpus = tmp_path / "repairs.tsv", tmp_path / "corpus.tsv"
+    write(corpus, "Tea\tThé\nA  &amp; B\tNoÃ«l\n 12\t13\nUp\rhere\tIci\n")
+    mtkit("clean", corpus, "--repairs", listed)
+    assert listed.read_text().splitlines() == [
+        "2\tentities\tA  &amp; B\tA  & B",
+        "2\twhitespace\tA  & B\tA & B",
+        "2\tmojibake\tNoÃ«l\tNoël",
+        "4\tcontrol\tUp\\rhere\tUp here",
+    ]
+    mtkit("clean", corpus, "--repairs", corpus, status=2)
+    mtkit("clean", "--repairs", tmp_path / "none.tsv", stdin="")
+    assert (tmp_path / "none.tsv").read_text() == ""
+
+
+def test_the_list_of_repairs_does_not_depend_on_workers(tmp_path):
+    corpus = write(tmp_path / "corpus.tsv", "".join(f"Line  {n} of the text\tLigne {n}\n" for n in range(50_000)))
+    for workers in 1, 2:
+        mtkit("clean", corpus, "-j", workers, "--repairs", tmp_path / f"{workers}.tsv")
+    lines = (tmp_path / "2.tsv").read_text().splitlines()
+    assert lines == (tmp_path / "1.tsv").read_text().splitlines()
+    assert [int(line.split("\t")[0]) for line in lines] == list(range(1, 50_001))
 
 
 def test_any_looping_phrase_is_found():
@@ -138,15 +215,20 @@ def test_rules_on_request():
     assert result.out == '"hello" big world...\n' and "pattern 1, too-short 1" in result.err
 
 
-def test_tokens_are_kept_or_their_loss_is_told():
+def test_tokens_are_kept():
     raw = "L'eau | le vin.\tIt's \"water\".\nOui.\t\n"
     for mode in ["--moses"], []:
         tokens = mtkit("tokenize", "fr", "en", *mode, stdin=raw).out
-        assert "--tokenized" in mtkit("clean", "-q", stdin=tokens).err
-        kept = mtkit("clean", "--tokenized", "-q", stdin=tokens)
+        kept = mtkit("clean", "-q", stdin=tokens)
         assert kept.lines == tokens.split("\n")[:1] and not kept.err
-    assert not counted(["L' eau &amp; le vin .", "Oui.", "Non."]).warnings and not counted(["Oui ."]).warnings
-    assert counted([("Yes.", "L' eau .")] * 2).warnings
+    assert Clean().repaired(Block(b"L&apos; eau .\n")).data == b"L'eau .\n"
+
+
+def test_a_repair_among_tokens_is_told():
+    lines = ["L' eau", "Oui .", "Non ."]
+    assert "--tokenized" in counted(lines).warnings[0]
+    assert not counted(lines, tokenized=True).repaired
+    assert not counted(["L' eau", "Oui.", "Non."]).warnings and not counted(["Oui ."]).warnings
 
 
 def test_repairing_alone_keeps_every_line():
@@ -192,3 +274,47 @@ def test_a_huge_line_is_just_too_long(unit):
 @pytest.mark.parametrize("language", ["pt", "uk", "ru", "cs", "vi", "el", "tr", "fr"])
 def test_news_is_not_taken_for_mojibake(language):
     assert counted(shared_lines(f"ntrex/test.{language}.xz")).repaired["mojibake"] == 0
+
+
+NEWS_LANGUAGES = "en fr de es it pt ga cs ru uk pl sv el ar he hi zh ja th tr fi ca ro vi"
+PROFESSIONAL = [
+    *(f"ntrex/test.{code}.xz" for code in NEWS_LANGUAGES.split()),
+    *(f"wmt-news/newstest2014.{name}.xz" for name in ("fr-en.fr", "fr-en.en", "de-en.de")),
+    *(f"markup-eurlex/dev-eurlex.{code}.xz" for code in ("en", "fr", "de")),
+    *(f"{name}.{code}.xz" for name in ("markup-salesforce/dev", "tico19-fr-en/test") for code in ("en", "fr")),
+    "noisy-text/rocs.ref.fr.xz",
+    "noisy-text/rocs.ref.de.xz",
+]
+
+
+def visible(text):
+    """The text without spacing and invisible characters, and with composed accents."""
+    return unicodedata.normalize("NFC", re.sub(r"[\s\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]", "", text))
+
+
+@pytest.mark.parametrize("name", PROFESSIONAL)
+def test_professional_text_changes_only_in_spacing_and_true_faults(name):
+    lines = [line.replace("\t", " ") for line in shared_lines(name)]
+    for line, (cleaned,) in zip(lines, apply(Clean(repair_only=True), lines), strict=True):
+        if cleaned == line or re.search("[\x80-\x9f]", line):  # a control character is a true fault
+            continue
+        has_markup = re.search("</|/>", line)
+        assert visible(cleaned) == visible(line if has_markup else html.unescape(line))
+        # No word is joined to another, except after an elided French word.
+        words = re.sub(r"\b([cdjlmnst]|qu)(['’]) ", r"\1\2", line, flags=re.I) if name.endswith("fr.xz") else line
+        assert len(cleaned.split()) >= len([word for word in words.split() if visible(word)])
+        assert cleaned.count("\xa0") >= len(re.findall(r"(?<=\S)\xa0(?=\S)", line))
+
+
+def test_typography_around_any_word_is_not_taken_for_mojibake():
+    chance = random.Random(5)
+    frames = ["«{}»", "“{}”", "„{}“", "»{}«", "‘{}’", "{}…", "{}\xa0!", "{}’s", "{}—a", "{}®", "{}²"]
+    words = ["".join(chance.choices("BCDELMRT", k=3)) + last for last in "ÃÄÅÇÉÍÎÐÑÓÖÜß" for _ in range(3)]
+    assert not counted([frame.format(word) for frame in frames for word in words]).repaired
+
+
+def test_any_accented_first_letter_is_restored():
+    words = [f"{chr(point)}le" for point in range(0xC0, 0x100) if chr(point).isalpha()]
+    misread = {word.encode().decode("cp1252", "replace"): word for word in words}
+    misread = {text: word for text, word in misread.items() if "\ufffd" not in text}
+    assert [text for (text,) in apply(Clean(), list(misread))] == list(misread.values())

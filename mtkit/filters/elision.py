@@ -1,0 +1,51 @@
+"""The stray space in `l' homme`. An apostrophe and a space also end quotations, possessives and names such as M'."""
+
+import re
+
+import numpy as np
+
+from mtkit.filters.measure import Measures
+
+_ELISION = re.compile(
+    r"(?<![^\s(\[«“\"—–])(?P<word>[cdjlmnst]|(?:jus|lors|puis|quoi|pres|quel)?qu|aujourd)['’] "
+    r"(?=(?P<next>[aeiouyhàâäéèêëîïôöùûüœæ]\w*))",
+    re.IGNORECASE,
+)
+_OPEN_QUOTE = re.compile(r"(?<!\w)['‘`]\S")
+_ENGLISH = re.compile(r"\b(?:the|is|and|of|to|with|that|this|are|was|you|not|for|from|it|in|be|has|have)\b", re.I)
+_FRENCH = re.compile(
+    r"[àâçéèêëîïôùûœ]|\b(?:[cdjlmnst]|qu)['’]\w"
+    r"|\b(?:je|tu|ils?|elles?|on|nous|vous|qui|que|ce|les?|la|des?|du|une?|et|est|pas|plus|rien|jamais|pour)\b",
+    re.IGNORECASE,
+)
+_SENTENCE_END = tuple('.!?…:«“"(—–-')
+
+
+def repair(text: str) -> str:
+    if not _ELISION.search(text) or _ENGLISH.search(text):
+        return text
+    quote = _OPEN_QUOTE.search(text)
+    french = bool(_FRENCH.search(text))
+
+    def is_elision(match: re.Match[str]) -> bool:
+        word, following = match["word"], match["next"]
+        if len(word) > 1:
+            return True
+        if quote and quote.start() < match.start():  # the apostrophe may close the quotation
+            return False
+        if following in ("et", "ou") or (word in "dD" and following == "est"):  # la droite d' est parallèle
+            return False
+        before = text[max(0, match.start() - 3) : match.start()].rstrip()
+        if word.isupper() and following[0].islower() and before and not before.endswith(_SENTENCE_END):
+            return False  # le point M' appartient
+        if word in "cC":
+            return following[0] in "eéEÉ"
+        return french or word in "dDjJlL"
+
+    return _ELISION.sub(lambda match: match[0][:-1] if is_elision(match) else match[0], text)
+
+
+def suspects(measures: Measures) -> np.ndarray:
+    array = measures.array
+    ends = np.concatenate((np.flatnonzero(array == ord("'")), measures.offsets[measures.points == ord("’")] + 2))
+    return ends[array[ends + 1] == 32]
