@@ -19,7 +19,7 @@ WORDS = {
 }
 SETTINGS = {
     **{"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 64, "heads": 2, "vocab_size": 400},
-    **{"batch_tokens": 128, "accumulate": 2, "learning_rate": 0.01, "warmup_steps": 40, "threads": 1},
+    **{"batch_tokens": 256, "accumulate": 2, "learning_rate": 0.01, "warmup_steps": 40, "threads": 1},
     **{"dropout": 0.02, "activation": "gelu", "weight_decay": 0.01, "device": "cpu"},
 }
 

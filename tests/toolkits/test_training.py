@@ -175,7 +175,7 @@ def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, t
         write(tmp_path / name, "".join(f"{a}\t{b}\n" for a, b in zip(said["en"][part], said[code][part], strict=True)))
     model, settings = tmp_path / "model", ["batch_tokens=384", "accumulate=1", "learning_rate=0.01", "warmup_steps=10"]
     command = ["train", "en", "de", "./de", "--corpus", "./cs,langs=en-cs", "--bidirectional", "--dev", "./dev"]
-    command += ["-o", "model", "--backend", task.backend, "--parent", str(trained), "--steps", "200"]
+    command += ["-o", "model", "--backend", task.backend, "--parent", str(trained), "--steps", "400"]
     command += [f"--set={setting}" for setting in (*settings, "dropout=0", "device=cpu", "threads=1")]
     with subprocess.Popen([*TORCHRUN, *command], cwd=tmp_path, stderr=subprocess.PIPE) as run:
         wait_for(lambda: run.poll() or any(entry["step"] >= 10 for entry in task.metrics(model)), 300)
@@ -185,7 +185,7 @@ def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, t
         assert b"mtkit train: on rank" not in run.communicate(timeout=25)[1]  # after 30 it would kill what is left
     wait_for(lambda: not any(map(alive, everyone)), 5)
     saved = json.loads((model / "work" / task.backend / "record.json").read_text())["step"]
-    assert task.metrics(model)[-1]["step"] <= saved < 200
+    assert task.metrics(model)[-1]["step"] <= saved < 400
     assert "resumed" in mtkit(*command, cwd=tmp_path).err
     assert 0 < task.origin(model)["lineage"][-1]["rows_kept"] < 1
     folder = ModelFolder.open(model)
@@ -194,8 +194,7 @@ def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, t
         found = get_backend(task.backend).load(directed, Decoding(beam=1)).translate(said[source][:20])
         lines = [one[0].text for one in found]
         assert set(" ".join(lines).split()) <= set(NUMBERS[target])  # the tag is obeyed, with the child's own pieces
-        own, misplaced = (corpus_score("chrf", text, said[target][:20], target) for text in (lines, lines[::-1]))
-        assert own > misplaced + 5  # and the source is read
+        assert corpus_score("chrf", lines, said[target][:20], target) > 75  # other lines' translations score 45
 
 
 def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, capsys):

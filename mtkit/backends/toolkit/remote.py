@@ -129,6 +129,7 @@ def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote
         "vectors": None if job.embeddings is None else f"data/{VECTORS}",
         "freeze_embeddings": settings.freeze_embeddings,
         "renamed": renamed_pieces(inherited, vocabulary),
+        "new_rows": [row for row, piece in enumerate(vocabulary) if piece != inherited[row]],
         "processes": ranks.count(),
         "meeting": _MEETING,
         "device": settings.device,

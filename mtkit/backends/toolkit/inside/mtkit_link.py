@@ -85,6 +85,17 @@ class Link:
             file = np.load(self.setup["vectors"])
             table.data[file["rows"]] = torch.from_numpy(file["vectors"]).to(table) * table.data.norm(dim=1).mean()
 
+    def initialise_new_rows(self, table: torch.Tensor) -> None:
+        """After a transfer, give each new piece a random embedding of the mean length.
+
+        The row that it inherits stands for an unrelated piece, which takes longer to unlearn than noise does.
+        """
+        rows = self.setup["new_rows"]
+        if rows and not self.setup["checkpoint"] and not self.setup["freeze_embeddings"]:
+            random = np.random.default_rng(self.setup["seed"] % 2**31)  # the same in every process
+            directions = torch.nn.functional.normalize(torch.from_numpy(random.normal(size=table[rows].shape)))
+            table.data[rows] = directions.to(table) * table.data.norm(dim=1).mean()
+
     def freeze(self, table: torch.Tensor) -> None:
         """If the job says so, keep the pretrained rows, or all of a parent's, as they are now."""
         if self.setup["freeze_embeddings"]:

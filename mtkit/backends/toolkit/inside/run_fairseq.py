@@ -23,7 +23,7 @@ def main() -> None:
     load = partial(torch.load, map_location="cpu")
     link = Link(load, partial(to_ctranslate2, converter), ("model",), "last_optimizer_state")
     stock_load, stock_step = checkpoint_utils.load_checkpoint, Trainer.train_step
-    stock_seek = EpochBatchIterator.load_state_dict
+    stock_seek, stock_build = EpochBatchIterator.load_state_dict, Trainer._build_optimizer
     outcome: dict[str, float] = {}
 
     def save(trainer: Any, batches: Any, path: str) -> None:
@@ -35,11 +35,16 @@ def main() -> None:
             place = {**place, "epoch": place["epoch"] + 1, "iterations_in_epoch": 0}
         stock_seek(batches, place)
 
-    def load_checkpoint(config: Any, trainer: Any, **options: Any) -> Any:
+    def build_optimizer(trainer: Any) -> None:
+        """Set the embeddings now: a parent's are loaded, and an fp16 optimiser has yet to take its own copy."""
         table = trainer.get_model().encoder.embed_tokens.weight
-        link.place_vectors(table)  # before an fp16 optimiser takes its own copy
+        link.place_vectors(table)
+        link.initialise_new_rows(table)
+        stock_build(trainer)
+
+    def load_checkpoint(config: Any, trainer: Any, **options: Any) -> Any:
         extra, batches = stock_load(config, trainer, **options)
-        link.freeze(table)
+        link.freeze(trainer.get_model().encoder.embed_tokens.weight)
         link.wait(trainer.model, partial(save, trainer, batches))
         return extra, batches
 
@@ -65,6 +70,7 @@ def main() -> None:
 
     checkpoint_utils.load_checkpoint, Trainer.train_step = load_checkpoint, train_step
     train.validate_and_save, EpochBatchIterator.load_state_dict = validate_and_save, seek
+    Trainer._build_optimizer = build_optimizer
     train.cli_main()
 
 

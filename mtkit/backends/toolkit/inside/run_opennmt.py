@@ -100,6 +100,7 @@ def main() -> None:
             setattr(owner, method, exit_if_out_of_memory()(getattr(owner, method)))
         table = trainer.model.encoder.embeddings.word_lut.weight
         link.place_vectors(table)
+        link.initialise_new_rows(table)
         link.freeze(table)
         link.wait(trainer.model, partial(save, trainer))
         return stock_train(trainer, batches, *others, **options)
