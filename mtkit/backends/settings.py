@@ -165,15 +165,21 @@ _MOST = {"max_length": 4096, "encoder_layers": 100, "decoder_layers": 100, "widt
 _MOST |= {"lora_rank": 1024, "adapter_width": 16384, "history": 1000, "embedding_width": 16384}
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    """A TOML file in UTF-8, or in the encoding that its BOM names."""
+    try:
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
+    except UnicodeDecodeError:
+        raise ValueError("this file is not UTF-8; save it as UTF-8") from None
+    return tomllib.loads(text)
+
+
 def read_choices(config: Path | None, assignments: Iterable[str] = ()) -> dict[str, Any]:
     """The settings of a TOML file, overridden by `key=value` strings."""
     chosen: dict[str, Any] = {}
     if config:
         try:
-            text, _ = webencodings.decode(config.read_bytes(), "utf-8", errors="strict")  # honours a BOM
-            chosen = checked(tomllib.loads(text))
-        except UnicodeDecodeError:
-            raise UsageError(f"{config} is not UTF-8; save it as UTF-8") from None
+            chosen = checked(read_toml(config))
         except (ValueError, OSError, UsageError, RecursionError) as error:
             raise UsageError(f"{config}: {getattr(error, 'strerror', error)}") from None
     for assignment in assignments:

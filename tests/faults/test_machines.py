@@ -138,7 +138,7 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding):
 
 
 def test_a_config_in_another_encoding_is_named(tmp_path):
-    with pytest.raises(UsageError, match=r"config\.toml is not UTF-8; save it as UTF-8"):
+    with pytest.raises(UsageError, match=r"config\.toml: this file is not UTF-8; save it as UTF-8"):
         read_choices(write(tmp_path / "config.toml", "# réglages\n".encode("cp1252")))
 
 
