@@ -8,6 +8,10 @@ from datetime import timedelta
 from typing import Any
 
 import torch
+
+# Its functions take the default group as a default argument. Imported later, as Transformers does, it would keep the
+# group's threads alive until Python exits, and they can abort the process then.
+import torch.distributed.nn
 from torch import distributed
 
 from mtkit.errors import JobError

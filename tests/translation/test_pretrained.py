@@ -31,7 +31,8 @@ PHRASES = {
 NLLB = {"en": "eng_Latn", "fr": "fra_Latn", "de": "deu_Latn"}
 MBART = {"en": "en_XX", "fr": "fr_XX", "de": "de_DE"}
 TAGS = {"fr": ">>fra<<", "de": ">>deu<<", "pt": ">>por<<", "pt-BR": ">>pob<<"}
-MADLAD = [f"<2{tag}>" for tag in "fr fr_CA de pt zh zh_Hant zh_Latn hi hi_Latn sr sh ca CA Latn translate".split()]
+MADLAD = ["<2fr>", "<2fr_CA>", "<2de>", "<2pt>", "<2zh>", "<2zh_Hant>", "<2zh_Latn>", "<2hi>", "<2hi_Latn>", "<2sr>"]
+MADLAD += ["<2sh>", "<2ca>", "<2CA>", "<2Latn>", "<2translate>"]
 PROMPTS = {"fr": "in French: ", "de": "in German: "}
 # Only sizes differ from the published configurations, so M2M-100 has its LayerDrop.
 SIZES = {"d_model": 32, "max_position_embeddings": 128, "scale_embedding": True} | {
@@ -393,7 +394,7 @@ def adaptation(model, pairs, output, **options):
 def test_each_family_learns_new_characters_and_stays_what_transformers_reads(tiny, family, method, tmp_path):
     sources, targets = ["the dog runs", "a cat sleeps {}", "good morning"], ["un cœur", "le chat {}", "à ø’"]
     asked = adaptation(tiny(family)[0], list(zip(sources, targets, strict=True)), tmp_path / "new", steps=STEPS)
-    report, verdict = finetune(replace(asked, method=method))
+    report, _ = finetune(replace(asked, method=method))
     assert report.details["added_characters"] == list("{}øœ’") and "{ } ø œ ’" in " ".join(report.notes)
     assert texts(open_translator(str(asked.output), EXACT), sources) == targets
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(asked.output / "weights")
@@ -441,13 +442,23 @@ def test_a_revision_is_the_one_that_is_finetuned_and_recorded(tiny, tmp_path):
     assert open_model(str(tmp_path / "new")).manifest.settings["commit"] == commits["v1"]
 
 
+# A thread of Gloo's that outlives the command aborts the process only now and then, so this looks for the thread.
+COMMAND_THEN_THREADS = """
+import atexit, pathlib
+from mtkit.cli import main
+atexit.register(lambda: print("threads:", *(f.read_text() for f in pathlib.Path("/proc/self/task").glob("*/comm"))))
+main()
+"""
+
+
 def test_layerdrop_trains_under_torchrun_and_the_job_ends_cleanly(tiny, tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
-    launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "mtkit", "finetune", tiny("m2m")[0]]
-    write(tmp_path / "pairs.tsv", "the dog\tle cœur\ngood morning\tbonjour\n")
-    write(tmp_path / "dev.tsv", "a cat\tun chat\n")
-    # In 40 steps, each process all but surely skips a layer that the other does not.
-    options = "pairs.tsv --dev dev.tsv --from en --to fr --steps 40 --method plain --set patience=0 -o new".split()
-    done = subprocess.run([*launch, *options], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, timeout=300)
-    assert done.returncode == 0, done.stderr.decode()
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+    command += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    command += [write(tmp_path / "command.py", COMMAND_THEN_THREADS), "finetune", tiny("m2m")[0], "-o", "new"]
+    command += [write(tmp_path / "pairs.tsv", "the dog\tle cœur\ngood morning\tbonjour\n"), "--from=en", "--to=fr"]
+    command += ["--dev", write(tmp_path / "dev.tsv", "a cat\tun chat\n"), "--method=plain", "--set=patience=0"]
+    command += ["--steps=40"]  # enough for each process to skip a layer that the other does not
+    done = subprocess.run(command, cwd=tmp_path, input="", capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("threads:") == 2 and "gloo" not in done.stdout
     assert open_model(str(tmp_path / "new")).manifest.finished
