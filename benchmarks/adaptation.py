@@ -33,6 +33,11 @@ def pairs(name, pattern, rows, languages=("fr", "en")):
     return made(f"{name}.{key}.{'-'.join(languages)}.tsv", f"paste {' '.join(sides)} | awk '{rows}'").name
 
 
+def tico19(rows, languages=("fr", "en")):
+    """Lines 401 to 820 of the published set are misaligned."""
+    return pairs("tico19", "tico19-fr-en/*.{}.xz", f"(NR < 401 || NR > 820) && ({rows})", languages)
+
+
 def general():
     return pairs("europarl-2008", "europarl-fr-en/train.2008.{}.xz", "1")
 
@@ -77,7 +82,7 @@ def captions():
 
 def health():
     parts = ("NR % 7 > 2", "NR % 7 == 0", "NR % 7 == 1 || NR % 7 == 2")
-    table("health", *(pairs("tico19", "tico19-fr-en/*.{}.xz", rows) for rows in parts))
+    table("health", *map(tico19, parts))
 
 
 def english_to_french(model, output, options):
@@ -94,10 +99,7 @@ def pretrained():
 
 
 def toolkits():
-    train, dev, test = (
-        pairs("tico19", "tico19-fr-en/*.{}.xz", rows, ("en", "fr"))
-        for rows in ("NR % 7 > 2", "NR % 21 == 0", "NR % 7 == 1")
-    )
+    train, dev, test = (tico19(rows, ("en", "fr")) for rows in ("NR % 7 > 2", "NR % 21 == 0", "NR % 7 == 1"))
     for backend in trainers.TUNED:
         model = trainers.tuned(backend)
         _, (row,), _ = verdict(model, f"{backend}-health", f"{train} --dev {dev} --test {test} --steps 100")
@@ -131,7 +133,7 @@ def speed():
 
 
 def selection():
-    hidden, sample = (pairs("tico19", "tico19-fr-en/*.{}.xz", f"NR % 2 == {odd}") for odd in (1, 0))
+    hidden, sample = (tico19(f"NR % 2 == {odd}") for odd in (1, 0))
     pool = made("hidden.tsv", f"cat {europarl('tsv').name} {hidden} | {MTKIT} shuffle -q").name
     size = len(lines(pool))
     for what, fields in ("both sides", "1,2"), ("English", "2"):

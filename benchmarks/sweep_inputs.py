@@ -138,7 +138,7 @@ class Inputs:
 
     @property
     def domain(self):
-        return made("sweep.domain", f"paste {' '.join(_health())}").name
+        return made("sweep.domain", f"paste {' '.join(_health())} | sed 401,820d").name  # those are misaligned
 
     @property
     def pair_model(self):
