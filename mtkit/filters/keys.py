@@ -12,7 +12,6 @@ from mtkit.text.points import code_points
 
 # 96 of the 128 bits are used: two of a billion records then share a key less than once in 10^11 runs.
 KEY = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])
-_NO_BREAK_SPACES = [space.encode() for space in "\xa0\u202f\u2007"]
 
 
 def keys_of(texts: Iterable[bytes]) -> np.ndarray:
@@ -21,38 +20,36 @@ def keys_of(texts: Iterable[bytes]) -> np.ndarray:
 
 def record_keys(block: Block, first: int, last: int) -> np.ndarray:
     """A key for each record, from its sides `first` to `last`."""
-    starts, ends = block.spans(first)[0], block.spans(last)[1]
-    if (ends + 1 - starts).sum() == len(block.data):  # whole lines are cut several times quicker
-        return keys_of(block.lines())
-    return keys_of([text + b"\n" for text in block.slices(starts, ends)])
+    return keys_of(_key_texts(block, first, last))
+
+
+def duplicate_keys(block: Block, first: int, last: int) -> np.ndarray:
+    """As `record_keys`, but a no-break space equals a plain one."""
+    texts = _key_texts(block, first, last)
+    for space in _no_break_spaces(block):
+        offsets = np.flatnonzero(block.array == space[0])
+        offsets = offsets[block.array[offsets + len(space) - 1] == space[-1]]
+        for record in set((np.searchsorted(block.bounds, offsets, side="right") - 1).tolist()):
+            texts[record] = texts[record].replace(space, b" ")
+    return keys_of(texts)
 
 
 def plain_spaces(block: Block) -> Block:
     """The block with a plain space for each no-break space."""
-    data = block.data
-    for space in _NO_BREAK_SPACES:
-        data = data.replace(space, b" ")
-    return block if data is block.data else Block(data, block.columns)
+    for space in _no_break_spaces(block):
+        block = Block(block.data.replace(space, b" "), block.columns)
+    return block
 
 
-def duplicate_keys(block: Block, first: int, last: int) -> np.ndarray:
-    """As `record_keys`, but a no-break space equals a plain one. Only the records that have one are hashed again."""
-    keys = record_keys(block, first, last)
-    offsets = _no_break_offsets(block)
-    if not len(offsets):
-        return keys
-    records = np.unique(np.searchsorted(block.bounds, offsets, side="right") - 1)
-    lines = b"".join(block.slices(block.bounds[records], block.bounds[records + 1]))
-    keys = keys.copy()
-    keys[records] = record_keys(plain_spaces(Block(lines, block.columns)), first, last)
-    return keys
+def _no_break_spaces(block: Block) -> list[bytes]:
+    """The kinds that occur. The text beyond ASCII is short, and is already there from the check for UTF-8."""
+    return [space.encode() for space in "\xa0\u202f\u2007" if space in block.beyond_ascii]
 
 
-def _no_break_offsets(block: Block) -> np.ndarray:
-    array = block.array
-    leads = np.flatnonzero((array | 0x20) == 0xE2)  # 0xC2 and 0xE2
-    second, third = array[leads + 1], array.take(leads + 2, mode="clip")
-    return leads[(second == 0xA0) | ((second == 0x80) & ((third == 0xAF) | (third == 0x87)))]
+def _key_texts(block: Block, first: int, last: int) -> list[bytes]:
+    if (first, last) == (0, block.sides - 1) and block.widths.max(initial=0) <= block.sides:
+        return block.lines()  # whole lines are cut several times quicker
+    return [text + b"\n" for text in block.slices(block.spans(first)[0], block.spans(last)[1])]
 
 
 def side_hashes(block: Block, side: int) -> np.ndarray:

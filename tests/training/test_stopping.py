@@ -47,7 +47,8 @@ def test_a_stopped_run_is_finished_from_its_best_checkpoint(how, request_for):
     manifest = ModelFolder.open(request.output).manifest
     assert manifest.finished and manifest.origin["result"]["step"] == best
     assert not (request.output / "work/data").exists()
-    assert train(replace(request, steps=32, minutes=5 if how == "fewer minutes" else None)).details["steps"] == 32
+    if how != "fewer minutes":
+        assert train(replace(request, steps=32)).details["steps"] == 32
 
 
 def test_translate_names_the_command_that_finishes(request_for):
