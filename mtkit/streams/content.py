@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mtkit.errors import DataError
-from mtkit.streams.header import Header
+from mtkit.streams.header import Header, find_header
 
 _SAMPLE_ROWS = 200
 _MIN_ROWS = 5  # for the findings that a few ordinary records could give by chance
@@ -19,6 +19,18 @@ def check_headings(name: str, header: Header, sides: Sequence[int]) -> None:
         if side not in header.sides:
             found = f"column {side + 1} is headed {header.headings[side][:40]!r}, which names no side"
             raise DataError(f"{name}: {found}; {_choose(header.sides)}")
+
+
+def check_not_csv(name: str, lines: Sequence[str]) -> None:
+    """Refuse lines without tabs that are a table with another delimiter, as their header shows."""
+    rows = [line for line in lines if line.strip()]
+    for delimiter in ",;|":
+        is_table = len(rows) > 1 and sum(delimiter in row for row in rows) > 0.9 * len(rows)
+        if is_table and find_header([rows[0].split(delimiter)]):
+            raise DataError(
+                f"{name} is a table with {delimiter!r} between its columns; turn it into records "
+                "with `mtkit convert --input-format csv`, or add --columns 1 to read it as text"
+            )
 
 
 def check_content(name: str, rows: Sequence[Sequence[str]], columns: int, sides: Sequence[int]) -> None:

@@ -64,8 +64,8 @@ def side_name(heading: str) -> str | None:
 
 
 def find_header(rows: Sequence[Sequence[str]], name_of: Callable[[str], str | None] = side_name) -> Header | None:
-    """The first row with two filled cells, if two of its cells name different sides."""
-    number = next((n for n, row in enumerate(rows[:TITLE_ROWS], 1) if sum(bool(cell.strip()) for cell in row) > 1), 0)
+    """The first row below any titles, if two of its cells name different sides."""
+    number = next((n for n, row in enumerate(rows[:TITLE_ROWS], 1) if not _is_title(row)), 0)
     if not number:
         return None
     row = rows[number - 1]
@@ -76,8 +76,15 @@ def find_header(rows: Sequence[Sequence[str]], name_of: Callable[[str], str | No
         names = {column: name for column, name in names.items() if row[column].strip().lower() != "id"}
     if len(set(names.values())) < 2:
         return None
-    # Where each record states its languages, as in `en TAB fr TAB text TAB text`, the first is no header.
-    below = [other for other in rows[number : number + 1] if len(other) == len(row) and other != row]
-    if below and all(name_of(below[0][column]) for column in names):
-        return None
+    below = rows[number] if number < len(rows) else ()
+    if len(below) == len(row) and all(name_of(below[column]) for column in names):
+        # Either a second row of headings, or records that state their languages: en TAB fr TAB text TAB text.
+        is_second_row = len(names) == len(row) and len({name_of(cell) for cell in below}) > 1
+        return Header(number + 1, list(below), list(names)) if is_second_row else None
     return Header(number, list(row), list(names))
+
+
+def _is_title(row: Sequence[str]) -> bool:
+    """Has the row fewer than two filled cells, or a label and its value, such as `Date: TAB today`?"""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return len(cells) < 2 or (cells[0].endswith(":") and not cells[1].endswith((":", "：")))

@@ -12,7 +12,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block, Range, is_utf8
 from mtkit.streams.chunks import BLOCK_BYTES, Chunk, LineReader
 from mtkit.streams.columns import Columns, Head, check_columns, move_to_front, read_head
-from mtkit.streams.content import check_content, check_headings
+from mtkit.streams.content import check_content, check_headings, check_not_csv
 from mtkit.streams.decoding import check_encoding
 from mtkit.streams.files import FilePath
 from mtkit.streams.header import HEADER, Header, find_header
@@ -145,6 +145,8 @@ class Source:
 
     def _check_table(self, name: str, head: Head) -> None:
         columns = head.columns
+        if columns == 1:
+            check_not_csv(name, head.lines)
         check_quoted_cells(name, head.lines, columns)
         source, target = self.chosen or (1, 2)
         if self.chosen and head.votes and max(self.chosen) > columns:

@@ -57,10 +57,10 @@ def test_a_name_or_a_header_sets_the_sides(tmp_path):
     write(tmp_path / "a.en-fr.tsv", "one\tun\n")
     write(tmp_path / "a.fr-en.tsv", "deux\ttwo\n")
     write(tmp_path / "b.fr-en.tsv", "id\tEnglish\tGerman\tFrench\n1\tthree\tdrei\ttrois\n")
-    write(tmp_path / "garden-fruit.tsv", "quatre\tfour\n")
+    write(tmp_path / "garden-fruit.tsv", "quatre\tfour\n\t\ncinq\t \n")
     text, report = gathered(tmp_path)
     assert text == "un\tone\ndeux\ttwo\ntrois\tthree\nquatre\tfour\n"
-    assert report.dropped == {"header": 1} and not report.warnings
+    assert report.dropped == {"header": 1, "empty": 2} and not report.warnings
 
 
 @pytest.mark.parametrize("name", ["news_{}.txt", "news-{}", "{}.txt", "{}_news.txt", "a.en-fr.{}", "a_en-fr_{}.txt"])

@@ -95,7 +95,15 @@ def test_no_stretch_of_subtitles_raises_an_alarm(tmp_path):
 
 @pytest.mark.parametrize(
     "header",
-    ["fr\ten", "en-US\tfr_FR", "Source\tTarget", "English\tFrançais", "text_en\tTranslation", "Our memory\n\nEN\tFR"],
+    [
+        "fr\ten",
+        "en-US\tfr_FR",
+        "Source\tTarget",
+        "English\tFrançais",
+        "text_en\tTranslation",
+        "Our memory\n\nEN\tFR",
+        "Date:\ttoday\nSource\tTarget\nen\tfr",
+    ],
 )
 def test_a_header_is_dropped_and_counted(tmp_path, header):
     path, lines = write(tmp_path / "in", f"\ufeff{header}\n{table()}"), header.count("\n") + 1
@@ -116,6 +124,12 @@ def test_a_header_in_two_files_and_line_numbers_below_it(tmp_path):
 def test_a_header_that_names_other_columns(tmp_path):
     with pytest.raises(DataError, match=r"headed 'note'.*--columns 1,3"):
         records(tmp_path, "en\tnote\tfr\n" + table("{en}\tsee page {n}\t{fr}"))
+
+
+@pytest.mark.parametrize("delimiter", ",;|")
+def test_csv_under_another_name_is_not_text(tmp_path, delimiter):
+    with pytest.raises(DataError, match="--input-format csv"):
+        records(tmp_path, ("en\tfr\n" + table()).replace("\t", delimiter))
 
 
 def test_a_transform_keeps_the_header_line():

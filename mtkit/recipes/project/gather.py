@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, islice
 
+import numpy as np
+
 from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.filters.shape import drop_lone_sources
 from mtkit.formats import tsv
@@ -150,7 +152,15 @@ class _Sides(Filter):
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)
         outcome.drop(block.widths > block.columns, "extra-column")
+        if block.columns > 1:
+            outcome.drop(_with_a_blank_side(block), "empty")
         if block.columns > 2:
             outcome.data = b"".join(b"%b\t%b\n" % pair for pair in zip(block.cells(0), block.cells(1), strict=True))
         elif block.columns == 1:  # there a tab is white space, but the next command must see one column too
             outcome.data = block.data.replace(b"\t", b" ")
+
+
+def _with_a_blank_side(block: Block) -> list[int]:
+    starts, _ = block.cell_spans
+    suspects = np.flatnonzero(block.array[starts] <= ord(" ")).tolist()
+    return [cell // 2 for cell in suspects if not block.cell_text(cell).strip()]
