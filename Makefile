@@ -4,7 +4,7 @@ SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/train
 	rm -rf demo
@@ -18,6 +18,20 @@ test: lint
 	mtkit backend install fairseq
 	mtkit backend install opennmt
 	pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The tests again, with the lowest version of each dependency that pyproject.toml allows.
+# torch stays at the tested version unless you name another, as in `make test-lowest TORCH=2.3.0`.
+# The pretrained extra is left out, because Transformers would raise other packages above their floors.
+LOWEST := .venv/lowest
+TORCH ?= 2.13.0
+TESTS ?= tests --ignore tests/test_install.py
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip compile -q --python $(LOWEST)/bin/python --resolution lowest-direct pyproject.toml \
+		$(addprefix --extra ,formats vectors tune cluster fasttext) -o $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install -q -r $(LOWEST)/pins.txt -e . torch==$(TORCH) pytest pytest-xdist hypothesis subword-nmt
+	PATH=$(CURDIR)/$(LOWEST)/bin:$$PATH pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 lint: .venv/dev
 	ruff check .
