@@ -1,4 +1,4 @@
-"""XML read safely in bounded memory, and the text of a segment without its inline codes."""
+"""XML read safely in bounded memory."""
 
 import codecs
 import re
@@ -10,19 +10,13 @@ from lxml import etree
 
 from mtkit.errors import DataError
 from mtkit.formats.document import Document
+from mtkit.formats.xml_repairs import MarkingReader
 
 Element: TypeAlias = etree._Element
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-# The type of the TMX placeholder that stands for a character which XML forbids; its content is U+XXXX.
-CHARACTER = "x-character"
-
-# What these elements hold is the original file's own code, such as <b> or {\i, and not text.
-_CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
-_BREAK_TYPES = {"lb", "pb", "cb", "x-lb", "x-br", "x-tab", "xlf:lb", "xlf:pb"}
-_BREAK_CODE = re.compile(r'<(?:\w+:)?(?:br|tab)\b|\\(?:line|par|tab|n|t)\b|<mq:ch val="\s|\s+$', re.I)
-_CODE_POINT = re.compile(r"(?:U\+)?(10[0-9A-F]{4}|0?[0-9A-F]{1,5})", re.I)
 _DECLARED = re.compile(rb"""<\?xml[^>]{0,40} encoding=["']([\w.:-]+)""")
-_SPACES = re.compile(" {2,}")
+# XML 1.0, appendix F: the first bytes show an encoding in which the declaration itself is not ASCII.
+_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 def root_name(document: Document) -> str:
@@ -46,55 +40,12 @@ def name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def text(element: Element | None) -> str:
-    """The words of a segment. The spaces left around a dropped code close up."""
-    if element is None:
-        return ""
-    if not len(element):
-        return element.text or ""
-    words = "".join(_pieces(element))
-    if all(_character(child) for child in element):
-        return words
-    return _SPACES.sub(" ", words).strip(" ")
-
-
-def _pieces(element: Element) -> Iterator[str]:
-    yield element.text or ""
-    for child in element:
-        if character := _character(child):
-            yield character
-        elif name(child) in _CODES:
-            yield " " if _is_break(child) else ""
-        elif not _is_deleted(child):
-            yield from _pieces(child)
-        yield child.tail or ""
-
-
-def _character(element: Element) -> str:
-    """The character that XLIFF 2's <cp>, or mtkit's TMX placeholder, stands for."""
-    code = element.text if element.get("type") == CHARACTER else element.get("hex")
-    found = _CODE_POINT.fullmatch(code or "")
-    return chr(int(found[1], 16)) if found else ""
-
-
-def _is_break(code: Element) -> bool:
-    """Does this code part two words, as a line break or a tab does?"""
-    if any(code.get(key) in _BREAK_TYPES for key in ("type", "ctype", "subType")):
-        return True
-    return any(_BREAK_CODE.match(form or "") for form in (code.text, code.get("equiv-text"), code.get("equiv")))
-
-
-def _is_deleted(mark: Element) -> bool:
-    """Is this a tracked deletion of Trados or memoQ?"""
-    return mark.get("mtype") == "x-sdl-deleted" or mark.get("{MQXliff}tctype") == "del"
-
-
 @contextmanager
 def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[str, Element]]]:
     with _bytes(document) as stream:
         events = etree.iterparse(
             stream,
-            encoding="utf-8" if document.choices.encoding else None,
+            encoding="utf-8",
             resolve_entities="internal",
             load_dtd=False,
             no_network=True,
@@ -111,15 +62,24 @@ def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[st
 
 @contextmanager
 def _bytes(document: Document) -> Iterator[Any]:
-    """XML names its own encoding. If the user names another, Python decodes it, as for every other format."""
-    encoding = document.choices.encoding
-    if not encoding and (declared := _DECLARED.match(document.head())):
-        document.codec(declared[1].decode())
+    """The file as UTF-8. XML names its own encoding, unless the user names another."""
+    head = document.head()
+    codec = document.codec(document.choices.encoding or _own_encoding(head))
+    declares_entities = "<!ENTITY" in head.decode(codec, "replace")
     with document.binary() as stream:
         try:
-            yield codecs.EncodedFile(stream, "utf-8", document.codec(encoding)) if encoding else stream
+            data: Any = stream if codec.startswith("utf-8") else codecs.EncodedFile(stream, "utf-8", codec)
+            yield MarkingReader(data, declares_entities)
         except UnicodeError:
-            raise document.error(f"is not {encoding}; name its true encoding with --encoding") from None
+            raise document.error(f"is not {codec}; name its true encoding with --encoding") from None
+
+
+def _own_encoding(head: bytes) -> str:
+    for codec in _WIDE:
+        if head.startswith(("\ufeff".encode(codec), "<".encode(codec))):
+            return codec
+    declared = _DECLARED.match(head)
+    return declared[1].decode() if declared else "utf-8"
 
 
 def _explain(document: Document, error: etree.XMLSyntaxError, log: etree._ListErrorLog) -> DataError:

@@ -13,6 +13,9 @@ from mtkit.streams.files import scratch
 
 _CHARSET = re.compile(rb'^"Content-Type:[^\n"]{0,40}charset= ?([\w.:-]+)', re.M | re.I)
 _MO_CHARSET = re.compile(r"charset= ?([\w.:-]+)", re.I)
+# polib resolves the other escapes. An escaped backslash is matched so that it cannot start one of these.
+_ESCAPES = re.compile(r"\\\\|\\[a?']|(?:\\[0-3]?[0-7]{1,2}|\\x[0-9a-fA-F]{1,2})+")
+_SCRIPTS = {"latin": "Latn", "ijekavianlatin": "Latn", "iqtelif": "Latn", "cyrillic": "Cyrl", "devanagari": "Deva"}
 
 
 def read(document: Document) -> Iterator[Unit]:
@@ -24,6 +27,9 @@ def read_mo(document: Document) -> Iterator[Unit]:
     with document.binary() as stream:
         data = stream.read()
     encoding = document.choices.encoding
+    damaged = "is damaged, or is not a compiled gettext catalogue; get a new copy"
+    if not data.endswith(b"\0"):  # every string ends so; polib would return the start of one that is cut short
+        raise document.error(damaged)
     try:
         if not encoding:
             # Latin-1 decodes any bytes, which is enough to read the header's charset.
@@ -34,7 +40,7 @@ def read_mo(document: Document) -> Iterator[Unit]:
     except (UnicodeError, LookupError):
         raise document.error(f"cannot be read as {encoding}; name its true encoding with --encoding") from None
     except (OSError, struct.error):
-        raise document.error("is damaged, or is not a compiled gettext catalogue; get a new copy") from None
+        raise document.error(damaged) from None
     return _units(document, catalogue)
 
 
@@ -58,12 +64,21 @@ def _entries(catalogue: polib.POFile | polib.MOFile, tags: tuple[str, str], form
 
 def _languages(header: dict[str, str], asked: tuple[str, ...]) -> tuple[str, str]:
     """A catalogue names its target at most; by gettext's convention the source is English."""
-    target = header.get("Language")
-    if source := header.get("X-Source-Language"):
+    target = _language_tag(header.get("Language", ""))
+    if source := _language_tag(header.get("X-Source-Language", "")):
         return source, target or UNKNOWN
     if target:
         return UNKNOWN if base(target) == "en" else "en", target
     return asked[0] if len(asked) == 2 and "en" not in map(base, asked) else "en", UNKNOWN
+
+
+def _language_tag(locale: str) -> str:
+    """gettext names a script by a modifier: sr_RS@latin is sr-Latn-RS."""
+    name, _, modifier = locale.partition("@")
+    if script := _SCRIPTS.get(modifier.lower()):
+        language, _, region = name.partition(".")[0].partition("_")
+        return "-".join(filter(None, (language, script, region)))
+    return locale
 
 
 def _plural_forms(header: dict[str, str]) -> tuple[int, int]:
@@ -79,8 +94,9 @@ def _parse(document: Document) -> polib.POFile:
     # Given text in place of a file, polib would also end lines at U+2028, form feeds and the like.
     with scratch() as folder:
         copy = folder / "copy.po"
-        with document.text(_charset(document)) as lines, copy.open("w", encoding="utf-8") as stream:
-            stream.writelines(_checked(document, lines))
+        charset = _charset(document)
+        with document.text(charset) as lines, copy.open("w", encoding="utf-8") as stream:
+            stream.writelines(_checked(document, lines, document.choices.encoding or charset or "utf-8"))
         try:
             return polib.pofile(str(copy), encoding="utf-8")
         except OSError as error:
@@ -89,7 +105,7 @@ def _parse(document: Document) -> polib.POFile:
             raise document.error(cause, int(line[1]) if line else None) from None
 
 
-def _checked(document: Document, lines: Iterator[str]) -> Iterator[str]:
+def _checked(document: Document, lines: Iterator[str], charset: str) -> Iterator[str]:
     """polib would pass over an unclosed string, lose an entry that a last comment follows, and refuse #this."""
     waiting: list[str] = []
     for number, line in enumerate(lines, 1):
@@ -97,10 +113,23 @@ def _checked(document: Document, lines: Iterator[str]) -> Iterator[str]:
         if bare.startswith(('"', "msg")) and not bare.endswith('"'):
             raise document.error("a string has no closing quote; is the file cut short?", number)
         if bare and (not bare.startswith("#") or bare.startswith(("#~ msg", '#~ "'))):
+            try:
+                line = _ESCAPES.sub(lambda escapes: _unescaped(escapes[0], charset), line)
+            except (UnicodeError, LookupError):
+                cause = f"its escaped bytes are not {charset}; correct the charset in the header"
+                raise document.error(cause, number) from None
             yield from (*waiting, line)
             waiting.clear()
         else:
             waiting.append(f"#, {bare[2:]}\n" if bare.startswith("#,") else "\n")
+
+
+def _unescaped(escapes: str, charset: str) -> str:
+    """Octal and hexadecimal escapes are bytes in the catalogue's charset. The result is again part of a PO string."""
+    if escapes[1] in "\\a?'":
+        return {"\\": escapes, "a": "\a"}.get(escapes[1], escapes[1])
+    data = bytes(int(code[1:], 16) if code[0] == "x" else int(code, 8) for code in escapes.split("\\")[1:])
+    return polib.escape(data.decode(charset))
 
 
 def _charset(document: Document) -> str | None:

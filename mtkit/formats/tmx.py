@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 from xml.sax.saxutils import escape, quoteattr
 
 from mtkit import __version__
-from mtkit.formats import markup
+from mtkit.formats import inline, markup
 from mtkit.formats.document import Document, Unit
 from mtkit.formats.sides import UNKNOWN, Entry, choose_sides, standard
 
@@ -17,14 +17,14 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def read(document: Document) -> Iterator[Unit]:
-    return choose_sides(document, lambda: _entries(document))
+    return inline.count_repairs(document, choose_sides(document, lambda: _entries(document)))
 
 
 def _entries(document: Document) -> Iterator[Entry]:
-    source = ""
+    default_source = ""
     for unit in markup.elements(document, "header", "tu"):
         if unit.tag.endswith("header"):
-            source = unit.get("srclang", "")
+            default_source = unit.get("srclang", "")
             continue
         tags, texts, extras = [], [], []
         for child in unit:
@@ -32,16 +32,17 @@ def _entries(document: Document) -> Iterator[Entry]:
                 tags.append(child.get(markup.XML_LANG) or child.get("lang") or UNKNOWN)
                 texts.append(_segment(child))
             elif child.get("type") == _COLUMN:
-                extras.append(child.text or "")
+                extras.append(inline.text(child))
             elif child.get("type") == _ESCAPED_COLUMN:
                 extras.append(unquote(child.text or ""))
-        yield Entry(tuple(tags), texts, source, extras=extras)
+        source = unit.get("srclang", default_source)
+        yield Entry(tuple(tags), texts, "" if source == "*all*" else source, extras=extras)
 
 
 def _segment(variant: markup.Element) -> str:
     for child in variant:
         if child.tag.endswith("seg"):
-            return markup.text(child)
+            return inline.text(child)
     return ""
 
 
@@ -71,7 +72,7 @@ def _escape(text: str) -> str:
 
 
 def _placeholder(found: re.Match[str]) -> str:
-    return f'<ph type="{markup.CHARACTER}">U+{ord(found[0]):04X}</ph>'
+    return f'<ph type="{inline.CHARACTER}">U+{ord(found[0]):04X}</ph>'
 
 
 def _property(text: str) -> str:

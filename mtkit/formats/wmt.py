@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from html.entities import html5
 
-from mtkit.formats import markup
+from mtkit.formats import inline, markup
 from mtkit.formats.document import Document, Skip, Unit, complete, listing
 from mtkit.formats.markup import Element
 from mtkit.formats.sides import UNKNOWN, closest
@@ -19,6 +19,7 @@ _ATTRIBUTE = re.compile(r"""\b(\w{1,20})\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)
 _ENTITY = re.compile(r"&(#\d{1,7}|#x[0-9a-fA-F]{1,6}|[a-zA-Z]\w{1,30});")
 
 Place = tuple[str, str, int]  # document, segment id, and turn among those with the same ids
+Version = tuple[str, str, str]  # kind (src, ref or hyp), language and author
 
 
 def read_sgml(document: Document, second: Document | None = None) -> Iterator[Unit]:
@@ -79,27 +80,39 @@ def _unescape(entity: re.Match[str]) -> str:
 
 def read_xml(document: Document) -> Iterator[Unit]:
     """The source beside one translation: the reference, or the one named."""
-    wanted = _versions_wanted(document)
+    return inline.count_repairs(document, _xml_units(document))
+
+
+def _xml_units(document: Document) -> Iterator[Unit]:
+    """Like sacreBLEU, leaves out test suites and segments with no reference, so that all sides have the same lines."""
+    found = _versions_found(document)
+    wanted = _versions_wanted(document, found)
+    has_references = any(kind == "ref" for kind, _, _ in found)
     document.sides = len(wanted)
     document.langs = document.choices.langs or tuple(lang for _, lang, _ in wanted)
     for doc in markup.elements(document, "doc"):
         versions = {_version(part): _xml_segments(part) for part in _parts(doc)}
         sides = [versions.get(version, {}) for version in wanted]
+        references = [segments for (kind, _, _), segments in versions.items() if kind == "ref"]
+        has_language = any(lang == wanted[0][1] for _, lang, _ in versions)
         # Follow the source, so that a segment which a translation lacks is counted.
         places = {place: None for part in (*list(versions.values())[:1], *sides) for place in part}
         for place in places:
-            if len(sides) == 2:
+            if "testsuite" in doc.attrib:
+                yield Skip.NOT_FOR_TRANSLATION
+            elif has_references and not any(segments.get(place) for segments in references):
+                yield Skip.NO_TARGET
+            elif len(sides) == 2:
                 yield complete([side.get(place, "") for side in sides], 2)
             else:
-                yield [sides[0].get(place, "")] if sides[0] else Skip.NO_TARGET
+                yield [sides[0].get(place, "")] if has_language else Skip.NO_TARGET
 
 
 def _parts(doc: Element) -> list[Element]:
     return [*doc.iterfind("{*}src"), *doc.iterchildren("{*}ref", "{*}hyp")]
 
 
-def _version(part: Element) -> tuple[str, str, str]:
-    """Its kind (src, ref or hyp), its language and its author."""
+def _version(part: Element) -> Version:
     lang = part.get("lang") or part.get("language") or UNKNOWN
     return markup.name(part), lang, part.get("system") or part.get("translator") or ""
 
@@ -110,14 +123,18 @@ def _xml_segments(part: Element) -> dict[tuple[str, int], str]:
     for segment in part.iter("{*}seg"):
         key = segment.get("id", "")
         turns[key] = turns.get(key, 0) + 1
-        segments[key, turns[key]] = markup.text(segment)
+        segments[key, turns[key]] = inline.text(segment)
     return segments
 
 
-def _versions_wanted(document: Document) -> list[tuple[str, str, str]]:
+def _versions_found(document: Document) -> list[Version]:
     found = dict.fromkeys(_version(part) for doc in markup.elements(document, "doc") for part in _parts(doc))
     if not found:
         raise document.error("has no <doc> with a <src>, so it is not a WMT test set")
+    return list(found)
+
+
+def _versions_wanted(document: Document, found: list[Version]) -> list[Version]:
     tags = list(dict.fromkeys(lang for _, lang, _ in found))
     asked = document.choices.langs
     if not asked and len(tags) > 2:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from mtkit.formats import markup
+from mtkit.formats import inline, markup
 from mtkit.formats.document import Document, Skip, Unit
 from mtkit.formats.markup import Element
 from mtkit.formats.sides import UNKNOWN, Entry, choose_sides
 
 _TRADOS = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
 _MEMOQ = "{MQXliff}"
-_NOT_BEGUN = {"new", "needs-translation", "initial", "NotStarted"}
+_NEEDS_TRANSLATION = {"new", "needs-translation"}  # any target is left over from an earlier source
+_NOT_BEGUN = {"initial", "NotStarted"}
 _ACCEPTED = {"translated", "signed-off", "final"}
 _SUGGESTIONS = {"fuzzy-match", "mt-suggestion", "leveraged-mt"}
 
@@ -18,26 +19,59 @@ Segment = tuple[Element | None, Element | None, Element | None]
 
 
 def read(document: Document) -> Iterator[Unit]:
-    return choose_sides(document, lambda: _entries(document))
+    return inline.count_repairs(document, choose_sides(document, lambda: _entries(document)))
 
 
 def _entries(document: Document) -> Iterator[Entry]:
-    for unit in markup.elements(document, "trans-unit", "segment"):
-        source, target = unit.find("{*}source"), unit.find("{*}target")
-        tags = (
-            _language(unit, source, "source-language", "srcLang"),
-            _language(unit, target, "target-language", "trgLang"),
-        )
-        for source_part, target_part, trados in _segments(unit, source, target):
-            texts = [markup.text(source_part), markup.text(target_part)]
+    trados_codes: dict[str, str] = {}
+    for element in markup.elements(document, "trans-unit", "unit", "tag"):
+        kind = markup.name(element)
+        if kind == "trans-unit":
+            yield from _unit_entries(element, trados_codes)
+        elif kind == "unit":
+            codes = {data.get("id", ""): inline.text(data) for data in element.iterfind("{*}originalData/{*}data")}
+            for segment in element.iterfind("{*}segment"):
+                yield from _unit_entries(segment, codes)
+        elif element.tag == f"{_TRADOS}tag":  # Trados lists a file's codes in its header
+            trados_codes[element.get("id", "")] = element.findtext(f"{_TRADOS}ph") or ""
+
+
+def _unit_entries(unit: Element, codes: dict[str, str]) -> Iterator[Entry]:
+    """Those of a <trans-unit> of XLIFF 1.2, or a <segment> of XLIFF 2."""
+    source, target = unit.find("{*}source"), unit.find("{*}target")
+    tags = (
+        _language(unit, source, "source-language", "srcLang"),
+        _language(unit, target, "target-language", "trgLang"),
+    )
+    is_header = unit.get("restype") == "x-gettext-domain-header"
+    for source_part, target_part, trados in _segments(unit, source, target):
+        texts = [inline.text(source_part, codes), inline.text(target_part, codes)]
+        if is_header or _inherited(unit, "translate") == "no" or _is_protected(source_part):
+            yield Entry(tags, texts, tags[0], Skip.NOT_FOR_TRANSLATION)
+        else:
             yield Entry(tags, texts, tags[0], _verdict(unit, target, trados, texts))
+
+
+def _is_protected(source: Element | None) -> bool:
+    """Is all of its text marked as not to be translated?"""
+    if source is None or not len(source) or (source.text or "").strip():
+        return False
+    protected = False
+    for child in source:
+        if child.get("mtype") == "protected" or child.get("translate") == "no" or _is_protected(child):
+            protected = True
+        elif inline.text(child).strip() and markup.name(child) in ("mrk", "g", "pc"):
+            return False
+        if (child.tail or "").strip():
+            return False
+    return protected
 
 
 def _segments(unit: Element, source: Element | None, target: Element | None) -> Iterator[Segment]:
     """XLIFF 1.2 marks sentences within a unit, and pairs them by id and not by place."""
     sources, targets = _marked(unit.find("{*}seg-source")), _marked(target)
     states = {state.get("id"): state for state in unit.iterfind(f"{_TRADOS}seg-defs/{_TRADOS}seg")}
-    if not sources or (not targets and markup.text(target).strip()):
+    if not sources or (not targets and inline.text(target).strip()):
         yield source, target, None
         return
     for key in sources | targets:
@@ -56,19 +90,22 @@ def _marked(side: Element | None) -> dict[tuple[str, int], Element]:
 
 
 def _verdict(unit: Element, target: Element | None, trados: Element | None, texts: list[str]) -> Skip | None:
-    if _inherited(unit, "translate") == "no":
-        return Skip.NOT_FOR_TRANSLATION
     if not texts[0].strip():
         return None
     marks = {} if target is None else target.attrib
-    state = marks.get("state") or unit.get("state") or unit.get(f"{_MEMOQ}status")
-    not_begun = state in _NOT_BEGUN or (trados is not None and trados.get("conf", "Draft") == "Draft")
-    if not texts[1].strip() or (not_begun and texts[0] == texts[1]):  # tools fill targets with the source
+    default_state = "initial" if markup.name(unit) == "segment" else None
+    state = marks.get("state") or unit.get("state") or unit.get(f"{_MEMOQ}status") or default_state
+    approved = unit.get("approved") == "yes"
+    if not texts[1].strip() or (state in _NEEDS_TRANSLATION and not approved):
         return Skip.UNTRANSLATED
-    suggested = marks.get("state-qualifier") in _SUGGESTIONS and state not in _ACCEPTED
-    if (suggested and unit.get("approved") != "yes") or _memoq_doubts(unit) or _trados_doubts(trados):
+    not_begun = state in _NOT_BEGUN or (trados is not None and trados.get("conf", "Draft") == "Draft")
+    if not_begun and texts[0] == texts[1]:  # tools fill targets with the source
+        return Skip.UNTRANSLATED
+    qualifier = marks.get("state-qualifier", "")
+    unconfirmed = (qualifier in _SUGGESTIONS and state not in _ACCEPTED) or state == "needs-l10n"
+    if qualifier.startswith("rejected-") or (unconfirmed and not approved):
         return Skip.FUZZY
-    return None
+    return Skip.FUZZY if _memoq_doubts(unit) or _trados_doubts(trados) else None
 
 
 def _memoq_doubts(unit: Element) -> bool:

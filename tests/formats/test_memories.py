@@ -1,9 +1,15 @@
 """TMX, XLIFF and PO."""
 
+import io
+import random
+
+import polib
 import pytest
 from support import mtkit, write
 
 from mtkit.errors import DataError
+from mtkit.formats import po, xml_repairs
+from mtkit.formats.document import Choices, Document
 
 
 def tu(**texts):
@@ -58,6 +64,11 @@ def test_wrong_or_missing_langs_name_those_of_the_file(tmp_path):
     [
         ('A <bpt i="1">&lt;b></bpt>big<ept i="1">&lt;/b></ept> <hi>red <hi>fox</hi></hi>.', "A big red fox."),
         ('Press <ph>&lt;img alt="<sub>Go</sub>"></ph> now<it pos="end">}</it>', "Press now"),
+        ("You have <ph>{0}</ph> new <ph x='2'>%1$s</ph>", "You have {0} new %1$s"),
+        ('Hi <ph>&lt;mq:rxt displaytext="n" val="${name}" /></ph>', "Hi ${name}"),
+        ("<ph>&lt;xliff:g id='n'>%d&lt;/xliff:g></ph> left", "%d left"),
+        ("<ph type='x-variable' x='1'/> left, R<ph>&amp;amp;</ph>D", "{1} left, R&D"),
+        ("<ut>{\\b </ut>Bold<ut>}</ut><ph>\\n</ph>next<ph>&lt;/p>&lt;p></ph>last", "Bold next last"),
         ("One<ph>&lt;br/></ph>two<!-- aside --> three", "One two three"),
         ("\n   One\ttwo&#13;\n  three\n", "One two three"),
         ("<![CDATA[a < b]]> &amp;amp; c\u2028d", "a < b &amp; c\u2028d"),
@@ -128,6 +139,10 @@ def test_xliff_segments_pair_by_id(converted):
     [
         ("", "<alt-trans><target>Chat</target></alt-trans>", "untranslated"),
         ("", '<target state="needs-translation">Cat</target>', "untranslated"),
+        ("", '<target state="needs-translation">Chien</target>', "untranslated"),
+        ("", '<target state="new">Chien</target>', "untranslated"),
+        ("", '<target state="translated" state-qualifier="rejected-inaccurate">Chien</target>', "fuzzy"),
+        ('restype="x-gettext-domain-header"', "<target>Language: fr</target>", "not-for-translation"),
         ("", '<target state-qualifier="fuzzy-match">Chats</target>', "fuzzy"),
         ('translate="no"', "<target>Cat</target>", "not-for-translation"),
         ('mq:status="PreTranslated" mq:percent="75"', "<target>Chats</target>", "fuzzy"),
@@ -158,6 +173,86 @@ def test_xliff_2(converted):
     )
     lines, report = converted("named-only.xml", text)
     assert lines == ["A\x01\tUn"] and report.dropped == {"untranslated": 1}
+
+
+def xliff_2(unit):
+    return (
+        '<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en" trgLang="fr">'
+        f"<file><unit>{unit}</unit></file></xliff>"
+    )
+
+
+def test_xliff_2_codes_are_looked_up_for_every_segment(converted):
+    unit = (
+        '<originalData><data id="d1">&lt;br/></data><data id="d2">%d</data></originalData>'
+        '<segment><source>First line<ph dataRef="d1"/>second line</source><target>Un</target></segment>'
+        '<segment><source><ph dataRef="d2"/> files</source><target><ph dataRef="d2"/> fichiers</target></segment>'
+        "<segment><source>Copy</source><target>Copy</target></segment>"
+        '<segment state="final"><source>Menu</source><target>Menu</target></segment>'
+        '<segment><source><mrk translate="no">ls -l</mrk></source><target>ls -a</target></segment>'
+    )
+    lines, report = converted("a.xlf", xliff_2(unit))
+    assert lines == ["First line second line\tUn", "%d files\t%d fichiers", "Menu\tMenu"]
+    assert report.dropped == {"untranslated": 1, "not-for-translation": 1}
+    assert +report.repaired == {"inline markup removed": 1}
+
+
+def test_xliff_1_placeholders_and_protected_text(converted):
+    sources = [
+        'Hi <x id="1" equiv-text="{{name}}"/>',
+        'Hi <x id="INTERPOLATION"/>',
+        'Hi <x id="7"/>',
+        'Run <mrk mtype="protected">ls</mrk>',
+        ' <g id="1"><mrk mtype="protected">ls</mrk></g> ',
+    ]
+    units = "".join(f"<trans-unit><source>{source}</source><target>x</target></trans-unit>" for source in sources)
+    trados = '<header><tag-defs xmlns="http://sdl.com/FileTypes/SdlXliff/1.0"><tag id="7"><ph>%s</ph></tag></tag-defs>'
+    lines, report = converted("a.xlf", xliff(units).replace("<body>", f"{trados}</header><body>"), "en")
+    assert lines == ["Hi {{name}}", "Hi {INTERPOLATION}", "Hi %s", "Run ls"]
+    assert report.dropped == {"not-for-translation": 1}
+
+
+def test_removed_markup_is_counted_in_the_records_written(converted):
+    memory = tmx(tu(en="<hi>A</hi>", fr="<hi>B</hi>"), tu(en="C", fr="D", de="<hi>E</hi>"), tu(en="<hi>F</hi>"))
+    assert +converted("a.tmx", memory, "en,fr")[1].repaired == {"inline markup removed": 1}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_forbidden_character_costs_one_unit_at_most(converted, encoding):
+    texts = ["a&#xB;b", "c\x0bd\x01", "&#xD83D;&#56832;", "R&D&nbsp;e", "&#xD83D;", "<![CDATA[&#xB; & f]]>", "&#233;"]
+    lines, report = converted("a.tmx", tmx(*(tu(en=text, fr="x") for text in texts)).encode(encoding), "en")
+    assert lines == ["a b", "c d", "😀", "R&D\xa0e", "&#xB; & f", "é"]
+    assert report.dropped == {"invalid-unicode": 1} and set(+report.repaired) == {xml_repairs.REPAIRED}
+
+
+def test_repairs_do_not_depend_on_where_blocks_end():
+    def marked(data, size):
+        reader = xml_repairs.MarkingReader(io.BytesIO(data), declares_entities=False)
+        return b"".join(iter(lambda: reader.read(size), b""))
+
+    rng = random.Random(1)
+    for _ in range(300):
+        data = "".join(rng.choices(["&", "&amp;", "&#xB;", "&#233;", "&nbsp;", "\uffff", "é", "a" * 30], k=12)).encode()
+        assert marked(data, rng.randint(1, 80)) == marked(data, 1 << 20)
+
+
+def test_a_unit_names_its_own_source_language(converted):
+    unit = tu(en="Bread", fr="Pain").replace("<tu>", '<tu srclang="fr">')
+    assert converted("a.tmx", tmx(unit))[0] == ["Pain\tBread"]
+
+
+def test_every_side_of_a_wmt_test_set_has_the_same_lines(converted):
+    def doc(attributes, *parts):
+        sides = {"src": 'lang="fr"', "ref": 'lang="en" translator="A"', "hyp": 'lang="en" system="S"'}
+        text = "".join(f'<{part} {sides[part]}><seg id="1">{part}</seg></{part}>' for part in parts)
+        return f"<doc {attributes}>{text}</doc>"
+
+    docs = [doc("", "src", "ref", "hyp"), doc('testsuite="x"', "src", "hyp"), doc("", "src", "hyp")]
+    text = f"<dataset>{''.join(docs)}{doc('', 'src', 'ref')}</dataset>"
+    assert converted("a.xml", text, "fr")[0] == ["src", "src"]
+    assert converted("a.xml", text, "en")[0] == ["ref", "ref"]
+    lines, report = converted("a.xml", text, "en", translation="S")
+    assert lines == ["hyp", ""] and report.dropped.total() == 2
 
 
 CATALOGUE = """msgid ""
@@ -212,3 +307,29 @@ def test_po_keeps_line_separators_as_text(converted):
 def test_bad_po(converted, content, langs, message):
     with pytest.raises(DataError, match=message):
         converted("a.po", content, langs)
+
+
+def test_po_escapes_are_bytes_in_its_charset(converted):
+    message = r'msgid "Caf\303\251 \x41\042 \\303"' + '\nmsgstr "x"\n'
+    assert converted("a.po", message)[0] == ['Café A" \\303\tx']
+    header = 'msgid ""\nmsgstr "Content-Type: text/plain; charset=ISO-8859-1\\n"\n\n'.replace('r "C', 'r ""\n"C')
+    assert converted("a.po", header + 'msgid "Caf\\351"\nmsgstr "x"\n')[0] == ["Café\tx"]
+    with pytest.raises(DataError, match="line 1: its escaped bytes are not utf-8"):
+        converted("a.po", 'msgid "Caf\\351"\nmsgstr "x"\n')
+
+
+def test_a_po_modifier_names_the_script(converted):
+    catalogue = 'msgid ""\nmsgstr "Language: sr_RS@latin\\n"\n\nmsgid "Yes"\nmsgstr "Da"\n'
+    for langs in ("en,sr", "en,sr-Latn", ""):
+        assert converted("a.po", catalogue, langs)[0] == ["Yes\tDa"]
+    assert converted("a.po", catalogue)[1].details["languages"] == ["en", "sr-Latn-RS"]
+
+
+def test_a_compiled_catalogue(tmp_path):
+    file = tmp_path / "a.mo"
+    polib.pofile(CATALOGUE.replace("#the end", "")).save_as_mofile(file)
+    records = po.read_mo(Document("a.mo", file, Choices(("fr", "en"))))
+    assert sorted(records) == [["fichier", "file"], ["fichiers", "files"], ["Été\tchaud", 'Hot\n"summer"']]
+    for data in (file.read_bytes()[:30], file.read_bytes()[:-5], b"not a catalogue"):
+        with pytest.raises(DataError, match="is damaged"):
+            po.read_mo(Document("a.mo", write(tmp_path / "b.mo", data), Choices()))

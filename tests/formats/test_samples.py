@@ -58,4 +58,5 @@ def test_twins_agree_once_the_encoding_is_named(converted, name, encoding, twin)
 )
 def test_wmt_xml_gives_the_published_text(converted, name, lang, translation, text):
     lines, _ = converted(shared(f"formats/wmt-xml/{name}.xml.xz"), langs=lang, translation=translation)
-    assert lines == shared_lines(text)
+    # The organisers' text has this line for each segment of a test suite.
+    assert lines == [line for line in shared_lines(text) if line != "NO TRANSLATION AVAILABLE"]
