@@ -21,6 +21,26 @@ from mtkit.text.wrapping import BROKEN, unwrapped
         ("en", "1. Open it.|It costs 5.|Visit example.org.|Tom.|Go!?|42 came."),
         ("fr", "M. Dupont a dit : « Non. »|« Pourquoi ? » demanda J.-P. Sartre.|Quoi ?|— Rien."),
         ("de", "Am 3. Oktober kam z. B. Prof. Weiß.|„Gut.“|»Ja.«|Schluss."),
+        ("de", "Es ist ihr 120. Geburtstag.|Sie wird 120.|Dann kam der 1000. Gast.|Das war 2018.|Ärzte kamen."),
+        ("de", "Vom 1. - 3. Mai spielt der 1. FC Köln.|Es endete 3:1.|Fans jubelten.|Es gab Obst usw.|Das reichte."),
+        ("cs", "Narodil se 3. 10. 1980 v Brně.|Vládl Karel IV. Lucemburský.|Bylo jich 25.|Potom odešli."),
+        ("da", "Vi ses kl. 7 efter 2. Verdenskrig.|Han hed Lee.|Det er f.eks. Peter."),
+        ("nb", "Det var 17. Mai.|Vi var 30.|Så dro vi."),
+        ("fi", "Hän asuu 125. Streetillä.|Se on kaukana."),
+        ("hu", "2018. 10. 05. után II. Rákóczi jött.|A többi maradt."),
+        ("tr", "Bu 2. Dünya Savaşı sırasında oldu.|Sonra bitti."),
+        ("sr", "Рођен је 5. 3. 1990. у Нишу.|Он пише."),
+        ("ko", "2018. 10. 5. 발표했다.|비가 온다."),
+        ("en", "He is 120.|Doctors left the U.S.|The rest see Fig. 3 of Acme Inc. Europe.|It is (!) Tom."),
+        ("en", "... And J. A. Smith read e.g. The Times."),
+        ("ka", "დღეს წვიმს.|ჩვენ სახლში ვართ.|ი. ჭავჭავაძე ე.წ. მამაა!|რატომ?|არ ვიცი."),
+        ("hy", "Այսօր անձրև է:|Մենք տանն ենք։|Լավ է։"),
+        ("am", "ዛሬ ዝናብ ነው፡፡|እኛ ቤት ነን::|ጥሩ ነው።"),
+        ("he", "הגיע א. כהן.|הוא יצא."),
+        ("hi", "डॉ. राव यू.एस. गए।|वह ठीक है.|हम यहाँ हैं।"),
+        ("th", "ดร. สมชายเกิด พ.ศ. 2500"),
+        ("bo", "དེ་རིང་ཆར་པ་འབབ།|ང་ཚོ་ནང་ལ་ཡོད།"),
+        ("es", "Vive en EE. UU. y en St. Louis.|Viaja."),
         ("es", "Llegó el Sr. Gil.|¿Quién?|¡Él!"),
         ("el", "Τι κάνεις;|Καλά."),
         ("hi", "वह घर गया।|हम यहाँ हैं।"),
@@ -34,6 +54,11 @@ def test_sentences(language, text):
     for form in ("NFC", "NFD"):
         sentences = unicodedata.normalize(form, text).split("|")
         assert SentenceSplitter(language)(("" if language in ("zh", "ja") else " ").join(sentences)) == sentences
+
+
+@pytest.mark.parametrize(("language", "text"), [("hi", "वह गया।|हम हैं।"), ("am", "ዝናብ ነው።|ቤት ነን።")])
+def test_a_stop_that_has_no_other_use_needs_no_space(language, text):
+    assert SentenceSplitter(language)(text.replace("|", "")) == text.split("|")
 
 
 def test_only_white_space_is_lost():
