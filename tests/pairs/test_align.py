@@ -90,7 +90,7 @@ def test_folders_are_paired_by_name(corpus, tmp_path):
     lone = write(folders[0] / "c.txt", "Alone.\n")
     result = mtkit("align", "eo", "fi", *folders, "-o", tmp_path / "one", "-o", tmp_path / "two")
     assert list(zip(*((tmp_path / name).read_text().splitlines() for name in ("one", "two")), strict=True)) == pairs
-    assert f"no counterpart, such as {lone}" in result.err and "little shows" not in result.err
+    assert f"no counterpart, such as {lone}" in result.err and "warning" not in result.err
     with pytest.raises(UsageError, match="both an input and an output"):
         align_documents(["eo", "fi"], *folders, [folders[1] / "a_FI.txt"])
     with pytest.raises(UsageError, match="two files or two folders"):
@@ -99,7 +99,37 @@ def test_folders_are_paired_by_name(corpus, tmp_path):
         align_documents(["eo", "fi"], folders[0] / "part", folders[1])
 
 
-def test_unrelated_documents_get_a_warning(corpus, tmp_path):
+def test_unrelated_documents_give_no_pairs_and_a_warning(corpus, tmp_path):
     files = [write(tmp_path / str(side), "\n".join(pair[side] for pair in corpus(300, side))) for side in range(2)]
-    report = align_documents(["eo", "fi"], *files, [tmp_path / "out"], threshold=0.9)
-    assert "little shows" in report.notes[0] and report.dropped["low-confidence"] > 100
+    result = mtkit("align", "eo", "fi", *files, "-q")
+    assert result.out == "" and "do not look like translations" in result.err
+
+
+def test_one_unrelated_pair_among_folders(corpus, tmp_path):
+    folders = [tmp_path / "eo", tmp_path / "fi"]
+    for side, folder in enumerate(folders):
+        folder.mkdir()
+        for name, seed in {"a": 1, "b": 2 + side, "c": 4}.items():
+            write(folder / name, "\n".join(pair[side] for pair in corpus(40, seed)))
+    report = align_documents(["eo", "fi"], *folders, [tmp_path / "out"])
+    rows = [tuple(line.split("\t")[:2]) for line in (tmp_path / "out").read_text().splitlines()]
+    assert rows == corpus(40, 1) + corpus(40, 4) and +report.dropped == {"unrelated": 80}
+    assert str(folders[1] / "b") in report.warnings[0]
+
+
+def test_unrelated_appendices_give_no_pairs(corpus):
+    sides = [[pair[side] for pair in corpus(200, 1) + corpus(100, 2 + side)] for side in range(2)]
+    pairs = [group for group in align_sentences([sides]) if group.source and group.target]
+    assert 200 <= len(pairs) < 205
+
+
+def test_a_translation_that_splits_every_sentence_is_related(corpus):
+    assert f1(*documents(corpus(200, 1), [(1, 2)] * 100)) > 0.95
+
+
+def test_low_confidence_is_dropped_on_request(corpus, tmp_path):
+    pairs = corpus(50, 1)
+    source = write(tmp_path / "a", "\n".join(pair[0] for pair in pairs[:20] + pairs[19:]))  # either copy may match
+    target = write(tmp_path / "b", "\n".join(pair[1] for pair in pairs))
+    report = align_documents(["eo", "fi"], source, target, [tmp_path / "out"], threshold=0.9)
+    assert report.dropped["low-confidence"] == 2

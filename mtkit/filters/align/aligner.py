@@ -8,6 +8,7 @@ import numpy as np
 from mtkit.filters.align.band import anchors, band_around
 from mtkit.filters.align.evidence import GROUP, Texts, explain
 from mtkit.filters.align.lattice import MOVES, Half, best_path
+from mtkit.filters.align.relatedness import is_related
 from mtkit.filters.pairs.dictionary import Dictionary, folds_of
 from mtkit.filters.pairs.words import Words, totals, words_of
 
@@ -33,13 +34,15 @@ def align_sentences(
     dictionary: Dictionary | None = None,
     progress: Callable[[int, int], None] = lambda done, rounds: None,
 ) -> list[Group]:
-    """Groups in order, that cover every sentence once. All pairs of documents share the dictionary that is learnt."""
+    """Groups in order, that cover every sentence once. Text that is no translation of the other side gives only gaps.
+
+    All pairs of documents share the dictionary that is learnt.
+    """
     sizes = np.array([(0, 0), *((len(source), len(target)) for source, target in documents)])
     corners = sizes.cumsum(0)
     n, m = corners[-1].tolist()
     if not n or not m:
-        gaps = [(range(i, i + 1), range(0)) for i in range(n)] + [(range(0), range(j, j + 1)) for j in range(m)]
-        return [Group(*gap, 1.0) for gap in gaps]
+        return _gaps(range(n), range(m))
     words = words_of([sentence for side in range(2) for document in documents for sentence in document[side]])
     owners = tuple(np.repeat(np.arange(len(sizes)), sizes[:, side]) for side in range(2))
     texts, lengths = Texts(words, n), np.split(totals(words, words.sizes) + 1, [n])
@@ -69,8 +72,20 @@ def align_sentences(
         if learning and len(i):
             dictionary = _learn(words, i, j, folds)
     starts = ends - MOVES[moves]
-    steps = zip(starts.tolist(), ends.tolist(), chances.tolist(), odds.tolist(), strict=True)
-    return [Group(range(start[0], end[0]), range(start[1], end[1]), *rest) for start, end, *rest in steps]
+    source_owner, target_owner = (owners[side][ends[:, side] - 1] for side in range(2))
+    related = is_related(moves, odds, np.where(MOVES[moves, 0] > 0, source_owner, target_owner), _PRIORS)
+    groups = []
+    for start, end, chance, log_odds, kept in zip(
+        starts.tolist(), ends.tolist(), chances.tolist(), odds.tolist(), related.tolist(), strict=True
+    ):
+        source, target = range(start[0], end[0]), range(start[1], end[1])
+        groups += [Group(source, target, chance, log_odds)] if kept else _gaps(source, target)
+    return groups
+
+
+def _gaps(source: range, target: range) -> list[Group]:
+    source_gaps = [Group(range(i, i + 1), range(0), 1.0) for i in source]
+    return source_gaps + [Group(range(0), range(j, j + 1), 1.0) for j in target]
 
 
 def _learn(words: Words, i: np.ndarray, j: np.ndarray, folds: list[np.ndarray]) -> Dictionary:

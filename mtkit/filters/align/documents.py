@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from mtkit.errors import DataError, UsageError
@@ -19,7 +18,6 @@ from mtkit.text.languages import known_code, language_code
 from mtkit.text.wrapping import join
 
 MOST = 1_000_000  # sentences of a side; all are held in memory
-_WEAK = 1.5  # log odds; the pairs of unrelated texts have about 0
 _SIDES = ("source", "target")
 
 
@@ -64,16 +62,28 @@ def align_documents(
         for one, other in files
     ]
     groups = align_sentences(documents, dictionary, progress)
-    rows = _rows(groups, sentences, report, threshold, gaps)
+    matched = {sentences[0][group.source[0]].file for group in groups if group.source and group.target}
+    unrelated = [pair for pair, sides in zip(files, documents, strict=True) if all(sides) and pair[0] not in matched]
+    rows = _rows(groups, sentences, report, threshold, gaps, {file for pair in unrelated for file in pair})
     with sink:
         width = 2 if len(output) == 2 else 5 if places else 3
         sink.write("".join("\t".join(row[:width]) + "\n" for row in rows).encode(errors="replace"))
     shapes = Counter(f"{len(group.source)}-{len(group.target)}" for group in groups)
     report.details |= {"documents": len(files), "groups": dict(shapes.most_common())}
-    evidence = [group.evidence for group in groups if group.source and group.target]
-    if len(evidence) >= 8 and median(evidence) < _WEAK:
-        report.notes.append("little shows that these are translations; check the files, and their one sentence a line")
+    if unrelated:
+        report.details["unrelated_files"] = unrelated
+        report.warnings.append(_unrelated_warning(unrelated, len(files)))
     return report
+
+
+def _unrelated_warning(unrelated: list[tuple[str, str]], total: int) -> str:
+    names = " and ".join("standard input" if file == "-" else file for file in unrelated[0])
+    if len(unrelated) > 1:
+        names = f"{len(unrelated):,} of {total:,} pairs of files, such as {names},"
+    return (
+        f"{names} do not look like translations of each other, so they give no pairs; check the files, and that they "
+        "have one sentence a line. If they are short translations, align more at once or add --model"
+    )
 
 
 def _dictionary(path: FilePath, languages: list[str]) -> Dictionary:
@@ -132,13 +142,19 @@ def _read(file: str, encoding: str | None, sentences: list[_Sentence], report: R
 
 
 def _rows(
-    groups: list[Group], sentences: Sequence[list[_Sentence]], report: Report, threshold: float, gaps: bool
+    groups: list[Group],
+    sentences: Sequence[list[_Sentence]],
+    report: Report,
+    threshold: float,
+    gaps: bool,
+    unrelated: set[str],
 ) -> Iterator[list[str]]:
     for group in groups:
         sides = [own[span.start : span.stop] for own, span in zip(sentences, (group.source, group.target), strict=True)]
         confidence = round(group.confidence, 3) if all(sides) else 0.0
         if not all(sides) and not gaps:
-            report.dropped[f"unmatched-{_SIDES[not sides[0]]}"] += 1
+            side = 0 if sides[0] else 1
+            report.dropped["unrelated" if sides[side][0].file in unrelated else f"unmatched-{_SIDES[side]}"] += 1
         elif all(sides) and confidence < threshold:
             report.dropped["low-confidence"] += sum(map(len, sides))
         else:
