@@ -38,15 +38,42 @@ def test_moses_mode_equals_sacremoses_on_anything(tmp_path):
     assert Detruecaser(moses=True)(lines) == [MosesDetruecaser().detruecase(x, return_str=True) for x in lines]
 
 
-def test_the_default_equals_sacremoses_on_tokens(tmp_path):
-    check_against_sacremoses(random_lines(WORDS, " "), tmp_path, moses=False)
-
-
 @pytest.mark.parametrize("language", ["en", "fr", "de", "ru", "el", "tr", "vi", "zh", "ar"])
-def test_the_default_equals_sacremoses_on_tokenised_news(language, tmp_path):
+def test_moses_mode_equals_sacremoses_on_tokenised_news(language, tmp_path):
     tokens = Tokenizer(language, moses=True)(shared_lines(f"ntrex/test.{language}.xz")[:300])
-    cased = check_against_sacremoses(tokens, tmp_path, moses=False)
-    assert Detruecaser()(cased) == [MosesDetruecaser().detruecase(line, return_str=True) for line in cased]
+    cased = check_against_sacremoses(tokens, tmp_path, moses=True)
+    assert Detruecaser(moses=True)(cased) == [MosesDetruecaser().detruecase(line, return_str=True) for line in cased]
+
+
+def test_the_default_equals_sacremoses_on_plain_sentences():
+    chance = random.Random(0)
+    words = ["the", "the", "The", "éa", "éa", "Éa", "Paris", "Mr.", "l&apos;", "5", "中"]
+    lines = [" . ".join(" ".join(chance.choices(words, k=5)) for _ in range(3)) for _ in range(300)]
+    model = learn_casing(lines)
+    assert model == learn_casing(lines, moses=True)
+    assert Truecaser(model)(lines) == Truecaser(model, moses=True, keep_known=True)(lines)
+
+
+@pytest.mark.parametrize(
+    ("text", "cased"),
+    [
+        ("“ The door is open . ” The dog left .", "“ the door is open . ” the dog left ."),
+        ("« The door . » — The dog . ¿ The cat ?", "« the door . » — the dog . ¿ the cat ?"),
+        ("„ Why ? “ the dog asked . ' Why ? ' The cat left .", "„ Why ? “ the dog asked . ' Why ? ' The cat left ."),
+        (
+            'One : the dog . Two : The cat . Three : " The door "',
+            'One : the dog . Two : The cat . Three : " the door "',
+        ),
+        ("• The dog ... The cat . ) the door", "• The dog ... The cat . ) the door"),
+        ("US wins . Us too . iPhone sales . NATO . Nato .", "US wins . us too . iPhone sales . NATO . Nato ."),
+        ('One: "The dog?" the cat asked on 3. the door.', 'One: "The dog?" the cat asked on 3. the door.'),
+        ("• The dog saw it. The cat, too.", "• The dog saw it. The cat, too."),
+    ],
+)
+def test_casing_comes_back(text, cased):
+    truecase = Truecaser(learn_casing(["x the door the dog the cat us us US iPhone NATO"]))
+    assert truecase([text]) == [cased]
+    assert Detruecaser()([cased]) == [text]
 
 
 @pytest.mark.parametrize("training", [RAW, Tokenizer("fr")(RAW)], ids=["raw", "tokenised"])

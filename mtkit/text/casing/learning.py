@@ -11,7 +11,7 @@ from mtkit.streams import Report, Sink, Source
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.casing.model import CasingModel
 from mtkit.text.casing.sentences import READINGS, Sentences, with_plain_blanks, with_whole_tags
-from mtkit.text.casing.words import CONTINUES, DEFERS, TOKEN_ROLES, RawWord, has_tag
+from mtkit.text.casing.words import DEFERS, MOSES_ROLES, RawWord, has_tag, token_role
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.rewriting import as_text, check_sides, side_text
 from mtkit.text.word_table import grown
@@ -23,7 +23,7 @@ class CasingCounter:
     def __init__(self, moses: bool = False) -> None:
         self.moses = moses
         self._cased = set(moses_data.characters("Lowercase_Letter") + moses_data.characters("Uppercase_Letter"))
-        self._sentences = Sentences(_role, self._fill, tokens_only=moses, ends_alternate=True)
+        self._sentences = Sentences(self._role, self._fill, tokens_only=moses, ends_alternate=moses)
         self._forms = {"": 0}  # form 0 gathers all that is not to be counted
         self._form_of = np.zeros(0, np.int32)  # for each reading of each word type
         self._counts = np.zeros(1, np.int64)
@@ -50,13 +50,12 @@ class CasingCounter:
         self._counts = grown(self._counts, len(self._forms))
 
     def _number(self, form: str) -> int:
-        if self._cased.isdisjoint(form) or form in TOKEN_ROLES or has_tag(form):
+        if self._cased.isdisjoint(form) or form in MOSES_ROLES or has_tag(form):
             return 0
         return self._forms.setdefault(form, len(self._forms))
 
-
-def _role(word: str) -> int:
-    return DEFERS if has_tag(word) else TOKEN_ROLES.get(word, CONTINUES)
+    def _role(self, word: str) -> int:
+        return DEFERS if has_tag(word) else token_role(word, self.moses)
 
 
 def learn_casing(lines: Iterable[str], moses: bool = False) -> CasingModel:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mtkit.text.casing.model import CasingModel
 from mtkit.text.casing.sentences import Sentences, with_plain_blanks, with_tags_apart, with_whole_tags
-from mtkit.text.casing.words import CONTINUES, DEFERS, TOKEN_ROLES, RawWord, has_tag, is_protected
+from mtkit.text.casing.words import DEFERS, RawWord, has_tag, is_protected, token_role
 from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.word_table import Spellings
 
@@ -29,13 +29,13 @@ class _Recaser(Rewriter):
         for word, parts in zip(words, raw, strict=True):
             if parts is None:
                 token = self._token(word)
-                spellings += token + (self._core(word) if word[1:2].isupper() and not self.moses else token)
+                spellings += (*token, *token, word)
                 continue
             lead, core, trail = parts[:3]
             protected = is_protected(word)
             spellings += (word, word) if protected else self._token(word)
             inside, starting = (core, core) if protected and is_protected(core) else self._core(core)
-            spellings += (lead + inside + trail, lead + starting + trail)
+            spellings += (lead + inside + trail, lead + starting + trail, word)
         self._spellings.store(first, "\n".join(spellings).encode(errors="surrogatepass").split(b"\n"))
 
     @abstractmethod
@@ -49,12 +49,9 @@ class _Recaser(Rewriter):
     def _token(self, word: str) -> tuple[str, str]:
         """A token inside a sentence, and at the start of one."""
 
-    @abstractmethod
     def _core(self, word: str) -> tuple[str, str]:
-        """The same for a word of raw text, without the punctuation around it.
-
-        Of the words that have only letters and digits, just those with a capital second may differ from their token.
-        """
+        """The same for a word of raw text, without the punctuation around it."""
+        return self._token(word)
 
 
 @dataclass
@@ -72,24 +69,30 @@ class Truecaser(_Recaser):
     def __post_init__(self) -> None:
         super().__post_init__()
         keep_known = not self.moses if self.keep_known is None else self.keep_known
+        self._reversible = keep_known and not self.moses
         self._best, self._kept = self.model.best, self.model.counts if keep_known else {}
 
     def _as_moses(self, text: str) -> str:
         return with_plain_blanks(with_tags_apart(text))
 
     def _role(self, word: str) -> int:
-        return DEFERS if word[0] == "|" or has_tag(word) else TOKEN_ROLES.get(word, CONTINUES)
+        return DEFERS if word[0] == "|" or has_tag(word) else token_role(word, self.moses)
 
     def _token(self, word: str) -> tuple[str, str]:
         if has_tag(word):
             return word, word
         form, bar, factors = word.partition("|")
-        best = self._best.get(form.lower(), form) + bar + factors
-        return word if form in self._kept else best, best
+        best = self._best.get(form.lower(), form)
+        first = self._first_word(form, best) if self._reversible and best != form else best
+        return word if form in self._kept else best + bar + factors, first + bar + factors
+
+    def _first_word(self, form: str, best: str) -> str:
+        """The start of a sentence explains a capital first letter, but not the capitals of US or McCoy."""
+        if form.islower() or _capitalised(best) == form or (form.isupper() and form not in self._kept):
+            return best
+        return form.lower() if form.istitle() and form.lower() in self._kept else form
 
     def _core(self, word: str) -> tuple[str, str]:
-        if word[1:2].isupper() and word in self._kept:  # no sentence start explains the capitals of US
-            return word, word
         if (head := _HEAD.match(word)) and word.lower() not in self._best:
             for form in (head[0], head[0][:-1]):
                 if best := self._best.get(form.lower()):
@@ -107,11 +110,13 @@ class Detruecaser(_Recaser):
         return with_plain_blanks(text)
 
     def _role(self, word: str) -> int:
-        return DEFERS if has_tag(word) and not self.moses else TOKEN_ROLES.get(word, CONTINUES)
+        return DEFERS if has_tag(word) and not self.moses else token_role(word, self.moses)
 
     def _token(self, word: str) -> tuple[str, str]:
-        # Georgian has upper case but starts no sentence with it; title() knows that.
-        return word, (word[:1].upper() if self.moses else word[:1].title()) + word[1:]
+        return word, word[:1].upper() + word[1:] if self.moses else _capitalised(word)
 
-    def _core(self, word: str) -> tuple[str, str]:
-        return (word, word) if word[1:2].isupper() else self._token(word)  # iPhone
+
+def _capitalised(word: str) -> str:
+    if word[1:2].isupper():  # iPhone
+        return word
+    return word[:1].title() + word[1:]  # Georgian has upper case but starts no sentence with it; title() knows that

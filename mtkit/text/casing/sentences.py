@@ -6,12 +6,28 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 
-from mtkit.text.casing.words import ANYWHERE, AT_LINE_END, DEFERS, ENDS, MOSES_TAG, RawWord, read_raw
+from mtkit.text.casing.words import (
+    ANYWHERE,
+    AT_LINE_END,
+    COLON,
+    CONTINUES,
+    DEFERS,
+    ENDS,
+    MOSES_TAG,
+    QUESTION,
+    QUOTE,
+    SYMBOL,
+    UNCERTAIN,
+    RawWord,
+    read_raw,
+)
 from mtkit.text.tokens.protected import TAG
 from mtkit.text.word_table import WordTable, grown
 
-# A word type has four readings: inside or starting a sentence, in a tokenised line and then in a raw one.
-READINGS = 4
+# A word type has five readings: inside or starting a sentence, in a tokenised line and then in a raw one; and
+# in a place that may or may not start a sentence.
+READINGS = 5
+_UNCERTAIN_READING = 4
 
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _ODD_BLANKS = [blank for blank in _BLANKS if not blank.encode().isspace()]
@@ -90,11 +106,18 @@ def _readings(ids: np.ndarray, bounds: np.ndarray, facts: np.ndarray, ends_alter
         raw = int(end > start and facts[ids[end - 1], 2] == AT_LINE_END)
         for position in range(start, end):
             raw |= facts[ids[position], 2] == ANYWHERE
-        starting = 1
+        state = ENDS  # the role that the words so far add up to
         for position in range(start, end):
-            numbers[position] = READINGS * ids[position] + 2 * raw + starting
+            starting = state in (ENDS, QUESTION)
+            reading = _UNCERTAIN_READING if state in (UNCERTAIN, COLON) else 2 * raw + starting
+            numbers[position] = READINGS * ids[position] + reading
             role = facts[ids[position], raw]
-            if role != DEFERS:
-                # In training, Moses does not let a mark that starts a sentence end it too.
-                starting = int(role == ENDS and not (ends_alternate and starting and not raw))
+            if role == QUOTE:
+                state = ENDS if state == COLON else UNCERTAIN if state == QUESTION else state
+            elif role == SYMBOL:
+                state = CONTINUES if state == CONTINUES else UNCERTAIN
+            elif role == ENDS and ends_alternate and starting:
+                state = CONTINUES  # in training, Moses does not let a mark that starts a sentence end it too
+            elif role != DEFERS:
+                state = role
     return numbers

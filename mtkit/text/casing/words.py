@@ -7,13 +7,23 @@ from typing import NamedTuple
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.protected import BUILT_IN, TAG
 
-# After a word, the next one is inside a sentence; starts one; or is whatever this one would have been.
-CONTINUES, ENDS, DEFERS = range(3)
+# What a word says about the next one.
+CONTINUES = 0  # it is inside a sentence
+ENDS = 1  # it starts a sentence
+DEFERS = 2  # it is whatever this one would have been
+UNCERTAIN = 3  # it may start a sentence or not, so it keeps its casing
+QUESTION = 4  # it starts a sentence, unless it follows a quotation mark: "Why?" she asked
+COLON = 5  # it is uncertain, unless it follows a quotation mark
+QUOTE = 6  # like DEFERS, except after those two
+SYMBOL = 7  # it is uncertain at the start of a sentence, as after a bullet, and else inside one
 # Where a word shows that its line has not been tokenised.
 NOWHERE, AT_LINE_END, ANYWHERE = range(3)
 
-TOKEN_ROLES = dict.fromkeys(".:?!", ENDS)
-TOKEN_ROLES |= dict.fromkeys(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"], DEFERS)
+MOSES_ROLES = dict.fromkeys(".:?!", ENDS)
+MOSES_ROLES |= dict.fromkeys(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"], DEFERS)
+_TOKEN_ROLES = MOSES_ROLES | {"?": QUESTION, "!": QUESTION, ":": COLON, "¿": DEFERS, "¡": DEFERS}
+_TOKEN_ROLES |= dict.fromkeys([*"\"'“”„‘’‚«»‹›-–—", "&apos;", "&quot;"], QUOTE)
+_TOKEN_ROLES |= dict.fromkeys(["...", "…", "։", "。", "؟", "\u037e"], UNCERTAIN)
 MOSES_TAG = r"<\S[^>]{0,2000}+>"  # bounded, or a line of stray brackets would take quadratic time
 
 _QUOTES = '"«»“”„‹›'
@@ -23,7 +33,8 @@ _LEAD = re.compile(rf"(?:{TAG}|[{re.escape(_OPENERS + _SOFT)}–—-])*+")
 _TRAIL_REVERSED = re.compile(rf"(?:>[^<>]*+(?<=[A-Za-z/!?])<|[{re.escape(_CLOSERS + _SOFT)}.])*+")
 _TAGS = re.compile(TAG)
 _SURELY_RAW = re.compile(rf"[{re.escape(_OPENERS + _CLOSERS)}<]|\.\.")
-_SENTENCE_END = re.compile(rf"(?:[?!]|(?<!\.)\.[{re.escape(_QUOTES + _SOFT)})\]]*+)\Z")
+_SENTENCE_END = re.compile(rf"(?<!\.)\.[{re.escape(_QUOTES + _SOFT)})\]]*+\Z")
+_ORDINAL = re.compile(r"\d{1,3}")
 _INNER_APOSTROPHE = re.compile(r"[^\W\d]['’][^\W\d]")
 _SIGNS = re.compile(r"[%{<@$#:/]|www\.", re.IGNORECASE)
 
@@ -47,10 +58,29 @@ def read_raw(word: str) -> RawWord:
         end += 1
     lead, core, trail = word[:start], word[start:end], word[end:]
     marks = _TAGS.sub("", trail) if "<" in trail else trail
-    role = ENDS if _SENTENCE_END.search(marks) else CONTINUES if core or marks.strip(_QUOTES) else DEFERS
+    role = _raw_role(word, core, marks)
     if core and (_SURELY_RAW.search(lead + trail) or _INNER_APOSTROPHE.search(core)):
         return RawWord(lead, core, trail, role, ANYWHERE)
     return RawWord(lead, core, trail, role, AT_LINE_END if core and trail == "." else NOWHERE)
+
+
+def token_role(word: str, moses: bool) -> int:
+    if moses:
+        return MOSES_ROLES.get(word, CONTINUES)
+    return _TOKEN_ROLES.get(word, CONTINUES if any(map(str.isalnum, word)) else SYMBOL)
+
+
+def _raw_role(word: str, core: str, marks: str) -> int:
+    """The role of a raw word, by the punctuation that follows it."""
+    if marks.endswith(("?", "!")):
+        return QUESTION
+    if _SENTENCE_END.search(marks):
+        return UNCERTAIN if marks == "." and _ORDINAL.fullmatch(core) else ENDS
+    if any(mark in marks for mark in "?!:….") or core.endswith("."):
+        return UNCERTAIN
+    if not core and not marks.strip(_QUOTES):
+        return DEFERS if word in ("-", "«") else QUOTE  # standing alone, these two open what follows
+    return CONTINUES if any(map(str.isalnum, core)) else SYMBOL
 
 
 def is_protected(word: str) -> bool:
@@ -73,6 +103,6 @@ def _is_abbreviation(word: str) -> bool:
 
 @cache
 def _abbreviations() -> set[str]:
-    """Those of all languages, since a model names none. A missed sentence end only leaves a capital be."""
+    """Those of all languages, since a model names none. A missed sentence end only leaves the casing as it is."""
     always, _ = moses_data.read_prefixes(moses_data.prefix_lines(None))
     return set(map(str.lower, always))

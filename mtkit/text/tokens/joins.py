@@ -107,6 +107,16 @@ class Joins:
         for first, last in zip([0, *bounds], [*bounds, len(found)], strict=True):
             yield found[first:last]
 
+    def word_before(self, token: int) -> str:
+        """The text of the previous token in the same line, if any."""
+        return "" if self.opens_line[token] else self._word(token - 1)
+
+    def word_after(self, token: int) -> str:
+        return "" if self.ends_line[token] else self._word(token + 1)
+
+    def _word(self, token: int) -> str:
+        return to_text(self.codes[self.starts[token] : self.ends[token]])
+
     def follows_s(self, token: int) -> bool:
         """Could an apostrophe here be that of an English plural?"""
         return not self.opens_line[token] and self.codes[self.starts[token] - 2] == ord("s")

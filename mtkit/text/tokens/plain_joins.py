@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mtkit.text.tokens.apostrophes import join_apostrophes
 from mtkit.text.tokens.characters import ALPHA, Mask
 from mtkit.text.tokens.joins import CJK, CLOSES, CURRENCY, DIGIT, LINKS, LOWER, OPENS, QUOTE, UPPER, Joins
 from mtkit.text.tokens.moses_joins import clitics, elisions
@@ -23,6 +24,7 @@ def join_plainly(tokens: Joins, language: str, protected: Protected) -> None:
         links |= tokens.single("“”‘’—…")
         tokens.left |= (tokens.first & CJK != 0) & tokens.after(tokens.last & CJK != 0)
     _join_numbers(tokens, language)
+    _join_name_suffixes(tokens)
     if language == "en":
         tokens.left |= clitics(tokens, "'’")
     if language in ELIDING:
@@ -42,10 +44,20 @@ def _links_in_context(tokens: Joins) -> Mask:
     """Marks that bind both neighbours only between certain tokens: 10:30, 1914–18, R&D."""
     numbers = tokens.first & tokens.last & DIGIT != 0
     between_numbers = tokens.after(numbers) & tokens.before(numbers)
-    times = tokens.single(":") & tokens.after(tokens.lengths <= 2) & tokens.before(tokens.lengths <= 2)
+    # The minutes may have an ending, as in 2:0-Sieg or 10:30am.
+    third = tokens.flags.take(tokens.starts + 2, mode="clip")
+    minutes = (tokens.first & DIGIT != 0) & ((tokens.lengths <= 2) | (third & (DIGIT | CLOSES) == 0))
+    times = tokens.single(":") & tokens.after(numbers & (tokens.lengths <= 2)) & tokens.before(minutes)
     initials = (tokens.first & tokens.last & UPPER != 0) & (tokens.lengths <= 2)
     names = tokens.single("&") & tokens.after(initials) & tokens.before(initials)
-    return names | between_numbers & (times | tokens.single("–"))
+    return names | times | (between_numbers & tokens.single("–"))
+
+
+def _join_name_suffixes(tokens: Joins) -> None:
+    """C++ and C#."""
+    plus = tokens.single("+")
+    tokens.left |= (plus & tokens.before(plus) & tokens.after(tokens.last & ALPHA != 0)) | (plus & tokens.after(plus))
+    tokens.left |= tokens.single("#") & tokens.after(tokens.single("CF"))
 
 
 def _join_numbers(tokens: Joins, language: str) -> None:
@@ -53,6 +65,7 @@ def _join_numbers(tokens: Joins, language: str) -> None:
     currency = tokens.made_of(CURRENCY)
     tokens.right |= currency & before_number & (~after_number | (language == "en"))
     tokens.left |= tokens.single("°") & tokens.after(tokens.single("nN") | (tokens.last & DIGIT != 0))
+    tokens.left |= tokens.single("½¼¾") & after_number
     if language in _SPACE_BEFORE_PERCENT:
         tokens.apart |= tokens.single("%") & after_number
 
@@ -64,11 +77,14 @@ def _join_quotes(tokens: Joins, language: str) -> None:
     if not marks.any():
         return
     closers = "".join(set("”»›’") - set(_OPENING_RIGHT_MARKS.get(language, "")))
+    if language in ("de", "cs", "sk"):
+        closers += "‘"
     # Where a quotation began in an earlier line, its end still shows: no word follows, or a clause goes on.
     ending = tokens.ends_line | tokens.before(tokens.single(",.;:?!)"))
     lower = tokens.first & LOWER != 0
     likely_end = tokens.after(tokens.single(",.?!")) & tokens.before(lower)
-    for quotes in tokens.by_line(marks):
+    for line_marks in tokens.by_line(marks):
+        quotes = join_apostrophes(tokens, line_marks, language)
         expected = ["", ""]  # then, for each open quotation, the marks that would close it
         for token, mark in quotes:
             depth = 1 if mark in expected[-1] else 2 if mark in expected[-2] else 0
@@ -76,8 +92,7 @@ def _join_quotes(tokens: Joins, language: str) -> None:
                 del expected[-depth:]
             closes = depth or mark in closers or ending[token]
             if not closes and len(quotes) % 2:  # one mark has no partner in this line
-                began_earlier = token == quotes[0][0] and mark in "\"'“”" and likely_end[token]
-                closes = began_earlier or (mark == "'" and tokens.follows_s(token))
+                closes = token == quotes[0][0] and mark in "\"'“”" and likely_end[token]
             if closes and not tokens.opens_line[token]:
                 tokens.left[token] = True
             else:
