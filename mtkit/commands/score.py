@@ -13,7 +13,8 @@ from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.evaluation import tables, texts
 from mtkit.evaluation.metrics import Bleu, Chrf, Metric, Ter
-from mtkit.evaluation.scoring import Resampling, System, score_systems
+from mtkit.evaluation.piped import has_piped_data
+from mtkit.evaluation.scoring import Resampling, System, bleu_warnings, score_systems
 from mtkit.evaluation.seen import find_seen
 from mtkit.evaluation.significance import SEED
 from mtkit.streams import Source
@@ -26,7 +27,8 @@ TER_NOTE = "TER takes text between spaces for a word; --ter-asian makes each Chi
 def score(
     reference: Annotated[str, Argument(metavar="REF", help="The reference translations, one a line.")],
     hypotheses: Annotated[
-        list[str] | None, Argument(metavar="[HYP ...]", help="One file for each system, or standard input.")
+        list[str] | None,
+        Argument(metavar="[HYP ...]", help="One file for each system; with piped translations, more references."),
     ] = None,
     ref: Annotated[
         list[str] | None, Option("--ref", "-r", metavar="FILE", help="A further reference; repeatable.")
@@ -80,7 +82,7 @@ def score(
     columns: Annotated[
         int | None, Option(metavar="1", min=1, max=1, help="Read tabs as spaces, even if most lines have one.")
     ] = None,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no warnings and no progress.")] = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings.")] = False,
 ) -> None:
     """Score translations by BLEU, chrF and TER, with sacreBLEU's numbers and signatures.
 
@@ -107,6 +109,12 @@ def score(
     ter = Ter(ter_case_sensitive, ter_normalized, ter_asian)
     known: dict[str, Metric] = {"bleu": bleu, "chrf": Chrf(chrf_beta, chrf_word_order, lowercase), "ter": ter}
     chosen = _choose(metrics or list(known), {**known, "chrf++": Chrf(chrf_beta, 2, lowercase)})
+
+    warnings: list[str] = []
+    if not any(map(_is_standard_input, files)) and has_piped_data(warnings.append):
+        reference_files, system_files = [reference, *system_files, *(ref or ())], ["-"]  # as in sacreBLEU
+        if not quiet:
+            say("score", [f"scoring standard input against {len(reference_files)} references"])
     paired_bs |= bool(html) and len(system_files) > 1 and not paired_ar
     resampling = Resampling(confidence or bool(html), "bs" if paired_bs else "ar" if paired_ar else None, samples, seed)
 
@@ -115,6 +123,9 @@ def score(
 
     references, sources, outputs = read(reference_files), read([source] if source else []), read(system_files)
     texts.check_lengths(references[0], sources)
+    if bleu in chosen and not (lang or tokenize) and (language := texts.language_of_script(references[0].lines)):
+        position, bleu = chosen.index(bleu), Bleu(language, None, lowercase)
+        chosen[position] = bleu
     if resegment:
         from mtkit.evaluation.resegment import resegment as cut
 
@@ -124,13 +135,15 @@ def score(
         _check_language(systems, language_code(lang))
     overlap = _overlap([*references, *sources], seen, encoding, quiet) if seen else None
 
-    warnings = list(texts.processing_warnings([*references, *outputs], bleu.tokenize))
+    warnings += texts.processing_warnings([*references, *outputs], bleu.tokenize)
+    warnings += texts.empty_line_warnings(references, outputs)
     warnings += texts.composition_warnings([*references, *outputs])
+    if bleu in chosen:
+        warnings += bleu_warnings(systems, references)
     if bleu in chosen and not tokenize:
         warnings += texts.tokenizer_warnings(references[0], bleu.tokenize)
     notes = [TER_NOTE] if ter in chosen and not ter_asian and texts.is_unspaced(references[0].lines) else []
-    if not quiet:
-        say("score", [f"warning: {warning}" for warning in warnings])
+    say("score", [f"warning: {warning}" for warning in warnings])
 
     if html:
         from mtkit.evaluation.comparison import comparison_page
@@ -156,6 +169,10 @@ def _check_files(files: list[str], html: Path | None) -> None:
     for file in files:
         Source(file)
     check_outputs([html], files)
+
+
+def _is_standard_input(file: str) -> bool:
+    return file in ("-", "/dev/stdin", "/dev/fd/0")
 
 
 def _target_language(name: str | None) -> str | None:

@@ -99,6 +99,9 @@ class Bleu(Metric):
             "reference_length": score.ref_len,
         }
 
+    def has_4grams(self, lines: Text) -> bool:
+        return any(len(self._split(line)) >= 4 for line in lines)
+
     def _split(self, line: str) -> list[str]:
         return split((line.lower() if self.library.lowercase else line).rstrip(), self.library.tokenizer)
 

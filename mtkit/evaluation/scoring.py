@@ -1,6 +1,6 @@
 """Score systems on a test set, with intervals, paired tests and the unseen part apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -94,6 +94,19 @@ def score_systems(
         for system, result in zip(scored, results, strict=True):
             system.results[metric.key] = result
     return scored
+
+
+def bleu_warnings(systems: Sequence[System], references: Sequence[Named]) -> Iterator[str]:
+    """Why BLEU is 0 or means nothing, where the cause is that lines are too short to hold a 4-gram."""
+    bleu = systems[0].results["bleu"].metric
+    assert isinstance(bleu, Bleu)
+    advice = "use chrF for such short lines"
+    if not any(bleu.has_4grams(reference.lines) for reference in references):
+        yield f"no reference line has four tokens, so no 4-gram can match and BLEU is 0 or too low; {advice}"
+        return
+    for system in systems:
+        if not bleu.has_4grams(system.lines):
+            yield f"no line of {system.name} has four tokens, so it has no 4-gram and its BLEU is 0; {advice}"
 
 
 def _estimate_chance(metric: Metric, rows: np.ndarray, results: list[Result], resampling: Resampling) -> None:

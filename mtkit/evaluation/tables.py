@@ -8,6 +8,7 @@ import numpy as np
 
 from mtkit.evaluation.scoring import Result, System
 from mtkit.evaluation.significance import LEVEL
+from mtkit.evaluation.texts import empty_lines
 
 Table = list[list[str]]  # the first row is the header
 
@@ -59,7 +60,7 @@ def as_json(
         details: dict[str, Any] = {key: result.details() for key, result in system.results.items()}
         for key, result in system.results.items() if sentences else ():
             details[key]["sentences"] = result.sentences()
-        details.update(lines=len(system.lines), warnings=list(warnings))
+        details.update(lines=len(system.lines), empty_lines=empty_lines(system.lines), warnings=list(warnings))
         if system.wrong_language is not None:
             details["wrong_language"] = system.wrong_language
         if seen is not None:

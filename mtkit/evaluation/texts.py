@@ -13,6 +13,7 @@ from mtkit.streams.source import invalid_place
 
 SAMPLE = 300  # lines that are enough to judge a text by
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Burmese, Khmer, kana, Han
+HAN = "\u3400-\u9fff"
 HANGUL = "\uac00-\ud7a3"
 # What a text looks like, the mark that shows it, and the command that undoes it.
 # The spaces that French puts before ? ! : ; and inside guillemets are no such mark.
@@ -90,14 +91,37 @@ def composition_warnings(texts: Sequence[Named]) -> Iterator[str]:
             )
 
 
+def empty_lines(lines: Sequence[str]) -> int:
+    return sum(not line.strip() for line in lines)
+
+
+def empty_line_warnings(references: Sequence[Named], systems: Sequence[Named]) -> Iterator[str]:
+    """One warning for each file with empty lines, unless those lines are empty in every file."""
+    texts = [*references, *systems]
+    patterns = {tuple(not line.strip() for line in text.lines) for text in texts}
+    if len(patterns) == 1:
+        return
+    for text in texts:
+        if count := empty_lines(text.lines):
+            yield f"{text.name} has no text in {count:,} of its {_count(text)}; they are scored as they are"
+
+
+def language_of_script(lines: Sequence[str]) -> str | None:
+    """For text without spaces, a language that is tokenised as it should be."""
+    if not is_unspaced(lines):
+        return None
+    text = "".join(_sample(lines))
+    han, others = len(re.findall(f"[{HAN}]", text)), len(re.findall(f"(?![{HAN}])[{UNSPACED}]", text))
+    return "zh" if han > 10 * others else "ja"  # Japanese stands for all that are split into characters
+
+
 def tokenizer_warnings(reference: Named, tokenize: str) -> Iterator[str]:
-    """A warning if a tokeniser that the user did not name does not suit the reference's script."""
-    if tokenize == "13a" and is_unspaced(reference.lines):
-        yield (
-            f"{reference.name} has no spaces between words, so BLEU with the 13a tokeniser means little; "
-            "name the target language, as in --lang zh"
-        )
-    if tokenize != "13a" and not re.search(f"[{UNSPACED}{HANGUL}]", "".join(reference.lines)):
+    """A warning if the tokeniser that --lang chose does not suit the reference's script."""
+    if tokenize == "13a":
+        suits = not is_unspaced(reference.lines)
+    else:
+        suits = bool(re.search(f"[{UNSPACED}{HANGUL}]", "".join(reference.lines)))
+    if not suits:
         yield (
             f"the {tokenize} tokeniser, chosen by --lang, does not suit the script of {reference.name}; "
             "--lang names the language of the references"

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import lzma
+import shlex
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -11,7 +12,7 @@ from importlib.util import find_spec
 
 import pytest
 from sacrebleu.metrics import BLEU, CHRF, TER
-from support import mtkit, shared, shared_lines, write
+from support import COMMAND, mtkit, shared, shared_lines, write
 
 REF = ["The café opens at nine on Mondays.", "We walked home along the river.", "Nobody had seen the dog since noon."]
 OTHER = ["On Mondays the café opens at nine.", "We went home by the river.", "No one had seen the dog since midday."]
@@ -108,11 +109,13 @@ def test_files_as_people_save_them_score_alike(folder):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
-def test_other_encodings_must_be_named(folder, encoding):
+def test_an_encoding_is_known_by_its_bom_or_must_be_named(folder, encoding):
     write(folder / "ref", text(REF).encode(encoding))
     write(folder / "good", text(GOOD).encode(encoding))
-    assert "--encoding" in mtkit("score", "ref", "good", status=1).err
-    (system,) = mtkit("score", "ref", "good", "-m", "chrf", "--json", "--encoding", encoding).json
+    options = [] if encoding == "utf-16" else ["--encoding", encoding]
+    if options:
+        assert "--encoding" in mtkit("score", "ref", "good", status=1).err
+    (system,) = mtkit("score", "ref", "good", "-m", "chrf", "--json", *options).json
     assert system["chrf"] == CHRF().corpus_score(GOOD, [REF]).score
 
 
@@ -192,8 +195,58 @@ def test_the_language_picks_the_tokeniser(folder, language, hyp, ref, tokenizer)
 def test_a_tokeniser_that_does_not_suit_the_text_is_pointed_out(folder):
     assert "does not suit" in mtkit("score", "ref", "good", "-m", "bleu", "--lang", "ja").err
     write(folder / "ref", "今天下午我们去公园跑步。\n")
-    result = mtkit("score", "ref", "ref")
-    assert "no spaces" in result.err and "--lang" in result.err and "--ter-asian" in result.out
+    result = mtkit("score", "ref", "ref", "--lang", "en")
+    assert "does not suit" in result.err and "--ter-asian" in result.out
+
+
+@pytest.mark.parametrize(
+    ("line", "tokenizer"), [("今天下午我们去公园跑步。", "zh"), ("今日は公園へ走りに行きます。", "char")]
+)
+def test_text_without_spaces_gets_its_tokeniser_unasked(folder, line, tokenizer):
+    write(folder / "ref", line)
+    result = mtkit("score", "ref", "-m", "bleu", "--json", stdin=line[1:])
+    assert result.json[0]["bleu"] == BLEU(tokenize=tokenizer).corpus_score([line[1:]], [[line]]).score > 80
+    assert result.err == ""
+
+
+def shell(script):
+    script = script.replace("SCORE", shlex.join([*COMMAND, "score", "-m", "bleu", "-b"]))
+    return subprocess.run(["bash", "-c", script], input="", capture_output=True, text=True, timeout=120).stdout.split()
+
+
+def bleu(lines, *references):
+    return f"{BLEU().corpus_score(lines, references).score:.1f}"
+
+
+@pytest.mark.parametrize("script", ["cat good | SCORE ref other", "SCORE ref other < good; true"])
+def test_piped_translations_make_every_file_a_reference(script):
+    assert shell(script) == [bleu(GOOD, REF, OTHER)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_slow_pipeline_is_waited_for_and_a_loop_keeps_its_input():
+    assert shell("(sleep 4; cat good) | timeout 100 SCORE ref other") == [bleu(GOOD, REF, OTHER)]
+    loop = "ls good poor | while read name; do timeout 100 SCORE ref $name; done"
+    assert shell(loop) == [bleu(GOOD, REF), bleu(POOR, REF)]
+
+
+def test_an_idle_pipe_is_not_waited_for():
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "score", "ref", "good", "-m", "bleu", "-b"], text=True, **pipes) as process:
+        assert process.wait(120) == 0
+        assert process.stdout.read().strip() == bleu(GOOD, REF) and "was not read" in process.stderr.read()
+
+
+def test_empty_lines_are_counted():
+    result = mtkit("score", "ref", "-m", "bleu", "--json", "-q", stdin=text([GOOD[0], "", " "]))
+    assert "no text in 2 of its 3 lines" in result.err and result.json[0]["details"]["empty_lines"] == 2
+
+
+def test_bleu_of_zero_is_explained(folder):
+    short = text(["Open file", "Save", "Quit now"])
+    assert "no line of standard input has four tokens" in mtkit("score", "ref", "-m", "bleu", stdin=short).err
+    result = mtkit("score", write(folder / "short", short), "-m", "bleu", "-b", stdin=short)
+    assert result.lines == ["0.0"] and "no reference line has four tokens" in result.err
 
 
 @pytest.mark.skipif(find_spec("MeCab") is not None, reason="MeCab is installed")

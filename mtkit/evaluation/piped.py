@@ -1,0 +1,69 @@
+"""Whether translations are being piped to `score`, when files are named too.
+
+Standard input is often open for other reasons: ssh and job runners leave an idle pipe, which must not be waited for,
+and `while read` shares its list with the commands in the loop, which must not consume it.
+"""
+
+import fcntl
+import os
+import select
+import stat
+import sys
+import termios
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+_WAIT_SECONDS = 1.0
+
+
+def has_piped_data(warn: Callable[[str], None]) -> bool:
+    """Reads nothing. `warn` is told if standard input is left alone although it has data, or may get some."""
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return False
+    if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)):
+        return False
+    if _belongs_to_caller():
+        if _waiting_bytes():
+            warn("standard input was left unread for the calling script; to score it, name - as a system")
+        return False
+    if not _becomes_readable(_WAIT_SECONDS):
+        if not (stat.S_ISFIFO(mode) and _is_in_pipeline()):
+            warn("standard input is open but has sent nothing, so it was not read; to wait for it, name - as a system")
+            return False
+        _becomes_readable(None)
+    return _waiting_bytes() > 0
+
+
+def _becomes_readable(seconds: float | None) -> bool:
+    """The end of the input counts too."""
+    return bool(select.select([0], [], [], seconds)[0])
+
+
+def _waiting_bytes() -> int:
+    return int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4)), sys.byteorder, signed=True)
+
+
+def _belongs_to_caller() -> bool:
+    """Is it the parent's standard input too? A wrapper such as `timeout` or `uv run` only passes it on."""
+    parent = Path("/proc", str(os.getppid()))
+    while _is_our_input(parent / "fd/0"):
+        command = os.fsdecode((parent / "cmdline").read_bytes()).replace("\0", " ").rstrip()
+        if not command.endswith(" ".join(sys.argv[1:])):
+            return True
+        _state, parent_id, *_ = (parent / "stat").read_bytes().rpartition(b")")[2].split()
+        parent = Path("/proc", parent_id.decode())
+    return False
+
+
+def _is_in_pipeline() -> bool:
+    """Is it the standard output of a running command, such as a `translate` that is still loading its model?"""
+    return any(_is_our_input(process / "fd/1") for process in Path("/proc").glob("[0-9]*"))
+
+
+def _is_our_input(descriptor: Path) -> bool:
+    with suppress(OSError):  # another user's process, or a system without /proc
+        return os.path.samestat(descriptor.stat(), os.fstat(0))
+    return False
