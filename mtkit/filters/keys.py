@@ -12,6 +12,7 @@ from mtkit.text.points import code_points
 
 # 96 of the 128 bits are used: two of a billion records then share a key less than once in 10^11 runs.
 KEY = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])
+_NO_BREAK_SPACES = "\xa0\u202f\u2007"
 
 
 def keys_of(texts: Iterable[bytes]) -> np.ndarray:
@@ -20,36 +21,40 @@ def keys_of(texts: Iterable[bytes]) -> np.ndarray:
 
 def record_keys(block: Block, first: int, last: int) -> np.ndarray:
     """A key for each record, from its sides `first` to `last`."""
-    return keys_of(_key_texts(block, first, last))
+    if _are_whole_lines(block, first, last):
+        return keys_of(block.lines())
+    return keys_of([text + b"\n" for text in block.slices(block.spans(first)[0], block.spans(last)[1])])
 
 
 def duplicate_keys(block: Block, first: int, last: int) -> np.ndarray:
     """As `record_keys`, but a no-break space equals a plain one."""
-    texts = _key_texts(block, first, last)
-    for space in _no_break_spaces(block):
-        offsets = np.flatnonzero(block.array == space[0])
-        offsets = offsets[block.array[offsets + len(space) - 1] == space[-1]]
-        for record in set((np.searchsorted(block.bounds, offsets, side="right") - 1).tolist()):
-            texts[record] = texts[record].replace(space, b" ")
-    return keys_of(texts)
+    plain = plain_spaces(block)
+    # The original's tabs and line ends are needed later anyway; this spares finding those of the copy.
+    return keys_of(plain.lines()) if _are_whole_lines(block, first, last) else record_keys(plain, first, last)
+
+
+def _are_whole_lines(block: Block, first: int, last: int) -> bool:
+    """Whole lines are cut several times quicker."""
+    return (first, last) == (0, block.sides - 1) and block.widths.max(initial=0) <= block.sides
 
 
 def plain_spaces(block: Block) -> Block:
     """The block with a plain space for each no-break space."""
-    for space in _no_break_spaces(block):
-        block = Block(block.data.replace(space, b" "), block.columns)
-    return block
-
-
-def _no_break_spaces(block: Block) -> list[bytes]:
-    """The kinds that occur. The text beyond ASCII is short, and is already there from the check for UTF-8."""
-    return [space.encode() for space in "\xa0\u202f\u2007" if space in block.beyond_ascii]
-
-
-def _key_texts(block: Block, first: int, last: int) -> list[bytes]:
-    if (first, last) == (0, block.sides - 1) and block.widths.max(initial=0) <= block.sides:
-        return block.lines()  # whole lines are cut several times quicker
-    return [text + b"\n" for text in block.slices(block.spans(first)[0], block.spans(last)[1])]
+    # The text beyond ASCII is short, and is already there from the check for UTF-8.
+    spaces = [space.encode() for space in _NO_BREAK_SPACES if space in block.beyond_ascii]
+    if not spaces:
+        return block
+    # Replacing a string of several bytes is slow. So a space's other bytes become 0xFF, which UTF-8 never has.
+    data = bytearray(block.data)
+    array = np.frombuffer(data, np.uint8)
+    for space in spaces:
+        starts = np.flatnonzero(array == space[0])
+        for index in range(1, len(space)):
+            starts = starts[array[starts + index] == space[index]]
+        array[starts] = ord(" ")
+        for index in range(1, len(space)):
+            array[starts + index] = 0xFF
+    return Block(bytes(data).replace(b"\xff", b""), block.columns)
 
 
 def side_hashes(block: Block, side: int) -> np.ndarray:

@@ -71,7 +71,8 @@ def train_in_rounds(
 
 def finish_from_best_round(folder: ModelFolder, watch: Watcher, python: Path | None = None) -> Report:
     """End a stopped job with the best forward model that it has. The caller holds the folder's lock."""
-    results, places = [], {}
+    results: list[dict[str, Any]] = []
+    places = {}
     for file in folder.work.glob("round-*-forward/model.json"):
         stage, number = ModelFolder.open(file.parent), int(file.parent.name.split("-")[1])
         if not stage.manifest.finished and has_checkpoint(stage):
