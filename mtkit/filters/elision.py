@@ -46,6 +46,9 @@ def repair(text: str) -> str:
 
 
 def suspects(measures: Measures) -> np.ndarray:
+    """Apostrophes before a space, after a single letter or after the end of `qu` or `aujourd`."""
     array = measures.array
-    ends = np.concatenate((np.flatnonzero(array == ord("'")), measures.offsets[measures.points == ord("’")] + 2))
-    return ends[array[ends + 1] == 32]
+    straight, curly = np.flatnonzero(array == ord("'")), measures.offsets[measures.points == ord("’")]
+    found = np.concatenate((straight[array[straight + 1] == 32], curly[array[curly + 3] == 32]))
+    last, before = (array.take(found - back, mode="wrap") | 32 for back in (1, 2))  # in lower case
+    return found[(before < ord("a")) | (before > ord("z")) | (last == ord("u")) | (last == ord("d"))]

@@ -150,13 +150,14 @@ def _decide(
             words += word_sizes[word] > 0
         if not size:
             continue
-        # With the label in the low bits, one minimum gives both the cost and its label.
-        least = np.int64(1) << 62
+        least = np.int32(2**31 - 1)
         for label in range(len(prior)):
             total[label] += prior[label]
-            least = min(least, np.int64(total[label]) << 8 | label)
-        best[line] = same[least & 255]
-        least >>= 8
+            least = min(least, total[label])
+        first = 0
+        while total[first] != least:
+            first += 1
+        best[line] = same[first]
         if len(expected):
             own = _lowest(total, expected)
             if own - least > EVIDENCE * UNITS:

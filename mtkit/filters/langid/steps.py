@@ -59,7 +59,8 @@ class LanguageFilter(Filter):
             if self._unlearned[side] and (in_script := unlearned_script(self._tags[side])):
                 wrong &= ~np.array([in_script(text) for text in block.texts(side)], bool)
             outcome.drop(wrong, reasons[side])
-            votes = [np.isin(guesses.best, labels).sum() for labels in self._expected]
+            counts = np.bincount(guesses.best[guesses.best >= 0], minlength=len(self._codes))
+            votes = [counts[labels].sum() for labels in self._expected]
             outcome.extra.append((Counter(self._codes[guesses.best[wrong]].tolist()), votes))
 
     def settle(self, block: Block, outcome: Outcome) -> None:
