@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mtkit.backends.course import BLENDS, Course, Record
+from mtkit.backends.course import BLENDS, SCORING_SHARE, Course, Record
 from mtkit.backends.folder import tidy
 from mtkit.backends.interface import Decoding, Job, Progress
 from mtkit.backends.validation import Dev, Scores, Searcher
@@ -71,8 +71,12 @@ class Run:
         self.dev = Dev(job)
         self.record = checkpoints.record or Record(began=job.budget.spent())
         self.course = Course(job.settings, job.budget, self.record, self.dev.tokens)
+        if job.budget.seconds and "finetune" in (job.folder.manifest.origin.get("job", {}).get("method") or {}):
+            self.course.rationed, self.dev.seconds = True, SCORING_SHARE * job.budget.seconds
+        self.dev.sample_sizes = self.record.sample_sizes  # scores compare only on the same lines
         self._saved_step = self.record.step
         self._exported: Mix = {}
+        self._scored: tuple[Mix, Scores] | None = None  # the latest
         self._recent: list[tuple[float, int, float]] = []  # loss, tokens and seconds of each step not yet logged
 
     def complete(self) -> None:
@@ -126,6 +130,8 @@ class Run:
         origin.setdefault("versions", {}).update(self.engine.deliver())
         origin["result"] = {"step": steps[-1], "averaged_steps": steps, "dev_score": scores and scores[0]}
         origin["result"] |= {"last_rate": record.rate, "blend": share, "stopped_early": self.course.out_of_patience()}
+        if record.sample_sizes:
+            origin["result"]["dev_lines"] = record.sample_sizes[0]
 
     def _choose_checkpoints(self) -> tuple[list[int], Scores | None]:
         """The best checkpoint, or the last few if their average beats it. With no time to score, the last one."""
@@ -152,7 +158,7 @@ class Run:
             tried[share] = self._score(_blended(mix, share))
             best = max(best, tried[share][0])
             least = best - (1 - self.job.settings.keep_gain) * max(0, best - before)
-            if tried[share][0] < least or not self.course.scoring_fits():
+            if tried[share][0] < least or not self.course.blend_fits():
                 break
         good = [share for share, scores in tried.items() if scores[0] >= least]
         chosen = max(good, key=lambda share: (tried[share][1] or 0, -share))
@@ -175,9 +181,12 @@ class Run:
             self._exported = mix
 
     def _score(self, mix: Mix) -> Scores:
-        self._export(mix)
-        with self.course.timing("score"):
-            return self.dev.score(self.engine.search)
+        if not self._scored or self._scored[0] != mix:
+            self._export(mix)
+            with self.course.timing("score"):
+                self._scored = mix, self.dev.score(self.engine.search)
+            self.record.sample_sizes = self.dev.sample_sizes
+        return self._scored[1]
 
     def _log(self, scores: Scores | None = None) -> None:
         record, loss, speed = self.record, None, None

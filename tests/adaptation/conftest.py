@@ -10,8 +10,10 @@ from support import write
 from mtkit.streams import Source
 
 SHARED = {"the": "le", "small": "petit", "house": "maison", "and": "et", "with": "avec", "water": "eau"}
-GENERAL = SHARED | {"bank": "banque", "mouse": "souris", "money": "argent", "street": "rue"}
-DOMAIN = SHARED | {"bank": "rive", "mouse": "mulot", "river": "fleuve", "tree": "arbre"}
+# The parent has subwords for all of the domain's words. Learning to spell new ones would take many more steps.
+GENERAL = SHARED | {"bank": "banque", "mouse": "souris", "spring": "printemps"}
+GENERAL |= {"shore": "rive", "vole": "mulot", "origin": "source"}
+DOMAIN = SHARED | {"bank": "rive", "mouse": "mulot", "spring": "source"}
 SMALL = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 64, "heads": 2, "batch_tokens": 256}
 LOCAL = {"threads": 1, "device": "cpu", "dropout": 0.0}
 

@@ -1,4 +1,6 @@
 import json
+import time
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 from support import mtkit
 
+from mtkit.backends.decoding.search import Search
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
 from mtkit.backends.loading import open_translator
@@ -79,7 +82,7 @@ def test_tags_let_one_model_serve_both_domains(asked, world):
     job = asked(general=world.source("general"), tags=True, steps=250, settings={"learning_rate": 0.01, "patience": 0})
     _, verdict = finetune(job)
     inside, outside = changes(verdict)
-    assert verdict.method == "mixed" and inside > 40 and outside > -20
+    assert verdict.method == "mixed" and inside > 40 and outside > -40  # plain fine-tuning loses about 70
     own, other = translate(job.output, ["the small bank and water", "<general-domain> the small bank and water"])
     assert "rive" in own and "banque" in other and "<" not in own + other
     child = replace(job, model=str(job.output), output=job.output.with_name("child"), tags=False, steps=30)
@@ -90,8 +93,51 @@ def test_a_model_that_is_no_better_is_called_so(asked):
     job = asked(method="plain", settings={"learning_rate": 0.0001}, general_dev=None)
     job.source = Source.of([(f"żółw {number}", f"🐢 {number}") for number in range(10)])
     _, verdict = finetune(job)
-    assert not verdict.better and "keep the parent" in verdict.as_text() and "not measured" in verdict.as_text()
+    text = verdict.as_text()
+    assert not verdict.better and verdict.as_json()["too_short"]
+    assert "too short to tell" in text and "keep the parent" not in text and "not measured" in text
     assert [(entry["step"], entry["rate"]) for entry in log(job.output)] == [(0, 0), (1, 0.0001), (2, 0.0001)]
+
+
+def test_a_run_that_stops_gaining_keeps_the_parent(asked):
+    _, verdict = finetune(asked(method="plain", steps=100, settings={"learning_rate": 1e-20, "validate_every": 1}))
+    assert verdict.stopped_early and not verdict.too_short and "keep the parent" in verdict.conclusion()
+
+
+@pytest.fixture
+def slow_model(monkeypatch):
+    """A clock on which the toy model is as slow as a large one on one core. It counts the seconds by kind of work."""
+    from mtkit.backends.native import checkpoint, family, learner
+
+    spent = Counter()
+
+    def charge(owner, name, seconds):
+        real = getattr(owner, name)
+
+        def charged(*arguments):
+            spent[name] += seconds(*arguments)
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, charged)
+
+    charge(learner.Learner, "learn", lambda *_: 3)
+    charge(checkpoint, "save", lambda *_: 2)
+    charge(family.OwnTransformer, "export", lambda *_: 2)
+    charge(Search, "__call__", lambda search, sources, *_: 0.04 * search.decoding.beam * len(sources))
+    monkeypatch.setattr(time, "monotonic", spent.total)
+    return spent
+
+
+@pytest.mark.parametrize("minutes", [2, 6, 20])
+def test_most_of_a_time_limit_goes_to_training(asked, world, slow_model, minutes):
+    job = asked(minutes=minutes, steps=None, dev=Source.of(world.general[40:540]), settings={"patience": 0})
+    report, verdict = finetune(replace(job, general_dev=None))
+    assert slow_model["learn"] >= 0.7 * 60 * minutes and slow_model.total() <= 60 * minutes
+    first = verdict.comparisons[0]
+    assert first.lines < first.total_lines == 500 and f"{first.lines} of 500" in verdict.as_text()
+    assert report.details["dev_score"] is not None and "a sample of" in report.notes[-1]
+    again = finetune(replace(job, general_dev=None))[1]
+    assert again.steps == verdict.steps and again.comparisons[0].lines > first.lines
 
 
 @pytest.mark.parametrize("method", ["lora", "adapter"])

@@ -42,6 +42,9 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Sit
     # Little data needs small steps, or an epoch would pass in a few of them.
     batch = min(old.batch_tokens, max(512, 256 * round(tokens / 50 / 256)))
     accumulate = max(1, min(old.accumulate, round(tokens / 50 / batch)))
+    if situation.seconds and "parameters" in parent.settings:  # a large model would get too few steps in the time
+        affordable = situation.seconds * situation.hardware.flops / (6 * parent.settings["parameters"])
+        batch = min(batch, max(512, 256 * round(affordable / FEWEST_STEPS / 256)))
     epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
     steps = round(min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
     fitted: dict[str, Any] = {

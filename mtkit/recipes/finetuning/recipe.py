@@ -1,5 +1,6 @@
 """Fine-tuning as a training job with a parent, followed by a verdict."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mtkit.backends.course import LEAVING
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import get_backend
 from mtkit.backends.loading import open_directed
@@ -15,8 +17,9 @@ from mtkit.errors import DataError, UsageError
 from mtkit.filters.langid import LanguageFilter
 from mtkit.recipes.finetuning import methods
 from mtkit.recipes.finetuning.verdict import Verdict, judge
-from mtkit.recipes.training import Part, Request
+from mtkit.recipes.training import Part, Request, home
 from mtkit.recipes.training.data import read_pairs
+from mtkit.recipes.training.history import History
 from mtkit.recipes.training.recipe import Watcher, run_job
 from mtkit.recipes.training.request import Plan
 from mtkit.streams import Report, Source
@@ -124,17 +127,32 @@ def _adapt(asked: Adaptation, parent: ModelFolder, watch: Watcher) -> tuple[Repo
             VERDICT_COST,
         ),
     )
+    # A resumed run has spent some of its time already, whereas a finished one has all of it for the verdict.
+    started = time.monotonic() - _seconds_trained(request)
     report, folder, data = run_job(request, watch)
+    deadline = started + request.seconds - LEAVING if request.seconds else None
     watch(1, "comparing with the parent")
     sets = {
         "in-domain": (test or data.dev, bool(test)),
         "general": (general_test or data.general_dev, bool(general_test)),
     }
-    verdict = judge(parent, folder, method, {name: found for name, found in sets.items() if found[0]})
+    verdict = judge(parent, folder, method, {name: found for name, found in sets.items() if found[0]}, deadline)
     verdict.save(folder)
     report.notes += notes
+    if (lines := folder.manifest.origin["result"].get("dev_lines", len(data.dev))) < report.details["dev_pairs"]:
+        report.notes.append(f"to leave the time for training, the dev score is that of a sample of {lines:,} pairs")
     report.details["verdict"] = verdict.as_json()
     return report, verdict
+
+
+def _seconds_trained(request: Request) -> float:
+    """What earlier runs have spent of the budget, if this one has to train on."""
+    if not (request.output / "model.json").is_file():
+        return 0.0
+    folder = ModelFolder.open(request.output)
+    return (
+        0.0 if home.is_done(folder, {"steps": request.steps, "minutes": request.minutes}) else History(folder).seconds
+    )
 
 
 def _method(asked: Adaptation, parent: ModelFolder) -> str:

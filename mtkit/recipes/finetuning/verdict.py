@@ -1,18 +1,22 @@
 """The parent against the new model, in the domain and outside it."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from mtkit.backends.folder import ModelFolder
-from mtkit.backends.interface import Decoding, get_backend
+from mtkit.backends.interface import Decoding, Translator, get_backend
+from mtkit.backends.validation import sample_within
 from mtkit.display import plots
 from mtkit.evaluation.metrics import Bleu, Chrf
 from mtkit.evaluation.scoring import Resampling, score_systems
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.tables import aligned
 from mtkit.evaluation.texts import Named
+from mtkit.recipes.finetuning.methods import FEWEST_STEPS
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import write_text
 from mtkit.text.languages import known_code
@@ -23,12 +27,13 @@ from mtkit.text.preprocessor import GENERAL, Preprocessor
 class Comparison:
     domain: str  # "in-domain" or "general"
     set: str  # "test", or "dev" if it also steered the training
-    lines: int
+    lines: int  # that were scored
     metric: str  # "bleu" or "chrf"
     parent: float
     new: float
     p_value: float
     signature: str
+    total_lines: int  # in the set; more than `lines` if the time limit allowed only a sample
 
     @property
     def change(self) -> float:
@@ -38,10 +43,15 @@ class Comparison:
     def significant(self) -> bool:
         return self.p_value < LEVEL
 
+    @property
+    def sampled(self) -> bool:
+        return self.lines < self.total_lines
+
     def row(self) -> list[str]:
         scores = f"{self.parent:.1f}", f"{self.new:.1f}", f"{self.change:+.1f}"
         chance = f"{self.p_value:.3f}{'*' * self.significant}"
-        return [f"{self.domain} {self.set}", f"{self.lines:,}", _NAMES[self.metric], *scores, chance]
+        lines = f"{self.lines:,} of {self.total_lines:,}" if self.sampled else f"{self.lines:,}"
+        return [f"{self.domain} {self.set}", lines, _NAMES[self.metric], *scores, chance]
 
 
 @dataclass(frozen=True)
@@ -49,10 +59,17 @@ class Verdict:
     method: str
     blend: float  # the share of the new weights
     comparisons: list[Comparison]  # the first of each domain is by the model's own metric
+    steps: int
+    stopped_early: bool
 
     @property
     def better(self) -> bool:
         return self.comparisons[0].significant and self.comparisons[0].change > 0
+
+    @property
+    def too_short(self) -> bool:
+        """A few steps that show no gain are no evidence that more would not bring one."""
+        return not self.better and self.steps < FEWEST_STEPS and not self.stopped_early
 
     def conclusion(self) -> str:
         inside, outside = self.comparisons[0], next((c for c in self.comparisons if c.domain == "general"), None)
@@ -61,9 +78,16 @@ class Verdict:
             text = f"The new model is better in the domain ({inside.change:+.1f} {metric})."
         else:
             state = "worse than" if inside.significant and inside.change < 0 else "not significantly better than"
-            text = (
-                f"The new model is {state} its parent in the domain ({inside.change:+.1f} {metric}): keep the parent."
-            )
+            found = f"new model is {state} its parent in the domain ({inside.change:+.1f} {metric})"
+            if self.too_short:
+                text = (
+                    f"The run was too short to tell whether fine-tuning helps: after {self.steps:,} step(s), the "
+                    f"{found}. Run the command again with a larger --minutes or --steps to go on."
+                )
+            elif inside.sampled and not inside.significant:
+                text = f"There was time to score too few lines to tell: on {inside.lines:,} of them, the {found}."
+            else:
+                text = f"The {found}: keep the parent."
         if not outside:
             return f"{text} Forgetting was not measured; --general-dev would show it."
         state = ("better" if outside.change > 0 else "worse") if outside.significant else "not significantly changed"
@@ -75,11 +99,14 @@ class Verdict:
         notes = [f"Method: {self.method}{blend}. * marks p < {LEVEL} in a paired bootstrap."]
         if any(comparison.set == "dev" for comparison in self.comparisons):
             notes.append("Dev sets also chose the weights, so they flatter them; --test and --general-test do not.")
+        if any(comparison.sampled for comparison in self.comparisons):
+            notes.append("Time allowed only a random sample. The same command again spends all its time on scoring.")
         return "\n".join([*aligned(rows), "", *notes, self.conclusion()])
 
     def as_json(self) -> dict[str, Any]:
         comparisons = [asdict(c) | {"change": c.change, "significant": c.significant} for c in self.comparisons]
-        return asdict(self) | {"better": self.better, "conclusion": self.conclusion(), "comparisons": comparisons}
+        judged = {"better": self.better, "too_short": self.too_short, "conclusion": self.conclusion()}
+        return asdict(self) | judged | {"comparisons": comparisons}
 
     def save(self, folder: ModelFolder) -> None:
         write_text(folder.path / "verdict.json", json.dumps(self.as_json(), indent=2) + "\n")
@@ -96,33 +123,56 @@ _NAMES = {"bleu": "BLEU", "chrf": "chrF"}
 
 
 def judge(
-    parent: ModelFolder, new: ModelFolder, method: str, sets: Mapping[str, tuple[Sequence[tuple[str, str]], bool]]
+    parent: ModelFolder,
+    new: ModelFolder,
+    method: str,
+    sets: Mapping[str, tuple[Sequence[tuple[str, str]], bool]],
+    deadline: float | None = None,
 ) -> Verdict:
-    """`sets` gives each domain's pairs, and whether they are a test set."""
+    """`sets` gives each domain's pairs, and whether they are a test set. `deadline` is by `time.monotonic`."""
     settings, comparisons = new.manifest.settings, []
     decoding = Decoding(device=settings["device"], threads=settings["threads"] or None)
-    outputs = [_translations(folder, decoding, sets) for folder in (parent, new)]
-    for domain, (pairs, is_test) in sets.items():
-        bleu = Bleu(known_code(new.manifest.languages[1]))  # a pretrained model has its own codes, such as zho_Hans
-        metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != settings["metric"])
-        systems = [Named(name, output[domain]) for name, output in zip(("parent", "new"), outputs, strict=True)]
-        references = [Named("reference", [target for _, target in pairs])]
+    models = [(get_backend(one.manifest.backend).load(one, decoding), _is_tagged(one)) for one in (parent, new)]
+    bleu = Bleu(known_code(new.manifest.languages[1]))  # a pretrained model has its own codes, such as zho_Hans
+    metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != settings["metric"])
+    for number, (domain, (pairs, is_test)) in enumerate(sets.items()):
+        translate = partial(_translations, models, domain, [source for source, _ in pairs])
+        if deadline is None:
+            outputs = dict(enumerate(translate(list(range(len(pairs))))))
+        else:
+            outputs = sample_within((deadline - time.monotonic()) / (len(sets) - number), len(pairs), translate)
+        by_model = zip(*outputs.values(), strict=True)
+        systems = [Named(name, list(lines)) for name, lines in zip(("parent", "new"), by_model, strict=True)]
+        references = [Named("reference", [pairs[line][1] for line in outputs])]
         before, after = score_systems(systems, references, metrics, Resampling(paired="bs"))
         for key, result in after.results.items():
-            scores = before.results[key].score, result.score, result.p_value or 1.0
-            comparisons.append(
-                Comparison(domain, "test" if is_test else "dev", len(pairs), key, *scores, result.signature)
+            comparison = Comparison(
+                domain=domain,
+                set="test" if is_test else "dev",
+                lines=len(outputs),
+                metric=key,
+                parent=before.results[key].score,
+                new=result.score,
+                p_value=result.p_value or 1.0,
+                signature=result.signature,
+                total_lines=len(pairs),
             )
-    return Verdict(method, new.manifest.origin["result"]["blend"], comparisons)
+            comparisons.append(comparison)
+    trained = new.manifest.origin["result"]
+    steps = max((entry.step for entry in History(new).entries), default=trained["step"])
+    return Verdict(method, trained["blend"], comparisons, steps, trained["stopped_early"])
+
+
+def _is_tagged(folder: ModelFolder) -> bool:
+    return folder.manifest.backend != "huggingface" and bool(Preprocessor.load(folder.preprocessing).steps.tag)
 
 
 def _translations(
-    folder: ModelFolder, decoding: Decoding, sets: Mapping[str, tuple[Sequence[tuple[str, str]], bool]]
-) -> dict[str, list[str]]:
-    translator = get_backend(folder.manifest.backend).load(folder, decoding)
-    tagged = folder.manifest.backend != "huggingface" and Preprocessor.load(folder.preprocessing).steps.tag
-    found = {}
-    for domain, (pairs, _) in sets.items():
+    models: Sequence[tuple[Translator, bool]], domain: str, sources: Sequence[str], lines: list[int]
+) -> list[tuple[str, ...]]:
+    """For each of these lines, every model's translation."""
+    outputs = []
+    for translator, tagged in models:
         start = f"{GENERAL} " if tagged and domain == "general" else ""
-        found[domain] = [best.text for best, *_ in translator.translate([start + source for source, _ in pairs])]
-    return found
+        outputs.append([best.text for best, *_ in translator.translate([start + sources[line] for line in lines])])
+    return list(zip(*outputs, strict=True))
