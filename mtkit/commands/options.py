@@ -1,7 +1,5 @@
 """The arguments and options that mean the same in every command."""
 
-import os
-import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from typer import Argument, Option
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.streams import Block, Report, Source, Step, Workers, run
+from mtkit.streams.chunks import stdin_has_data
 from mtkit.streams.columns import parse_columns
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.parallel import Pool
@@ -130,7 +129,7 @@ def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> t
         word = rest[0]
         code, exists = known_code(word), word == "-" or Path(word).is_file() or Path(word).is_fifo()
         # With data on standard input and no other file named, there is no need for this one.
-        if code and exists and not (_stdin_has_data() and all(other == "-" or known_code(other) for other in rest)):
+        if code and exists and not (stdin_has_data() and all(other == "-" or known_code(other) for other in rest)):
             raise UsageError(
                 f"{word} is a language code and a file; write ./{word} for the file, {word.upper()} for the code"
             )
@@ -141,15 +140,6 @@ def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> t
         languages.append(code)
         rest.pop(0)
     return languages, rest
-
-
-def _stdin_has_data() -> bool:
-    """Is standard input a pipe or a file, and not a terminal or /dev/null?"""
-    try:
-        mode = os.fstat(0).st_mode
-    except OSError:
-        return False
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
 def stream(

@@ -102,8 +102,8 @@ def translate(
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     source, sink = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True), Sink(*(output or ()))
-    sink.check(1)
     check_outputs([*sink.files, report, actions], [*source.files, segment_like, *m.files_of(Path(model))])
+    sink.check(1)
     o.check_one_stdin([*source.files, segment_like or ""])
     if live:
         from mtkit.backends.simultaneous.listening import listen

@@ -9,9 +9,10 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fcntl import fcntl
+from fcntl import fcntl, ioctl
 from itertools import chain
 from pathlib import Path
+from termios import FIONREAD
 from typing import IO, NamedTuple
 
 from mtkit.errors import DataError
@@ -160,6 +161,17 @@ def decompressed(raw: IO[bytes], path: str) -> Iterator[IO[bytes]]:
         raise DataError(
             f"{path} is cut off or is not a {Path(path).suffix} file ({error}); copy or compress it again"
         ) from None
+
+
+def stdin_has_data() -> bool:
+    """Wait for a pipe's first bytes or its end, without reading. A terminal has no data."""
+    try:
+        if os.isatty(0):
+            return False
+        select.select([0], [], [])
+        return any(ioctl(0, FIONREAD, bytes(4)))
+    except OSError:  # closed, or /dev/null
+        return False
 
 
 def widen(pipe: int) -> None:

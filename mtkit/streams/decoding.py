@@ -35,6 +35,14 @@ def decode_head(name: str, head: bytes, label: str | None) -> Decoded:
     return decoded
 
 
+def incremental_decoder(label: str | None) -> codecs.IncrementalDecoder:
+    """For text that must be decoded as it arrives."""
+    stated = _lookup(label or "utf-8")
+    if stated.name.startswith("utf-32"):
+        return stated.codec_info.incrementaldecoder()
+    return webencodings.IncrementalDecoder(stated, "strict")
+
+
 def _lookup(label: str) -> webencodings.Encoding:
     """The standard's encoding for this label. Python knows further names, such as latin-1, and further encodings."""
     try:

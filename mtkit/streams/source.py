@@ -78,6 +78,11 @@ class Source:
         """The columns of the source and the target, if they were chosen."""
         return None if self.columns is None or isinstance(self.columns, int) else self.columns
 
+    def moved_column(self, number: int) -> int:
+        """Where a column of the file is in the records, once the chosen ones are in front. Both count from 1."""
+        chosen = self.chosen or ()
+        return chosen.index(number) + 1 if number in chosen else number + sum(column > number for column in chosen)
+
     @property
     def size(self) -> int | None:
         """Bytes as stored, where that is known."""

@@ -59,6 +59,12 @@ def test_impossible_columns(value):
     assert "--columns" in mtkit("dedup", "--columns", value, stdin=table(), status=2).err
 
 
+def test_where_each_column_goes(tmp_path):
+    source = Source(write(tmp_path / "in", "a\tb\tc\td\te\n"), columns=(4, 2))
+    (record,) = source.records()
+    assert "".join(record[source.moved_column(number) - 1] for number in range(1, 6)) == "abcde"
+
+
 def test_two_sides_have_no_columns_to_choose(tmp_path):
     with pytest.raises(UsageError, match="one file"):
         Source(write(tmp_path / "a", ""), write(tmp_path / "b", ""), columns=(2, 1))
