@@ -114,7 +114,7 @@ class BackTranslation(Filter):
         verdict.drop([index for index in junk.no_letters(Measures(block)) if originals[index].strip()], "no-letters")
         if self._language:
             self._language.work(block, verdict)
-            instead = verdict.extra[0]
+            instead, _ = verdict.extra[0]
         # Far more than the model takes at once; not worth splitting and translating only to be dropped.
         longest = 20 * self._manifest.settings["max_length"]
         verdict.drop([index for index, text in enumerate(originals) if len(text) > longest], "too-long")
