@@ -45,7 +45,8 @@ def exported(tmp_path_factory):
     """An ordinary model. It has seen unfinished sentences too, so that what it should write is known."""
     records = draw_pairs(3000, seed=0)
     records[::2] = [tuple(side.rpartition(" ")[0] for side in pair) for pair in records[::2]]
-    return train(tmp_path_factory.mktemp("models") / "exported", records, 250)
+    # In a stream its source lacks the end token, which it never does in training. Dropout makes it rely less on that.
+    return train(tmp_path_factory.mktemp("models") / "exported", records, 300, dropout=0.1)
 
 
 @pytest.fixture(scope="session")
