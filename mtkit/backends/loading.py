@@ -7,8 +7,8 @@ from mtkit.backends.decoding.search import check_decoding
 from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Translator, get_backend
 from mtkit.backends.settings import Settings
-from mtkit.errors import DataError, UsageError
-from mtkit.text.languages import language_code
+from mtkit.errors import UsageError
+from mtkit.text.languages import matching_tags, normalized_tag
 
 HUB = "hf:"
 
@@ -55,14 +55,16 @@ def open_model(model: str) -> ModelFolder:
         problem = "is a file" if path.exists() else "does not exist"
         raise UsageError(f"{model} {problem}; name a model folder or {HUB}ORG/NAME first, and then the input")
     folder = ModelFolder.open(path)
-    if not folder.manifest.finished:
-        raise DataError(f"{model} has not finished training; run its command again to go on")
+    folder.require_finished()
     return folder
 
 
 def _direction(folder: ModelFolder, source: str | None, target: str | None, guess: bool) -> list[str]:
     """A language that is not named is the usual one, unless that is the language named for the other side."""
-    manifest, asked = folder.manifest, [name and language_code(name) for name in (source, target)]
+    manifest, asked = folder.manifest, [name and normalized_tag(name) for name in (source, target)]
+    for side, name in enumerate(asked):
+        if name and len(found := matching_tags(name, manifest.spoken(side))) == 1:
+            asked[side] = found[0]
     chosen = []
     for side, option in enumerate(("--from", "--to")):
         known, other = manifest.spoken(side), asked[1 - side]

@@ -16,6 +16,7 @@ from sacrebleu.metrics.base import Score
 from mtkit.errors import DataError, JobError, UsageError
 from mtkit.evaluation import ngrams
 from mtkit.evaluation.tokens import split
+from mtkit.text.languages import known_code
 
 Text = Sequence[str]
 
@@ -73,7 +74,7 @@ class Bleu(Metric):
     key = "bleu"
 
     def __init__(self, language: str | None = None, tokenize: str | None = None, lowercase: bool = False):
-        self.tokenize = tokenize or TOKENIZER_BY_LANGUAGE.get(language or "", "13a")
+        self.tokenize = tokenize or TOKENIZER_BY_LANGUAGE.get(known_code(language or "") or "", "13a")
         if self.tokenize not in BLEU.TOKENIZERS:
             raise UsageError(f"unknown tokeniser {self.tokenize!r}; choose from {', '.join(BLEU.TOKENIZERS)}")
         try:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mtkit.errors import DataError
 from mtkit.streams import Source
 from mtkit.streams.files import FilePath
+from mtkit.streams.quoting import check_quoted_cells
 from mtkit.streams.source import invalid_place
 
 SAMPLE = 300  # lines that are enough to judge a text by
@@ -40,6 +41,8 @@ def read(path: FilePath, encoding: str | None = None, allow_tabs: bool = False) 
         if block.invalid:
             raise DataError(f"{invalid_place(block)}: not UTF-8; name the file's encoding with --encoding")
         lines += block.data.decode().split("\n")[:-1]
+    if not allow_tabs:
+        check_quoted_cells(source.name, lines, 1)
     filled = list(filter(None, map(str.strip, lines)))
     if not allow_tabs and sum("\t" in line for line in filled) > len(filled) / 2:
         raise DataError(

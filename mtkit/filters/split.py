@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -62,11 +62,12 @@ def split(
     if min(plan.dev_size, plan.test_size) < 0 or not plan.dev_size + plan.test_size:
         raise UsageError("say how many records to hold out, with --dev-size N or --test-size N")
     report = Report(settings={"input": list(source.files), "encoding": source.encoding or "utf-8", **asdict(plan)})
+    as_read = replace(plan, group=plan.group and source.moved_column(plan.group))
     with ExitStack() as stack:
         home, sinks, refuse = stack.enter_context(_outputs(Path(folder), plan.parts, suffixes, rejects, source))
         existing = _existing_parts(folder, plan, suffixes, source, report.notes)
         ledger = stack.enter_context(_Ledger.within(home))
-        hashed = stack.enter_context(closing(ordered_map(partial(_hashes, plan), source.blocks(), workers)))
+        hashed = stack.enter_context(closing(ordered_map(partial(_hashes, as_read), source.blocks(), workers)))
         for block, table in hashed:
             sinks["train"].check(block.columns)
             with blaming(folder):
@@ -86,6 +87,7 @@ def split(
             report.written = int(counts[: len(PARTS)].sum())
             progress(report)
         _account(report, counts.tolist(), plan, source.name)
+    source.count_header(report)
     return report
 
 

@@ -26,6 +26,7 @@ class Skip(StrEnum):
     FUZZY = "fuzzy"
     OBSOLETE = "obsolete"
     NOT_FOR_TRANSLATION = "not-for-translation"
+    TEST_SUITE = "test-suite"
     ABOVE_HEADER = "above-the-header"
     REPEATED_HEADER = "repeated-header"
     EXTRA_COLUMN = "extra-column"

@@ -76,6 +76,9 @@ def _distance(lang: str, tag: str) -> float:
     if "-" not in lang or "-" not in tag:
         return 1
     try:
+        # langcodes puts the two scripts of Serbian as near as two regions, since its speakers read both.
+        if langcodes.get(lang).maximize().script != langcodes.get(tag).maximize().script:
+            return _OTHER_SCRIPT
         return 0.5 + langcodes.tag_distance(lang, tag)
     except ValueError:
         return _OTHER_SCRIPT

@@ -99,7 +99,7 @@ def _xml_units(document: Document) -> Iterator[Unit]:
         places = {place: None for part in (*list(versions.values())[:1], *sides) for place in part}
         for place in places:
             if "testsuite" in doc.attrib:
-                yield Skip.NOT_FOR_TRANSLATION
+                yield Skip.TEST_SUITE
             elif has_references and not any(segments.get(place) for segments in references):
                 yield Skip.NO_TARGET
             elif len(sides) == 2:

@@ -170,6 +170,21 @@ print(Hardware.for_backend(Settings(), backend.abilities).gpu, "torch" in sys.mo
     assert python(code) == "False False\n"
 
 
+def test_a_phrase_model_never_imports_torch(tmp_path):
+    write(tmp_path / "torch.py", "raise SystemExit('torch was imported')")  # `python -m` looks here first
+    sample = ROOT / "examples/sample/dev.tsv"
+    mtkit("train", "fr", "en", sample, "--backend", "phrase", "--steps", 1, "-o", "model", cwd=tmp_path)
+    assert mtkit("translate", "model", stdin="Un homme.\n", cwd=tmp_path).lines
+
+
+@linux
+def test_a_model_in_a_folder_whose_name_is_not_utf8(tmp_path):
+    pytest.importorskip("torch")
+    sample, model = ROOT / "examples/sample/dev.tsv", tmp_path / LATIN_1_NAME
+    mtkit("train", "fr", "en", sample, "--steps", 1, "--set", "threads=1", "--set", "max_length=40", "-o", model)
+    assert len(mtkit("translate", model, "--beam", 1, stdin="Un homme.\n").lines) == 1
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="AVX2 is an x86 instruction set")
 def test_bf16_is_not_chosen_when_torch_is_held_to_avx2():
     pytest.importorskip("torch")

@@ -323,6 +323,9 @@ def test_a_po_modifier_names_the_script(converted):
     for langs in ("en,sr", "en,sr-Latn", ""):
         assert converted("a.po", catalogue, langs)[0] == ["Yes\tDa"]
     assert converted("a.po", catalogue)[1].details["languages"] == ["en", "sr-Latn-RS"]
+    for name, content in (("a.po", catalogue), ("a.tmx", tmx(tu(en="Yes", sr_Latn="Da")))):
+        with pytest.raises(DataError, match="has no sr-Cyrl"):
+            converted(name, content, "en,sr-Cyrl")
 
 
 def test_a_compiled_catalogue(tmp_path):

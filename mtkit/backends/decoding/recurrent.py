@@ -16,6 +16,7 @@ from mtkit.backends.decoding.beam import END, PAD, START, UNKNOWN, SteppedSearch
 from mtkit.backends.decoding.search import Sources
 from mtkit.backends.interface import Decoding
 from mtkit.backends.settings import Settings
+from mtkit.cache import library_path
 from mtkit.errors import DataError
 from mtkit.text.preprocessor import SEPARATOR
 
@@ -39,7 +40,7 @@ class RecurrentSearch(SteppedSearch):
         self._ids = {piece: number for number, piece in enumerate(vocabulary)}
         never_written = [UNKNOWN, START, PAD, self._ids.get(SEPARATOR, PAD)]
         try:
-            weights = load_file(weights_file)
+            weights = load_file(library_path(weights_file))
             if len(weights["embeddings"]) != len(vocabulary):
                 raise ValueError("it does not fit the subwords")
             if not all(np.isfinite(array).all() for array in weights.values()):

@@ -11,6 +11,7 @@ import ctranslate2
 
 from mtkit.backends.folder import SHORTLIST
 from mtkit.backends.interface import Decoding
+from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError, UsageError
 from mtkit.streams.parallel import cores
 
@@ -92,7 +93,7 @@ class Search:
         try:
             self._end = json.loads((self._model / "config.json").read_bytes())["eos_token"]
             self._engine = ctranslate2.Translator(
-                str(self._model),
+                library_path(self._model),
                 self._device,
                 compute_type=self.decoding.precision,
                 inter_threads=side_by_side,

@@ -36,7 +36,7 @@ def export_of(folder: ModelFolder, precision: str) -> Path:
 
 
 def _converted(model: str | Path, revision: str | None, stamp: str) -> ModelFolder:
-    path = cache_folder() / "pretrained" / f"{Path(model).name[:40]}-{_digest((LAYOUT, str(model), revision))}"
+    path = cache_folder("pretrained", f"{Path(model).name[:40]}-{_digest((LAYOUT, str(model), revision))}")
     if folder := _current(path, stamp):
         return folder
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from mtkit.backends.native.batches import Position
+from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError
 from mtkit.streams.files import atomic
 
@@ -40,7 +41,7 @@ def save(path: Path, tensors: Mapping[str, Tensor], state: State | None = None) 
 def load(path: Path, into: Mapping[str, Tensor]) -> State:
     """Fill these tensors from the file, and return its state."""
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(library_path(path), "pt") as file:
             for name, tensor in into.items():
                 tensor.copy_(file.get_tensor(name).view(tensor.shape))
             return State(**json.loads((file.metadata() or {}).get("state", "{}")))

@@ -115,7 +115,7 @@ class Learner:
         try:
             return list(self._pool.map(work, range(self.lanes)))
         except RuntimeError as error:
-            if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            if isinstance(error, torch.cuda.OutOfMemoryError) or "can't allocate memory" in str(error):
                 raise JobError("out of memory; lower batch_tokens and raise accumulate by the same factor") from None
             raise
 

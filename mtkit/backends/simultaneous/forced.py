@@ -15,6 +15,7 @@ import ctranslate2
 from mtkit.backends.decoding.search import Frame
 from mtkit.backends.interface import Decoding
 from mtkit.backends.simultaneous.drafts import Draft, History, Pieces, Spelling
+from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError
 from mtkit.streams.parallel import cores
 
@@ -54,7 +55,7 @@ class ForcedEngine:
             self._vocabulary = files.get("target_vocabulary.json") or files["shared_vocabulary.json"]
             with (export / "model.bin").open("rb") as weights:
                 self._model = ctranslate2.Translator(
-                    str(export),
+                    library_path(export),
                     decoding.device,
                     compute_type=decoding.precision,
                     inter_threads=side_by_side,

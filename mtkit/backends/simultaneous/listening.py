@@ -1,6 +1,5 @@
 """Words from a pipe, each given up as soon as it is whole."""
 
-import codecs
 import re
 import select
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from mtkit.errors import DataError
 from mtkit.evaluation.latency import Unit
 from mtkit.streams.chunks import COMPRESSED, decompressed
+from mtkit.streams.decoding import incremental_decoder
 from mtkit.streams.files import blaming
 
 LONGEST_WORD = 100  # characters; a longer run is cut, so that nothing piles up
@@ -36,7 +36,7 @@ def listen(file: str, unit: Unit, pause: float = 0, encoding: str | None = None)
 def _arrivals(file: str, pause: float, encoding: str | None) -> Iterator[str | None]:
     """Text as it comes, and None for each pause and for the end."""
     name, line = "standard input" if file == "-" else file, 1
-    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    decoder = incremental_decoder(encoding)
     with (
         blaming(name),
         open(0 if file == "-" else file, "rb", 0, closefd=file != "-") as raw,

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 
 from mtkit.backends.settings import Settings
 from mtkit.backends.simultaneous import kernels
+from mtkit.cache import library_path
 from mtkit.errors import DataError
 from mtkit.text.preprocessor import SEPARATOR
 
@@ -61,7 +62,8 @@ class Memory:
 class Network:
     def __init__(self, weights_file: Path, settings: Mapping[str, Any], vocabulary: Sequence[str]) -> None:
         try:
-            weights = {name: array.astype(np.float32, copy=False) for name, array in load_file(weights_file).items()}
+            stored = load_file(library_path(weights_file))
+            weights = {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
             _check(weights, Settings.of(settings), len(vocabulary))
         except (OSError, SafetensorError, TypeError, AttributeError, ValueError) as error:  # two for types NumPy lacks
             raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None

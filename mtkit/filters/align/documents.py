@@ -43,6 +43,7 @@ def align_documents(
 ) -> Report:
     """Write `source TAB target TAB confidence`, or two sides. The report reads and drops lines, and writes pairs."""
     languages, sink = list(map(language_code, languages)), Sink(*output)
+    sink.check()
     if not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a confidence from 0 to 1, such as 0.5, not {threshold:g}")
     if places and len(output) == 2:

@@ -26,12 +26,13 @@ def load_tables() -> Tables:
     """From the cache: the library's own archive takes longer to unpack than a small job takes to run."""
     from py3langid import __version__
 
-    folder = cache_folder() / "langid" / f"py3langid-{__version__}-layout-1"
+    entry = "langid", f"py3langid-{__version__}-layout-1"
     with suppress(OSError, ValueError, EOFError):
+        folder = cache_folder(*entry)
         return Tables(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in Tables._fields))
     tables = _from_library()
     with suppress(OSError):  # a read-only home only makes each start slower
-        _store(tables, folder)
+        _store(tables, cache_folder(*entry))
     return tables
 
 

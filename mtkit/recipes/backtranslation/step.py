@@ -143,7 +143,9 @@ class _Resumed(Windows):
     def unchecked_blocks(self) -> Iterator[Block]:
         for block in super().unchecked_blocks():
             saved = self._journal.recall(_identity(block)) if self._journal else None
-            yield _Window(block.data, block.columns, block.first_line, block.names, False, block.inner_tabs, saved)
+            window = _Window(block.data, block.columns, block.first_line, block.names, False, block.inner_tabs, saved)
+            window.header_lines = block.header_lines
+            yield window
 
 
 def _identity(window: Block) -> bytes:

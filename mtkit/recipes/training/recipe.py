@@ -193,7 +193,7 @@ def _manifest(
     request: Request, backend: Backend, text: data.Data, parent: ModelFolder | None, identity: dict[str, Any]
 ) -> Manifest:
     asked = Settings(**request.settings)
-    hardware = Hardware.detect(asked.device, asked.precision if "bf16" in backend.abilities else "fp32", asked.threads)
+    hardware = Hardware.for_backend(asked, backend.abilities)
     sizes = [part.size * (1 + part.turned) for part in text.parts]
     situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
     continued = None if vocabulary.is_replaced(request, text, parent) else parent

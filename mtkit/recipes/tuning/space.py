@@ -1,6 +1,5 @@
 """The settings that a search may change, and the values that it may give them."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from mtkit.backends.interface import Backend, check_abilities
 from mtkit.backends.presets import asked_abilities
-from mtkit.backends.settings import Settings, checked
+from mtkit.backends.settings import Settings, checked, read_toml
 from mtkit.errors import UsageError, require
 
 FACTOR = "learning_rate_factor"  # times the rate that the trial would have had, which follows its size and optimiser
@@ -51,7 +50,7 @@ class Space:
     @staticmethod
     def load(path: Path) -> "Space":
         try:
-            return Space(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            return Space(read_toml(path))
         except (ValueError, OSError, UsageError, RecursionError) as error:
             raise UsageError(f"{path}: {getattr(error, 'strerror', error)}") from None
 

@@ -67,8 +67,7 @@ class Bench:
 
     def situation(self, length: Length) -> Situation:
         asked, backend = Settings(**self.request.settings), self.request.able_backend()
-        precision = asked.precision if "bf16" in backend.abilities else "fp32"
-        hardware, size = Hardware.detect(asked.device, precision, asked.threads), Path(self.pairs).stat().st_size
+        hardware, size = Hardware.for_backend(asked, backend.abilities), Path(self.pairs).stat().st_size
         return Situation(size, length.steps, length.minutes and 60 * length.minutes, hardware, backend.abilities, size)
 
     def settings(self, changes: Mapping[str, Any], length: Length) -> Settings:
