@@ -19,8 +19,8 @@ import time
 
 from harness import DATA, MTKIT, ROOT, WORK, made, main, measure, show, unpacked
 
-from mtkit.backends.simultaneous.live import Interpreter
-from mtkit.backends.simultaneous.model import load_model
+from mtkit.simultaneous.live import Interpreter
+from mtkit.simultaneous.model import load_model
 
 KS = [1, 3, 5, 7, 9]
 STEPS = {"offline": 700, "multi-path": 700}  # about the same CPU time

@@ -64,8 +64,8 @@ class Torch:
         import torch
         from safetensors.torch import load_file
 
-        from mtkit.backends.native.model import Transformer
-        from mtkit.backends.settings import Settings
+        from mtkit.models.config import Settings
+        from mtkit.models.networks.transformer import Transformer
 
         torch.set_num_threads(1)
         self.model = Transformer(Settings(**settings | {"dropout": 0}), len(vocabulary), 1, torch.float32)
@@ -82,7 +82,7 @@ class Torch:
     def extend(self, source, target, take):
         import numpy as np
 
-        from mtkit.backends.native.packing import Batch
+        from mtkit.models.networks.packing import Batch
 
         words, written = [self.ids[piece] for piece in source if piece != END], [self.ids[piece] for piece in target]
         del self.seen[len(target) :]
@@ -105,7 +105,7 @@ class WaitK(TextToTextAgent):
         manifest = json.loads((folder / "model.json").read_text())
         self.gamma, self.longest = manifest["origin"].get("gamma", 1), manifest["settings"]["max_length"] + 1
         if args.runtime == "mtkit":
-            from mtkit.backends.simultaneous.model import load_model
+            from mtkit.simultaneous.model import load_model
 
             self.own = load_model(args.model, live=True)
         else:
@@ -127,7 +127,7 @@ class WaitK(TextToTextAgent):
         super().reset()
         self.target, self.written = [], 0
         if self.own:
-            from mtkit.backends.simultaneous.streams import Batch, Heard, History
+            from mtkit.simultaneous.streams import Batch, Heard, History
 
             self.heard = Heard
             self.batch = Batch(self.own, self.own.policies(["wait-k"], [self.k]), [[History()]])

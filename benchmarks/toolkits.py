@@ -15,9 +15,9 @@ import statistics
 from harness import MTKIT, WORK, compare, made, main, measure, show, unpacked
 from sacrebleu import corpus_bleu
 
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
+from mtkit.models.folder import ModelFolder
 from mtkit.text.preprocessor import Preprocessor
 
 BEAM = 4

@@ -13,8 +13,8 @@ from pathlib import Path
 from harness import MTKIT, PYTHON, WORK, compare, made, main, measure, show, unpacked
 from toolkits import bleu, data, translation
 
-from mtkit.backends.huggingface.store import export_of
-from mtkit.backends.loading import open_model
+from mtkit.models.loading import open_model
+from mtkit.models.pretrained.cache import export_of
 
 # What CTranslate2's quick start and performance tips lead to: all lines in one call, sorted into batches.
 PLAIN = """

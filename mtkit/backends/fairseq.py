@@ -7,11 +7,11 @@ from types import MappingProxyType
 
 import numpy as np
 
-from mtkit.backends import ranks
-from mtkit.backends.corpus import Corpus
 from mtkit.backends.interface import Job
 from mtkit.backends.toolkit.adapter import PARENT, Toolkit
-from mtkit.backends.toolkit.environment import Environment
+from mtkit.external.environment import Environment
+from mtkit.training.dataset import EncodedCorpus
+from mtkit.training.distributed import ranks
 
 _BLOCK = 100_000  # pairs converted at a time
 _END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
@@ -19,7 +19,9 @@ _END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
 
 class Fairseq(Toolkit):
     name = "fairseq"
-    abilities = frozenset({"train", "resume", "parent", "tags", "post-norm", "multilingual", "transfer", "embeddings"})
+    capabilities = frozenset(
+        {"train", "resume", "parent", "tags", "post-norm", "multilingual", "transfer", "embeddings"}
+    )
     environment = Environment(
         name,
         "fairseq",
@@ -81,14 +83,14 @@ class Fairseq(Toolkit):
         return [] if job.settings.precision == "fp32" else ["--fp16"]
 
 
-def _blocks(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _blocks(corpus: EncodedCorpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The numbers of some pairs, and their lengths as two columns."""
     for first in range(0, len(corpus), _BLOCK):
         pairs = np.arange(first, min(first + _BLOCK, len(corpus)))
         yield pairs, corpus.lengths(pairs)
 
 
-def _write_side(corpus: Corpus, side: int, vocabulary_size: int, stem: str) -> None:
+def _write_side(corpus: EncodedCorpus, side: int, vocabulary_size: int, stem: str) -> None:
     """Write fairseq's memory-mapped format directly: fairseq-preprocess would need text, and work line by line."""
     kind, code = ("<u2", 8) if vocabulary_size < 65500 else ("<u4", 9)
     blocks = []

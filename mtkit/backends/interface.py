@@ -9,11 +9,11 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from mtkit.backends.corpus import Corpus
-from mtkit.backends.folder import ModelFolder
-from mtkit.backends.settings import Settings
 from mtkit.errors import UsageError
+from mtkit.models.config import Settings
+from mtkit.models.folder import ModelFolder
 from mtkit.streams import Source
+from mtkit.training.dataset import EncodedCorpus
 
 # Each module holds a `backend` object, and imports no toolkit until it trains or loads.
 BACKENDS = {
@@ -58,7 +58,7 @@ class Job:
     folder: ModelFolder  # already holds the languages and the preprocessing
     settings: Settings
     preprocessing: Preprocessing
-    corpus: Corpus
+    corpus: EncodedCorpus
     dev: Sequence[tuple[str, str]]  # raw text
     budget: Budget
     seed: int = 1
@@ -115,7 +115,7 @@ class Translator(Protocol):
 
 class Backend(Protocol):
     name: str
-    abilities: frozenset[str]  # "train", "resume", "parent", and what Settings.needs() can name
+    capabilities: frozenset[str]  # "train", "resume", "parent", and what Settings.needs() can name
 
     def state(self) -> str:
         """ "ready", or the command that makes it so."""
@@ -167,9 +167,9 @@ def _plug_ins() -> Any:
     return entry_points(group=PLUG_INS)
 
 
-def check_abilities(backend: Backend, needs: frozenset[str]) -> None:
+def check_capabilities(backend: Backend, needs: frozenset[str]) -> None:
     """Refuse a job that asks for more than the backend can do, naming those that can."""
-    if lacking := needs - backend.abilities:
-        able = [name for name in backend_names() if needs <= get_backend(name).abilities]
+    if lacking := needs - backend.capabilities:
+        able = [name for name in backend_names() if needs <= get_backend(name).capabilities]
         remedy = f"use --backend {' or '.join(able)}" if able else "no backend can do all of this job"
         raise UsageError(f"the {backend.name} backend lacks {', '.join(sorted(lacking))}; {remedy}")

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mtkit.backends import ranks
 from mtkit.backends.interface import Job
-from mtkit.backends.settings import Settings
 from mtkit.backends.toolkit.adapter import PARENT, Toolkit
-from mtkit.backends.toolkit.environment import Environment
 from mtkit.errors import UsageError
+from mtkit.external.environment import Environment
+from mtkit.models.config import Settings
+from mtkit.training.distributed import ranks
 
 _BLOCK = 20_000  # pairs written at a time
 _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
@@ -22,7 +22,9 @@ _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
 
 class OpenNMT(Toolkit):
     name = "opennmt"
-    abilities = frozenset({"train", "resume", "parent", "tags", "multilingual", "transfer", "embeddings", "recurrent"})
+    capabilities = frozenset(
+        {"train", "resume", "parent", "tags", "multilingual", "transfer", "embeddings", "recurrent"}
+    )
     environment = Environment(
         name,
         "OpenNMT-py",

@@ -5,10 +5,10 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from mtkit.backends.interface import backend_names, get_backend
-from mtkit.backends.scorers.bicleaner.environment import ENVIRONMENT as BICLEANER
 from mtkit.backends.toolkit.adapter import Toolkit
 from mtkit.display.progress import say
 from mtkit.errors import UsageError
+from mtkit.external.bicleaner import ENVIRONMENT as BICLEANER
 
 backend = Typer(
     rich_markup_mode=None,
@@ -25,18 +25,18 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
     Example:
       mtkit backend list --json
     """
-    rows = [(found.name, found.state(), sorted(found.abilities)) for found in map(get_backend, backend_names())]
+    rows = [(found.name, found.state(), sorted(found.capabilities)) for found in map(get_backend, backend_names())]
     rows.append((BICLEANER.name, "ready" if BICLEANER.installed() else BICLEANER.remedy, ["pair-filter", "pair-train"]))
     if as_json:
         keys = ("name", "state", "abilities")
         print(json.dumps([dict(zip(keys, row, strict=True)) | {"ready": row[1] == "ready"} for row in rows], indent=2))
         return
     table = [("backend", "state", "abilities")] + [
-        (name, state if state == "ready" else f"run: {state}", ", ".join(abilities) or "(translates only)")
-        for name, state, abilities in rows
+        (name, state if state == "ready" else f"run: {state}", ", ".join(capabilities) or "(translates only)")
+        for name, state, capabilities in rows
     ]
     names, states = (max(len(row[column]) for row in table) for column in (0, 1))
-    print("\n".join(f"{name:<{names}}  {state:<{states}}  {abilities}" for name, state, abilities in table))
+    print("\n".join(f"{name:<{names}}  {state:<{states}}  {capabilities}" for name, state, capabilities in table))
 
 
 @backend.command()

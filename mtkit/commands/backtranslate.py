@@ -4,12 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.decoding.translator import WINDOW
 from mtkit.backends.interface import Decoding
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
+from mtkit.inference.decoder import WINDOW
 from mtkit.recipes import backtranslation
 from mtkit.streams import Report
 from mtkit.streams.files import check_outputs

@@ -64,20 +64,20 @@ def embed_map(
     )
     with Bar("embed-map", enabled=not quiet) as bar:
 
-        def watch(status: str) -> None:
+        def on_progress(status: str) -> None:
             bar.update(0, status)
 
         if text:
             with replayable(Source(source, columns=1)) as a, replayable(Source(target, columns=1)) as b:
-                mapped = induction.induce(Tokens(a, lowercase), Tokens(b, lowercase), seed, watch=watch)
+                mapped = induction.induce(Tokens(a, lowercase), Tokens(b, lowercase), seed, on_progress=on_progress)
             sizes = [len(mapped.source), len(mapped.target)]
         else:
             sides = Vectors.load(source, max_words), Vectors.load(target, max_words)
             sizes, sides = list(map(len, sides)), (sides[0].savable(), sides[1].savable())
             if gold:
                 dictionaries.testable(*sides, gold)
-            mapped = mapping.map_vectors(*sides, start, dictionary=known, seed=seed, watch=watch)
-        watch("writing")
+            mapped = mapping.map_vectors(*sides, start, dictionary=known, seed=seed, on_progress=on_progress)
+        on_progress("writing")
         found = dictionaries.translations(mapped.source, mapped.target, mapped.source.words[:entries], spelling)
         words = len(mapped.source) + len(mapped.target)
         result = Report(sum(sizes), words, details=mapped.summary())

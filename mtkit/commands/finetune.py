@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.settings import read_choices
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
+from mtkit.models.config import read_settings
 from mtkit.recipes import finetuning
 from mtkit.streams import Source
 
@@ -78,7 +78,7 @@ def finetune(
         method=method,
         tags=tags,
         blend=_share(blend),
-        settings=read_choices(config, assignments or ()),
+        settings=read_settings(config, assignments or ()),
         minutes=minutes,
         steps=steps,
         seed=seed,

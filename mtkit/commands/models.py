@@ -9,12 +9,12 @@ from typing import Annotated, ParamSpec
 
 from typer import Argument, Option
 
-from mtkit.backends import ranks
 from mtkit.backends.interface import Decoding
 from mtkit.commands import options as o
 from mtkit.errors import UsageError
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import normalized_tag
+from mtkit.training.distributed import ranks
 
 # What a model folder holds, whether mtkit or Transformers made it.
 _OWN = (

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.scorers import load_scorer
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
+from mtkit.filters.pairs.loading import load_scorer
 from mtkit.filters.pairs.ranking import WINDOW, Choice, CorpusScorer, prepared
 from mtkit.streams.files import check_outputs
 

@@ -51,7 +51,7 @@ def pair_train(
             bar.update(0, stage)
 
         if backend == "bicleaner":
-            from mtkit.backends.scorers.bicleaner.training import train_pack
+            from mtkit.filters.pairs.bicleaner.training import train_pack
 
             result = train_pack(
                 source, languages, output, classifier, seed=seed, max_pairs=max_pairs, workers=jobs, progress=progress

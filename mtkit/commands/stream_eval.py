@@ -19,7 +19,7 @@ from mtkit.evaluation.policies import Policy, named_policy
 from mtkit.evaluation.resegment import unit_of
 from mtkit.evaluation.talks import score_talk
 from mtkit.streams import Source
-from mtkit.streams.files import atomic, blaming, check_outputs
+from mtkit.streams.files import atomic, check_outputs, errors_named
 from mtkit.text.languages import language_code
 
 USUAL_KS = "1,3,5,7,9"
@@ -94,9 +94,9 @@ def stream_eval(
         talk += [texts.Named(source.name, [pair[side] for pair in pairs]) for side in range(2)]
         points = [score_talk(*talk, scale=1 if scale is None else scale, unit=unit, language=language)]
     else:
-        from mtkit.backends.loading import open_model
-        from mtkit.backends.simultaneous.model import load_model
-        from mtkit.backends.simultaneous.simulation import evaluate
+        from mtkit.models.loading import open_model
+        from mtkit.simultaneous.model import load_model
+        from mtkit.simultaneous.simulation import evaluate
 
         if not files:
             raise UsageError("name a model and a test set, or give --log or --actions; see --help")
@@ -172,7 +172,7 @@ def _write_logs(folder: Path, points: Sequence[curves.Point], models: list[str])
 
 
 def _draw(plot: Path, svg: str) -> None:
-    with atomic(plot) as draft, blaming(plot):
+    with atomic(plot) as draft, errors_named(plot):
         if plot.suffix.lower() == ".png":
             from mtkit.display.raster import as_png
 

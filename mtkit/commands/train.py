@@ -5,16 +5,16 @@ from typing import Annotated
 
 from typer import Option
 
-from mtkit.backends.presets import PRESETS
-from mtkit.backends.settings import read_choices
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
+from mtkit.models.config import read_settings
 from mtkit.recipes import training
 from mtkit.streams import Source
 from mtkit.text.languages import normalized_tag
 from mtkit.text.preprocessor import SYNTHETIC
+from mtkit.training.presets import PRESETS
 
 
 @m.on_all_ranks
@@ -115,7 +115,7 @@ def train(
     o.check_one_stdin(read)
     m.check_report(report, output, [*read, config, *(embeddings or ()), *(m.files_of(parent) if parent else ())])
     switches = {"simultaneous": simultaneous, "history": history}
-    settings = read_choices(config, assignments or ()) | {name: on for name, on in switches.items() if on}
+    settings = read_settings(config, assignments or ()) | {name: on for name, on in switches.items() if on}
     if online and not settings.get("online_backtranslation"):  # a config from --dry-run states 0
         settings["online_backtranslation"] = 0.5
     request = training.Request(

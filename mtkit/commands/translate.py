@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.decoding.stream import translate_stream
-from mtkit.backends.decoding.translator import WINDOW
 from mtkit.backends.interface import Decoding
-from mtkit.backends.portable import Portable
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
+from mtkit.inference.decoder import WINDOW
+from mtkit.inference.portable import Portable
+from mtkit.inference.stream import translate_stream
 from mtkit.streams import Sink, Source
 from mtkit.streams.files import check_outputs
 
@@ -106,9 +106,9 @@ def translate(
     sink.check(1)
     o.check_one_stdin([*source.files, segment_like or ""])
     if live:
-        from mtkit.backends.simultaneous.listening import listen
-        from mtkit.backends.simultaneous.live import Interpreter, translate_live
-        from mtkit.backends.simultaneous.model import load_model
+        from mtkit.simultaneous.input import listen
+        from mtkit.simultaneous.live import Interpreter, translate_live
+        from mtkit.simultaneous.model import load_model
 
         loaded, names = load_model(model, decoding, from_, to, live=True), [policy or "wait-k"]
         (chosen,) = loaded.policies(names, [k or K], gamma)

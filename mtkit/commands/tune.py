@@ -3,16 +3,16 @@ from typing import Annotated
 
 from typer import Option
 
-from mtkit.backends.presets import PRESETS
-from mtkit.backends.settings import read_choices
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
+from mtkit.models.config import read_settings
 from mtkit.recipes import tuning
 from mtkit.recipes.training import Request
-from mtkit.recipes.tuning.ledger import CONFIG, RECORD, TABLE, WORK
+from mtkit.recipes.tuning.study import CONFIG, RECORD, TABLE, WORK
 from mtkit.streams.files import check_outputs
+from mtkit.training.presets import PRESETS
 
 
 def tune(
@@ -71,7 +71,7 @@ def tune(
         dev=o.open_source(dev, encoding) if dev else None,
         backend=backend,
         preset=preset,
-        settings=read_choices(config, assignments or ()),
+        settings=read_settings(config, assignments or ()),
         minutes=minutes,
         steps=trial_steps,
         seed=seed,
@@ -81,6 +81,6 @@ def tune(
     chosen = tuning.Space.load(space) if space else None
     with o.connected(cluster) as pool, Bar("tune", 1, enabled=not quiet) as bar:
         result = tuning.tune(
-            request, chosen, trials=trials, trial_minutes=trial_minutes, cluster=pool, watch=bar.update
+            request, chosen, trials=trials, trial_minutes=trial_minutes, cluster=pool, on_progress=bar.update
         )
     o.conclude("tune", result, report, quiet)

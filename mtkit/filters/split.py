@@ -17,7 +17,7 @@ from mtkit.filters.holdout import UNIT, Members, Picks, Texts
 from mtkit.filters.keys import keys_of
 from mtkit.filters.overlap import cell_keys
 from mtkit.streams import Block, Outcome, Report, Sink, Source, Workers, ordered_map
-from mtkit.streams.files import FilePath, atomic, blaming, check_outputs, sweep
+from mtkit.streams.files import FilePath, atomic, check_outputs, errors_named, sweep
 
 PARTS = ("train", "dev", "test")
 _REASONS = ("overlaps-dev", "overlaps-test")  # the fates after the three parts
@@ -70,7 +70,7 @@ def split(
         hashed = stack.enter_context(closing(ordered_map(partial(_hashes, as_read), source.blocks(), workers)))
         for block, table in hashed:
             sinks["train"].check(block.columns)
-            with blaming(folder):
+            with errors_named(folder):
                 ledger.add(block, table)
             report.read += len(block)
             report.repaired["tab"] += block.inner_tabs

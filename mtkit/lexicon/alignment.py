@@ -25,7 +25,7 @@ _UNSEEN = 1e-8
 _STEPS = 1024  # of the distance from the diagonal
 
 
-class Side(NamedTuple):
+class RaggedIds(NamedTuple):
     """Row i is ids[bounds[i]:bounds[i + 1]]."""
 
     ids: np.ndarray  # int32, from 0 to size - 1
@@ -33,11 +33,11 @@ class Side(NamedTuple):
     size: int  # of the vocabulary
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[int]], size: int) -> "Side":
+    def of(cls, rows: Sequence[Sequence[int]], size: int) -> "RaggedIds":
         return cls(np.fromiter(chain.from_iterable(rows), np.int32), np.cumsum([0, *map(len, rows)]), size)
 
     @classmethod
-    def joined(cls, parts: Sequence["Side"]) -> "Side":
+    def joined(cls, parts: Sequence["RaggedIds"]) -> "RaggedIds":
         bounds = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
         return cls(np.concatenate([part.ids for part in parts]), bounds, max(part.size for part in parts))
 
@@ -49,14 +49,14 @@ class Side(NamedTuple):
         ids = self.ids.tolist()
         return [ids[start:end] for start, end in pairwise(self.bounds.tolist())]
 
-    def take(self, rows: np.ndarray) -> "Side":
+    def take(self, rows: np.ndarray) -> "RaggedIds":
         """Some rows, by index."""
         return self.spans(self.bounds[rows], self.bounds[rows + 1] - self.bounds[rows])
 
-    def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "Side":
+    def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "RaggedIds":
         """Some stretches of `ids`, each as a row."""
         bounds = np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
-        return Side(self.ids[np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)], bounds, self.size)
+        return RaggedIds(self.ids[np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)], bounds, self.size)
 
     def check(self) -> None:
         """The compiled loops check nothing."""
@@ -89,7 +89,7 @@ class _Columns(NamedTuple):
     values: np.ndarray
 
 
-def learn(source: Side, target: Side, *, model1: int = 2, model2: int = 3, least: float = 1e-3) -> Table:
+def learn(source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, least: float = 1e-3) -> Table:
     """The table after so many rounds of each model, without entries under `least`."""
     if model1 + model2 < 1:
         raise ValueError("word alignment needs at least one round")
@@ -104,7 +104,7 @@ def learn(source: Side, target: Side, *, model1: int = 2, model2: int = 3, least
     return _by_source(counts, totals, least)
 
 
-def best_links(table: Table, source: Side, target: Side) -> np.ndarray:
+def best_links(table: Table, source: RaggedIds, target: RaggedIds) -> np.ndarray:
     """For each of `target.ids`, the position in `source.ids` of the word that it translates, or -1."""
     if (len(table.counts), len(table.unlinked)) != (source.size, target.size):
         raise ValueError("the table was learnt with other vocabularies")
@@ -118,7 +118,9 @@ def best_links(table: Table, source: Side, target: Side) -> np.ndarray:
     return _Walk(source, target).sweep(columns, np.zeros(source.size + 1), TENSION, links=True)[2]
 
 
-def agreed_links(source: Side, target: Side, *, model1: int = 1, model2: int = 2) -> tuple[np.ndarray, np.ndarray]:
+def agreed_links(
+    source: RaggedIds, target: RaggedIds, *, model1: int = 1, model2: int = 2
+) -> tuple[np.ndarray, np.ndarray]:
     """Learn both directions, and give the links that both choose: positions in `source.ids` and in `target.ids`."""
     forward = best_links(learn(source, target, model1=model1, model2=model2), source, target)
     backward = best_links(learn(target, source, model1=model1, model2=model2), target, source)
@@ -148,7 +150,7 @@ def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> Table:
 class _Walk:
     """A corpus, with each target word type's occurrences."""
 
-    def __init__(self, source: Side, target: Side) -> None:
+    def __init__(self, source: RaggedIds, target: RaggedIds) -> None:
         if len(source.bounds) != len(target.bounds):
             raise ValueError("the two sides have different numbers of rows")
         source.check()

@@ -31,18 +31,18 @@ def induce(
     *,
     dimensions: int = 128,
     min_count: int | None = None,
-    watch: Callable[[str], None] = lambda status: None,
+    on_progress: Callable[[str], None] = lambda status: None,
 ) -> Mapping:
     """By counts if either text is small, and otherwise by word2vec and a mapping."""
     texts = sentences_a, sentences_b
     if min(sum(map(len, text)) for text in texts) < SMALL:
-        watch("counting")
+        on_progress("counting")
         a, b = (Company(_head(text), min_count or 2) for text in texts)
-        watch("matching")
+        on_progress("matching")
         return shared_space(a, b, dimensions, seed)
-    watch("learning vectors")
+    on_progress("learning vectors")
     source, target = map(VectorTrainer(dimensions=dimensions, min_count=min_count, seed=seed).learn, texts)
-    return map_vectors(source, target, seed=seed, watch=watch)
+    return map_vectors(source, target, seed=seed, on_progress=on_progress)
 
 
 def _head(sentences: Sentences) -> list[list[str]]:

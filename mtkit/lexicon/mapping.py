@@ -35,7 +35,7 @@ def map_vectors(
     *,
     dictionary: Iterable[tuple[str, str]] | None = None,
     seed: int = 1,
-    watch: Callable[[str], None] = lambda status: None,
+    on_progress: Callable[[str], None] = lambda status: None,
 ) -> Mapping:
     """`auto` tries the words spelt alike and the unsupervised starts, and keeps the best. `unsupervised` never looks at
     spelling. The pairs of a `dictionary` are the start instead, and stay in throughout."""
@@ -44,7 +44,7 @@ def map_vectors(
     if dictionary is not None and start != "auto":
         raise UsageError("a dictionary is itself the start; drop it or --start")
     x, z = (_prepared(side.matrix, min(source.dimensions, target.dimensions)) for side in (source, target))
-    watch("comparing spellings")
+    on_progress("comparing spellings")
     words = source.words[: rotation.WORDS], target.words[: rotation.WORDS]
     matcher = Matcher(*words, seed, spelling=start != "unsupervised")
     known = Pairs.of([]) if dictionary is None else _known(source, target, dictionary)
@@ -61,13 +61,13 @@ def map_vectors(
         if start != "identical":
             yield from rotation.blind_starts(x, z, matcher, _TRIES)
 
-    name, pairs = rotation.search(x, z, matcher, starts(), known, watch)
+    name, pairs = rotation.search(x, z, matcher, starts(), known, on_progress)
     if rotation.exact(x, z, pairs):
         verdict = Verdict(cosine=1.0, lift=1.0, agreement=None)
     else:
-        watch("refining")
+        on_progress("refining")
         pairs = rotation.refine(x, z, pairs, matcher, known)
-        watch("checking")
+        on_progress("checking")
         verdict = rotation.judge(x, z, pairs, matcher)
     to_x, to_z = rotation.final_maps(x, z, pairs)
     return Mapping(Vectors(source.words, unit(x @ to_x)), Vectors(target.words, unit(z @ to_z)), name, verdict)

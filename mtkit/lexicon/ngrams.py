@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # An n-gram is known by a 64-bit hash; `rest` weighs the shorter context when this one lacks the next word.
@@ -29,7 +29,7 @@ class NGrams(NamedTuple):
     table: np.ndarray  # the longer n-grams, by open addressing
 
     @classmethod
-    def learn(cls, text: Side, order: int, prune: bool = False) -> "NGrams":
+    def learn(cls, text: RaggedIds, order: int, prune: bool = False) -> "NGrams":
         """With `prune`, n-grams of three words or more that are seen once leave their share to shorter ones."""
         levels, made = _levels(text, order), list[np.ndarray]()
         chances = np.array([1 / (text.size + 1)])  # below the words lies an even guess
@@ -69,16 +69,16 @@ class NGrams(NamedTuple):
         """All that need be stored."""
         return np.concatenate([self.words, self.table[self.table["key"] > 0]])
 
-    def chances(self, text: Side) -> np.ndarray:
+    def chances(self, text: RaggedIds) -> np.ndarray:
         """The probability of each word, with that of the end after each row's words."""
         return _chances(*self, text.ids, text.bounds, True)
 
-    def chances_alone(self, phrases: Side) -> np.ndarray:
+    def chances_alone(self, phrases: RaggedIds) -> np.ndarray:
         """The probability of each word, for rows that might stand anywhere in a sentence."""
         return _chances(*self, phrases.ids, phrases.bounds, False)
 
 
-def _levels(text: Side, order: int) -> list[_Level]:
+def _levels(text: RaggedIds, order: int) -> list[_Level]:
     end, start, size = text.size, text.size + 1, text.size + 2
     marks = np.tile([start, end], len(text.bounds) - 1)
     ids = np.insert(text.ids.astype(np.int32), np.repeat(text.bounds, 2)[1:-1], marks)

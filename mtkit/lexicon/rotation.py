@@ -24,13 +24,13 @@ def search(
     matcher: Matcher,
     starts: Iterable[tuple[str, Pairs]],
     known: Pairs,
-    watch: Callable[[str], None],
+    on_progress: Callable[[str], None],
 ) -> tuple[str, Pairs]:
     """The first dictionary that leads furthest, by name, and where it leads."""
     coarse = reduced(x, _SEARCH_DIMENSIONS), reduced(z, _SEARCH_DIMENSIONS)
     results = []
     for name, pairs in starts:
-        watch(f"starting from {name}")
+        on_progress(f"starting from {name}")
         if exact(x, z, pairs):
             return name, pairs
         match = _learn(*coarse, pairs, matcher, _SEARCH, known)

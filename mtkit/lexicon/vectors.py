@@ -12,7 +12,7 @@ import numpy as np
 from mtkit.errors import DataError, UsageError
 from mtkit.lexicon import fasttext_files
 from mtkit.streams.chunks import BLOCK_BYTES, COMPRESSED, LineReader
-from mtkit.streams.files import FilePath, atomic, blaming
+from mtkit.streams.files import FilePath, atomic, errors_named
 
 _BATCH = 2048  # rows parsed or printed at once
 _REMEDY = "each line must hold a word and then its numbers, as `mtkit embed-train` writes them"
@@ -69,7 +69,7 @@ class Vectors:
         suffix = Path(path).suffix
         with (
             atomic(path) as draft,
-            blaming(path),
+            errors_named(path),
             draft.open("wb") as raw,
             xopen(raw, "wb", threads=0, format=suffix[1:]) if suffix in COMPRESSED else raw as file,
         ):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from mtkit.errors import DataError, UsageError, require
 from mtkit.lexicon.vectors import Vectors
 from mtkit.streams import Source
-from mtkit.streams.files import FilePath, atomic, blaming
+from mtkit.streams.files import FilePath, atomic, errors_named
 
 Sentences = Iterable[Sequence[str]]  # read once to count and once for each epoch, so not a generator
 
@@ -81,7 +81,7 @@ class VectorTrainer:
             model = models.Word2Vec(alpha=0.05, **settings)
         model.build_vocab_from_freq({word: counts[word] for word in words}, corpus_count=pieces)
         model.corpus_total_words = tokens
-        corpus.read, corpus.watch = 0, lambda read: progress(read / tokens / (chosen.epochs or 1))
+        corpus.read, corpus.on_progress = 0, lambda read: progress(read / tokens / (chosen.epochs or 1))
         model.train(corpus, total_words=tokens, epochs=chosen.epochs)
         if corpus.failure:
             raise corpus.failure
@@ -102,7 +102,7 @@ class Trained:
         check_path(path, self.settings.kind)
         if Path(path).suffix != ".bin":
             return self.vectors.save(path)
-        with atomic(path) as draft, blaming(path), draft.open("wb") as file:
+        with atomic(path) as draft, errors_named(path), draft.open("wb") as file:
             require("gensim.models.fasttext", "vectors").save_facebook_model(self.model, file)
 
 
@@ -132,7 +132,7 @@ class _Corpus:
     def __init__(self, sentences: Sentences) -> None:
         self._sentences = sentences
         self.read = 0
-        self.watch: Callable[[int], None] | None = None  # set while training
+        self.on_progress: Callable[[int], None] | None = None  # set while training
         self.failure: Exception | None = None
 
     def __iter__(self) -> Iterator[Sequence[str]]:
@@ -141,11 +141,11 @@ class _Corpus:
                 if isinstance(sentence, str):
                     raise UsageError("a sentence is a list of tokens, not a string; split it first")
                 self.read += len(sentence)
-                if self.watch and not number % 1024:
-                    self.watch(self.read)
+                if self.on_progress and not number % 1024:
+                    self.on_progress(self.read)
                 for start in range(0, len(sentence), _LONGEST):
                     yield sentence[start : start + _LONGEST]
         except Exception as error:
-            if not self.watch:
+            if not self.on_progress:
                 raise
             self.failure = error  # gensim reads in a thread, and would wait for ever if that died

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from mtkit.backends.folder import ModelFolder, tidy
 from mtkit.errors import UsageError
+from mtkit.models.folder import ModelFolder, try_remove
 from mtkit.recipes.training import home
 from mtkit.recipes.training.recipe import Watcher, finish_from_checkpoint
 from mtkit.streams import Report
 
 
-def finish(path: Path, watch: Watcher = lambda share, status: None, python: Path | None = None) -> Report:
+def finish(path: Path, on_progress: Watcher = lambda share, status: None, python: Path | None = None) -> Report:
     """`python` is the user's own environment for a toolkit."""
     ModelFolder.open(path)  # so that a wrong name is not made into a folder
     with home.claim(path):
@@ -26,8 +26,8 @@ def finish(path: Path, watch: Watcher = lambda share, status: None, python: Path
         elif "rounds" in method:
             from mtkit.recipes.rounds import finish_from_best_round
 
-            report = finish_from_best_round(folder, watch, python)
+            report = finish_from_best_round(folder, on_progress, python)
         else:
-            return finish_from_checkpoint(folder, watch, python)
-        tidy(folder.work)
+            return finish_from_checkpoint(folder, on_progress, python)
+        try_remove(folder.work)
     return report

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mtkit.errors import JobError
-from mtkit.streams.files import blaming
+from mtkit.streams.files import errors_named
 
 HEARTBEAT_SECONDS = 2.0
 MISSED_HEARTBEATS = 15  # after which an owner counts as dead
@@ -23,7 +23,7 @@ MISSED_HEARTBEATS = 15  # after which an owner counts as dead
 @contextmanager
 def locked(path: Path, busy: str) -> Iterator[None]:
     """Hold the lock file `path` during the block. If a live process holds it, raise a JobError that says `busy`."""
-    with blaming(path):
+    with errors_named(path):
         descriptor = _acquire(path, busy)
     done = threading.Event()
     heartbeat = threading.Thread(target=_beat, args=(descriptor, done), daemon=True)

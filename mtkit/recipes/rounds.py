@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder, tidy
 from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, MtkitError, UsageError
+from mtkit.models.folder import Manifest, ModelFolder, try_remove
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
 from mtkit.recipes.mono import read_mono, with_tags
 from mtkit.recipes.training import Part, Request, data, home, train, versions
@@ -28,7 +28,10 @@ Stage = tuple[int, int]  # round, direction
 
 
 def train_in_rounds(
-    request: Request, mono: Sequence[tuple[str, Source]], rounds: int = 1, watch: Watcher = lambda share, status: None
+    request: Request,
+    mono: Sequence[tuple[str, Source]],
+    rounds: int = 1,
+    on_progress: Watcher = lambda share, status: None,
 ) -> Report:
     """Train on the pairs, then `rounds` times with synthetic pairs too; the best round on the dev set is the model."""
     started = time.monotonic()
@@ -41,9 +44,9 @@ def train_in_rounds(
         raise UsageError("--mono trains each round from scratch, without context; use `mtkit backtranslate` instead")
     if request.directions(request.parts):
         raise UsageError("--mono trains models of one direction; use `mtkit backtranslate` and --synthetic instead")
-    request.able_backend().check(request.python)
+    request.checked_backend().check(request.python)
     with home.claim(request.output) as scratch:
-        text = data.read(request, scratch, lambda status: watch(0, status))
+        text = data.read(request, scratch, lambda status: on_progress(0, status))
         if all(part.part.tag for part in text.parts):
             raise UsageError("--mono needs real pairs to start from, and these are all synthetic; name an input")
         texts = []
@@ -60,23 +63,23 @@ def train_in_rounds(
         if not folder.manifest.finished:
             folder.save()
             try:
-                folder = _Rounds(request, folder, text, texts, rounds, started, watch).complete()
+                folder = _Rounds(request, folder, text, texts, rounds, started, on_progress).complete()
             except MtkitError:
                 if not any(folder.work.glob("*/metrics.jsonl")):
                     home.abandon(folder)
                 raise
-        tidy(folder.work)
+        try_remove(folder.work)
     return _conclude(text.report, folder)
 
 
-def finish_from_best_round(folder: ModelFolder, watch: Watcher, python: Path | None = None) -> Report:
+def finish_from_best_round(folder: ModelFolder, on_progress: Watcher, python: Path | None = None) -> Report:
     """End a stopped job with the best forward model that it has. The caller holds the folder's lock."""
     results: list[dict[str, Any]] = []
     places = {}
     for file in folder.work.glob("round-*-forward/model.json"):
         stage, number = ModelFolder.open(file.parent), int(file.parent.name.split("-")[1])
         if not stage.manifest.finished and has_checkpoint(stage):
-            finish_from_checkpoint(stage, watch, python)
+            finish_from_checkpoint(stage, on_progress, python)
         if stage.manifest.finished:
             origin, places[number] = stage.manifest.origin, stage.path
             results.append(
@@ -110,9 +113,9 @@ class _Rounds:
         mono: list[list[Path]],
         rounds: int,
         started: float,
-        watch: Watcher,
+        on_progress: Watcher,
     ) -> None:
-        self.request, self.folder, self.text, self.mono, self.watch = request, folder, text, mono, watch
+        self.request, self.folder, self.text, self.mono, self.on_progress = request, folder, text, mono, watch
         self.origin = folder.manifest.origin
         self.started = started - self.origin["spent"]
         self.stages = [(0, FORWARD)]
@@ -152,13 +155,15 @@ class _Rounds:
         decoding = Decoding(
             beam=1, seed=self.request.seed, device=settings["device"], threads=settings["threads"] or None
         )
-        parts, dropped, watch = [], Counter[str](), self._watcher(index)
+        parts, dropped, on_progress = [], Counter[str](), self._watcher(index)
         for number, file in enumerate(self.mono[side]):
             pairs = self.folder.work / f"{self._place(index).name}.{number}.tsv"
             if not (counts := pairs.with_suffix(".json")).exists():
                 step = BackTranslation(str(latest[side]), decoding, check_language=False)
                 source = Source(file, columns=1, encoding="utf-8")
-                backtranslate(step, source, [pairs], progress=lambda now: watch(0, f"{now.read:,} lines")).save(counts)
+                backtranslate(step, source, [pairs], progress=lambda now: on_progress(0, f"{now.read:,} lines")).save(
+                    counts
+                )
             dropped.update(json.loads(counts.read_bytes())["dropped"])
             if pairs.stat().st_size:
                 source = Source(pairs, columns=2, encoding="utf-8")
@@ -206,7 +211,7 @@ class _Rounds:
     def _watcher(self, index: int) -> Watcher:
         number, direction = self.stages[index]
         name, before = f"round {number}, {'-'.join(self._languages(direction))}", sum(self.shares[:index])
-        return lambda share, status: self.watch(
+        return lambda share, status: self.on_progress(
             (before + share * self.shares[index]) / sum(self.shares), f"{name}: {status}"
         )
 

@@ -2,9 +2,9 @@
 
 from mtkit.streams.block import Block
 from mtkit.streams.parallel import Workers, ordered_map
-from mtkit.streams.parcel import Parcel
 from mtkit.streams.report import Report
 from mtkit.streams.runner import apply, run
+from mtkit.streams.shipping import ShippedFiles
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Source
 from mtkit.streams.step import Filter, Outcome, Step, Transform
@@ -13,8 +13,8 @@ __all__ = [
     "Block",
     "Filter",
     "Outcome",
-    "Parcel",
     "Report",
+    "ShippedFiles",
     "Sink",
     "Source",
     "Step",

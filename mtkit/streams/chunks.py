@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 from mtkit.errors import DataError
 from mtkit.streams import sniff
 from mtkit.streams.block import Range, count_lines
-from mtkit.streams.files import blaming
+from mtkit.streams.files import errors_named
 from mtkit.streams.suffixes import COMPRESSED
 
 BLOCK_BYTES = 1 << 20
@@ -62,7 +62,7 @@ class LineReader:
 
     def _bytes(self) -> Iterator[Chunk]:
         with (
-            blaming(self.name),
+            errors_named(self.name),
             open(0 if self.path == "-" else self.path, "rb", 0, closefd=self.path != "-") as raw,
         ):
             regular = stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
@@ -128,7 +128,7 @@ class LineReader:
 
 def read_range(stored: Range) -> bytes:
     """All the lines of a range, as `LineReader` gave them."""
-    with blaming(stored.path), Path(stored.path).open("rb") as file:
+    with errors_named(stored.path), Path(stored.path).open("rb") as file:
         file.seek(stored.offset)
         lines = file.read(stored.size)
     return _plain(lines if lines.endswith(b"\n") else lines + b"\n", stored.offset)

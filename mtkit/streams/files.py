@@ -135,12 +135,12 @@ def _delete(path: Path) -> None:
 
 
 def write_text(path: FilePath, text: str) -> None:
-    with atomic(path) as draft, blaming(path):
+    with atomic(path) as draft, errors_named(path):
         draft.write_text(text, encoding="utf-8")
 
 
 @contextmanager
-def blaming(path: FilePath) -> Iterator[None]:
+def errors_named(path: FilePath) -> Iterator[None]:
     """Name the file in errors that lack it, such as that of a full disk."""
     try:
         yield

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from mtkit.streams.block import Block
-from mtkit.streams.files import blaming
+from mtkit.streams.files import errors_named
 from mtkit.streams.source import Source
 
 
@@ -30,7 +30,7 @@ class Replay(Source):
             return
         for block in self._source.unchecked_blocks():
             if self._copy:
-                with blaming(tempfile.gettempdir()):
+                with errors_named(tempfile.gettempdir()):
                     self._copy.write(block.data)
                     self._copy.flush()
                 self._shells.append((replace(block, data=b""), len(block.data)))

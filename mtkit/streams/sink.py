@@ -12,7 +12,7 @@ import numpy as np
 from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block
 from mtkit.streams.chunks import decompressed, widen
-from mtkit.streams.files import FilePath, atomic, blaming, is_special
+from mtkit.streams.files import FilePath, atomic, errors_named, is_special
 from mtkit.streams.suffixes import COMPRESSED, check_output_suffix
 
 
@@ -68,7 +68,7 @@ class Sink:
         self._had_input = True
         parts = [records] if len(self.files) == 1 else self._sides(records)
         for file, handle, part in zip(self.files, self._handles, parts, strict=True):
-            with blaming("standard output" if file == "-" else file):
+            with errors_named("standard output" if file == "-" else file):
                 handle.write(part)
                 if not file.endswith(COMPRESSED):  # flushing would make an archive depend on the block size
                     handle.flush()
@@ -115,5 +115,5 @@ def _opened(file: str, draft: Path | None) -> Iterator[IO[bytes]]:
             with suppress(OSError):  # a second failure, on closing, would hide the first
                 stack.close()
             raise
-        with blaming(file):
+        with errors_named(file):
             stack.close()

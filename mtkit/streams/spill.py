@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
-from mtkit.streams.files import FilePath, blaming
+from mtkit.streams.files import FilePath, errors_named
 
 BUCKETS = 256  # one for each value of a hash's byte
 
@@ -25,7 +25,7 @@ class Spill:
         return self._file is not None
 
     def write(self, bucket: int, *pieces: bytes) -> None:
-        with blaming(self._folder or tempfile.gettempdir()):
+        with errors_named(self._folder or tempfile.gettempdir()):
             file = self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             for piece in pieces:
                 self._index[bucket].extend((file.tell(), file.write(piece)))

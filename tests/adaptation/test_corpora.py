@@ -8,23 +8,23 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
-from mtkit.backends import shortlist
-from mtkit.backends.corpus import Corpus, append, flatten, weigh
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
-from mtkit.backends.settings import Settings
 from mtkit.errors import DataError, UsageError
+from mtkit.models.config import Settings
+from mtkit.models.loading import open_translator
 from mtkit.recipes.rounds import train_in_rounds
 from mtkit.recipes.training import Request, data, train
 from mtkit.recipes.training.encoding import encode
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training import shortlist
+from mtkit.training.dataset import EncodedCorpus, append, flatten, weigh
 
 
 def test_weights_repeat_pairs_evenly_and_leave_none_out(tmp_path):
     append(tmp_path, *flatten([([number], [number]) for number in range(30)]))
     weigh(tmp_path, [10, 0, 10, 10], [1, 0.01, 0.5, 1.25])
-    corpus = Corpus.open(tmp_path)
+    corpus = EncodedCorpus.open(tmp_path)
     seen = Counter(corpus.take(np.arange(len(corpus)))[::2].tolist())
     assert [seen[number] for number in range(20)] == [2] * 10 + [1] * 10
     assert sorted(seen[number] for number in range(20, 30)) == [2] * 5 + [3] * 5
@@ -55,7 +55,7 @@ def test_history_is_earlier_sentences_of_the_same_document(world, tmp_path):
     request = Request(("en", "fr"), Source.of(rows), tmp_path, world.source("general-dev"), settings={"history": 12})
     pieces = Preprocessor.load(world.parent / "preprocessing")
     encode(data.read(request, tmp_path, print), pieces, Settings(history=12), tmp_path / "ids", print)
-    corpus, depths = Corpus.open(tmp_path / "ids"), set()
+    corpus, depths = EncodedCorpus.open(tmp_path / "ids"), set()
     for number in range(100):
         ids, cut = corpus.take(np.array([number])), corpus.lengths(np.array([number]))[0, 0]
         for side, own in enumerate((ids[:cut], ids[cut:])):

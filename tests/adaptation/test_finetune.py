@@ -8,11 +8,11 @@ import pytest
 from safetensors.numpy import load_file
 from support import mtkit
 
-from mtkit.backends.decoding.search import Search
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
 from mtkit.errors import DataError, UsageError
+from mtkit.inference.runtimes.ctranslate2 import Search
+from mtkit.models.folder import ModelFolder
+from mtkit.models.loading import open_translator
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.finetuning.methods import for_all_weights
 from mtkit.streams import Source
@@ -107,7 +107,8 @@ def test_a_run_that_stops_gaining_keeps_the_parent(asked):
 @pytest.fixture
 def slow_model(monkeypatch):
     """A clock on which the toy model is as slow as a large one on one core. It counts the seconds by kind of work."""
-    from mtkit.backends.native import checkpoint, family, learner
+    from mtkit.training import checkpoint, learner
+    from mtkit.training.adapters import transformer
 
     spent = Counter()
 
@@ -122,7 +123,7 @@ def slow_model(monkeypatch):
 
     charge(learner.Learner, "learn", lambda *_: 3)
     charge(checkpoint, "save", lambda *_: 2)
-    charge(family.OwnTransformer, "export", lambda *_: 2)
+    charge(transformer.TransformerAdapter, "export", lambda *_: 2)
     charge(Search, "__call__", lambda search, sources, *_: 0.04 * search.decoding.beam * len(sources))
     monkeypatch.setattr(time, "monotonic", spent.total)
     return spent

@@ -8,7 +8,7 @@ from support import mtkit, write
 
 from mtkit.errors import DataError
 from mtkit.filters.domain import select
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 from mtkit.lexicon.ngrams import NGrams
 from mtkit.streams import Source
 
@@ -72,7 +72,7 @@ def test_tiny_pools_and_unspaced_text(pool, kept, tmp_path):
 
 
 def side(sentences, size):
-    return Side(
+    return RaggedIds(
         np.array([word for row in sentences for word in row], np.int32), np.cumsum([0, *map(len, sentences)]), size
     )
 

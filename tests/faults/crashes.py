@@ -25,8 +25,8 @@ from faults import stage
 from faults.stage import LOCAL, TINY, TRAIN
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
 from mtkit.errors import MtkitError
+from mtkit.models.loading import open_translator
 from mtkit.streams import parallel
 
 MONO = "--mono en={in}/medium.en --mono fr={in}/medium.fr"

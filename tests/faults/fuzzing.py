@@ -25,17 +25,17 @@ from pathlib import Path
 from faults import damage, samples, stage
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
-from mtkit.backends.settings import read_choices
-from mtkit.backends.simultaneous.model import load_model
 from mtkit.errors import MtkitError
 from mtkit.filters.clean import Clean
 from mtkit.filters.pairs.model import PairModel
 from mtkit.formats.convert import convert
 from mtkit.formats.document import Choices
 from mtkit.lexicon.vectors import Vectors, look_up
+from mtkit.models.config import read_settings
+from mtkit.models.loading import open_translator
 from mtkit.recipes.project.report import report_page
 from mtkit.recipes.tuning.space import Space
+from mtkit.simultaneous.model import load_model
 from mtkit.streams import Block, Source, run
 from mtkit.text import subwords
 from mtkit.text.casing import CasingModel, Truecaser
@@ -81,7 +81,7 @@ READERS = {
     "a.vocabulary": subwords.read_vocabulary,
     "casing": lambda file: Truecaser(CasingModel.load(file))(LINES),
     "pairs": lambda file: PairModel.load(file).score(Block(stage.pairs(3).encode(), 2)),
-    "config.toml": read_choices,
+    "config.toml": read_settings,
     "space.toml": Space.load,
     # As they are written now, and as they were before they had checksums.
     **dict.fromkeys(stage.MODELS, model),

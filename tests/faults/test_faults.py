@@ -10,15 +10,15 @@ import sys
 import pytest
 from support import ROOT, write
 
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
 from mtkit.errors import DataError, UsageError
+from mtkit.models.folder import ModelFolder
+from mtkit.models.loading import open_translator
 from mtkit.recipes.training import home
 from mtkit.streams.files import atomic, write_text
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-OLD = ROOT / "tests/training/format-1"
+OLD = ROOT / "tests/format-1/early-transformer"
 
 
 def results(module, folder, options):

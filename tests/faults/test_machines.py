@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 from support import COMMAND, ROOT, mtkit, write
 
-from mtkit.backends.hardware import Hardware
-from mtkit.backends.settings import read_choices
 from mtkit.cache import cache_folder, library_path
 from mtkit.display import page, plots
 from mtkit.errors import UsageError
+from mtkit.models.config import read_settings
 from mtkit.streams import parallel
+from mtkit.training.hardware import Hardware
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 LATIN_1_NAME = os.fsdecode(b"caf\xe9")
@@ -134,12 +134,12 @@ def test_a_closed_terminal_leaves_no_draft(tmp_path, number, inherited, status):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(tmp_path, encoding):
     config = write(tmp_path / "config.toml", "# réglages\r\ndropout = 0.2\r\n".encode(encoding))
-    assert read_choices(config) == {"dropout": 0.2}
+    assert read_settings(config) == {"dropout": 0.2}
 
 
 def test_a_config_in_another_encoding_is_named(tmp_path):
     with pytest.raises(UsageError, match=r"config\.toml: this file is not UTF-8; save it as UTF-8"):
-        read_choices(write(tmp_path / "config.toml", "# réglages\n".encode("cp1252")))
+        read_settings(write(tmp_path / "config.toml", "# réglages\n".encode("cp1252")))
 
 
 @linux
@@ -165,7 +165,7 @@ def test_the_hardware_of_a_phrase_model_is_found_without_torch():
 import sys
 from mtkit.backends.hardware import Hardware, Settings
 from mtkit.backends.phrase import backend
-print(Hardware.for_backend(Settings(), backend.abilities).gpu, "torch" in sys.modules)
+print(Hardware.for_backend(Settings(), backend.capabilities).gpu, "torch" in sys.modules)
 """
     assert python(code) == "False False\n"
 

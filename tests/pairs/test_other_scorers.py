@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.scorers import load_scorer
-from mtkit.backends.scorers.bicleaner.environment import ENVIRONMENT
 from mtkit.errors import DataError
+from mtkit.external.bicleaner import ENVIRONMENT
+from mtkit.filters.pairs.loading import load_scorer
 
 MINILM = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAIRS = [

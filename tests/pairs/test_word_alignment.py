@@ -3,11 +3,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from mtkit.lexicon.alignment import LONGEST, UNLINKED, Side, agreed_links, best_links, learn
+from mtkit.lexicon.alignment import LONGEST, UNLINKED, RaggedIds, agreed_links, best_links, learn
 
 
 def side(rows, size):
-    return Side(np.array([word for row in rows for word in row], np.int32), np.cumsum([0, *map(len, rows)]), size)
+    return RaggedIds(np.array([word for row in rows for word in row], np.int32), np.cumsum([0, *map(len, rows)]), size)
 
 
 @pytest.fixture(scope="module")

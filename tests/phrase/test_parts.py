@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from sacrebleu import corpus_bleu
 
-from mtkit.backends.phrase import extraction, mert
-from mtkit.backends.phrase.decoder import decode
-from mtkit.backends.phrase.links import Links, symmetrize
-from mtkit.backends.phrase.model import FEATURES, Model, language_model
-from mtkit.backends.phrase.stacks import REACH
-from mtkit.backends.phrase.table import LONGEST_PHRASE, PhraseTable, span_keys
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 from mtkit.lexicon.ngrams import NGrams
+from mtkit.smt import extraction, mert
+from mtkit.smt.decoder import decode
+from mtkit.smt.model import FEATURES, PhraseModel, language_model
+from mtkit.smt.stacks import DISTORTION_LIMIT
+from mtkit.smt.symmetrization import WordAlignment, symmetrize
+from mtkit.smt.table import LONGEST_PHRASE, PhraseTable, span_keys
 
 
 def rows(draw, count, size, longest):
@@ -23,7 +23,7 @@ def rows(draw, count, size, longest):
 
 
 def keys(phrases):
-    side = Side.of(phrases, 0)
+    side = RaggedIds.of(phrases, 0)
     return span_keys(side.ids, side.bounds[:-1], side.lengths)
 
 
@@ -40,7 +40,7 @@ def test_extraction_counts_every_pair_that_no_link_leaves(monkeypatch, shard_wor
     monkeypatch.setattr(extraction, "MOST_TARGETS", 10**6)
     draw = random.Random(0)
     sources, targets = rows(draw, 40, 5, 8), rows(draw, 40, 5, 8)
-    source, target, weights = Side.of(sources, 5), Side.of(targets, 5), np.array([1.0, 3.0] * 20)
+    source, target, weights = RaggedIds.of(sources, 5), RaggedIds.of(targets, 5), np.array([1.0, 3.0] * 20)
     links, times, counts = [], Counter(), Counter()
     for row, (left, right) in enumerate(zip(sources, targets, strict=True)):
         own = {(draw.randrange(len(left)), draw.randrange(len(right))) for _ in range(len(left) // 2 + 1)}
@@ -51,7 +51,7 @@ def test_extraction_counts_every_pair_that_no_link_leaves(monkeypatch, shard_wor
                 pair = int(keys([left[i : i + m]])[0]), tuple(right[j : j + n])
                 times[pair] += 1
                 counts[pair] += weights[row]
-    table = extraction.extract(source, target, Links(*np.array(links, np.int32).T), weights)
+    table = extraction.extract(source, target, WordAlignment(*np.array(links, np.int32).T), weights)
     table.check()
     found = list(zip(table.sources.tolist(), map(tuple, table.targets.rows()), strict=True))
     assert sorted(found) == sorted(counts)
@@ -69,8 +69,10 @@ def test_a_wide_search_finds_the_best_distinct_translations(seed):
     sentence = [1, 2, 3, 4] if seed else [1, 2, 3, 4, 5, 6, 7]
     phrases = [[word] for word in sentence] + [[1, 2], [2, 3, 4], [3, 4], [1], [4]] * bool(seed)
     targets, scores = rows(draw, len(phrases), size, 2), -numbers.random((len(phrases), 9)).astype(np.float16)
-    table = PhraseTable.joined([PhraseTable(keys(phrases), Side.of(targets, size), scores)])
-    model = Model(table, language_model(Side.of(rows(draw, 300, size, 9), size)), numbers.normal(0.3, 0.4, 13))
+    table = PhraseTable.joined([PhraseTable(keys(phrases), RaggedIds.of(targets, size), scores)])
+    model = PhraseModel(
+        table, language_model(RaggedIds.of(rows(draw, 300, size, 9), size)), numbers.normal(0.3, 0.4, 13)
+    )
 
     def walks(covered, end):
         if len(covered) == len(sentence):
@@ -80,7 +82,7 @@ def test_a_wide_search_finds_the_best_distinct_translations(seed):
         for phrase, target, own in zip(phrases, targets, scores, strict=True):
             start = sentence.index(phrase[0])
             stop = start + len(phrase)
-            if stop - gap <= REACH and covered.isdisjoint(range(start, stop)):
+            if stop - gap <= DISTORTION_LIMIT and covered.isdisjoint(range(start, stop)):
                 left, right = not start or start - 1 in covered, stop in covered
                 turns = own[5:] * [not left, left, not right, right]
                 step = np.array([*own[:5], *turns, len(target), 1, 0, abs(start - end)], float)
@@ -88,25 +90,25 @@ def test_a_wide_search_finds_the_best_distinct_translations(seed):
                     yield target + words, step + features
 
     outputs, features = zip(*walks(set(), 0), strict=True)
-    text, features = Side.of(outputs, size), np.array(features)
+    text, features = RaggedIds.of(outputs, size), np.array(features)
     features[:, -2] = np.add.reduceat(np.log(model.language.chances(text)), text.bounds[:-1] + np.arange(len(outputs)))
     best = {}
     for words, score in sorted(zip(map(tuple, outputs), features @ model.weights, strict=True), key=lambda p: -p[1]):
         best.setdefault(words, score)
-    found = decode(model, Side.of([sentence], size), beam=256, nbest=30, threads=1)
+    found = decode(model, RaggedIds.of([sentence], size), beam=256, nbest=30, threads=1)
     assert found.features @ model.weights == pytest.approx(list(best.values())[:30], abs=1e-3)
     assert [best[tuple(words)] for words in found.words.rows()] == pytest.approx(list(best.values())[:30], abs=1e-3)
     assert len(set(map(tuple, found.words.rows()))) == 30
 
 
 def test_a_pruned_language_model_is_smaller_and_still_sums_to_one():
-    text = Side.of(rows(random.Random(1), 200, 6, 9), 6)
+    text = RaggedIds.of(rows(random.Random(1), 200, 6, 9), 6)
     whole, pruned = NGrams.learn(text, 4), NGrams.learn(text, 4, prune=True)
     assert len(pruned.entries()) < len(whole.entries())
     stored = NGrams.of(4, 6, pruned.entries())
     for context in product(range(1, 6), repeat=3):
-        words = stored.chances(Side.of([[*context, word] for word in range(6)], 6))[3::5].sum()
-        assert words + stored.chances(Side.of([context], 6))[3] == pytest.approx(1, abs=1e-5)
+        words = stored.chances(RaggedIds.of([[*context, word] for word in range(6)], 6))[3::5].sum()
+        assert words + stored.chances(RaggedIds.of([context], 6))[3] == pytest.approx(1, abs=1e-5)
 
 
 def test_tuning_finds_the_feature_that_tells_good_translations():
@@ -114,7 +116,7 @@ def test_tuning_finds_the_feature_that_tells_good_translations():
     references = [[draw.randrange(1, 50) for _ in range(12)] for _ in range(30)]
     sentences, spoilt = np.repeat(np.arange(30), 8), np.tile(np.arange(8), 30)
     outputs = [references[row][: 12 - lost] + [0] * (lost // 2) for row, lost in zip(sentences, spoilt, strict=True)]
-    counts = mert.bleu_counts(Side.of(outputs, 50), Side.of(references, 50).take(sentences))
+    counts = mert.bleu_counts(RaggedIds.of(outputs, 50), RaggedIds.of(references, 50).take(sentences))
     texts = [[" ".join(map(str, row)) for row in side] for side in (outputs[5::8], references)]
     assert mert.bleu(counts[5::8].sum(axis=0)) == pytest.approx(corpus_bleu(texts[0], texts[1:]).score, abs=0.05)
     pool = mert.Pool(sentences, np.column_stack([numbers.normal(size=(240, 2)), spoilt]), counts)

@@ -8,15 +8,15 @@ from support import mtkit, write
 
 from mtkit.backends import phrase
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
-from mtkit.backends.phrase import training
-from mtkit.backends.phrase.model import Model, load_arrays, save_arrays
-from mtkit.backends.phrase.words import Words
-from mtkit.backends.simultaneous.model import load_model
 from mtkit.errors import DataError, UsageError
+from mtkit.models.loading import open_translator
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.training import Part, Request, dry_run, train
+from mtkit.simultaneous.model import load_model
+from mtkit.smt.model import PhraseModel, load_arrays, save_arrays
+from mtkit.smt.tokenizer import WordTokenizer
 from mtkit.streams import Source
+from mtkit.training import phrase
 
 PAIRS = pairs(500)
 DEV, TEST, TRAIN = PAIRS[:20], PAIRS[20:60], PAIRS[60:]
@@ -84,8 +84,8 @@ def test_the_weight_of_a_corpus_decides_between_two_translations(tmp_path):
 
 def test_words_keep_lower_case_and_scripts_without_spaces(tmp_path):
     texts = [["the cat sat.", "a dog, then"], ["我们去学校。", "ไปโรงเรียน"]]
-    Words.learn(lambda side: [texts[side]], ["en", "zh"], tmp_path)
-    words = Words.load(tmp_path)
+    WordTokenizer.learn(lambda side: [texts[side]], ["en", "zh"], tmp_path)
+    words = WordTokenizer.load(tmp_path)
     assert words.pieces(texts[1], 1)[0] == list("我们去学校。")
     assert [words.decode(words.pieces(lines, side), side) for side, lines in enumerate(texts)] == texts
 
@@ -99,7 +99,7 @@ def test_thai_keeps_its_own_spaces_and_gains_none(tmp_path):
     sources, targets = zip(*pairs[1:], strict=True)
     assert translated(tmp_path / "m", sources) == list(targets)
 
-    words = Words.load(tmp_path / "m/preprocessing")
+    words = WordTokenizer.load(tmp_path / "m/preprocessing")
     assert words.decode([["a", *words.pieces(["ก ข"], 1)[0], "b"]], 0) == ["a กข b"]  # copied into English
 
 
@@ -122,7 +122,7 @@ def test_damaged_arrays_are_refused_before_any_search(model, tmp_path, file, nam
     arrays = load_arrays(path)
     save_arrays(path, arrays | {name: spoil(arrays[name])})
     with pytest.raises(DataError, match=f"{file} is missing or damaged"):
-        Model.load(path.parent, len(Words.load(model / "preprocessing").vocabulary))
+        PhraseModel.load(path.parent, len(WordTokenizer.load(model / "preprocessing").vocabulary))
 
 
 @pytest.mark.parametrize("file", ["weights/weights.json", "weights/phrases.npz", "preprocessing/words.json"])

@@ -5,18 +5,18 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from mtkit.backends.corpus import flatten
-from mtkit.backends.decoding.beam import END, START, SteppedSearch
-from mtkit.backends.decoding.recurrent import RecurrentSearch
 from mtkit.backends.interface import Decoding
-from mtkit.backends.settings import Settings
 from mtkit.errors import DataError
+from mtkit.inference.runtimes.numpy.recurrent import RecurrentSearch
+from mtkit.inference.runtimes.numpy.search import BOS, EOS, SteppedSearch
+from mtkit.models.config import Settings
+from mtkit.training.dataset import flatten
 
 torch = pytest.importorskip("torch")
 
-from mtkit.backends.native import checkpoint  # noqa: E402
-from mtkit.backends.native.packing import Batch  # noqa: E402
-from mtkit.backends.native.recurrent import Layer, Recurrent  # noqa: E402
+from mtkit.models.networks.packing import Batch
+from mtkit.models.networks.recurrent import Layer, Recurrent
+from mtkit.training import checkpoint
 
 VOCABULARY = ["<unk>", "<s>", "</s>", "<pad>", *"abcdefghijklmnopqrst"]
 VARIANTS = [
@@ -41,7 +41,7 @@ def log_probabilities(model, pairs):
     batch = Batch.build(*flatten(pairs), torch.device("cpu"))
     logits = (model(batch) @ model.embeddings.T).detach()[: len(batch.labels)]
     logits[:, [0, 1, 3]] = -torch.inf
-    logits[batch.target.positions[: len(logits)] == 0, END] = -torch.inf
+    logits[batch.target.positions[: len(logits)] == 0, EOS] = -torch.inf
     logs = logits.log_softmax(1).gather(1, batch.labels[:, None])
     return logs.split([len(target) + 1 for _, target in pairs])
 
@@ -99,8 +99,8 @@ def test_the_beam_waits_for_a_sure_model_to_end():
 
         def step(self, ids):
             logits = np.zeros((len(ids), len(VOCABULARY)), np.float32)
-            logits[:, END] = 5
-            logits[np.arange(len(ids)), np.where(ids == START, 4, np.where(ids == 23, END, ids + 1))] = 15
+            logits[:, EOS] = 5
+            logits[np.arange(len(ids)), np.where(ids == BOS, 4, np.where(ids == 23, EOS, ids + 1))] = 15
             return logits
 
     assert Spelling(VOCABULARY, Decoding(beam=4), 30)([["a"]], "")[0][0].pieces == VOCABULARY[4:]

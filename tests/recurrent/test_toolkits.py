@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from mtkit.backends.decoding.beam import START
 from mtkit.backends.interface import Decoding, get_backend
-from mtkit.backends.loading import open_translator
-from mtkit.backends.native.vectors import fitted
 from mtkit.errors import UsageError
+from mtkit.inference.runtimes.numpy.search import BOS
+from mtkit.models.loading import open_translator
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training.embeddings import fitted
 
 # The toolkit's own model on a padded batch: the log-probabilities of the second subword of each output.
 OPENNMT = """
@@ -72,7 +72,7 @@ def test_an_opennmt_model_gives_its_own_log_probabilities(fit, numbers, vector_f
     translator = open_translator(str(model), Decoding())
     sources, pieces = translator.codec.encode([source for source, _ in numbers[:6]]), translator.search.vocabulary
     stepper = translator.search.start(sources)
-    logits = [stepper.step(np.full(6, number)) for number in (START, pieces.index("▁deux"))][1]
+    logits = [stepper.step(np.full(6, number)) for number in (BOS, pieces.index("▁deux"))][1]
     allowed = np.flatnonzero(np.isfinite(logits[0]))
     ours = logits[:, allowed] - np.logaddexp.reduce(logits[:, allowed], 1, keepdims=True)
     theirs = inside("opennmt", OPENNMT, model, [sources, "▁deux", [pieces[number] for number in allowed]])

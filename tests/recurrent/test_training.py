@@ -7,21 +7,21 @@ from dataclasses import asdict
 import pytest
 from support import ROOT, mtkit
 
-from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Decoding, get_backend
-from mtkit.backends.loading import open_translator
-from mtkit.backends.presets import PRESETS, Situation, resolve
-from mtkit.backends.settings import Settings, read_choices
-from mtkit.backends.simultaneous.model import load_model
 from mtkit.errors import UsageError
+from mtkit.models.config import Settings, read_settings
+from mtkit.models.loading import open_translator
 from mtkit.recipes.finetuning import Adaptation, finetune
+from mtkit.simultaneous.model import load_model
 from mtkit.streams import Source
+from mtkit.training.hardware import Hardware
+from mtkit.training.presets import PRESETS, Resources, resolve
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from mtkit.cli import main; main()"
 
 
-def situation(backend="native"):
-    return Situation(4e6, 1000, None, Hardware(False, True, 2), get_backend(backend).abilities)
+def resources(backend="native"):
+    return Resources(4e6, 1000, None, Hardware(False, True, 2), get_backend(backend).capabilities)
 
 
 @pytest.fixture(scope="module")
@@ -101,19 +101,19 @@ def test_what_cannot_be_done_is_refused(fit, settings, backend, message, tmp_pat
 @pytest.mark.parametrize("preset", [None, *PRESETS])
 @pytest.mark.parametrize("backend", ["native", "opennmt"])
 def test_presets_give_shallow_stacks_that_a_child_keeps(preset, backend):
-    parent = resolve(preset, {"architecture": "gru"}, situation(backend))
+    parent = resolve(preset, {"architecture": "gru"}, resources(backend))
     assert parent.encoder_layers == parent.decoder_layers <= 4 and parent.width >= 256 and parent.clip_norm
-    assert parent.needs() <= get_backend(backend).abilities
-    child = resolve(preset, {}, situation(backend), parent, child=True)
+    assert parent.needs() <= get_backend(backend).capabilities
+    child = resolve(preset, {}, resources(backend), parent, child=True)
     assert (child.architecture, child.width, child.embedding_size) == ("gru", parent.width, parent.embedding_size)
     with pytest.raises(UsageError, match="architecture cannot go from gru to lstm"):
-        resolve(None, {"architecture": "lstm"}, situation(backend), parent, child=True)
+        resolve(None, {"architecture": "lstm"}, resources(backend), parent, child=True)
 
 
 @pytest.mark.parametrize("config", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.stem)
 def test_each_published_system_resolves_to_its_own_sizes_and_optimiser(config):
-    chosen = read_choices(config)
-    settings = resolve(None, chosen, situation())
+    chosen = read_settings(config)
+    settings = resolve(None, chosen, resources())
     assert chosen.items() <= asdict(settings).items() and settings.optimizer != Settings.optimizer
     assert {"encoder_layers", "decoder_layers", "width", "vocab_size", "learning_rate", "dropout"} <= chosen.keys()
     assert f"--config examples/{config.name}" in config.read_text(encoding="utf-8")

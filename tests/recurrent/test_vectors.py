@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from mtkit.backends.native.vectors import fitted
-from mtkit.backends.settings import Settings
+from mtkit.models.config import Settings
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training.embeddings import fitted
 
 
 @pytest.mark.parametrize("width", [4, 10, 16])
@@ -45,7 +45,7 @@ def test_frozen_rows_stay_and_the_others_learn(fit, vector_file, settings, tmp_p
 @pytest.mark.parametrize("name", ["adam", "rmsprop"])
 def test_clipped_updates_in_lanes_are_torchs_own(name):
     torch = pytest.importorskip("torch")
-    from mtkit.backends.native.optimizer import Optimizer
+    from mtkit.training.optimizer import Optimizer
 
     torch.manual_seed(0)
     settings = Settings(optimizer=name, clip_norm=2.0, adam_beta2=0.999)

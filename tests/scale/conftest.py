@@ -62,7 +62,7 @@ def inputs(tmp_path_factory):
     from mtkit.text.subwords import BpeTrainer
 
     folder, draw = tmp_path_factory.mktemp("scale"), random.Random(1)
-    shutil.copytree(ROOT / "tests/training/format-1", folder / "model")
+    shutil.copytree(ROOT / "tests/format-1/early-transformer", folder / "model")
     shutil.copy(ROOT / "tests/pairs/format-1.pairs", folder / "model.pairs")
     shutil.copy(ROOT / "examples/sample/dev.tsv", folder)
     crawl = (ROOT / "examples/sample/crawl.tsv").read_bytes() * 2

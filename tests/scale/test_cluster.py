@@ -14,7 +14,7 @@ import pytest
 from support import COMMAND, check_errors_arrive_in_order, mtkit, write
 
 from mtkit.errors import JobError, UsageError
-from mtkit.streams import Parcel, Source, ordered_map
+from mtkit.streams import ShippedFiles, Source, ordered_map
 from mtkit.streams import cluster as clusters
 from mtkit.streams.cluster import Cluster
 
@@ -61,7 +61,7 @@ def test_output_is_that_of_one_worker_even_if_a_worker_is_killed(spread, do, das
 def test_a_function_and_its_files_reach_each_worker_once_and_are_cleared_away(dask, pool, tmp_path):
     (tmp_path / "model/work").mkdir(parents=True)
     write(tmp_path / "model/work/large", "x"), write(tmp_path / "model/weights", "42")
-    parcel = Parcel(tmp_path / "model", without=["work"])
+    parcel = ShippedFiles(tmp_path / "model", without=["work"])
 
     def look(_):
         return os.getpid(), str(parcel), [(file.name, file.read_text()) for file in parcel.iterdir()]
@@ -108,9 +108,9 @@ def test_work_that_kills_every_worker_is_given_up(pool):
 
 def test_another_version_is_refused_at_the_start_and_later(dask, pool):
     def become(version):
-        import mtkit.streams.remote
+        import mtkit.streams.cluster.remote
 
-        mtkit.__version__ = mtkit.streams.remote.__version__ = version
+        mtkit.__version__ = mtkit.streams.cluster.remote.__version__ = version
 
     with distributed.Client(dask.address, set_as_default=False) as client:
         client.run(become, "0.0.1", workers=pool.workers[:1])

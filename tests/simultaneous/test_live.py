@@ -10,12 +10,12 @@ import tracemalloc
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.simultaneous.listening import BREAK, LONGEST_WORD, listen
-from mtkit.backends.simultaneous.live import Interpreter
-from mtkit.backends.simultaneous.model import load_model
-from mtkit.backends.simultaneous.segmenter import Boundaries, Segmenter
 from mtkit.errors import DataError
 from mtkit.evaluation.policies import WaitK
+from mtkit.simultaneous.input import BREAK, LONGEST_WORD, listen
+from mtkit.simultaneous.live import Interpreter
+from mtkit.simultaneous.model import load_model
+from mtkit.simultaneous.segmenter import Boundaries, Segmenter
 
 SAMPLE = [f"{who} {does}." for who in ("A dog", "The cat", "A man") for does in ("runs", "sees a dog", "sleeps here")]
 

@@ -9,12 +9,12 @@ import pytest
 from safetensors.numpy import save_file
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.settings import Settings
-from mtkit.backends.simultaneous.cached import CachedEngine
-from mtkit.backends.simultaneous.drafts import Draft, History, Spelling
-from mtkit.backends.simultaneous.network import END, START, Network, Tokens
-from mtkit.backends.simultaneous.offline import CausalSearch
 from mtkit.errors import DataError
+from mtkit.inference.runtimes.numpy.offline import CausalSearch
+from mtkit.inference.runtimes.numpy.transformer import BOS, EOS, CausalTransformer, Tokens
+from mtkit.models.config import Settings
+from mtkit.simultaneous.cached import CachedEngine
+from mtkit.simultaneous.drafts import Draft, History, Spelling
 
 torch = pytest.importorskip("torch")
 
@@ -25,7 +25,7 @@ SOURCES = [["▁a", "c"], ["▁b"], ["▁b", "▁a", "c", "c", "▁a"]]
 
 class Oracle:
     def __init__(self, folder, **changes):
-        from mtkit.backends.native.model import Transformer
+        from mtkit.models.networks.transformer import Transformer
 
         settings = replace(SMALL, **changes)
         self.model = Transformer(settings, len(VOCABULARY), 1, torch.float32).requires_grad_(False)
@@ -36,7 +36,7 @@ class Oracle:
 
     def logits(self, source, target, seen=None):
         """For each target id and the end. `seen` is how many source ids each of them may see."""
-        from mtkit.backends.native.packing import Batch
+        from mtkit.models.networks.packing import Batch
 
         self.seen, self.model.paths = seen, self if seen else None
         batch = Batch.build(np.array(source + target), np.array([[len(source), len(target)]]), torch.device("cpu"))
@@ -49,8 +49,8 @@ class Oracle:
     def log_probability(self, source, pieces, finished=True):
         source, target = ([VOCABULARY.index(piece) for piece in side] for side in (source, pieces))
         logits = self.logits(source, target)
-        logits[:, [0, 1, 3, 4]] = logits[0, END] = -torch.inf
-        return sum(logits.log_softmax(1)[place].item() for place in enumerate(target + [END] * finished))
+        logits[:, [0, 1, 3, 4]] = logits[0, EOS] = -torch.inf
+        return sum(logits.log_softmax(1)[place].item() for place in enumerate(target + [EOS] * finished))
 
 
 @pytest.mark.parametrize(
@@ -60,11 +60,11 @@ def test_step_by_step_equals_torch(tmp_path, changes):
     oracle, random = Oracle(tmp_path, **changes), np.random.default_rng(0)
     source, target = random.integers(5, 8, 70).tolist(), random.integers(5, 8, 80).tolist()
     seen = np.sort(random.integers(1, 72, 81)).tolist()
-    network, read, rows = Network(*oracle.files), 0, []
+    network, read, rows = CausalTransformer(*oracle.files), 0, []
     sources, targets = network.source_memory(2), network.target_memory(1)
-    for position, (last, count) in enumerate(zip([START, *target], seen, strict=True)):
+    for position, (last, count) in enumerate(zip([BOS, *target], seen, strict=True)):
         if count > read:
-            network.encode(Tokens.of([[*source, END][read:count]], [1], [read]), sources)
+            network.encode(Tokens.of([[*source, EOS][read:count]], [1], [read]), sources)
         tokens, read = Tokens.of([[last]], [0], [position]), count
         rows.append(network.logits(network.decode(tokens, targets, sources, np.array([1]), np.array([count]))))
     expected = oracle.logits(source, target, seen).log_softmax(1)
@@ -78,8 +78,8 @@ class Joined:
 
 def test_a_history_and_a_retokenised_word_reach_the_network_as_in_training(tmp_path):
     oracle, spelling, logits = Oracle(tmp_path), Spelling(Joined(), "word"), []
-    network = Network(*oracle.files)
-    network.logits = lambda states: logits.append(Network.logits(network, states)) or logits[-1]
+    network = CausalTransformer(*oracle.files)
+    network.logits = lambda states: logits.append(CausalTransformer.logits(network, states)) or logits[-1]
     session = CachedEngine(network, spelling).open([[History(("▁a", "c", "<sep>"), ("▁b", "<sep>"))]])
     for source in ("▁a", "c", "c"), ("▁a", "▁b"):
         session.fill([Draft(0, 0, source, False, [], wanted=1, limit=1, spelling=spelling, start=0)])
@@ -118,4 +118,4 @@ def test_damaged_weights_are_named(tmp_path):
     files = Oracle(tmp_path).files
     files[0].write_bytes(files[0].read_bytes()[:999])
     with pytest.raises(DataError, match="cannot load"):
-        Network(*files)
+        CausalTransformer(*files)

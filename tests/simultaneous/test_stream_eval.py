@@ -13,16 +13,16 @@ from support import ROOT, mtkit, write
 from typer.testing import CliRunner
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
-from mtkit.backends.simultaneous.cached import CachedEngine
-from mtkit.backends.simultaneous.drafts import Draft, History
-from mtkit.backends.simultaneous.model import Context, load_model
-from mtkit.backends.simultaneous.simulation import evaluate
 from mtkit.cli import build
 from mtkit.errors import DataError, MtkitError
 from mtkit.evaluation.pairs import Pair
 from mtkit.evaluation.policies import ALL, LocalAgreement, Policy, WaitK
 from mtkit.evaluation.simuleval_logs import score_log
+from mtkit.models.loading import open_translator
+from mtkit.simultaneous.cached import CachedEngine
+from mtkit.simultaneous.drafts import Draft, History
+from mtkit.simultaneous.model import Context, load_model
+from mtkit.simultaneous.simulation import evaluate
 
 GREEDY = Decoding(beam=1, threads=1, precision="float32", device="cpu")
 STRANGE = ["Zebra one, two?", "ten ten ten ten ten ten", "☃ three été stop. four", "\u200b", "", "nine"]

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mtkit.backends.decoding import FolderCodec
-from mtkit.backends.simultaneous.drafts import Draft, Spelling
 from mtkit.evaluation.latency import units
+from mtkit.inference import FolderCodec
+from mtkit.simultaneous.drafts import Draft, Spelling
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor
 

@@ -11,9 +11,9 @@ import pytest
 from support import mtkit, write
 
 from mtkit.backends.interface import get_backend
-from mtkit.backends.toolkit import environment, process
 from mtkit.cache import cache_folder
 from mtkit.errors import JobError, UsageError
+from mtkit.external import environment, process
 
 PINNED = ".".join(map(str, sys.version_info[:2])) == environment.PYTHON
 

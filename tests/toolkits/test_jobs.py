@@ -9,13 +9,14 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from mtkit.backends import fairseq, opennmt, ranks
-from mtkit.backends.corpus import Corpus
-from mtkit.backends.folder import Manifest, ModelFolder
+from mtkit.backends import fairseq, opennmt
 from mtkit.backends.interface import Budget, Job, get_backend
-from mtkit.backends.settings import Settings
 from mtkit.backends.toolkit.vocabulary import renamed_pieces, safe_pieces
 from mtkit.errors import UsageError
+from mtkit.models.config import Settings
+from mtkit.models.folder import Manifest, ModelFolder
+from mtkit.training.dataset import EncodedCorpus
+from mtkit.training.distributed import ranks
 
 PLAIN = Settings(optimizer="adam", positions="sinusoidal")
 PIECES = safe_pieces(["<unk>", "<s>", "</s>", "<pad>", *(f"é{number}" for number in range(50))])
@@ -36,7 +37,7 @@ def pairs():
 @pytest.fixture
 def job(tmp_path, pairs):
     sides = [side for pair in pairs for side in pair]
-    corpus = Corpus(np.concatenate(sides).astype(np.int32), np.cumsum([0, *map(len, sides)]))
+    corpus = EncodedCorpus(np.concatenate(sides).astype(np.int32), np.cumsum([0, *map(len, sides)]))
     return Job(ModelFolder(tmp_path, Manifest("", ["en", "fr"], {})), PLAIN, None, corpus, [], Budget(10))
 
 
@@ -55,7 +56,7 @@ def test_a_setting_changes_the_plan_or_is_refused(job, name, setting):
     others = get_args(setting.type) or [{bool: not value, int: 2 * value or 8, float: 2 * value or 0.5}[setting.type]]
     for other in set(others) - {value, "fp16"}:  # "auto" is fp16 on a GPU
         changed = replace(job, settings=replace(job.settings, **{setting.name: other}))
-        if changed.settings.needs() <= backend.abilities:
+        if changed.settings.needs() <= backend.capabilities:
             assert backend.describe(changed) != backend.describe(job)
         else:
             with pytest.raises(UsageError, match="lacks"):

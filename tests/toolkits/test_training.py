@@ -19,11 +19,11 @@ import ctranslate2
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
 from mtkit.errors import JobError, UsageError
 from mtkit.evaluation.metrics import corpus_score
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor

@@ -4,9 +4,9 @@ from itertools import islice, takewhile
 import numpy as np
 import pytest
 
-from mtkit.backends.corpus import Corpus, append, flatten
-from mtkit.backends.native import batches as module
-from mtkit.backends.native.batches import batches
+from mtkit.training import batches as module
+from mtkit.training.batches import batches
+from mtkit.training.dataset import EncodedCorpus, append, flatten
 
 
 def numbered(folder, size):
@@ -14,7 +14,7 @@ def numbered(folder, size):
     rows = [([n] * (1 + n % 7), [-n] * (1 + n % 11)) for n in range(size)]
     for part in (rows[: size // 2], rows[size // 2 :]):
         append(folder, *flatten(part))
-    return Corpus.open(folder)
+    return EncodedCorpus.open(folder)
 
 
 @pytest.mark.parametrize("size", [1, 2, 64, 360, 1001])
@@ -43,7 +43,7 @@ def test_the_order_follows_the_seed_and_goes_on_from_any_position(tmp_path):
 
 def test_shuffling_needs_no_memory_for_each_pair():
     size = 10**9
-    corpus = Corpus(np.zeros(0), np.broadcast_to(np.int64(0), (2 * size + 1,)))
+    corpus = EncodedCorpus(np.zeros(0), np.broadcast_to(np.int64(0), (2 * size + 1,)))
     tracemalloc.start()
     pairs, _ = next(batches(corpus, 100, 1))
     peak = tracemalloc.get_traced_memory()[1]

@@ -7,8 +7,8 @@ import pytest
 from support import mtkit, write
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
 from mtkit.errors import DataError, UsageError
+from mtkit.models.loading import open_translator
 from mtkit.recipes.training import Part, Request, data, dry_run, train
 from mtkit.streams import Source
 from mtkit.text.languages import matching_tags, normalized_tag

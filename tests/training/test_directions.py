@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.corpus import Corpus
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_directed, open_translator
 from mtkit.errors import UsageError
 from mtkit.evaluation.language import wrong_language
+from mtkit.models.folder import ModelFolder
+from mtkit.models.loading import open_directed, open_translator
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.training import Part, Request, dry_run, train
 from mtkit.recipes.training.vocabulary import take_over
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training.dataset import EncodedCorpus
 
 pytest.importorskip("torch")
 
@@ -122,7 +122,7 @@ def test_online_back_translation_resumes_exactly(tmp_path, small):
 
 @pytest.mark.parametrize(("temperature", "ratio"), [(1, 16), (2, 4), (4, 2)])
 def test_directions_come_in_proportion_to_a_root_of_their_size(tmp_path, small, temperature, ratio):
-    from mtkit.backends.settings import Settings
+    from mtkit.models.config import Settings
     from mtkit.recipes.training import data, encoding
 
     rare = Part(Source.of(rows("de", "fr", count=30)), languages=("de", "fr"))
@@ -131,7 +131,7 @@ def test_directions_come_in_proportion_to_a_root_of_their_size(tmp_path, small, 
     text = data.read(request, tmp_path, print)
     learnt = Preprocessor.learn(text.by_direction(), ("en", "fr"), tmp_path / "steps", truecase=True, tokenize=True)
     encoding.encode(text, learnt, Settings(sampling_temperature=temperature), tmp_path / "ids", print)
-    stored, shown = np.diff(Corpus.open(tmp_path / "ids").parts)
+    stored, shown = np.diff(EncodedCorpus.open(tmp_path / "ids").parts)
     assert shown[0] / shown[1] == pytest.approx(ratio * (stored[0] / stored[1] / 16) ** (1 / temperature), rel=0.03)
     assert learnt.directed(("de", "en")).pieces(["eins"], 0)[0][0] == "<2en>"
     assert "<2en>" not in learnt.pieces(["<2en> one"], 0)[0]

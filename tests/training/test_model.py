@@ -9,15 +9,15 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from mtkit.backends.corpus import flatten  # noqa: E402
-from mtkit.backends.native import ops  # noqa: E402
-from mtkit.backends.native.export import export  # noqa: E402
-from mtkit.backends.native.learner import Learner  # noqa: E402
-from mtkit.backends.native.model import Transformer  # noqa: E402
-from mtkit.backends.native.optimizer import Optimizer  # noqa: E402
-from mtkit.backends.native.packing import Batch  # noqa: E402
-from mtkit.backends.native.paths import Paths  # noqa: E402
-from mtkit.backends.settings import Settings  # noqa: E402
+from mtkit.models.config import Settings
+from mtkit.models.networks import ops
+from mtkit.models.networks.export import export
+from mtkit.models.networks.packing import Batch
+from mtkit.models.networks.transformer import Transformer
+from mtkit.models.networks.wait_k import MultiPathWaitK
+from mtkit.training.dataset import flatten
+from mtkit.training.learner import Learner
+from mtkit.training.optimizer import Optimizer
 
 torch.set_num_threads(1)
 CPU, WORDS = torch.device("cpu"), 50
@@ -133,7 +133,7 @@ def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
 
 def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():
     vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "▁a", "b", "<sep>", "<bt>"]
-    paths, seen = Paths(vocabulary, "spm-bpe", 1.0, 1), set()
+    paths, seen = MultiPathWaitK(vocabulary, "spm-bpe", 1.0, 1), set()
     # After one word of history, the source has the words "ab a a", and the target "a ab".
     pair = flatten([([4, 6, 4, 5, 4, 4], [4, 6, 4, 4, 5])])
     for step in range(30):

@@ -12,11 +12,11 @@ import pytest
 from safetensors.numpy import load_file
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
-from mtkit.backends.validation import Dev
 from mtkit.errors import DataError, JobError, UsageError
+from mtkit.models.loading import open_translator
 from mtkit.recipes.training import Request, data, dry_run, train
 from mtkit.streams import Source
+from mtkit.training.validation import Validator
 
 
 def weights(request):
@@ -151,7 +151,7 @@ def test_averages_are_of_the_right_weights(request_for, monkeypatch):
     cases = {(1, 2, 3, 4): (second + third) / 2, (1, 2, 3, 3): third, (5, 2, 3, 4): first}
     for number, (scores, expected) in enumerate(cases.items()):
         with monkeypatch.context() as patch:
-            patch.setattr(Dev, "score", lambda *_, left=list(scores): (left.pop(0), None))
+            patch.setattr(Validator, "score", lambda *_, left=list(scores): (left.pop(0), None))
             delivered = final(f"mean{number}", 3, validate_every=1, average_checkpoints=2)
         np.testing.assert_allclose(delivered, expected, atol=1e-7)
     moving = final("moving1", 1, moving_average=0.9)
@@ -233,7 +233,7 @@ def test_a_dev_pair_is_found_in_a_cleaned_corpus(tmp_path):
 
 
 def test_a_stored_format_1_model_still_translates_and_has_children(request_for):
-    stored = Path(__file__).with_name("format-1")
+    stored = Path(__file__).parents[1] / "format-1/early-transformer"
     assert translate(stored, ["seven two nine", "ten one four five"]) == ["sept deux neuf", "dix un quatre cinq"]
     child = request_for(parent=stored)
     assert train(replace(child, settings={"threads": 1})).details["dev_score"] > 80

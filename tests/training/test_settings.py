@@ -3,24 +3,24 @@ from dataclasses import asdict
 import pytest
 from support import write
 
-from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import get_backend
-from mtkit.backends.presets import PRESETS, Situation, asked_abilities, resolve
-from mtkit.backends.settings import checked, read_choices
 from mtkit.errors import UsageError
+from mtkit.models.config import check_settings, read_settings
+from mtkit.training.hardware import Hardware
+from mtkit.training.presets import PRESETS, Resources, required_capabilities, resolve
 
 CPU, GPU = Hardware(False, True, 2), Hardware(True, True, 16)
-ALL = get_backend("native").abilities
+ALL = get_backend("native").capabilities
 SIZES = ("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "vocab_size")
 
 
-def situation(size=4e6, steps=None, seconds=None, hardware=CPU, abilities=ALL):
-    return Situation(size, steps, seconds, hardware, abilities)
+def resources(size=4e6, steps=None, seconds=None, hardware=CPU, capabilities=ALL):
+    return Resources(size, steps, seconds, hardware, capabilities)
 
 
 def test_set_overrides_the_config_file(tmp_path):
     config = write(tmp_path / "a b.toml", '\ufeffdropout = 0\r\nnorm = "post"\r\nwarmup-steps = 5')
-    chosen = read_choices(config, ["norm=pre", "learning_rate=1e-4", "truecase = True"])
+    chosen = read_settings(config, ["norm=pre", "learning_rate=1e-4", "truecase = True"])
     assert chosen == {"dropout": 0.0, "norm": "pre", "warmup_steps": 5, "learning_rate": 0.0001, "truecase": True}
 
 
@@ -43,7 +43,7 @@ def test_set_overrides_the_config_file(tmp_path):
 )
 def test_a_bad_setting_is_an_error(assignment, message):
     with pytest.raises(UsageError, match=message):
-        read_choices(None, [assignment])
+        read_settings(None, [assignment])
 
 
 @pytest.mark.parametrize("content", ["dropout = ", "[model]\nwidth = 64", b"\xff\xfe", None])
@@ -51,35 +51,35 @@ def test_a_bad_config_file_is_named(content, tmp_path):
     if content:
         write(tmp_path / "job.toml", content)
     with pytest.raises(UsageError, match=r"job\.toml: \w|job\.toml: '"):
-        read_choices(tmp_path / "job.toml")
+        read_settings(tmp_path / "job.toml")
 
 
 def test_heads_must_divide_the_width():
     with pytest.raises(UsageError, match="multiple of 6"):
-        resolve(None, {"heads": 3}, situation())
+        resolve(None, {"heads": 3}, resources())
 
 
 @pytest.mark.parametrize("preset", [None, *PRESETS])
 def test_a_plainer_backend_gets_the_same_sizes_and_only_what_it_can_do(preset):
-    full, plain = (resolve(preset, {}, situation(abilities=abilities)) for abilities in (ALL, frozenset()))
+    full, plain = (resolve(preset, {}, resources(capabilities=capabilities)) for capabilities in (ALL, frozenset()))
     assert [getattr(full, name) for name in SIZES] == [getattr(plain, name) for name in SIZES]
     assert not plain.needs() and plain.learning_rate <= 0.005
-    assert checked(asdict(full)) == asdict(full)
+    assert check_settings(asdict(full)) == asdict(full)
 
 
 def test_only_the_users_own_choices_are_demands():
-    assert asked_abilities({"dropout": 0.2}) == set()
-    assert asked_abilities({"optimizer": "muon", "precision": "bf16"}) == {"muon", "bf16"}
+    assert required_capabilities({"dropout": 0.2}) == set()
+    assert required_capabilities({"optimizer": "muon", "precision": "bf16"}) == {"muon", "bf16"}
 
 
 def test_the_default_follows_the_corpus_the_budget_and_the_hardware():
     def fitted(**given):
-        return resolve(None, {}, situation(**given))
+        return resolve(None, {}, resources(**given))
 
     brief, longer, long = (fitted(seconds=seconds) for seconds in (60, 600, 3600))
     assert brief.decoder_layers < long.decoder_layers and brief.dropout < longer.dropout < long.dropout
     assert fitted(size=4e4).vocab_size < long.vocab_size
     assert [fitted(size=1e9, seconds=600).width, fitted(size=1e9).width] == [128, 256]
     assert [fitted(hardware=GPU).width, fitted(size=1e9, hardware=GPU).width] == [128, 512]
-    steps = [situation(size).default_steps(brief) for size in (1e3, 4e6, 1e11)]
+    steps = [resources(size).default_steps(brief) for size in (1e3, 4e6, 1e11)]
     assert steps[0] == 500 < steps[1] < steps[2] == 20_000

@@ -13,13 +13,13 @@ from pathlib import Path
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.course import Record
-from mtkit.backends.folder import ModelFolder
 from mtkit.errors import DataError, JobError
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes import locking
 from mtkit.recipes.finishing import finish
 from mtkit.recipes.training import data, train
 from mtkit.recipes.training.recipe import job_identity
+from mtkit.training.schedule import TrainerState
 
 
 def stop(request, step):
@@ -36,7 +36,7 @@ def test_a_stopped_run_is_finished_from_its_best_checkpoint(how, request_for):
     request = request_for(steps=100_000, settings={"validate_every": 8})
     stop(request, 30)
     file = request.output / "work/native/record.json"
-    record = Record.load(file)
+    record = TrainerState.load(file)
     (best,) = record.best()
     record.scores[record.validated.index(best)] = 99.0  # beyond what the last checkpoint can score
     record.save(file)

@@ -12,11 +12,11 @@ import pytest
 import sentencepiece
 from support import mtkit, write
 
-from mtkit.backends.huggingface.codec import PretrainedCodec
-from mtkit.backends.huggingface.directions import directed, frame
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_model, open_translator
 from mtkit.errors import DataError, UsageError
+from mtkit.models.loading import open_model, open_translator
+from mtkit.models.pretrained.languages import directed, frame
+from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.streams import Source
 
@@ -241,7 +241,7 @@ def test_each_family_translates_as_transformers_does(tiny, family):
 )
 def test_any_usual_code_finds_the_models_own(tiny, family, asked, code):
     folder = directed(open_model(str(tiny(family)[0])), "en", asked)
-    before, _, opening = frame(folder, PretrainedCodec(folder))
+    before, _, opening = frame(folder, PretrainedTokenizer(folder))
     assert (opening or before)[-1] == code
 
 

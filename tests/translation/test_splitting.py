@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mtkit.backends.decoding.splitting import join, split
+from mtkit.inference.splitting import join, split
 
 
 @pytest.mark.parametrize(

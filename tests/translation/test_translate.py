@@ -13,10 +13,10 @@ import ctranslate2
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.decoding.stream import translate_stream
-from mtkit.backends.decoding.translator import WINDOW
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
+from mtkit.inference.decoder import WINDOW
+from mtkit.inference.stream import translate_stream
+from mtkit.models.loading import open_translator
 from mtkit.streams import Sink, Source
 
 ENGLISH = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]

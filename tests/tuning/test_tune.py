@@ -10,15 +10,15 @@ from dataclasses import asdict, replace
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.presets import resolve
-from mtkit.backends.settings import read_choices
 from mtkit.errors import UsageError
+from mtkit.models.config import read_settings
 from mtkit.recipes.training import Request
 from mtkit.recipes.tuning import Space, tune
 from mtkit.recipes.tuning.proposals import Proposer, default_space
-from mtkit.recipes.tuning.trial import Bench, Length, Order, Trial
+from mtkit.recipes.tuning.trial import Length, Order, Trial, TrialRunner
 from mtkit.streams import Source
-from mtkit.streams.parcel import LANDING, Parcel
+from mtkit.streams.shipping import LANDING, ShippedFiles
+from mtkit.training.presets import resolve
 
 pytest.importorskip("optuna")
 pytest.importorskip("torch")
@@ -41,10 +41,10 @@ def lines(pairs):
     return "".join(f"{source}\t{target}\n" for source, target in pairs)
 
 
-def bench_for(tmp_path, settings=None, repeats=1, **options):
+def runner_for(tmp_path, settings=None, repeats=1, **options):
     pairs = write(tmp_path / "pairs.tsv", lines(PAIRS[20:]) * repeats)
     request = Request(("en", "fr"), None, tmp_path, settings=settings or {"device": "cpu", "threads": 2}, **options)
-    return Bench(request, Parcel(pairs), PAIRS[:20])
+    return TrialRunner(request, ShippedFiles(pairs), PAIRS[:20])
 
 
 def test_a_poor_start_is_beaten_and_train_takes_the_config(tmp_path):
@@ -57,7 +57,7 @@ def test_a_poor_start_is_beaten_and_train_takes_the_config(tmp_path):
         (1e20, "failed"),
     ]
     assert report.details["winner"] == trials[0]["number"] and report.details["confidence"] > 0.95
-    config = read_choices(tmp_path / "search" / "best.toml")
+    config = read_settings(tmp_path / "search" / "best.toml")
     assert config["learning_rate"] == 0.02 and config["width"] == 32 and "threads" not in config
     assert sorted(file.name for file in (tmp_path / "search").iterdir()) == ["best.toml", "ranking.txt", "trials.json"]
 
@@ -77,7 +77,7 @@ def test_the_start_stays_unless_it_loses_the_final(tmp_path):
     write(tmp_path / "search" / "trials.json", json.dumps(record))
     details = tune(request, Space({"max_length": [200]}), trials=2).details
     assert (details["challenger"], details["winner"]) == (1, 0)
-    assert "max_length" not in read_choices(tmp_path / "search" / "best.toml")
+    assert "max_length" not in read_settings(tmp_path / "search" / "best.toml")
 
 
 def test_the_command_resumes_after_kill_9(tmp_path):
@@ -100,16 +100,16 @@ def test_the_command_resumes_after_kill_9(tmp_path):
 
 def test_a_trial_far_behind_is_pruned_even_on_another_machine(tmp_path):
     token = LANDING.set(str(tmp_path))
-    bench = pickle.loads(pickle.dumps(bench_for(tmp_path, SMALL | {"validate_every": 4})))
+    runner = pickle.loads(pickle.dumps(runner_for(tmp_path, SMALL | {"validate_every": 4})))
     LANDING.reset(token)
     (tmp_path / "pairs.tsv").unlink()
-    trial = bench(Order(5, {"dropout": 0.2}, Length(None, 20), rivals=[[(1, 99.0), (2, 99.0)]] * 3))
+    trial = runner(Order(5, {"dropout": 0.2}, Length(None, 20), rivals=[[(1, 99.0), (2, 99.0)]] * 3))
     assert (trial.state, trial.steps, trial.score) == ("pruned", 8, None)
 
 
 def test_proposals_are_new_valid_repeatable_and_climb(tmp_path):
     space = Space({"heads": [2, 3, 8], "dropout": [0.1, 0.3], "layers": [2, 5], "learning_rate_factor": [0.5, 2]})
-    proposer, done = Proposer(space, bench_for(tmp_path), Length(1, None)), []
+    proposer, done = Proposer(space, runner_for(tmp_path), Length(1, None)), []
     goal = {"heads": 8, "dropout": 0.3, "learning_rate_factor": 2.0}
     for number in range(20):
         changes = proposer.propose(number, done, [])
@@ -120,19 +120,19 @@ def test_proposals_are_new_valid_repeatable_and_climb(tmp_path):
 
 
 def test_the_default_space_is_what_a_trial_can_fill(tmp_path):
-    bench = bench_for(tmp_path, repeats=100)
-    short, left_out = default_space(bench, Length(0.5, None))
+    runner = runner_for(tmp_path, repeats=100)
+    short, left_out = default_space(runner, Length(0.5, None))
     assert "width=512" in left_out and 512 not in short.choices["width"] and short.choices["heads"] == [2, 4, 8]
-    assert default_space(bench, Length(600, None))[0].choices["width"] == [128, 256, 512]
-    assert "dropout" not in default_space(bench_for(tmp_path, {"dropout": 0.2}), Length(1, None))[0].choices
+    assert default_space(runner, Length(600, None))[0].choices["width"] == [128, 256, 512]
+    assert "dropout" not in default_space(runner_for(tmp_path, {"dropout": 0.2}), Length(1, None))[0].choices
 
 
 @pytest.mark.parametrize("preset", [None, "tiny", "low-resource"])
 def test_the_config_of_the_start_is_the_start(tmp_path, preset):
-    bench = bench_for(tmp_path, repeats=100, preset=preset)
-    config = bench.config({}, Length(1, None))
-    for situation in (bench.situation(Length(minutes, None)) for minutes in (1, 600)):
-        assert asdict(resolve(None, config, situation)) == asdict(resolve(preset, bench.request.settings, situation))
+    runner = runner_for(tmp_path, repeats=100, preset=preset)
+    config = runner.config({}, Length(1, None))
+    for resources in (runner.resources(Length(minutes, None)) for minutes in (1, 600)):
+        assert asdict(resolve(None, config, resources)) == asdict(resolve(preset, runner.request.settings, resources))
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ from phrase.toy import pairs
 from support import mtkit, write
 
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
 from mtkit.errors import DataError, UsageError
+from mtkit.models.loading import open_translator
 from mtkit.recipes.training import Part, Request
 from mtkit.recipes.unsupervised import hybrid, texts, train_unsupervised
-from mtkit.recipes.unsupervised.ground import Ground
-from mtkit.recipes.unsupervised.judge import Judge
+from mtkit.recipes.unsupervised.resources import SharedResources
+from mtkit.recipes.unsupervised.scoring import RoundTripScorer
 from mtkit.streams import Report, Source
 
 PAIRS = pairs(1240)
@@ -68,21 +68,24 @@ def test_a_stopped_run_goes_on_from_its_stage_and_ends_the_same(trained, tmp_pat
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_unsupervised(request(tmp_path / "m"), MONO, watch=stop)
+        train_unsupervised(request(tmp_path / "m"), MONO, on_progress=stop)
     with pytest.raises(DataError, match="not finished"):
         open_translator(str(tmp_path / "m"), Decoding())
-    report = train_unsupervised(request(tmp_path / "m"), MONO, watch=lambda share, status: heard.append(status))
+    report = train_unsupervised(request(tmp_path / "m"), MONO, on_progress=lambda share, status: heard.append(status))
     assert {status.partition(":")[0] for status in heard} == {"reading", "refined 1"}
     assert column(report, "score") == column(trained[1], "score")
 
 
 def test_the_judge_prefers_translating_to_copying(tmp_path):
     text = texts.read(request(tmp_path), MONO, tmp_path, Report())
-    judge, known = Judge(Ground(text, ["en", "fr"], tmp_path, 1)), dict(PAIRS + [pair[::-1] for pair in PAIRS])
-    copying, right = judge([list, list]), judge([lambda lines: [known[line] for line in lines]] * 2)
+    scorer, known = (
+        RoundTripScorer(SharedResources(text, ["en", "fr"], tmp_path, 1)),
+        dict(PAIRS + [pair[::-1] for pair in PAIRS]),
+    )
+    copying, right = scorer([list, list]), scorer([lambda lines: [known[line] for line in lines]] * 2)
     assert copying["round_trip"] == right["round_trip"] == pytest.approx([100, 100])
     assert copying["score"] < 5 and right["score"] > 80
-    assert judge([lambda lines: [line * 50 for line in lines], None])["score"] == 0
+    assert scorer([lambda lines: [line * 50 for line in lines], None])["score"] == 0
 
 
 def test_real_pairs_in_either_order_teach_words_that_the_texts_lack(tmp_path):

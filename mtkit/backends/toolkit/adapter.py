@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from mtkit.backends import ranks
-from mtkit.backends.folder import ModelFolder
-from mtkit.backends.interface import Decoding, Job, Progress, Translator, check_abilities
-from mtkit.backends.native import vectors
-from mtkit.backends.toolkit.environment import Environment
+from mtkit.backends.interface import Decoding, Job, Progress, Translator, check_capabilities
 from mtkit.errors import DataError, UsageError
+from mtkit.external.environment import Environment
+from mtkit.models.folder import ModelFolder
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training import embeddings
+from mtkit.training.distributed import ranks
 
 WEIGHTS = "model.pt"  # in a finished model's weights folder
 PARENT = "parent.pt"  # in the folder where the toolkit runs
@@ -22,7 +22,7 @@ class Toolkit(ABC):
     """The toolkit runs in `workplace(job)` and sees only relative paths, which none of its parsers can misread."""
 
     name: str
-    abilities: frozenset[str]
+    capabilities: frozenset[str]
     environment: Environment
     program: str  # the toolkit's own command, which takes the same arguments
     data_files: str  # what `write_data` makes, in words
@@ -85,7 +85,7 @@ class Toolkit(ABC):
         train(self, job, report)
 
     def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
-        from mtkit.backends.decoding import load_translator
+        from mtkit.inference import load_translator
 
         return load_translator(folder, decoding)
 
@@ -93,8 +93,8 @@ class Toolkit(ABC):
         return _bare(self.scheduler) in map(_bare, _options(job.backend_args))
 
     def _check_job(self, job: Job) -> None:
-        check_abilities(self, job.settings.needs())
-        vectors.check(job)
+        check_capabilities(self, job.settings.needs())
+        embeddings.check(job)
         if job.parent and job.embeddings is not None:
             raise UsageError(f"on {self.name}, a child starts from its parent's embeddings; drop --embeddings")
         if job.parent and job.parent.manifest.backend != self.name:

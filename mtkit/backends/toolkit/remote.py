@@ -19,15 +19,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from mtkit.backends import ranks
 from mtkit.backends.interface import Job
 from mtkit.backends.toolkit.adapter import VECTORS, Toolkit
-from mtkit.backends.toolkit.environment import Environment
-from mtkit.backends.toolkit.process import Command, child, failure
 from mtkit.backends.toolkit.vocabulary import renamed_pieces
 from mtkit.errors import JobError
+from mtkit.external.environment import Environment
+from mtkit.external.process import Command, child, failure
 from mtkit.streams.parallel import cores
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training.distributed import ranks
 
 _MEETING = "rendezvous"  # the file by which the toolkit's processes find each other
 _GRACE = 5  # seconds for rank 0 to meet the same failure and tidy up; torchrun ends it once another rank has ended
@@ -149,7 +149,7 @@ def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote
 
 def _follow(launch: _Launch) -> None:
     """The part of a rank other than 0. The toolkits report on rank 0, so its log is kept only if it fails."""
-    from mtkit.backends.group import tell
+    from mtkit.training.distributed.group import tell
 
     if not launch.workplace.is_dir():
         raise ranks.unseen(launch.workplace.parents[1])

@@ -8,26 +8,26 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from mtkit.backends import run
-from mtkit.backends.decoding import recurrent
-from mtkit.backends.decoding.search import Search
 from mtkit.backends.interface import Decoding, Job, Progress
-from mtkit.backends.native.vectors import fitted
 from mtkit.backends.toolkit.adapter import PARENT, VECTORS, WEIGHTS, Toolkit
 from mtkit.backends.toolkit.remote import Remote, start
 from mtkit.backends.toolkit.vocabulary import restore_pieces, safe_pieces
-from mtkit.backends.validation import Searcher
 from mtkit.display.progress import say
-from mtkit.streams.files import atomic, blaming, write_text
+from mtkit.inference.runtimes.ctranslate2 import Search
+from mtkit.inference.runtimes.numpy import recurrent
+from mtkit.streams.files import atomic, errors_named, write_text
+from mtkit.training import trainer
+from mtkit.training.embeddings import fitted
+from mtkit.training.validation import Searcher
 
 EXPORT = "export"
 
 
 def train(toolkit: Toolkit, job: Job, report: Callable[[Progress], None]) -> None:
-    checkpoints = run.Checkpoints(job, ".pt")
+    checkpoints = trainer.Checkpoints(job, ".pt")
     place, resumed = checkpoints.place, checkpoints.resumed
     if not (place / "data").exists():
-        with atomic(place / "data") as draft, blaming(place):
+        with atomic(place / "data") as draft, errors_named(place):
             draft.mkdir()
             toolkit.write_data(job, safe_pieces(job.preprocessing.vocabulary), draft)
             if job.embeddings is not None:
@@ -43,17 +43,17 @@ def train(toolkit: Toolkit, job: Job, report: Callable[[Progress], None]) -> Non
         (place / PARENT).symlink_to(weights.absolute())
     try:
         with start(toolkit, job, str(resumed.relative_to(place)) if resumed else None) as remote:
-            run.Run(job, _Engine(toolkit, job, remote, checkpoints), checkpoints, report).complete()
+            trainer.Trainer(job, ToolkitEngine(toolkit, job, remote, checkpoints), checkpoints, report).complete()
     finally:
         (place / PARENT).unlink(missing_ok=True)
 
 
 @dataclass
-class _Engine:
+class ToolkitEngine:
     toolkit: Toolkit
     job: Job
     remote: Remote
-    checkpoints: run.Checkpoints
+    checkpoints: trainer.Checkpoints
 
     def step(self, number: int, rate: float) -> tuple[float, int, float]:
         return self.remote.step(None if self.toolkit.keeps_rate(self.job) else rate)
@@ -61,12 +61,12 @@ class _Engine:
     def save(self, path: Path) -> bool:
         return self.remote.save(self._relative(path))
 
-    def export(self, mix: run.Mix) -> None:
-        files = [PARENT if step == run.PARENT else self._relative(self.checkpoints.path(step)) for step in mix]
+    def export(self, mix: trainer.Mix) -> None:
+        files = [PARENT if step == trainer.PARENT else self._relative(self.checkpoints.path(step)) for step in mix]
         self.remote.export(dict(zip(files, mix.values(), strict=True)), WEIGHTS, EXPORT)
         export = self.checkpoints.place / EXPORT
         if self.job.settings.recurrent:  # the toolkit's environment has no safetensors
-            with np.load(export / "weights.npz") as arrays, blaming(export):
+            with np.load(export / "weights.npz") as arrays, errors_named(export):
                 (export / recurrent.WEIGHTS).write_bytes(safetensors.numpy.save(dict(arrays)))
         else:
             restore_pieces(export, self.job.preprocessing.vocabulary)
@@ -78,7 +78,7 @@ class _Engine:
         weights, vocabulary = export / recurrent.WEIGHTS, job.preprocessing.vocabulary
         return recurrent.RecurrentSearch(weights, asdict(job.settings), vocabulary, decoding, longest)
 
-    def deliver(self) -> dict[str, str]:
+    def save_final(self) -> dict[str, str]:
         place, folder = self.checkpoints.place, self.job.folder
         with atomic(folder.weights) as weights:
             weights.mkdir()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 
 _VOTES = 20  # for each sentence, at most
 
@@ -51,7 +51,7 @@ def band_around(points: np.ndarray, corners: np.ndarray, margin: int, reach: int
     return Band.of(np.minimum.accumulate(low[::-1])[::-1].copy(), np.maximum.accumulate(high))
 
 
-def anchors(source: Side, target: Side, documents: tuple[np.ndarray, ...]) -> np.ndarray:
+def anchors(source: RaggedIds, target: RaggedIds, documents: tuple[np.ndarray, ...]) -> np.ndarray:
     """Nodes that a path should pass: a chain of sentences that share rare words. Ids are the same on both sides."""
     (keys, rows), (other_keys, other_rows) = map(_postings, (source, target), documents)
     words, first, count = np.unique(keys, return_index=True, return_counts=True)
@@ -81,7 +81,7 @@ def anchors(source: Side, target: Side, documents: tuple[np.ndarray, ...]) -> np
     )
 
 
-def _postings(side: Side, documents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _postings(side: RaggedIds, documents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A number for each word of each document, in order, and each sentence that holds it."""
     rows = np.repeat(np.arange(len(documents)), np.diff(side.bounds))
     found = np.sort((side.ids.astype(np.int64) * len(side.bounds) + rows)[side.ids >= 0])

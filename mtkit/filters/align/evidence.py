@@ -8,7 +8,7 @@ from numba import njit
 from mtkit.filters.align.band import Band
 from mtkit.filters.pairs.dictionary import FOLDS, Dictionary
 from mtkit.filters.pairs.words import NUMBER, Words
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 
 GROUP = 3  # sentences of one side that may go together
 _TRUST = 0.85  # that even a well-known word has one of its known translations
@@ -32,8 +32,8 @@ class Texts:
         self._vocabulary = Dictionary.blank(words)
         ids, size, cut = self._vocabulary.look_up(words.keys), len(self._vocabulary.keys), words.bounds[sources]
         self.sides = (
-            Side(ids[:cut].ravel(), 2 * words.bounds[: sources + 1], size),
-            Side(ids[cut:].ravel(), 2 * (words.bounds[sources:] - cut), size),
+            RaggedIds(ids[:cut].ravel(), 2 * words.bounds[: sources + 1], size),
+            RaggedIds(ids[cut:].ravel(), 2 * (words.bounds[sources:] - cut), size),
         )
         self._counts = [np.bincount(side.ids, minlength=size) for side in self.sides]
         self._same = _SAME * np.minimum(*self._counts) / np.maximum(*self._counts)
@@ -57,7 +57,7 @@ class Texts:
             found.append(Answers(starts, other[order], np.ascontiguousarray(chances, np.float32), frequencies))
         return found
 
-    def translated(self, dictionary: Dictionary | None) -> Side:
+    def translated(self, dictionary: Dictionary | None) -> RaggedIds:
         """The source, with words replaced by their sure translations. One pair alone makes none sure."""
         known, source = dictionary or self._vocabulary, self.sides[0]
         (sources, targets), entries = self._entries(known)
@@ -78,7 +78,7 @@ class Texts:
 
 
 @njit(cache=True, error_model="numpy")
-def explain(own: Side, other: Side, folds: np.ndarray, answers: Answers, band: Band) -> np.ndarray:
+def explain(own: RaggedIds, other: RaggedIds, folds: np.ndarray, answers: Answers, band: Band) -> np.ndarray:
     """For node (i, j): the log odds of the words of our sentence i - 1, given the 1, 2 or 3 others before j."""
     odds = np.zeros((band.size, GROUP), np.float32)
     heads = np.full(own.size, -1, np.int32)  # for each word of the other side, a list of the places that it answers

@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import regex
 
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 from mtkit.streams import Block
 from mtkit.text.word_table import WordTable, grown
 
@@ -28,10 +28,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def read(self, block: Block, side: int) -> Side:
+    def read(self, block: Block, side: int) -> RaggedIds:
         types = self._table.look_up(block.array, *block.spans(side), self._fill)
-        words = Side(self._ids, self._bounds, len(self)).take(types.ids)
-        return Side(words.ids, words.bounds[types.bounds], len(self))
+        words = RaggedIds(self._ids, self._bounds, len(self)).take(types.ids)
+        return RaggedIds(words.ids, words.bounds[types.bounds], len(self))
 
     def _fill(self, first: int, types: list[bytes]) -> None:
         numbers, ids, sizes = self._numbers, [], []

@@ -9,7 +9,7 @@ import numpy as np
 
 from mtkit.errors import DataError, UsageError, require
 from mtkit.filters.langid.identifier import Guesses
-from mtkit.streams import Block, Parcel
+from mtkit.streams import Block, ShippedFiles
 
 _PREFIX = "__label__"
 _LETTER = re.compile(r"[^\W\d_]")
@@ -32,7 +32,7 @@ class FastText:
         self.labels: Sequence[str] = [name.removeprefix(_PREFIX) for name in names]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FastText, (Parcel(self._path),)
+        return FastText, (ShippedFiles(self._path),)
 
     def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Guesses:
         guesses = Guesses(np.full(len(block), -1), np.zeros(len(block)), np.zeros(len(block), bool))

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from mtkit.filters.pairs.words import NUMBER, Words
-from mtkit.lexicon.alignment import Side, agreed_links
+from mtkit.lexicon.alignment import RaggedIds, agreed_links
 
 FOLDS = 8
 _MOST = 40  # translations kept for a source word
@@ -51,7 +51,7 @@ class Dictionary:
         bounds = [np.concatenate(([0], np.cumsum(lengths[side::2]))) for side in range(2)]
         seen, found = np.zeros(FOLDS * size * 4, np.int64), []
         for level in ids.T:
-            links = agreed_links(*(Side(level[places[side]], bounds[side], size) for side in range(2)))
+            links = agreed_links(*(RaggedIds(level[places[side]], bounds[side], size) for side in range(2)))
             sources, targets = places[0][links[0]], places[1][links[1]]
             cells = (word_folds * size + level) * 4 + sides
             seen += np.bincount(cells, minlength=len(seen))

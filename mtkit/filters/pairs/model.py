@@ -16,7 +16,7 @@ from mtkit.filters.pairs.matching import COLUMNS, match
 from mtkit.filters.pairs.network import Network, chance
 from mtkit.filters.pairs.words import Words, read_words, totals
 from mtkit.streams import Block, stored
-from mtkit.streams.files import FilePath, atomic, blaming
+from mtkit.streams.files import FilePath, atomic, errors_named
 
 FORMAT = 1
 
@@ -79,7 +79,7 @@ class PairModel:
             *self.pair_judge,
         )
         named: dict[str, Any] = dict(zip(_ARRAYS, arrays, strict=True))
-        with atomic(path) as draft, blaming(path), draft.open("wb") as file:
+        with atomic(path) as draft, errors_named(path), draft.open("wb") as file:
             np.savez_compressed(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **named)
 
     @staticmethod

@@ -14,7 +14,7 @@ from mtkit.filters.measure import Measures
 from mtkit.filters.pairs.steps import LEVELS, PairFilter, PairScores, Scored, Scorer, levels, lines_of
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Report, Source, Step, Workers, ordered_map
-from mtkit.streams.files import blaming
+from mtkit.streams.files import errors_named
 
 WINDOW = 1024  # a corpus scorer may batch so many pairs together, so its shards begin after a multiple of this
 
@@ -143,7 +143,7 @@ class _Spool(Source):
             return
         stored = []
         for block in self._source.unchecked_blocks():
-            with blaming(tempfile.gettempdir()):
+            with errors_named(tempfile.gettempdir()):
                 self._file.write(block.data)
                 self._file.flush()
             stored.append((replace(block, data=b""), len(block.data)))

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from mtkit.filters.measure import CharacterTable
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 from mtkit.streams import Block
 from mtkit.text.points import code_points
 from mtkit.text.scripts import script_of
@@ -38,7 +38,7 @@ class Words(NamedTuple):
     sizes: np.ndarray  # in Latin letters
 
     def take(self, sentences: np.ndarray) -> "Words":
-        places, bounds, _ = Side(np.arange(self.bounds[-1]), self.bounds, 0).take(sentences)
+        places, bounds, _ = RaggedIds(np.arange(self.bounds[-1]), self.bounds, 0).take(sentences)
         return Words(bounds, *(values[places] for values in self[1:]))
 
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 from xxhash import xxh3_128_hexdigest
 
 from mtkit.recipes.locking import locked
-from mtkit.streams.files import blaming
+from mtkit.streams.files import errors_named
 
 
 class Journal:
@@ -38,7 +38,7 @@ class Journal:
     def record(self, window: bytes, result: Any) -> None:
         """Keep the result of the earliest window that has none yet."""
         line = self._line(window, f"{json.dumps(result, ensure_ascii=False)}\n".encode())
-        with blaming(self._file.name):
+        with errors_named(self._file.name):
             self._file.seek(self._intact)
             self._file.truncate()
             self._intact += self._file.write(line)
@@ -54,7 +54,7 @@ def journal_beside(output: Path, job: str) -> Iterator[Journal]:
     path = output.with_name(f".{output.name[-200:]}.journal")
     with locked(path.with_suffix(".lock"), f"another run is writing {output}; wait for it, or give -o another name"):
         path.touch()
-        with blaming(path), path.open("r+b") as file:  # on a full disk, closing fails too
+        with errors_named(path), path.open("r+b") as file:  # on a full disk, closing fails too
             try:
                 yield Journal(file, job)
                 file.truncate(0)

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from mtkit import __version__
-from mtkit.backends.decoding.translator import WINDOW, Translation
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_directed
-from mtkit.backends.portable import Portable
 from mtkit.errors import UsageError
 from mtkit.filters import junk
 from mtkit.filters.langid import LanguageFilter
 from mtkit.filters.measure import Measures
+from mtkit.inference.decoder import WINDOW, Translation
+from mtkit.inference.portable import Portable
+from mtkit.models.loading import open_directed
 from mtkit.recipes.backtranslation.journal import Journal, journal_beside
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mtkit.backends.folder import Manifest
-from mtkit.backends.presets import BYTES_PER_TOKEN, Situation, check_against_parent, resolve
-from mtkit.backends.settings import Settings
+from mtkit.models.config import Settings
+from mtkit.models.folder import Manifest
+from mtkit.training.presets import BYTES_PER_TOKEN, Resources, check_against_parent, resolve
 
 METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
 KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
@@ -28,7 +28,7 @@ def for_all_weights(parent: Manifest) -> dict[str, Any]:
     return {"optimizer": settings["optimizer"], "learning_rate": rate}
 
 
-def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Situation) -> tuple[Settings, int]:
+def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, resources: Resources) -> tuple[Settings, int]:
     """Every setting, with the user's own first, and the default number of steps."""
     if parent.backend == "huggingface":
         old = Settings(optimizer="adam", positions="sinusoidal", max_length=parent.settings["max_length"])
@@ -36,14 +36,14 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Sit
         old = Settings.of(parent.settings)
     check_against_parent(chosen, old)
     if method == "combined":
-        settings = resolve(None, chosen, situation, old, child=False)
-        return settings, max(situation.default_steps(settings), parent.origin.get("result", {}).get("step", 0))
-    tokens = situation.own_size / BYTES_PER_TOKEN * (2 if method == "mixed" else 1)  # in an epoch
+        settings = resolve(None, chosen, resources, old, child=False)
+        return settings, max(resources.default_steps(settings), parent.origin.get("result", {}).get("step", 0))
+    tokens = resources.own_size / BYTES_PER_TOKEN * (2 if method == "mixed" else 1)  # in an epoch
     # Little data needs small steps, or an epoch would pass in a few of them.
     batch = min(old.batch_tokens, max(512, 256 * round(tokens / 50 / 256)))
     accumulate = max(1, min(old.accumulate, round(tokens / 50 / batch)))
-    if situation.seconds and "parameters" in parent.settings:  # a large model would get too few steps in the time
-        affordable = situation.seconds * situation.hardware.flops / (6 * parent.settings["parameters"])
+    if resources.seconds and "parameters" in parent.settings:  # a large model would get too few steps in the time
+        affordable = resources.seconds * resources.hardware.flops / (6 * parent.settings["parameters"])
         batch = min(batch, max(512, 256 * round(affordable / FEWEST_STEPS / 256)))
     epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
     steps = round(min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
@@ -52,7 +52,7 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, situation: Sit
         **{"schedule": "constant", "warmup_steps": 0, "weight_decay": 0.0},
         **{"batch_tokens": batch, "accumulate": accumulate, "dropout": max(old.dropout, 0.1)},
         **{
-            "validate_every": max(1, min(500, round(max(20, 2 * epoch)), (situation.steps or steps) // 4)),
+            "validate_every": max(1, min(500, round(max(20, 2 * epoch)), (resources.steps or steps) // 4)),
             "patience": 3,
         },
         **{"average_checkpoints": 1, "moving_average": 0.0, "trains": "all", "blend": 1.0, "keep_gain": 0.0},

@@ -8,13 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.course import LEAVING
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import get_backend
-from mtkit.backends.loading import open_directed
-from mtkit.backends.settings import FIXED, checked
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.langid import LanguageFilter
+from mtkit.models.config import FIXED, check_settings
+from mtkit.models.folder import ModelFolder
+from mtkit.models.loading import open_directed
 from mtkit.recipes.finetuning import methods
 from mtkit.recipes.finetuning.verdict import Verdict, judge
 from mtkit.recipes.training import Part, Request, home
@@ -26,6 +25,7 @@ from mtkit.streams import Report, Source
 from mtkit.streams.replay import replayable
 from mtkit.streams.runner import outcomes
 from mtkit.text.preprocessor import GENERAL
+from mtkit.training.schedule import LEAVING
 
 VERDICT_COST = 7  # two models at beam 4, in greedy validations of the same text
 MOST_GENERAL = 1_000_000  # pairs; mixed fine-tuning would not get through more
@@ -53,19 +53,21 @@ class Adaptation:
     backend_args: Sequence[str] = ()
 
 
-def finetune(asked: Adaptation, watch: Watcher = lambda share, status: None) -> tuple[Report, Verdict]:
+def finetune(asked: Adaptation, on_progress: Watcher = lambda share, status: None) -> tuple[Report, Verdict]:
     """Adapt the model, or go on with that; the verdict is also saved in the new folder."""
     parent = open_directed(asked.model, *asked.languages, guess=False)
     if parent.manifest.backend != "huggingface":
-        return _adapt(asked, parent, watch)
-    from mtkit.backends.huggingface.codec import missing_characters
+        return _adapt(asked, parent, on_progress)
+    from mtkit.models.pretrained.tokenizer import missing_characters
 
     # A pretrained vocabulary has no bytes to fall back on, so the pairs are first read for characters that it lacks.
     with ExitStack() as stack:
         source = stack.enter_context(replayable(asked.source))
         general = stack.enter_context(replayable(asked.general)) if asked.general else None
         missing = missing_characters(parent, _texts([source, general] if general else [source]))
-        report, verdict = _adapt(replace(asked, source=source, general=general), _with_added(parent, missing), watch)
+        report, verdict = _adapt(
+            replace(asked, source=source, general=general), _with_added(parent, missing), on_progress
+        )
     report.details["added_characters"] = missing
     if missing:
         shown = " ".join(filter(str.isprintable, missing[:20])) + (" and more" if len(missing) > 20 else "")
@@ -90,11 +92,13 @@ def _with_added(parent: ModelFolder, characters: Sequence[str]) -> ModelFolder:
     return replace(parent, manifest=replace(parent.manifest, settings=settings | {"added_characters": added}))
 
 
-def _adapt(asked: Adaptation, parent: ModelFolder, watch: Watcher) -> tuple[Report, Verdict]:
+def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: Watcher) -> tuple[Report, Verdict]:
     if "und" in parent.manifest.languages:
         raise UsageError(f"{asked.model} does not name its languages; add --from and --to")
     method = _method(asked, parent)
-    chosen = checked(_blending(asked, method) | ({"domain_tags": True} if asked.tags else {}) | dict(asked.settings))
+    chosen = check_settings(
+        _blending(asked, method) | ({"domain_tags": True} if asked.tags else {}) | dict(asked.settings)
+    )
     if parent.manifest.backend == "huggingface" and (fixed := chosen.keys() & FIXED):
         raise UsageError(f"a pretrained model keeps its subwords and architecture; drop the setting {min(fixed)}")
     notes: list[str] = []
@@ -129,9 +133,9 @@ def _adapt(asked: Adaptation, parent: ModelFolder, watch: Watcher) -> tuple[Repo
     )
     # A resumed run has spent some of its time already, whereas a finished one has all of it for the verdict.
     started = time.monotonic() - _seconds_trained(request)
-    report, folder, data = run_job(request, watch)
+    report, folder, data = run_job(request, on_progress)
     deadline = started + request.seconds - LEAVING if request.seconds else None
-    watch(1, "comparing with the parent")
+    on_progress(1, "comparing with the parent")
     sets = {
         "in-domain": (test or data.dev, bool(test)),
         "general": (general_test or data.general_dev, bool(general_test)),
@@ -168,7 +172,7 @@ def _method(asked: Adaptation, parent: ModelFolder) -> str:
         raise UsageError(f"{option} is for the mixed and combined methods; use one, with --general, or drop {option}")
     needs = {"combined": "train", "lora": "lora", "adapter": "adapter"}.get(method, "parent")
     backend = get_backend(parent.manifest.backend)
-    if lacking := {needs, *(["tags"] if asked.tags else [])} - backend.abilities:
+    if lacking := {needs, *(["tags"] if asked.tags else [])} - backend.capabilities:
         what = "--tags" if "tags" in lacking else f"--method {method}"
         raise UsageError(f"{asked.model} is a {backend.name} model, which cannot have {what}; a native model can")
     return method

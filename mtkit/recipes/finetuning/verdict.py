@@ -7,20 +7,20 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Decoding, Translator, get_backend
-from mtkit.backends.validation import sample_within
 from mtkit.display import plots
 from mtkit.evaluation.metrics import Bleu, Chrf
 from mtkit.evaluation.scoring import Resampling, score_systems
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.tables import aligned
 from mtkit.evaluation.texts import Named
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes.finetuning.methods import FEWEST_STEPS
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import write_text
 from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL, Preprocessor
+from mtkit.training.validation import sample_within
 
 
 @dataclass(frozen=True)

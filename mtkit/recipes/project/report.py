@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from mtkit.backends.folder import ModelFolder
 from mtkit.display import funnel, plots
 from mtkit.display.page import element, note, page, table
 from mtkit.errors import DataError, UsageError
 from mtkit.evaluation import curves
 from mtkit.evaluation.latency import METRICS
 from mtkit.evaluation.significance import LEVEL
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import FilePath
 

@@ -14,7 +14,7 @@ from mtkit.recipes.training.column_order import check_column_order
 from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
 from mtkit.recipes.training.request import Part, Request
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
-from mtkit.streams.files import blaming
+from mtkit.streams.files import errors_named
 from mtkit.streams.runner import outcomes, survivors
 from mtkit.text.preprocessor import TAGS, Direction, untagged
 
@@ -242,7 +242,7 @@ def _remove(without: WithoutHeldOut, part: Stored, report: Report, given: bool) 
 
 def _cut_down(part: Stored, pairs: int, report: Report, seed: int) -> None:
     lines = sample(part.source.blocks(), part.part.limit or pairs, seed)
-    with blaming(part.file):
+    with errors_named(part.file):
         part.file.write_bytes(b"".join(lines))
     report.written -= pairs - len(lines)
     report.dropped["not-sampled"] += pairs - len(lines)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Backend, Budget, Decoding, get_backend
-from mtkit.backends.settings import Settings
 from mtkit.errors import UsageError
 from mtkit.evaluation.language import wrong_language
 from mtkit.evaluation.metrics import corpus_score
 from mtkit.evaluation.tables import aligned
+from mtkit.models.config import Settings
+from mtkit.models.folder import Manifest, ModelFolder
 from mtkit.recipes.training.data import MOST_HELD_ASIDE, Data, Pair, flipped
 from mtkit.recipes.training.request import Request
 from mtkit.text.preprocessor import Direction
@@ -19,14 +19,14 @@ from mtkit.text.preprocessor import Direction
 MOST_SCORED = 30  # directions
 # Left alone, a model learns that a source language tells the target, and ignores the tag in a zero-shot direction.
 ZERO_SHOT = {"online_backtranslation": 0.3}
-REMAKING = ("online_backtranslation", "denoising")
+SYNTHETIC_SOURCES = ("online_backtranslation", "denoising")
 
 
 def defaults(request: Request, text: Data, known: list[list[str]], backend: Backend) -> dict[str, Any]:
     """The settings that these directions call for; `known` holds a parent's too."""
     languages = {source for source, _ in text.directions}
     untaught = len(text.directions) < len(languages) * (len(languages) - 1)
-    able = "online-backtranslation" in backend.abilities and "denoising" not in request.settings
+    able = "online-backtranslation" in backend.capabilities and "denoising" not in request.settings
     return dict(ZERO_SHOT) if untaught and able and _both_ways(text.directions) and _both_ways(known) else {}
 
 

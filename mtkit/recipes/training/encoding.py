@@ -10,13 +10,13 @@ from typing import cast
 
 import numpy as np
 
-from mtkit.backends.corpus import append, flatten, weigh
 from mtkit.backends.interface import Preprocessing
-from mtkit.backends.settings import Settings
+from mtkit.models.config import Settings
 from mtkit.recipes.training.data import Data, NoPairsError
 from mtkit.streams import Block, ordered_map
-from mtkit.streams.files import atomic, blaming
+from mtkit.streams.files import atomic, errors_named
 from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
+from mtkit.training.dataset import append, flatten, weigh
 
 Ids = tuple[list[int], list[int]]
 
@@ -27,7 +27,7 @@ def encode(
     """Write the pairs that are not too long as the corpus in `folder`."""
     parts, directions = zip(*data.ways, strict=True)
     done, kept = 0, [0] * len(parts)
-    with atomic(folder) as draft, blaming(folder):
+    with atomic(folder) as draft, errors_named(folder):
         for number, part in enumerate(parts):
             own = cast(Preprocessor, preprocessing).directed(directions[number]) if data.directions else preprocessing
             work = partial(_encoded, own, settings, number >= len(data.parts))

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from mtkit.backends.folder import ModelFolder
 from mtkit.backends.interface import Progress
 from mtkit.display import plots
 from mtkit.errors import DataError
+from mtkit.models.folder import ModelFolder
 from mtkit.streams import stored
-from mtkit.streams.files import blaming, write_text
+from mtkit.streams.files import errors_named, write_text
 
 _POINTS = 400  # on a curve, at most
 
@@ -46,7 +46,7 @@ class History:
             write_text(self._folder.metrics, _lines(self.entries))
             self._resumed = False
         self.entries.append(progress)
-        with blaming(self._folder.metrics), self._folder.metrics.open("a", encoding="utf-8") as log:
+        with errors_named(self._folder.metrics), self._folder.metrics.open("a", encoding="utf-8") as log:
             log.write(_lines([progress]))
         if progress.dev_score is not None:
             self.plot()

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder, entries, tidy
 from mtkit.errors import UsageError
+from mtkit.models.folder import Manifest, ModelFolder, files_in, try_remove
 from mtkit.recipes.locking import locked
 from mtkit.streams.files import remove
 
@@ -30,12 +30,12 @@ def claim(path: Path) -> Iterator[Path]:
             _check_contained(path)
             for draft in sorted(path.rglob(".part-*")):  # none can be in use, as the lock is ours
                 if _DRAFT.fullmatch(draft.name):
-                    tidy(draft)
+                    try_remove(draft)
             (path / _SCRATCH).mkdir(exist_ok=True)
             try:
                 yield path / _SCRATCH
             finally:
-                tidy(path / _SCRATCH)
+                try_remove(path / _SCRATCH)
     finally:
         if made:
             with suppress(OSError):  # it is not empty
@@ -101,13 +101,13 @@ def promote(stage: Path, path: Path) -> Manifest:
 def abandon(folder: ModelFolder) -> None:
     """Clear away a job that failed before its first step, so that the mended command finds the folder free."""
     for path in (folder.work, folder.preprocessing, folder.shortlist, folder.path / "model.json"):
-        tidy(path)
+        try_remove(path)
 
 
 def _check_contained(path: Path) -> None:
     """Training writes and deletes by name, so no name may lead elsewhere."""
     home = path.resolve()
-    for entry in entries(path):
+    for entry in files_in(path):
         inside = Path(os.path.realpath(entry)).is_relative_to(home)
         # A toolkit reads its parent's weights through a link, which is made anew for each run.
         if not (inside or entry.match("work/*/parent.pt") if entry.is_symlink() else entry.is_file()):

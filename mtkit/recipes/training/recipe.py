@@ -13,22 +13,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mtkit import __version__
-from mtkit.backends import shortlist
-from mtkit.backends.corpus import Corpus
-from mtkit.backends.folder import Manifest, ModelFolder, tidy
-from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Backend, Budget, Job, Preprocessing, Progress, WordBackend, get_backend
-from mtkit.backends.presets import Situation, resolve
-from mtkit.backends.settings import FIXED, LOCAL, Settings
 from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
+from mtkit.models.config import FIXED, LOCAL, Settings
+from mtkit.models.folder import Manifest, ModelFolder, try_remove
 from mtkit.recipes.training import data, directions, home, versions, vocabulary
 from mtkit.recipes.training.encoding import encode
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report, stored
 from mtkit.streams.files import atomic, write_text
+from mtkit.training import shortlist
+from mtkit.training.dataset import EncodedCorpus
+from mtkit.training.hardware import Hardware
+from mtkit.training.presets import Resources, resolve
 
 Watcher = Callable[[float, str], None]  # hears the share of the budget that is spent, and a line of status
 _DEV = "dev.json"  # beside the encoded corpus, so that a stopped run can be finished without its input
@@ -53,17 +53,17 @@ class Trained(NamedTuple):
     data: data.Data  # only its dev sets outlast the training
 
 
-def train(request: Request, watch: Watcher = lambda share, status: None) -> Report:
+def train(request: Request, on_progress: Watcher = lambda share, status: None) -> Report:
     """Train the model, or go on with it. The report counts the pairs, and its details hold the result."""
-    return run_job(request, watch).report
+    return run_job(request, on_progress).report
 
 
-def run_job(request: Request, watch: Watcher) -> Trained:
+def run_job(request: Request, on_progress: Watcher) -> Trained:
     started = time.monotonic()
     request, backend, parent = _open(request)
     backend.check(request.python)
     with home.claim(request.output) as scratch:
-        text = data.read(request, scratch, lambda status: watch(0, status))
+        text = data.read(request, scratch, lambda status: on_progress(0, status))
         identity = job_identity(request, text, parent)
         earlier = home.earlier_run(request.output, identity)
         folder = earlier or ModelFolder(request.output, _manifest(request, backend, text, parent, identity))
@@ -79,12 +79,12 @@ def run_job(request: Request, watch: Watcher) -> Trained:
             text.report.notes.append(f"resumed after {history.seconds / 60:.1f} minutes of training")
         lowered = home.lowered_limit(folder.manifest.origin.get("budget", {}), budget)
         try:
-            job = _prepare(request, folder, text, parent, started - history.seconds, watch)
+            job = _prepare(request, folder, text, parent, started - history.seconds, on_progress)
             if lowered and request.seconds and history.seconds >= request.seconds:
                 job = replace(job, budget=Budget(steps=1, started=job.budget.started))  # leaves time to validate
             for part in text.parts:
-                tidy(part.file)
-            backend.train(job, _reporter(job, history, watch))
+                try_remove(part.file)
+            backend.train(job, _reporter(job, history, on_progress))
         except MtkitError as error:
             # A toolkit's log must outlast its failure, so its folder stays.
             if (
@@ -95,7 +95,7 @@ def run_job(request: Request, watch: Watcher) -> Trained:
                 home.abandon(folder)
             raise
         if text.directions:
-            watch(1, "scoring each direction")
+            on_progress(1, "scoring each direction")
             folder.manifest.origin["directions"] = directions.evaluate(folder, text, job.budget)
         del job  # it maps the encoded corpus
         _finish(folder, history, budget)
@@ -106,7 +106,7 @@ def has_checkpoint(folder: ModelFolder) -> bool:
     return any(folder.work.glob("*/record.json")) or (folder.manifest.backend == "phrase" and folder.weights.exists())
 
 
-def finish_from_checkpoint(folder: ModelFolder, watch: Watcher, python: Path | None = None) -> Report:
+def finish_from_checkpoint(folder: ModelFolder, on_progress: Watcher, python: Path | None = None) -> Report:
     """Deliver the best checkpoint of a stopped run, and train no further. The caller holds the folder's lock."""
     manifest, encoded = folder.manifest, folder.work / "data"
     if not has_checkpoint(folder) or not encoded.is_dir():
@@ -120,12 +120,12 @@ def finish_from_checkpoint(folder: ModelFolder, watch: Watcher, python: Path | N
     if not dev and isinstance(backend, WordBackend):
         raise DataError(f"{folder.path} has no dev set to tune on; run its command again, with --steps 1 to finish")
     # These matter only to further steps, and would need inputs that the folder does not hold.
-    unused: dict[str, Any] = {"freeze_embeddings": False} | dict.fromkeys(directions.REMAKING, 0.0)
+    unused: dict[str, Any] = {"freeze_embeddings": False} | dict.fromkeys(directions.SYNTHETIC_SOURCES, 0.0)
     job = Job(
         folder,
         replace(Settings.of(manifest.settings), **unused),
         backend.preprocessing(folder, None),
-        Corpus.open(encoded),
+        EncodedCorpus.open(encoded),
         dev,
         Budget(steps=1, started=time.monotonic() - history.seconds),
         manifest.origin.get("job", {}).get("seed", 1),
@@ -133,7 +133,7 @@ def finish_from_checkpoint(folder: ModelFolder, watch: Watcher, python: Path | N
         backend_args=manifest.origin.get("job", {}).get("backend_args", ()),
     )
     pairs = manifest.origin.setdefault("pairs", job.corpus.distinct)
-    backend.train(job, _reporter(job, history, watch))
+    backend.train(job, _reporter(job, history, on_progress))
     del job  # it maps the encoded corpus
     _finish(folder, history, budget={})  # no limit was reached, so any budget may train on
     report = _conclude(Report(read=pairs, written=pairs), folder, history)
@@ -144,7 +144,7 @@ def finish_from_checkpoint(folder: ModelFolder, watch: Watcher, python: Path | N
 def _open(request: Request) -> tuple[Request, Backend, ModelFolder | None]:
     home.check_output(request.output)
     request = versions.as_begun(request, home.stored_job(request.output))
-    backend, parent = request.able_backend(), request.open_parent()
+    backend, parent = request.checked_backend(), request.open_parent()
     return vocabulary.with_parent_tags(request, parent), backend, parent
 
 
@@ -193,29 +193,29 @@ def _manifest(
     request: Request, backend: Backend, text: data.Data, parent: ModelFolder | None, identity: dict[str, Any]
 ) -> Manifest:
     asked = Settings(**request.settings)
-    hardware = Hardware.for_backend(asked, backend.abilities)
+    hardware = Hardware.for_backend(asked, backend.capabilities)
     sizes = [part.size * (1 + part.turned) for part in text.parts]
-    situation = Situation(sum(sizes), request.steps, request.seconds, hardware, backend.abilities, sizes[0])
+    resources = Resources(sum(sizes), request.steps, request.seconds, hardware, backend.capabilities, sizes[0])
     continued = None if vocabulary.is_replaced(request, text, parent) else parent
     known = directions.learnt(request, text, continued)
     if request.plan:
         for part in text.parts:
             request.plan.vet(part.part.source.name, [record[:2] for record in islice(part.source.records(), 200)])
-        settings, steps = request.plan.fit(situation)
+        settings, steps = request.plan.fit(resources)
         # A parent may have made up sources for itself; its child learns from the real ones, unless asked not to.
-        settings = replace(settings, **{name: request.settings.get(name, 0.0) for name in directions.REMAKING})
+        settings = replace(settings, **{name: request.settings.get(name, 0.0) for name in directions.SYNTHETIC_SOURCES})
     else:
         if request.backend == "huggingface":
             raise UsageError("a pretrained model is trained on by `mtkit finetune`")
         inherited = Settings.of(parent.manifest.settings) if parent else None
         chosen = directions.defaults(request, text, known, backend) | dict(request.settings)
         # A transfer has much to unlearn, so it takes the full rate.
-        settings = resolve(request.preset, chosen, situation, inherited, child=bool(continued))
-        steps = backend.default_steps if isinstance(backend, WordBackend) else situation.default_steps(settings)
+        settings = resolve(request.preset, chosen, resources, inherited, child=bool(continued))
+        steps = backend.default_steps if isinstance(backend, WordBackend) else resources.default_steps(settings)
     origin = {
         "job": identity,
         "default_steps": steps,
-        "planned_steps": round(situation.planned_steps(settings)),
+        "planned_steps": round(resources.planned_steps(settings)),
         "gamma": _length_ratio(text),
         "parent": parent.path.resolve().name if parent else None,
         "versions": {"mtkit": __version__, "python": platform.python_version()},
@@ -242,23 +242,28 @@ def _budget(request: Request, folder: ModelFolder) -> dict[str, Any]:
 
 
 def _prepare(
-    request: Request, folder: ModelFolder, text: data.Data, parent: ModelFolder | None, started: float, watch: Watcher
+    request: Request,
+    folder: ModelFolder,
+    text: data.Data,
+    parent: ModelFolder | None,
+    started: float,
+    on_progress: Watcher,
 ) -> Job:
     """Make whatever of the preprocessing and the encoded corpus is not there yet."""
-    manifest, encoded, backend = folder.manifest, folder.work / "data", request.able_backend()
+    manifest, encoded, backend = folder.manifest, folder.work / "data", request.checked_backend()
     manifest.settings |= {name: request.settings.get(name, getattr(Settings, name)) for name in LOCAL}
     manifest.origin["budget"] = budget = _budget(request, folder)
     folder.save()
     settings = Settings.of(manifest.settings)
     if not folder.preprocessing.exists():
-        watch(0, "learning subwords")
+        on_progress(0, "learning subwords")
         with atomic(folder.preprocessing) as draft:
             vocabulary.make(request, manifest, text, parent, draft)
     folder.work.mkdir(exist_ok=True)
     preprocessing = backend.preprocessing(folder, parent)
     if not encoded.exists():
-        encode(text, preprocessing, settings, encoded, lambda status: watch(0, status))
-    corpus = Corpus.open(encoded)
+        encode(text, preprocessing, settings, encoded, lambda status: on_progress(0, status))
+    corpus = EncodedCorpus.open(encoded)
     dev, general_dev = (_fitting(pairs, preprocessing, settings, text.report) for pairs in (text.dev, text.general_dev))
     text.report.details["dev_pairs"] = len(dev)
     write_text(encoded / _DEV, json.dumps(asdict(_DevSet(dev))))
@@ -307,7 +312,7 @@ def _fitting(dev: list[data.Pair], preprocessing: Preprocessing, settings: Setti
     return fitting
 
 
-def _reporter(job: Job, history: History, watch: Watcher) -> Callable[[Progress], None]:
+def _reporter(job: Job, history: History, on_progress: Watcher) -> Callable[[Progress], None]:
     def report(progress: Progress) -> None:
         history.add(progress)
         shares = [
@@ -321,7 +326,7 @@ def _reporter(job: Job, history: History, watch: Watcher) -> Callable[[Progress]
         scored = next((entry for entry in reversed(history.entries) if entry.dev_score is not None), None)
         if scored:
             status.append(f"dev {metric_name(job.folder)} {scored.dev_score:.1f}")
-        watch(min(1.0, max(shares)), ", ".join(status))
+        on_progress(min(1.0, max(shares)), ", ".join(status))
 
     return report
 
@@ -342,7 +347,7 @@ def _remove_encoded(folder: ModelFolder) -> None:
     """The encoded pairs are the user's text, and would travel with every copy of the model."""
     gc.collect()  # unmaps the corpus, which NFS cannot delete while it is mapped
     for encoded in [folder.work / "data", *folder.work.glob("*/data")]:
-        tidy(encoded)
+        try_remove(encoded)
 
 
 def _count_too_long(report: Report, folder: ModelFolder) -> None:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends import ranks
-from mtkit.backends.folder import ModelFolder
-from mtkit.backends.interface import Backend, check_abilities, get_backend
-from mtkit.backends.presets import Situation, asked_abilities, check_preset
-from mtkit.backends.settings import Settings, checked
+from mtkit.backends.interface import Backend, check_capabilities, get_backend
 from mtkit.errors import UsageError
+from mtkit.models.config import Settings, check_settings
+from mtkit.models.folder import ModelFolder
 from mtkit.streams import Source
 from mtkit.text.languages import language_code, normalized_tag
 from mtkit.text.preprocessor import Direction
+from mtkit.training.distributed import ranks
+from mtkit.training.presets import Resources, check_preset, required_capabilities
 
 MOST_WEIGHT = 1000
 
@@ -45,7 +45,7 @@ class Plan:
     """Another recipe's way to choose the settings and the default number of steps, in place of the presets."""
 
     name: Mapping[str, Any]  # what tells it from other plans
-    fit: Callable[[Situation], tuple[Settings, int]]
+    fit: Callable[[Resources], tuple[Settings, int]]
     vet: Callable[[str, Sequence[tuple[str, ...]]], None]  # sees each corpus's name and first pairs, and may raise
     afterwards: float  # time that it needs once training has ended, in validations
 
@@ -77,7 +77,7 @@ class Request:
 
     def __post_init__(self) -> None:
         self.languages = [normalized_tag(language) for language in self.languages]
-        self.output, self.settings = Path(self.output), checked(self.settings)
+        self.output, self.settings = Path(self.output), check_settings(self.settings)
         check_preset(self.preset)
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise UsageError(f"--minutes must be a number above 0, not {self.minutes}")
@@ -120,11 +120,11 @@ class Request:
         parent = self.parent if isinstance(self.parent, ModelFolder) else ModelFolder.open(Path(self.parent))
         return parent.manifest.settings
 
-    def able_backend(self) -> Backend:
+    def checked_backend(self) -> Backend:
         backend = get_backend(self.backend)
         start = "parent" if self.parent and not self.from_scratch else "train"
         wanted = {start: True, "multilingual": self.directions(self.parts), "embeddings": self.embeddings}
-        check_abilities(backend, asked_abilities(self.settings) | {name for name in wanted if wanted[name]})
+        check_capabilities(backend, required_capabilities(self.settings) | {name for name in wanted if wanted[name]})
         if self.backend in ("native", "huggingface") and (self.python or self.backend_args):
             raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
         if ranks.count() > 1 and self.backend == "phrase":

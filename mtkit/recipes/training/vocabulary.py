@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from mtkit.backends.corpus import Corpus
-from mtkit.backends.folder import Manifest, ModelFolder
 from mtkit.backends.interface import Preprocessing, WordBackend
-from mtkit.backends.simultaneous import segmenter
 from mtkit.errors import DataError, UsageError
 from mtkit.evaluation.resegment import unit_of
+from mtkit.models.folder import Manifest, ModelFolder
 from mtkit.recipes.training.data import Data
 from mtkit.recipes.training.request import Request
+from mtkit.simultaneous import segmenter
 from mtkit.text.languages import language_code, matching_tags, script_code
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training.dataset import EncodedCorpus
 
 COUNTED = 10**7  # subwords of the corpus that tell how much of it the vectors cover
 
@@ -57,7 +57,7 @@ def _same_writing(first: str, second: str) -> bool:
 
 def make(request: Request, manifest: Manifest, text: Data, parent: ModelFolder | None, folder: Path) -> None:
     """Write the preprocessing into the new `folder`."""
-    settings, backend = manifest.settings, request.able_backend()
+    settings, backend = manifest.settings, request.checked_backend()
     if isinstance(backend, WordBackend):
         backend.learn_preprocessing(text.pairs, request.languages, folder, request.seed)
     elif parent and not is_replaced(request, text, parent):
@@ -107,7 +107,7 @@ def lineage_notes(ancestors: list[dict[str, Any]]) -> list[str]:
 
 
 def first_vectors(
-    files: Sequence[Path], preprocessing: Preprocessing, corpus: Corpus, manifest: Manifest
+    files: Sequence[Path], preprocessing: Preprocessing, corpus: EncodedCorpus, manifest: Manifest
 ) -> np.ndarray | None:
     """A vector for each piece: its own, else that of the word it spells, else that of the word in lower case."""
     if not files:

@@ -9,55 +9,55 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mtkit.backends.presets import Situation, asked_abilities, resolve, step_tokens, weight_count
-from mtkit.backends.settings import Settings
 from mtkit.errors import UsageError, require
+from mtkit.models.config import Settings
 from mtkit.recipes.tuning.space import LORESMT, Space, point, spelt_out
-from mtkit.recipes.tuning.trial import Bench, Length, Trial
+from mtkit.recipes.tuning.trial import Length, Trial, TrialRunner
+from mtkit.training.presets import Resources, required_capabilities, resolve, step_tokens, weight_count
 
 _ATTEMPTS = 200  # at a point that is valid and new, before the space counts as exhausted
 _TRANSFORMER_ONLY = ("heads", "feed_forward", "attention_dropout")
 
 
-def default_space(bench: Bench, length: Length) -> tuple[Space, list[str]]:
+def default_space(runner: TrialRunner, length: Length) -> tuple[Space, list[str]]:
     """LoResMT's, joined by what mtkit would choose itself; and the values that a trial is too short for."""
-    situation, start = bench.situation(length), bench.settings({}, length)
-    if "words" in situation.abilities:
+    resources, start = runner.resources(length), runner.settings({}, length)
+    if "words" in resources.capabilities:
         raise UsageError(
-            f"the {bench.request.backend} backend tunes its own weights; use `mtkit train`, or give --space"
+            f"the {runner.request.backend} backend tunes its own weights; use `mtkit train`, or give --space"
         )
-    fitted = point(resolve(None, {"architecture": start.architecture}, situation))
+    fitted = point(resolve(None, {"architecture": start.architecture}, resources))
     choices, left_out = dict[str, list[Any]](), []
     for name in (*LORESMT, "warmup_steps"):
-        if name in bench.request.settings or (start.recurrent and name in _TRANSFORMER_ONLY):
+        if name in runner.request.settings or (start.recurrent and name in _TRANSFORMER_ONLY):
             continue
         own = [fitted[name], *([fitted[name] // 2] if name == "vocab_size" else ())]
         for value in dict.fromkeys([*LORESMT.get(name, ()), *(value for value in own if value is not None)]):
-            if not asked_abilities(spelt_out({name: value})) <= situation.abilities:
+            if not required_capabilities(spelt_out({name: value})) <= resources.capabilities:
                 continue
-            if _too_large(name, replace(start, **spelt_out({name: value})), start, situation):
+            if _too_large(name, replace(start, **spelt_out({name: value})), start, resources):
                 left_out.append(f"{name}={value}")
             else:
                 choices.setdefault(name, []).append(value)
     return Space(choices), left_out
 
 
-def _too_large(name: str, changed: Settings, start: Settings, situation: Situation) -> bool:
+def _too_large(name: str, changed: Settings, start: Settings, resources: Resources) -> bool:
     """A trial should see a token for each weight and take some hundreds of steps, and a subword should recur."""
-    seen = (situation.seconds or 0) * situation.hardware.flops / (6 * weight_count(changed))
-    seen = situation.steps * step_tokens(changed) if situation.steps else seen
+    seen = (resources.seconds or 0) * resources.hardware.flops / (6 * weight_count(changed))
+    seen = resources.steps * step_tokens(changed) if resources.steps else seen
     if name == "batch_tokens":
         return changed.batch_tokens > start.batch_tokens and seen < 300 * step_tokens(changed)
-    rare = name == "vocab_size" and situation.tokens < 20 * changed.vocab_size
+    rare = name == "vocab_size" and resources.tokens < 20 * changed.vocab_size
     return weight_count(changed) > weight_count(start) and (seen < weight_count(changed) or rare)
 
 
 class Proposer:
-    def __init__(self, space: Space, bench: Bench, length: Length) -> None:
+    def __init__(self, space: Space, runner: TrialRunner, length: Length) -> None:
         self._optuna = require("optuna", "tune")
         self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
-        self._bench, self._length = bench, length
-        self._start = point(bench.settings({}, length))
+        self._runner, self._length = runner, length
+        self._start = point(runner.settings({}, length))
         self._ranges = space.distributions(self._start)
         if not self._ranges:
             raise UsageError("the space holds only the settings that the search starts from; add other values")
@@ -71,7 +71,7 @@ class Proposer:
         tried = [*(trial.changes for trial in done), *running]
         scored = [trial for trial in done if trial.score is not None]
         best = max(scored, key=lambda trial: trial.score or 0).changes if scored else {}
-        draw = random.Random(f"{self._bench.request.seed} {number}")
+        draw = random.Random(f"{self._runner.request.seed} {number}")
         study = self._study(done, draw.getrandbits(31))
         # Each setting has its turn, and more change at once as the evidence grows.
         names = list(self._ranges)
@@ -108,7 +108,7 @@ class Proposer:
 
     def _valid(self, changes: Mapping[str, Any]) -> bool:
         try:
-            self._bench.settings(changes, self._length)
+            self._runner.settings(changes, self._length)
         except UsageError:  # such as heads that do not divide the width
             return False
         return True

@@ -16,13 +16,13 @@ from mtkit.evaluation import significance
 from mtkit.evaluation.metrics import Bleu, Chrf
 from mtkit.recipes.training import Request, data, home, versions
 from mtkit.recipes.training.recipe import job_identity
-from mtkit.recipes.tuning.ledger import CONFIG, TABLE, WORK, Ledger
 from mtkit.recipes.tuning.proposals import Proposer, default_space
 from mtkit.recipes.tuning.space import Space
-from mtkit.recipes.tuning.trial import Bench, Length, Order, Trial
+from mtkit.recipes.tuning.study import CONFIG, TABLE, WORK, StudyState
+from mtkit.recipes.tuning.trial import Length, Order, Trial, TrialRunner
 from mtkit.streams import Report, ordered_map
 from mtkit.streams.parallel import Pool
-from mtkit.streams.parcel import Parcel
+from mtkit.streams.shipping import ShippedFiles
 
 MINUTES = 30.0
 FINAL = 5  # trials long
@@ -40,42 +40,44 @@ def tune(
     trials: int | None = None,
     trial_minutes: float | None = None,
     cluster: Pool | None = None,
-    watch: Watcher = lambda share, status: None,
+    on_progress: Watcher = lambda share, status: None,
 ) -> Report:
     """Search, or go on searching, in `request.output`. Its `minutes` are for the whole, its `steps` for each trial."""
     started, minutes = time.monotonic(), request.minutes or (None if trials else MINUTES)
     length = _length(request, minutes, trial_minutes)
     require("optuna", "tune")
-    backend = request.able_backend()
+    backend = request.checked_backend()
     backend.check(request.python)
     if space:
         space.check(backend)
-    Ledger.check_folder(request.output)
+    StudyState.check_folder(request.output)
     with home.claim(request.output / WORK) as scratch:
-        ledger = Ledger.load(request.output)
-        request = versions.as_begun(request, ledger.job if ledger else None)
-        text = data.read(request, scratch, lambda status: watch(0, status))
+        state = StudyState.load(request.output)
+        request = versions.as_begun(request, state.job if state else None)
+        text = data.read(request, scratch, lambda status: on_progress(0, status))
         job = job_identity(request, text, None) | {"space": space and space.choices}
         job |= {"trial_steps": request.steps, "trial_minutes": trial_minutes}
         bare = replace(request, source=None, dev=None, check_columns=False)
-        bench = Bench(bare, Parcel(text.parts[0].file), text.dev)
-        if ledger:
-            ledger.require_job(job)
-            text.report.notes.append(f"resumed after {len(ledger.trials)} trials and {ledger.seconds / 60:.1f} minutes")
+        runner = TrialRunner(bare, ShippedFiles(text.parts[0].file), text.dev)
+        if state:
+            state.require_job(job)
+            text.report.notes.append(f"resumed after {len(state.trials)} trials and {state.seconds / 60:.1f} minutes")
         else:
-            space, left_out = (space, []) if space else default_space(bench, length)
+            space, left_out = (space, []) if space else default_space(runner, length)
             if left_out:
                 text.report.notes.append(f"too large for these trials or pairs, and left out: {' '.join(left_out)}")
-            metric = {"bleu": "BLEU", "chrf": "chrF"}[bench.settings({}, length).metric]
-            ledger = Ledger(request.output, job, length, dict(space.choices), metric)
-        search = _Search(bench, ledger, cluster, watch, started - ledger.seconds, 60 * (minutes or math.inf), trials)
+            metric = {"bleu": "BLEU", "chrf": "chrF"}[runner.settings({}, length).metric]
+            state = StudyState(request.output, job, length, dict(space.choices), metric)
+        search = _Search(
+            runner, state, cluster, on_progress, started - state.seconds, 60 * (minutes or math.inf), trials
+        )
         search.explore()
         remarks = search.decide()
     with suppress(OSError):  # a killed run left it; another may just have taken it
         (request.output / WORK).rmdir()
-    text.report.settings |= {"minutes": minutes, "trial": asdict(ledger.length), "space": ledger.space}
-    text.report.details |= ledger.verdict | {"trials": [asdict(trial) for trial in ledger.ranked()]}
-    text.report.notes += [*ledger.table(10), *remarks]
+    text.report.settings |= {"minutes": minutes, "trial": asdict(state.length), "space": state.space}
+    text.report.details |= state.verdict | {"trials": [asdict(trial) for trial in state.ranked()]}
+    text.report.notes += [*state.table(10), *remarks]
     options = f"--backend {request.backend} " * (request.backend != "native") + f"--config {request.output / CONFIG}"
     text.report.notes.append(f"all trials: {request.output / TABLE}; train with {options}")
     return text.report
@@ -103,66 +105,66 @@ def _length(request: Request, minutes: float | None, trial_minutes: float | None
 
 @dataclass
 class _Search:
-    bench: Bench
-    ledger: Ledger
+    runner: TrialRunner
+    state: StudyState
     cluster: Pool | None
-    watch: Watcher
+    on_progress: Watcher
     started: float  # when it would have begun, had it never stopped
     seconds: float
     most: int | None  # trials
 
     def explore(self) -> None:
-        ledger = self.ledger
-        proposer = Proposer(Space(ledger.space), self.bench, ledger.length)
-        while not ledger.trials or self._left() > self._trial_seconds() + self._final_seconds():
+        state = self.state
+        proposer = Proposer(Space(state.space), self.runner, state.length)
+        while not state.trials or self._left() > self._trial_seconds() + self._final_seconds():
             orders: list[Order] = []
-            rivals = [trial.curve for trial in ledger.trials if trial.state == "complete"]
-            for number in range(len(ledger.trials), min(len(ledger.trials) + self._workers, self.most or 10**9)):
-                changes = proposer.propose(number, ledger.trials, [order.changes for order in orders])
+            rivals = [trial.curve for trial in state.trials if trial.state == "complete"]
+            for number in range(len(state.trials), min(len(state.trials) + self._workers, self.most or 10**9)):
+                changes = proposer.propose(number, state.trials, [order.changes for order in orders])
                 if changes is None:
                     break
-                orders.append(Order(number, changes, ledger.length, rivals=rivals))
+                orders.append(Order(number, changes, state.length, rivals=rivals))
             if not orders:
                 return
-            self._run(orders, ledger.trials)
+            self._run(orders, state.trials)
 
     def decide(self) -> list[str]:
         """Hold the final, write the config, and say why it is the one."""
-        ledger, length = self.ledger, self.ledger.length
-        start, leader = ledger.trials[0], ledger.ranked()[0]
-        ledger.finals = [final for final in ledger.finals if final.number in (0, leader.number)]
-        ledger.verdict = {"winner": 0, "challenger": leader.number or None, "confidence": None}
+        state, length = self.state, self.state.length
+        start, leader = state.trials[0], state.ranked()[0]
+        state.finals = [final for final in state.finals if final.number in (0, leader.number)]
+        state.verdict = {"winner": 0, "challenger": leader.number or None, "confidence": None}
         longer = Length(length.minutes and FINAL * length.minutes, length.steps and FINAL * length.steps)
-        held = {final.number for final in ledger.finals}
+        held = {final.number for final in state.finals}
         orders = [Order(t.number, t.changes, longer, final=True) for t in (start, leader) if t.number not in held]
         if leader is start:
-            remark = f"the start stays: none of {len(ledger.trials) - 1} other trials beat it"
+            remark = f"the start stays: none of {len(state.trials) - 1} other trials beat it"
         elif orders and self._left() < self._final_seconds(len(orders)) / _SLACK:
             remark = "the start stays: no time was left for a final; a larger --minutes would hold it"
         else:
-            self._run(orders, ledger.finals)
-            remark = self._judge(*sorted(ledger.finals, key=lambda final: final.number))
+            self._run(orders, state.finals)
+            remark = self._judge(*sorted(state.finals, key=lambda final: final.number))
         remarks = [remark]
-        if (leader.score or 0) < (2 if ledger.metric == "BLEU" else 15):
+        if (leader.score or 0) < (2 if state.metric == "BLEU" else 15):
             remarks.append("no trial learnt enough to tell settings apart; give longer trials or a smaller preset")
-        chosen = next((final for final in ledger.finals if final.number == ledger.verdict["winner"]), start)
-        ledger.verdict["config"] = chosen.config
-        ledger.save()
-        ledger.write_config(chosen, [*remarks, "What is not stated here is fitted to the pairs and the budget."])
+        chosen = next((final for final in state.finals if final.number == state.verdict["winner"]), start)
+        state.verdict["config"] = chosen.config
+        state.save()
+        state.write_config(chosen, [*remarks, "What is not stated here is fitted to the pairs and the budget."])
         return remarks
 
     def _judge(self, start: Trial, challenger: Trial) -> str:
         if challenger.score is None:
             return f"the start stays: trial {challenger.number} failed in the final ({challenger.problem})"
-        metric = Bleu(self.bench.request.languages[1]) if self.ledger.metric == "BLEU" else Chrf()
-        references = [target for _, target in self.bench.dev]
+        metric = Bleu(self.runner.request.languages[1]) if self.state.metric == "BLEU" else Chrf()
+        references = [target for _, target in self.runner.dev]
         rows = metric.statistics([start.translations, challenger.translations], [references])
         start.score, challenger.score = (metric.corpus_score(system).score for system in rows)
         resampled = significance.bootstrap(metric, rows, 1000, significance.SEED)
         confidence = float((resampled[1] > resampled[0]).mean())
         verdict: dict[str, Any] = {"confidence": confidence, "winner": challenger.number if confidence >= SURE else 0}
-        self.ledger.verdict |= verdict
-        length = self.ledger.length
+        self.state.verdict |= verdict
+        length = self.state.length
         each = f"{FINAL * length.steps:,} steps" if length.steps else f"{FINAL * (length.minutes or 0):g} minutes"
         return (
             f"{'the start is beaten' if verdict['winner'] else 'the start stays'}: in a final of {each} each, trial "
@@ -172,22 +174,22 @@ class _Search:
 
     def _run(self, orders: Sequence[Order], results: list[Trial]) -> None:
         # A step budget says nothing of time, so the whole search's limit goes with it.
-        if self.ledger.length.steps and self.seconds < math.inf:
+        if self.state.length.steps and self.seconds < math.inf:
             cap = max(self._left(), 1) / 60 / math.ceil(max(len(orders), 1) / self._workers)
             orders = [replace(order, length=Length(cap, order.length.steps)) for order in orders]
-        self.bench.watch = None if self.cluster else self._show
-        for order, trial in ordered_map(self.bench, orders, self.cluster or 1):
+        self.runner.on_progress = None if self.cluster else self._show
+        for order, trial in ordered_map(self.runner, orders, self.cluster or 1):
             results.append(trial)
-            self.ledger.seconds = time.monotonic() - self.started
-            self.ledger.save()
+            self.state.seconds = time.monotonic() - self.started
+            self.state.save()
             self._show(order, trial.state)
 
     def _show(self, order: Order, status: str) -> None:
         share = max(1 - self._left() / self.seconds if self.seconds < math.inf else 0, self._share_of_trials())
-        self.watch(min(1.0, share), f"{'final of ' * order.final}trial {order.number}: {status}")
+        self.on_progress(min(1.0, share), f"{'final of ' * order.final}trial {order.number}: {status}")
 
     def _share_of_trials(self) -> float:
-        return (len(self.ledger.trials) + FINAL * len(self.ledger.finals)) / ((self.most or math.inf) + 2 * FINAL)
+        return (len(self.state.trials) + FINAL * len(self.state.finals)) / ((self.most or math.inf) + 2 * FINAL)
 
     @property
     def _workers(self) -> int:
@@ -197,8 +199,8 @@ class _Search:
         return self.seconds - (time.monotonic() - self.started)
 
     def _trial_seconds(self) -> float:
-        minutes, ledger = self.ledger.length.minutes, self.ledger
-        return 60 * minutes if minutes else max(ledger.trials[0].seconds, ledger.ranked()[0].seconds)
+        minutes, state = self.state.length.minutes, self.state
+        return 60 * minutes if minutes else max(state.trials[0].seconds, state.ranked()[0].seconds)
 
     def _final_seconds(self, runs: int = 2) -> float:
         return math.ceil(runs / self._workers) * FINAL * _SLACK * self._trial_seconds()

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.interface import Backend, check_abilities
-from mtkit.backends.presets import asked_abilities
-from mtkit.backends.settings import Settings, checked, read_toml
+from mtkit.backends.interface import Backend, check_capabilities
 from mtkit.errors import UsageError, require
+from mtkit.models.config import Settings, check_settings, read_toml
+from mtkit.training.presets import required_capabilities
 
 FACTOR = "learning_rate_factor"  # times the rate that the trial would have had, which follows its size and optimiser
 LAYERS = "layers"  # of both the encoder and the decoder
@@ -57,7 +57,7 @@ class Space:
     def check(self, backend: Backend) -> None:
         for name, values in self.choices.items():
             for value in values if isinstance(values, list) else (values["low"], values["high"]):
-                check_abilities(backend, asked_abilities(spelt_out({name: value})))
+                check_capabilities(backend, required_capabilities(spelt_out({name: value})))
 
     def distributions(self, start: Mapping[str, Any]) -> dict[str, Any]:
         """Optuna's, for each setting that has a value beside the start's. A list gains the start's value."""
@@ -89,10 +89,10 @@ def _checked(name: str, values: Any) -> Any:
         raise UsageError(f"{name} cannot be searched, since {_FIXED_FOR_ALL[name]}; give it with --set")
     like = {FACTOR: "learning_rate", LAYERS: "encoder_layers"}.get(name, name)
     if isinstance(values, list | tuple) and values:
-        return [checked({like: value})[like] for value in values]
+        return [check_settings({like: value})[like] for value in values]
     if not isinstance(values, Mapping) or not {"low", "high"} <= set(values) <= {"low", "high", "log"}:
         raise UsageError(f"{name}: {_FORMS}")
-    low, high = (checked({like: values[end]})[like] for end in ("low", "high"))
+    low, high = (check_settings({like: values[end]})[like] for end in ("low", "high"))
     log = values.get("log", False)
     if type(low) not in (int, float) or type(log) is not bool:
         raise UsageError(f"{name}: {_FORMS}")

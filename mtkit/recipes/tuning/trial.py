@@ -10,16 +10,16 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.folder import ModelFolder
-from mtkit.backends.hardware import Hardware
 from mtkit.backends.interface import Decoding
-from mtkit.backends.loading import open_translator
-from mtkit.backends.presets import PRESETS, Situation, resolve
-from mtkit.backends.settings import LOCAL, Settings
 from mtkit.errors import JobError, UsageError, require
+from mtkit.models.config import LOCAL, Settings
+from mtkit.models.folder import ModelFolder
+from mtkit.models.loading import open_translator
 from mtkit.recipes.training import Request, train
 from mtkit.recipes.tuning.space import FACTOR, spelt_out
 from mtkit.streams import Source
+from mtkit.training.hardware import Hardware
+from mtkit.training.presets import PRESETS, Resources, resolve
 
 MARKS = 5  # parts of a trial, at whose ends dev scores compare
 _SHAPE = ("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "vocab_size")
@@ -57,31 +57,33 @@ class Trial:
 
 
 @dataclass
-class Bench:
+class TrialRunner:
     """What all trials share."""
 
     request: Request  # without its files
     pairs: os.PathLike[str]
     dev: list[tuple[str, str]]
-    watch: Callable[[Order, str], None] | None = None
+    on_progress: Callable[[Order, str], None] | None = None
 
-    def situation(self, length: Length) -> Situation:
-        asked, backend = Settings(**self.request.settings), self.request.able_backend()
-        hardware, size = Hardware.for_backend(asked, backend.abilities), Path(self.pairs).stat().st_size
-        return Situation(size, length.steps, length.minutes and 60 * length.minutes, hardware, backend.abilities, size)
+    def resources(self, length: Length) -> Resources:
+        asked, backend = Settings(**self.request.settings), self.request.checked_backend()
+        hardware, size = Hardware.for_backend(asked, backend.capabilities), Path(self.pairs).stat().st_size
+        return Resources(
+            size, length.steps, length.minutes and 60 * length.minutes, hardware, backend.capabilities, size
+        )
 
     def settings(self, changes: Mapping[str, Any], length: Length) -> Settings:
-        return resolve(self.request.preset, self.config(changes, length), self.situation(length))
+        return resolve(self.request.preset, self.config(changes, length), self.resources(length))
 
     def config(self, changes: Mapping[str, Any], length: Length) -> dict[str, Any]:
         """The settings to state. The rest stay fitted to the budget, and so suit a longer training too."""
-        preset, situation = self.request.preset, self.situation(length)
+        preset, resources = self.request.preset, self.resources(length)
         chosen = {**self.request.settings, **spelt_out(changes)}
         if changes:  # a change of batch, say, must not bring another size with it
-            start = asdict(resolve(preset, self.request.settings, situation))
+            start = asdict(resolve(preset, self.request.settings, resources))
             same_kind = chosen.get("architecture", start["architecture"]) == start["architecture"]
             chosen = {name: start[name] for name in (*_SHAPE, *_BATCH) if same_kind} | chosen
-        whole = asdict(resolve(preset, chosen, situation))
+        whole = asdict(resolve(preset, chosen, resources))
         if FACTOR in changes:
             whole["learning_rate"] = chosen["learning_rate"] = float(f"{whole['learning_rate'] * changes[FACTOR]:.3g}")
         stated = {*chosen, *([*PRESETS[preset], *_BATCH] if preset else ())}
@@ -90,7 +92,7 @@ class Bench:
     def __call__(self, order: Order) -> Trial:
         if not _WARM.is_set() and self.request.backend == "native" and not order.length.steps:
             # A process's first training also loads and compiles, which must not count against one trial.
-            replace(self, dev=self.dev[:1], watch=None)(Order(0, {}, Length(None, 1)))
+            replace(self, dev=self.dev[:1], on_progress=None)(Order(0, {}, Length(None, 1)))
             _WARM.set()
         trial, started = Trial(order.number, order.changes), time.monotonic()
         with tempfile.TemporaryDirectory(dir=Path(self.pairs).parent, ignore_cleanup_errors=True) as scratch:
@@ -120,17 +122,17 @@ class Bench:
         )
         log = _Log(folder)
 
-        def watch(share: float, status: str) -> None:
-            if self.watch:
-                self.watch(order, status)
+        def on_progress(share: float, status: str) -> None:
+            if self.on_progress:
+                self.on_progress(order, status)
             for entry in log.news():
                 trial.steps = entry["step"]
                 if entry["dev_score"] is not None and (mark := round(share * MARKS)) < MARKS:
                     trial.curve.append((mark, entry["dev_score"]))
-                    if _hopeless(trial.curve, order.rivals):
+                    if should_prune(trial.curve, order.rivals):
                         raise _Pruned
 
-        details = train(request, watch).details
+        details = train(request, on_progress).details
         trial.steps, trial.score = details["steps"], details["dev_score"]
         if trial.score is None:
             raise JobError("a trial had no time to score the dev set; raise --trial-minutes, or give a smaller --dev")
@@ -162,7 +164,7 @@ class _Log:
         return list(map(json.loads, lines))
 
 
-def _hopeless(curve: list[tuple[int, float]], rivals: Sequence[list[tuple[int, float]]]) -> bool:
+def should_prune(curve: list[tuple[int, float]], rivals: Sequence[list[tuple[int, float]]]) -> bool:
     """In the worst quarter, from two fifths of the way on. The median would cut off high rates, which gain late."""
     optuna = require("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mtkit.errors import UsageError
 from mtkit.recipes.training import Request
-from mtkit.recipes.unsupervised.ground import Models
-from mtkit.recipes.unsupervised.project import Project
+from mtkit.recipes.unsupervised.resources import Models
+from mtkit.recipes.unsupervised.stages import StageRunner
 
 SHARES = (0.55, 0.45)  # of the budget, for each round
 TRANSLATING = 0.1  # of a round's time, at most, for the sources that it starts from
@@ -17,25 +17,25 @@ TASKS = {"denoising": 0.15, "online_backtranslation": 0.5, "language_embeddings"
 
 
 def check(request: Request) -> None:
-    if "online-backtranslation" not in request.able_backend().abilities:
+    if "online-backtranslation" not in request.checked_backend().capabilities:
         raise UsageError(f"{request.backend} cannot back-translate as it trains; use --backend native, or hybrid")
 
 
-def run(project: Project) -> None:
+def run(runner: StageRunner) -> None:
     for number in range(len(SHARES)):
-        if project.decided(f"round {number + 1}", not number or project.left() > 0):
-            project.stage(f"denoising {number + 1}", partial(_round, project, number))
+        if runner.decided(f"round {number + 1}", not number or runner.left() > 0):
+            runner.stage(f"denoising {number + 1}", partial(_round, runner, number))
 
 
-def _round(project: Project, number: int, place: Path) -> Models:
-    last, steps, share = project.stages[-1], project.request.steps, SHARES[number] / sum(SHARES[number:])
-    synthetic = project.synthesize(last, place, TRANSLATING * share * project.left())
-    return project.teach(
+def _round(runner: StageRunner, number: int, place: Path) -> Models:
+    last, steps, share = runner.stages[-1], runner.request.steps, SHARES[number] / sum(SHARES[number:])
+    synthetic = runner.synthesize(last, place, TRANSLATING * share * runner.left())
+    return runner.teach(
         place,
         synthetic,
-        share * project.left(),
+        share * runner.left(),
         steps and max(1, round(steps * SHARES[number])),
         parent=last if number else None,
         settings=TASKS,
-        embeddings=() if number else project.ground.vector_files,
+        embeddings=() if number else runner.resources.vector_files,
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.recipes.unsupervised import phrases
-from mtkit.recipes.unsupervised.ground import Models
-from mtkit.recipes.unsupervised.project import Project, Stage, Synthetic
+from mtkit.recipes.unsupervised.resources import Models
+from mtkit.recipes.unsupervised.stages import Stage, StageRunner, Synthetic
 from mtkit.streams import Source
 from mtkit.streams.files import write_text
 
@@ -23,66 +23,66 @@ DEFAULT_STEPS = 10_000  # without --steps and --minutes, for every 30,000 senten
 FEW, SMALL = 200_000, {"dropout": 0.1}  # a stage's own budget does not tell how often so few targets come again
 
 
-def run(project: Project) -> None:
-    if project.request.backend == "phrase":
-        _phrase_stages(project, 1, project.request.steps or MOST_REFINEMENTS)
+def run(runner: StageRunner) -> None:
+    if runner.request.backend == "phrase":
+        _phrase_stages(runner, 1, runner.request.steps or MOST_REFINEMENTS)
     else:
-        _phrase_stages(project, PHRASE_SHARE, REFINEMENTS)
-        _neural_stages(project)
+        _phrase_stages(runner, PHRASE_SHARE, REFINEMENTS)
+        _neural_stages(runner)
 
 
-def _phrase_stages(project: Project, share: float, rounds: int) -> None:
-    ground, reserved = project.ground, (1 - share) * (project.request.seconds or 0)
+def _phrase_stages(runner: StageRunner, share: float, rounds: int) -> None:
+    resources, reserved = runner.resources, (1 - share) * (runner.request.seconds or 0)
 
     def induce(place: Path) -> Models:
-        return ground.save(phrases.induced(ground, project.judge.real_entropy), place)
+        return resources.save(phrases.induced(resources, runner.scorer.real_entropy), place)
 
     def tune(place: Path) -> Models:
-        models = ground.load(project.stages[-1].models)
-        return ground.save(phrases.tuned(ground, models, project.judge.real_entropy, project.threads), place)
+        models = resources.load(runner.stages[-1].models)
+        return resources.save(phrases.tuned(resources, models, runner.scorer.real_entropy, runner.threads), place)
 
     def refine(place: Path) -> Models:
-        synthetic = project.synthesize(project.best, place, (project.left() - reserved) / 3)
-        return ground.save(phrases.refined(ground, synthetic.pairs, project.judge.real_entropy), place)
+        synthetic = runner.synthesize(runner.best, place, (runner.left() - reserved) / 3)
+        return resources.save(phrases.refined(resources, synthetic.pairs, runner.scorer.real_entropy), place)
 
     stages = {"induced": induce, "tuned": tune} | {f"refined {number + 1}": refine for number in range(rounds)}
     for index, (name, make) in enumerate(stages.items()):
         # A student is no use without a teacher, so the first refinement comes before its share of the time.
-        last, room = project.stages[-1], project.left() - (reserved if index > 2 else 0)
-        gaining = index < 3 or last is project.best
-        if not (gaining and project.decided(name, room > last.seconds * (1 if index else 0.5))):
+        last, room = runner.stages[-1], runner.left() - (reserved if index > 2 else 0)
+        gaining = index < 3 or last is runner.best
+        if not (gaining and runner.decided(name, room > last.seconds * (1 if index else 0.5))):
             break
-        project.stage(name, make)
+        runner.stage(name, make)
 
 
-def _neural_stages(project: Project) -> None:
+def _neural_stages(runner: StageRunner) -> None:
     """The student learns from the phrase model until it matches it; from then on it back-translates for itself."""
-    first = teacher = project.best
+    first = teacher = runner.best
     student = None
     for number in range(len(SHARES)):
-        if not project.decided(f"neural {number}", project.left() > _shortest(project)):
+        if not runner.decided(f"neural {number}", runner.left() > _shortest(runner)):
             break
         name = f"student {number + 1}" if teacher is first else f"round {number}"
-        student = project.stage(name, partial(_teach, project, teacher, student, number))
+        student = runner.stage(name, partial(_teach, runner, teacher, student, number))
         teacher = student if student.score >= MATCHING * first.score else first
 
 
-def _shortest(project: Project) -> float:
+def _shortest(runner: StageRunner) -> float:
     """The fewest seconds worth giving to a neural stage: more on a slow machine."""
-    return max(SHORTEST, SHORTEST_SENTENCES * min(stage.pace for stage in project.stages))
+    return max(SHORTEST, SHORTEST_SENTENCES * min(stage.pace for stage in runner.stages))
 
 
-def _teach(project: Project, teacher: Stage, parent: Stage | None, number: int, place: Path) -> Models:
-    request, sentences = project.request, sum(map(len, project.texts.lines))
+def _teach(runner: StageRunner, teacher: Stage, parent: Stage | None, number: int, place: Path) -> Models:
+    request, sentences = runner.request, sum(map(len, runner.texts.lines))
     steps = request.steps or (None if request.minutes else DEFAULT_STEPS * min(10, math.ceil(sentences / 30_000)))
-    seconds = SHARES[number] / sum(SHARES[number:]) * project.left()
-    if project.left() - seconds < 3 * _shortest(project):
-        seconds = project.left()  # the rest would not make another stage
-    ends = project.spent() + max(seconds, _shortest(project))
-    synthetic = _with_noise(project.synthesize(teacher, place, TRANSLATING * seconds), place, request.seed + number)
+    seconds = SHARES[number] / sum(SHARES[number:]) * runner.left()
+    if runner.left() - seconds < 3 * _shortest(runner):
+        seconds = runner.left()  # the rest would not make another stage
+    ends = runner.spent() + max(seconds, _shortest(runner))
+    synthetic = _with_noise(runner.synthesize(teacher, place, TRANSLATING * seconds), place, request.seed + number)
     own = steps and max(1, round(steps * SHARES[number]))
     settings = SMALL if sentences < FEW else {}
-    return project.teach(place, synthetic, ends - project.spent(), own, parent, settings)
+    return runner.teach(place, synthetic, ends - runner.spent(), own, parent, settings)
 
 
 def _with_noise(synthetic: Synthetic, place: Path, seed: int) -> Synthetic:

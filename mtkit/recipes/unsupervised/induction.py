@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mtkit.backends.phrase.table import SCORES, TURNS, PhraseTable, span_keys, turn_scores
-from mtkit.lexicon.alignment import Side
+from mtkit.lexicon.alignment import RaggedIds
 from mtkit.lexicon.neighbours import Nearest, centred, csls, unit
 from mtkit.lexicon.vectors import Vectors
+from mtkit.smt.table import REORDERING, SCORES, PhraseTable, span_keys, turn_scores
 
 MOST_WORDS = 30_000
 MOST_PHRASES = {2: 8000, 3: 4000}  # of each length
@@ -31,20 +31,22 @@ class Lexicon(NamedTuple):
         rows = [row for row, word in enumerate(vectors.words) if word in ids][:MOST_WORDS]
         return cls(np.array([ids[vectors.words[row]] for row in rows], np.int32), unit(vectors.matrix[rows]))
 
-    def phrases(self, size: int) -> Side:
-        return Side(self.ids, np.arange(len(self.ids) + 1), size)
+    def phrases(self, size: int) -> RaggedIds:
+        return RaggedIds(self.ids, np.arange(len(self.ids) + 1), size)
 
 
 def word_tables(lexicons: list[Lexicon], size: int) -> list[PhraseTable]:
     """For each direction, each word's nearest word."""
     words = [lexicon.phrases(size) for lexicon in lexicons]
     return [
-        _table(words[side], words[1 - side].take(found.rows[:, 0]), np.zeros((len(found.rows), len(SCORES + TURNS))))
+        _table(
+            words[side], words[1 - side].take(found.rows[:, 0]), np.zeros((len(found.rows), len(SCORES + REORDERING)))
+        )
         for side, found in enumerate(csls(lexicons[0].matrix, lexicons[1].matrix))
     ]
 
 
-def phrase_tables(lexicons: list[Lexicon], texts: list[Side]) -> list[PhraseTable]:
+def phrase_tables(lexicons: list[Lexicon], texts: list[RaggedIds]) -> list[PhraseTable]:
     """For each direction, the nearest phrases of each common phrase."""
     phrases, matrices = zip(*map(_embedded, lexicons, texts), strict=True)
     near = _Softmax(csls(matrices[0], matrices[1], CANDIDATES))
@@ -65,7 +67,7 @@ def phrase_tables(lexicons: list[Lexicon], texts: list[Side]) -> list[PhraseTabl
     return tables
 
 
-def _table(source: Side, target: Side, scores: np.ndarray) -> PhraseTable:
+def _table(source: RaggedIds, target: RaggedIds, scores: np.ndarray) -> PhraseTable:
     return PhraseTable.joined([PhraseTable(span_keys(source.ids, source.bounds[:-1], source.lengths), target, scores)])
 
 
@@ -102,7 +104,7 @@ class _Lexical:
             logs = near.logs(side, np.arange(len(rows))[:, None], scores).ravel()
             self._entries.append((np.sort(keys), logs[keys.argsort()]))
 
-    def __call__(self, side: int, given: Side, made: Side) -> np.ndarray:
+    def __call__(self, side: int, given: RaggedIds, made: RaggedIds) -> np.ndarray:
         (keys, logs), rows = self._entries[side], np.repeat(np.arange(len(made.lengths)), made.lengths)
         best = np.full(len(made.ids), FLOOR)
         for offset in range(max(MOST_PHRASES)):
@@ -113,7 +115,7 @@ class _Lexical:
         return np.bincount(rows, best)
 
 
-def _embedded(lexicon: Lexicon, text: Side) -> tuple[Side, np.ndarray]:
+def _embedded(lexicon: Lexicon, text: RaggedIds) -> tuple[RaggedIds, np.ndarray]:
     """The words and common phrases. A vector tells what each holds, and what tends to come before and after it."""
     table = np.zeros((text.size + 1, lexicon.matrix.shape[1] + 1), np.float32)
     table[lexicon.ids, :-1], table[-1, -1] = lexicon.matrix, 1  # the last row stands for a sentence's edge
@@ -139,7 +141,7 @@ def _embedded(lexicon: Lexicon, text: Side) -> tuple[Side, np.ndarray]:
         starts = starts[after[starts + length - 1] < text.size]
         starts = starts[known[starts + length]]
     own, left, right = map(np.vstack, zip(*views, strict=True))
-    return Side.joined(parts), np.hstack([unit(own), COMPANY * centred(left), COMPANY * centred(right)])
+    return RaggedIds.joined(parts), np.hstack([unit(own), COMPANY * centred(left), COMPANY * centred(right)])
 
 
 def _company(rows: np.ndarray, words: np.ndarray, table: np.ndarray, size: int) -> np.ndarray:

@@ -6,27 +6,27 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from mtkit.backends.folder import Manifest, ModelFolder, tidy
-from mtkit.backends.settings import LOCAL
 from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.evaluation.tables import aligned
+from mtkit.models.config import LOCAL
+from mtkit.models.folder import Manifest, ModelFolder, try_remove
 from mtkit.recipes.mono import with_tags
 from mtkit.recipes.training import Request, home, versions
 from mtkit.recipes.training.data import NoPairsError
 from mtkit.recipes.training.recipe import Watcher
 from mtkit.recipes.unsupervised import phrases, texts
-from mtkit.recipes.unsupervised.ground import read_mapping
-from mtkit.recipes.unsupervised.project import Project
+from mtkit.recipes.unsupervised.resources import read_mapping
+from mtkit.recipes.unsupervised.stages import StageRunner
 from mtkit.streams import Report, Source
 
-METHODS = ("hybrid", "denoise")  # modules of this package, each with run(project) and perhaps check(request)
+METHODS = ("hybrid", "denoise")  # modules of this package, each with run(runner) and perhaps check(request)
 
 
 def train_unsupervised(
     request: Request,
     mono: Sequence[tuple[str, Source]],
     method: str = "hybrid",
-    watch: Watcher = lambda share, status: None,
+    on_progress: Watcher = lambda share, status: None,
 ) -> Report:
     """Train on each language's text and the request's pairs, if any, or go on with that.
 
@@ -38,7 +38,7 @@ def train_unsupervised(
     mono = with_tags(mono, request.languages)
     module = _method(request, [language for language, _ in mono], method)
     with home.claim(request.output) as scratch:
-        watch(0, "reading")
+        on_progress(0, "reading")
         text = texts.read(request, mono, scratch, report)
         identity = versions.with_stored_mono(_identity(request, method, text), stored_job, report.notes)
         origin = {"job": identity, "spent": 0.0, "decided": {}, "stages": []}
@@ -50,20 +50,20 @@ def train_unsupervised(
             if folder is not blank:
                 report.notes.append(f"resumed after {folder.manifest.origin['spent'] / 60:.1f} minutes of training")
             folder.save()
-            project = Project(_without_pairs(request), folder, text, started, watch)
+            runner = StageRunner(_without_pairs(request), folder, text, started, on_progress)
             try:
-                project.stage(
-                    "word by word", lambda place: project.ground.save(phrases.word_by_word(project.ground), place)
+                runner.stage(
+                    "word by word", lambda place: runner.resources.save(phrases.word_by_word(runner.resources), place)
                 )
-                module.run(project)
+                module.run(runner)
             except NoPairsError as error:  # a weak stage cannot teach another, but the stages so far are sound
                 report.notes.append(f"no further stage could be trained: {error}")
             except MtkitError as error:
-                if not project.stages or (isinstance(error, UsageError) and folder is blank):
+                if not runner.stages or (isinstance(error, UsageError) and folder is blank):
                     home.abandon(folder)
                 raise
-            folder = _deliver(folder, project.spent())
-        tidy(folder.work)
+            folder = _deliver(folder, runner.spent())
+        try_remove(folder.work)
     return _conclude(report, folder)
 
 
@@ -93,7 +93,7 @@ def _method(request: Request, languages: list[str], method: str) -> Any:
     for rule in filter(rules.get, rules):
         raise UsageError(rule)
     request = _without_pairs(request)
-    request.able_backend().check(request.python)
+    request.checked_backend().check(request.python)
     module = import_module(f"{__package__}.{method}")
     if hasattr(module, "check"):
         module.check(request)

@@ -1,0 +1,39 @@
+"""What `pair-filter` may be given as its model."""
+
+from pathlib import Path
+
+from mtkit.errors import UsageError, require
+from mtkit.filters.pairs.ranking import CorpusScorer
+from mtkit.filters.pairs.steps import Scorer
+from mtkit.text.languages import language_code
+
+
+def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = None) -> Scorer | CorpusScorer:
+    """A pair model's file; a Bicleaner pack or its YAML file; `hardrules:fr-en`; `hf:ORG/NAME` or such a folder."""
+    path, (scheme, _, rest) = Path(model), model.partition(":")
+    packs = sorted(path.glob("*.yaml")) if path.is_dir() else [path] * (path.suffix == ".yaml")
+    if scheme not in ("hf", "hardrules") and not path.exists():
+        raise UsageError(f"{model} does not exist; name a model from `mtkit pair-train` first, then the corpus")
+    if scheme == "hardrules" or (packs and not (path / "config.json").is_file()):
+        from mtkit.filters.pairs.bicleaner.scoring import Bicleaner, HardRules
+
+        if len(packs) > 1:
+            raise UsageError(f"{model} holds {len(packs)} packs; name the YAML file of one, such as {packs[0]}")
+        if packs:
+            return Bicleaner(packs[0], hardrules, langid)
+        if len(rest.split("-")) != 2 or not hardrules:
+            raise UsageError("the hard rules take two languages, as in hardrules:fr-en, and no --no-hardrules")
+        return HardRules(list(map(language_code, rest.split("-"))), langid)
+    if langid or not hardrules:
+        raise UsageError("--langid and --no-hardrules are for Bicleaner; leave them out")
+    if scheme == "hf" or (path / "config.json").is_file():
+        require("torch", "pretrained")
+        require("transformers", "pretrained")
+        from mtkit.filters.pairs.embeddings import Embeddings
+
+        return Embeddings(rest if scheme == "hf" else path)
+    if path.is_dir():
+        raise UsageError(f"{model} is neither a Bicleaner pack nor a model of sentence embeddings; check the name")
+    from mtkit.filters.pairs.model import PairModel
+
+    return PairModel.load(path)

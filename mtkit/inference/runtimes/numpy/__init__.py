@@ -1,0 +1,1 @@
+"""The networks that CTranslate2 cannot run."""

@@ -1,0 +1,1 @@
+"""mtkit's own torch networks. Only training imports them."""

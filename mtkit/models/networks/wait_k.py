@@ -1,0 +1,43 @@
+"""Multi-path wait-k: for each sentence, a random k, and the source that each target piece may see under it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mtkit.models.networks.packing import EOS
+from mtkit.text.preprocessor import SEPARATOR, TAGS
+from mtkit.text.scripts import script_of
+
+
+class MultiPathWaitK:
+    def __init__(self, vocabulary: Sequence[str], subwords: str, gamma: float, seed: int) -> None:
+        self.gamma, self.seed = gamma, seed
+        self._separator = vocabulary.index(SEPARATOR)
+        self._tag = np.array([piece in TAGS for piece in vocabulary])
+        # A word starts at a piece that opens one, or after a piece that closes one.
+        self._opens = np.array([piece[0] == "▁" or not script_of(piece[0]).spaced for piece in vocabulary])
+        self._closes = np.array(
+            [subwords == "bpe" and piece[-2:] != "@@" and piece[:3] != "<0x" for piece in vocabulary]
+        )
+        self.start(0)
+
+    def start(self, step: int) -> None:
+        self._random = np.random.default_rng([self.seed, 5, step])
+
+    def visible(self, grid: np.ndarray) -> np.ndarray:
+        """From (B, 2, L) sources and labels, a (B, L, L) mask: may this label's position see that source piece?"""
+        words = self._words(grid)
+        k = self._random.integers(1, max(1, words[:, 0].max()) + 1, (len(grid), 1))
+        read = np.where(words[:, 1] > 0, np.floor(k + (words[:, 1] - 1) / self.gamma + 1e-9), 0)
+        return words[:, 0, None, :] <= read[:, :, None]
+
+    def _words(self, grid: np.ndarray) -> np.ndarray:
+        """Each piece's word number in its sentence, from 1; history and tags have 0."""
+        current = (grid == self._separator)[..., ::-1].cumsum(-1)[..., ::-1] == 0
+        current &= ~self._tag[grid]
+        starts = self._opens[grid] | (current.cumsum(-1) == 1)
+        starts[..., 1:] |= self._closes[grid[..., :-1]]
+        ended = (grid == EOS).cumsum(-1) > 0
+        starts &= current & ~ended
+        starts[:, 1] |= grid[:, 1] == EOS  # the source's end comes with its last word; the target's is a choice
+        return starts.cumsum(-1)

@@ -1,0 +1,1 @@
+"""Pretrained Transformers models. Each is converted once into a model folder, which then needs no torch."""

@@ -1,0 +1,114 @@
+"""What every stage stands on: the words, each language's text as ids, its language model, and its word vectors."""
+
+import json
+from dataclasses import asdict
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtkit import __version__
+from mtkit.lexicon.alignment import RaggedIds
+from mtkit.lexicon.ngrams import NGrams
+from mtkit.lexicon.vectors import Vectors
+from mtkit.models.config import Settings
+from mtkit.models.folder import Manifest, ModelFolder
+from mtkit.recipes.unsupervised.texts import Texts
+from mtkit.smt.model import LANGUAGE, ORDER, PhraseModel, language_model, load_arrays, save_arrays
+from mtkit.smt.tokenizer import WordTokenizer
+from mtkit.streams.files import atomic, write_text
+
+Models = tuple[Path, Path]  # the model folders for each direction, which may be one and the same
+
+
+class SharedResources:
+    """Each part is made when it is first needed, and kept in `place` for a resumed run."""
+
+    def __init__(self, texts: Texts, languages: list[str], place: Path, seed: int) -> None:
+        self.texts, self.languages, self.place, self.seed = texts, languages, place, seed
+
+    @cached_property
+    def words(self) -> WordTokenizer:
+        if not (self.place / "words").exists():
+            with atomic(self.place / "words") as draft:
+                WordTokenizer.learn(self.texts.batches, self.languages, draft)
+        return WordTokenizer.load(self.place / "words")
+
+    def encode(self, lines: list[str], side: int) -> RaggedIds:
+        batches = (self.words.ids(lines[start : start + 10_000], side) for start in range(0, len(lines), 10_000))
+        return RaggedIds.joined(
+            [RaggedIds.of([row or [0] for row in rows], len(self.words.vocabulary)) for rows in batches]
+        )
+
+    @cached_property
+    def sides(self) -> list[RaggedIds]:
+        """Each language's monolingual sentences, and then its side of the real pairs."""
+        return [RaggedIds.joined([self.encode(lines, side) for lines in self.texts.batches(side)]) for side in (0, 1)]
+
+    @cached_property
+    def fluency(self) -> list[NGrams]:
+        models = []
+        for side in (0, 1):
+            if not (file := self._language_file(side)).exists():
+                save_arrays(file, {"entries": language_model(self.sides[side]).entries()})
+            models.append(NGrams.of(ORDER, len(self.words.vocabulary), load_arrays(file)["entries"]))
+        return models
+
+    @cached_property
+    def vector_files(self) -> list[Path]:
+        """Each language's `.vec` file, in one space; the words are truecased tokens."""
+        folder = self.place / "vectors"
+        if not folder.exists():
+            from mtkit.lexicon.induction import shared_vectors
+
+            source, target = (list(chain.from_iterable(map(self._spelt, _in_parts(side)))) for side in self.sides)
+            *vectors, facts = shared_vectors(source, target, self.seed)
+            with atomic(folder) as draft:
+                draft.mkdir()
+                vectors[0].save(draft / "0.vec")
+                vectors[1].save(draft / "1.vec")
+                write_text(draft / "mapping.json", json.dumps(facts))
+        return [folder / f"{side}.vec" for side in (0, 1)]
+
+    @cached_property
+    def vectors(self) -> list[Vectors]:
+        return list(map(Vectors.load, self.vector_files))
+
+    def save(self, models: list[PhraseModel], place: Path) -> Models:
+        """Write a phrase model for each direction, as ordinary model folders."""
+        for side, (model, path) in enumerate(zip(models, self._folders(place), strict=True)):
+            origin = {"versions": {"mtkit": __version__}}
+            languages = self.languages[:: -1 if side else 1]
+            with atomic(path) as draft:
+                folder = ModelFolder(draft, Manifest("phrase", languages, asdict(Settings()), origin, finished=True))
+                self.words.save(folder.preprocessing, reverse=bool(side))
+                folder.weights.mkdir()
+                model.save(folder.weights)
+                # All stages share the language models; delivery copies what a link points to.
+                (folder.weights / LANGUAGE).symlink_to(Path("../../..", self._language_file(1 - side).name))
+                folder.save()
+        return self._folders(place)
+
+    def load(self, models: Models) -> list[PhraseModel]:
+        return [PhraseModel.load(path / "weights", len(self.words.vocabulary)) for path in models]
+
+    def _spelt(self, text: RaggedIds) -> list[list[str]]:
+        return self.words.spell(text.rows())
+
+    def _folders(self, place: Path) -> Models:
+        return place / "forward", place / "reverse"
+
+    def _language_file(self, side: int) -> Path:
+        return self.place / f"language-{side}.npz"
+
+
+def read_mapping(place: Path) -> dict[str, Any]:
+    """How the two vector spaces were joined; `failed` tells whether they probably were not."""
+    return json.loads((place / "vectors" / "mapping.json").read_bytes())
+
+
+def _in_parts(text: RaggedIds) -> list[RaggedIds]:
+    rows = np.arange(len(text.lengths))
+    return [text.take(part) for part in np.array_split(rows, len(rows) // 50_000 + 1)]

@@ -1,0 +1,142 @@
+"""Any neural model, opened for simultaneous translation."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtkit.backends.interface import Decoding
+from mtkit.errors import UsageError
+from mtkit.evaluation.latency import Unit
+from mtkit.evaluation.metrics import TOKENIZER_BY_LANGUAGE
+from mtkit.evaluation.policies import Policy, WaitK, named_policy
+from mtkit.inference.decoder import Codec, TextTranslator
+from mtkit.inference.runtimes.ctranslate2 import Frame
+from mtkit.models.config import RECURRENT
+from mtkit.models.loading import open_directed, open_translator
+from mtkit.simultaneous.drafts import History, Pieces, Spelling, StreamingEngine
+from mtkit.simultaneous.segmenter import FILE, Boundaries, Segmenter
+from mtkit.streams import Source
+from mtkit.text.languages import known_code
+from mtkit.text.preprocessor import SEPARATOR
+
+UNSPACED = TOKENIZER_BY_LANGUAGE.keys() - {"ko"}
+
+
+@dataclass(frozen=True)
+class SimultaneousModel:
+    name: str
+    engine: StreamingEngine
+    codec: Codec
+    spelling: Spelling
+    source_unit: Unit
+    languages: list[str | None]
+    longest_source: int  # subwords
+    longest_output: int
+    gamma: float | None  # output units for each source unit in the training data
+    history: int  # source words of context that it was trained with
+    boundaries_file: Path
+
+    def segmenter(self, sample: Source | None = None, longest: int | None = None) -> Segmenter:
+        """It knows where sentences tend to end from column 1 of a sample, or else from training, if the model does."""
+        boundaries = None
+        if sample:
+            boundaries = Boundaries.learn((record[0] for record in sample.records()), self.source_unit)
+        elif self.boundaries_file.is_file():
+            boundaries = Boundaries.load(self.boundaries_file)
+        return Segmenter(boundaries, longest, self.languages[0])
+
+    def policies(self, names: Sequence[str], ks: Sequence[int], gamma: float | None = None) -> list[Policy]:
+        """Each named policy at each k; wait-k catches up by `gamma`, or else by the training data's."""
+        pace = (self.gamma or 1) if gamma is None else gamma
+        return [named_policy(name, k, pace) for name in names for k in ks]
+
+    def notes(self, names: Sequence[str], gamma: float | None) -> list[str]:
+        if WaitK.name in names and gamma is None and not self.gamma:
+            return [f"{self.name} does not record its data's length ratio, so gamma is 1; --gamma sets it"]
+        return []
+
+
+def load_model(
+    name: str,
+    decoding: Decoding | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    *,
+    units: tuple[Unit, Unit] | None = None,
+    live: bool = False,
+) -> SimultaneousModel:
+    """Open what can stand as MODEL. Of `decoding`, precision, device and threads count: the search is greedy.
+
+    `units` are what is read and what is written at a time; by default they suit the languages.
+    """
+    decoding = decoding or Decoding()
+    translator, folder = open_translator(name, decoding, source, target), open_directed(name, source, target)
+    if not isinstance(translator, TextTranslator):
+        raise UsageError(f"{name} is a {folder.manifest.backend} model; simultaneous translation needs a neural one")
+    if (architecture := folder.manifest.settings.get("architecture")) in RECURRENT:
+        raise UsageError(
+            f"{name} is recurrent ({architecture}), and simultaneous translation needs a Transformer; "
+            "train one with --simultaneous"
+        )
+    export, frame, codec = folder.export, Frame(), translator.codec
+    if folder.manifest.backend == "huggingface":
+        from mtkit.models.pretrained import cache, languages
+
+        export, frame = cache.export_of(folder, decoding.precision), languages.frame(folder, codec)
+    settings, languages = folder.manifest.settings, list(map(known_code, folder.manifest.languages))
+    source_unit, unit = units or map(_unit, languages)
+    spelling = Spelling(
+        codec,
+        unit,
+        marks_joins=settings.get("subwords") == "bpe",
+        rewritten=bool(settings.get("tokenize") or settings.get("truecase")),
+    )
+    engine: StreamingEngine
+    if network := getattr(translator.search, "network", None):
+        from mtkit.simultaneous.cached import CachedEngine
+
+        engine = CachedEngine(network, spelling)
+    else:
+        from mtkit.simultaneous.forced import ForcedEngine
+
+        engine = ForcedEngine(export, frame, spelling, decoding, alone=live)
+    return SimultaneousModel(
+        name=name,
+        engine=engine,
+        codec=codec,
+        spelling=spelling,
+        source_unit=source_unit,
+        languages=languages,
+        longest_source=translator.longest_source,
+        longest_output=translator.search.longest_output,
+        gamma=folder.manifest.origin.get("gamma"),
+        history=settings.get("history", 0),
+        boundaries_file=folder.preprocessing / FILE,
+    )
+
+
+def _unit(language: str | None) -> Unit:
+    return "char" if language in UNSPACED else "word"
+
+
+class Context:
+    """The latest sentences of a document that fit the model's history; the oldest leaves both sides together."""
+
+    def __init__(self, model: SimultaneousModel) -> None:
+        self._model = model
+        self._sentences: deque[tuple[int, History]] = deque()
+
+    def add(self, text: str, source: Pieces, target: Pieces) -> None:
+        if words := len(text.split()):
+            self._sentences.append((words, History((*source, SEPARATOR), (*target, SEPARATOR))))
+        # Training had room for the history and the sentence together, so half is left for the sentence.
+        while (
+            sum(words for words, _ in self._sentences) > self._model.history
+            or max(map(len, self.history)) > self._model.longest_source // 2
+        ):
+            self._sentences.popleft()
+
+    @property
+    def history(self) -> History:
+        return History(*(tuple(piece for _, both in self._sentences for piece in both[side]) for side in range(2)))

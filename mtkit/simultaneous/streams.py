@@ -1,0 +1,110 @@
+"""Sentences read word by word, each under several policies, with the model's work done in batches."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from mtkit.evaluation.latency import units
+from mtkit.evaluation.policies import ALL, Policy, State
+from mtkit.simultaneous.drafts import Draft, History, Pieces, Word
+from mtkit.simultaneous.model import SimultaneousModel
+
+
+class Heard(NamedTuple):
+    """All of a sentence that has been read so far. Nothing else of it reaches the model."""
+
+    sentence: int
+    text: str
+    ended: bool
+
+
+@dataclass
+class Stream:
+    """One sentence under one policy."""
+
+    number: int
+    policy: Policy
+    state: State = field(default_factory=State)
+    source: Pieces = ()
+    pieces: list[str] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    delays: list[int] = field(default_factory=list)
+    seconds: float = 0.0  # its share of the batches that it was in
+
+    def settle(self, draft: Draft) -> None:
+        """Write as much of a draft as the policy accepts."""
+        state = self.state
+        state.drafts.append(state.written + [unit for word in draft.words for unit in word.units])
+        accepted = ALL if draft.ended else self.policy.accept(state)
+        for word in draft.words:
+            if len(state.written) + max(1, len(word.units)) > accepted:
+                break
+            self.words.append(word)
+            self.pieces += draft.pieces[len(self.pieces) : word.end]
+            self.delays += [len(state.source)] * len(word.units)
+            state.written += word.units
+
+
+class Batch:
+    def __init__(
+        self,
+        model: SimultaneousModel,
+        policies: Sequence[Policy],
+        histories: Sequence[Sequence[History]],
+        live: bool = False,
+    ) -> None:
+        """`histories` has a row for each sentence and a column for each policy, and so has `streams`."""
+        self._model, self._session, self._live = model, model.engine.open(histories), live
+        self.streams = [
+            [Stream(row * len(policies) + column, policy) for column, policy in enumerate(policies)]
+            for row in range(len(histories))
+        ]
+
+    def read(self, news: Sequence[Heard]) -> None:
+        """Tell some sentences of one more word, or of their end, and write what that frees."""
+        started = time.perf_counter()
+        asking = {heard: wishes for heard in news if (wishes := list(self._wishes(heard)))}
+        sources = map(tuple, self._model.codec.encode([heard.text for heard in asking]))
+        work = [
+            (stream, self._draft(heard, source, stream, wanted))
+            for (heard, wishes), source in zip(asking.items(), sources, strict=True)
+            if source  # a word can vanish in preprocessing
+            for stream, wanted in wishes
+        ]
+        if not work:
+            return
+        self._session.fill([draft for _, draft in work])
+        each = (time.perf_counter() - started) / max(1, sum(draft.steps for _, draft in work))
+        for stream, draft in work:
+            stream.settle(draft)
+            stream.source, stream.seconds = draft.source, stream.seconds + each * draft.steps
+
+    def _wishes(self, heard: Heard) -> Iterable[tuple[Stream, int]]:
+        words = units(heard.text, self._model.source_unit)
+        for stream in self.streams[heard.sentence]:
+            stream.state.source = words
+            wanted = ALL if heard.ended else stream.policy.ask(stream.state)
+            if wanted > 0 and len(stream.pieces) < self._model.longest_output:
+                yield stream, wanted
+
+    def _draft(self, heard: Heard, source: Pieces, stream: Stream, wanted: int) -> Draft:
+        written, limit = len(stream.pieces), self._model.longest_output
+        if self._live or not heard.ended:  # half a sentence, or one badly cut, easily sets a model looping
+            limit = min(limit, max(written, 2 * len(source)) + 32)
+        return Draft(
+            sentence=heard.sentence,
+            stream=stream.number,
+            source=source,
+            ended=heard.ended,
+            pieces=stream.pieces.copy(),
+            wanted=wanted,
+            limit=limit,
+            spelling=self._model.spelling,
+            start=written,
+        )
+
+
+def warm_up(model: SimultaneousModel) -> None:
+    """The first search is slow, which should neither keep a speaker waiting nor count as time for each word."""
+    Batch(replace(model, longest_output=2), [Policy()], [[History()]]).read([Heard(0, "a", True)])

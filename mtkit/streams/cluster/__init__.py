@@ -1,0 +1,5 @@
+"""Work on a Dask cluster."""
+
+from mtkit.streams.cluster.client import Cluster
+
+__all__ = ["Cluster"]

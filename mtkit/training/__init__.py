@@ -1,0 +1,1 @@
+"""The one trainer: its loop, schedule, validation, data, optimizer and distributed training."""

@@ -1,0 +1,181 @@
+"""A pretrained model as a family that the torch engine can go on training."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor, nn
+
+from mtkit.backends.interface import Decoding, Job
+from mtkit.inference.runtimes.ctranslate2 import Search
+from mtkit.models.config import Settings
+from mtkit.models.folder import ModelFolder
+from mtkit.models.networks import lora
+from mtkit.models.pretrained import conversion
+from mtkit.models.pretrained.cache import export_of
+from mtkit.models.pretrained.characters import Extension, embedding_tables, extend_model, extend_tokenizer
+from mtkit.models.pretrained.languages import END, directed, frame
+from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
+from mtkit.streams.files import atomic
+from mtkit.training.learner import PairIds, TrainableModel, share_of
+
+_IGNORED = -100  # a label that Transformers takes for padding
+_DROPOUTS = ("dropout", "dropout_rate")  # as the families name it
+CPU_TOKENS = 512  # a side in one forward pass; a larger one takes more memory, and is no faster on a CPU
+NEW_ROW_STEP = 0.01  # how far an update can move a new character's embedding, in standard deviations of its table
+
+
+def location(folder: ModelFolder) -> tuple[str | Path, str | None]:
+    """Where Transformers finds a model's own weights, and their revision."""
+    if folder.weights.is_dir():
+        return folder.weights.absolute(), None
+    name, commit = folder.manifest.origin["model"], folder.manifest.origin["commit"]
+    return (Path(name), None) if Path(name).is_absolute() else (name, commit)
+
+
+class TrainingTokenizer:
+    """Sources are split as `translate` splits them. Ids carry the language tokens and the end token."""
+
+    def __init__(self, folder: ModelFolder, parent: ModelFolder) -> None:
+        added = folder.manifest.settings.get("added_characters", ())
+        self.extension = extend_tokenizer(conversion.read_tokenizer(*location(parent)), added)
+        self._tokenizer = self.extension.tokenizer
+        if self.extension.ids and self._tokenizer.is_fast:  # the folder holds a copy of the parent's
+            conversion.save_tokenizer(self._tokenizer, folder)
+        self._codec = PretrainedTokenizer(folder)
+        self.frame = frame(directed(folder, None, None), self._codec)
+        self.vocabulary = list(self._tokenizer.get_vocab())
+        self._known = frozenset(self.vocabulary)
+
+    def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
+        if not side:
+            return self._codec.encode(lines)
+        if hasattr(self._tokenizer, "spm_target"):  # OPUS-MT has a subword model for each side
+            split = self._tokenizer.spm_target.encode(list(lines), out_type=str, num_threads=1)
+        else:
+            split = self._codec.encode_targets(lines)
+        # A subword that has no id is spelt out, or the model would learn to write its unknown token.
+        return [[part for piece in line for part in ([piece] if piece in self._known else piece)] for line in split]
+
+    def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
+        before, after = (self.frame.opening, (END,)) if side else (self.frame.before, self.frame.after)
+        return [self._tokenizer.convert_tokens_to_ids([*before, *line, *after]) for line in self.pieces(lines, side)]
+
+    def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
+        return self._codec.decode(list(map(list, piece_lists)))
+
+
+class _PretrainedModel(TrainableModel):
+    """New characters start far from where they belong, and LoRA freezes the embeddings. So their rows are trained
+    through offsets, which are scaled to learn faster than the pretrained weights.
+    """
+
+    def __init__(self, model: Any, new_ids: range, settings: Settings, seed: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.model, self.smoothing, self.seed, self.dtype = model.train(), settings.label_smoothing, seed, dtype
+        self.new_ids = new_ids
+        tables = embedding_tables(model) if new_ids else {}
+        self.offsets = nn.ParameterList(torch.zeros(len(new_ids), table.shape[1]) for table in tables.values())
+        step = NEW_ROW_STEP / settings.learning_rate
+        self.offset_scales = {name: step * float(table.data.std()) for name, table in tables.items()}
+
+    def start(self, step: int) -> None:
+        torch.manual_seed(self.seed * 1_000_003 + step)
+
+    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+        padded = len(lengths) * int(lengths.max())
+        passes = min(len(lengths), -(-padded // CPU_TOKENS)) if self.model.device.type == "cpu" else 1
+        return torch.stack([self._pass(share_of((ids, lengths), n, passes), scale) for n in range(passes)]).sum()
+
+    def _pass(self, pairs: PairIds, scale: float) -> Tensor:
+        (ids, lengths), model, device = pairs, self.model, self.model.device
+        rows = torch.from_numpy(ids.astype(np.int64)).to(device).split(lengths.ravel().tolist())
+        sources = nn.utils.rnn.pad_sequence(list(rows[0::2]), True, model.config.pad_token_id)
+        labels = nn.utils.rnn.pad_sequence(list(rows[1::2]), True, _IGNORED)
+        inputs = labels.roll(1, 1).masked_fill_(labels == _IGNORED, model.config.pad_token_id)
+        inputs[:, 0] = model.config.decoder_start_token_id
+        real = torch.arange(sources.shape[1], device=device) < torch.from_numpy(lengths[:, :1]).to(device)
+        tables = _with_offsets(dict(self.named_parameters()), self.new_ids, self.offset_scales)
+        options = {"attention_mask": real, "decoder_input_ids": inputs, "use_cache": False}
+        # T5 overflows fp16, so a GPU without bf16 computes in fp32.
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            logits = torch.func.functional_call(model, tables, sources, options).logits
+        wanted = labels != _IGNORED
+        logs = logits[wanted].log_softmax(-1, dtype=torch.float32)
+        loss = -logs.gather(1, labels[wanted][:, None]).sum()
+        (scale * ((1 - self.smoothing) * loss - self.smoothing * logs.mean(-1).sum())).backward()
+        return loss.detach()
+
+
+def _with_offsets(weights: Mapping[str, Tensor], new_ids: range, scales: Mapping[str, float]) -> dict[str, Tensor]:
+    """From a network's weights, the embedding tables as the model uses them, by their names in the model."""
+    tables = {}
+    for number, (name, scale) in enumerate(scales.items()):
+        table = weights[f"model.{name}"]
+        rows = torch.tensor(new_ids, device=table.device)
+        tables[name] = table.index_add(0, rows, weights[f"offsets.{number}"].to(table.device), alpha=scale)
+    return tables
+
+
+class PretrainedAdapter:
+    most_lanes = 1  # its layers are large enough to share among threads, and too large to copy
+
+    def __init__(self, job: Job) -> None:
+        assert job.parent and isinstance(job.preprocessing, TrainingTokenizer)
+        self.job, self._location, self._frame = job, location(job.parent), job.preprocessing.frame
+        self._extension: Extension = job.preprocessing.extension
+        self._offset_scales: Mapping[str, float] = {}
+
+    def build(self, seed: int, dtype: torch.dtype) -> TrainableModel:
+        settings = self.job.settings
+        changes = dict.fromkeys(_DROPOUTS, settings.dropout) | {"attention_dropout": settings.attention_dropout}
+        model = self._read(changes)
+        torch.manual_seed(seed)
+        if settings.trains == "lora":
+            lora.add(model, lambda name: "attention" in name.lower() or "attn" in name, settings.lora_rank)
+        if model.config.model_type == "marian":  # its export starts from a zero vector, which is stored as <pad>
+            table, pad = model.get_input_embeddings().weight, torch.tensor([model.config.pad_token_id])
+            if table.requires_grad:
+                table.register_hook(lambda gradient: gradient.index_fill(0, pad.to(gradient.device), 0))
+        network = _PretrainedModel(model, self._extension.ids, settings, seed, dtype)
+        self._offset_scales = network.offset_scales
+        return network
+
+    def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
+        conversion.export(*self._location, *self._holding(weights), path, "int8")
+
+    def search(self, path: Path, decoding: Decoding, longest: int) -> Search:
+        return Search(path, decoding, longest, self._frame)
+
+    def save_final(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
+        folder, (model, tokenizer) = self.job.folder, self._holding(weights)
+        with (
+            atomic(folder.weights) as own,
+            atomic(folder.ctranslate2) as exact,
+            atomic(export_of(folder, "int8")) as small,
+        ):
+            model.save_pretrained(own)
+            tokenizer.save_pretrained(own)
+            conversion.export(*self._location, model, tokenizer, exact, "float32")
+            path.replace(small)
+        return {"transformers": transformers.__version__}
+
+    def _holding(self, weights: Mapping[str, Tensor]) -> tuple[Any, Any]:
+        tables = _with_offsets(weights, self._extension.ids, self._offset_scales)
+        for name, weight in self._plain.named_parameters():
+            weight.data.copy_(tables.get(name, weights[f"model.{name}"]))
+        return self._plain, self._extension.tokenizer
+
+    @cached_property
+    def _plain(self) -> Any:
+        """A model without LoRA's additions, to hold the weights that are exported."""
+        return self._read({})
+
+    def _read(self, changes: Mapping[str, Any]) -> Any:
+        model, _ = conversion.read(*self._location, changes)
+        extend_model(model, self._extension)
+        return model

@@ -1,0 +1,50 @@
+"""What this machine can train on."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from mtkit.models.config import Settings
+from mtkit.streams.parallel import cores
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpu: bool
+    bf16: bool
+    threads: int
+
+    @classmethod
+    def detect(cls, device: str = "auto", precision: str = "auto", threads: int = 0) -> "Hardware":
+        """What these settings come to here. Without torch, only what they state is known."""
+        gpu, bf16 = device == "cuda", False
+        if (device == "auto" or precision == "auto") and find_spec("torch"):
+            import torch
+
+            # Without instructions of its own, bf16 is emulated, and far slower than fp32.
+            if device != "cpu" and torch.cuda.is_available():
+                gpu, bf16 = True, torch.cuda.is_bf16_supported(including_emulation=False)
+            else:
+                # ATEN_CPU_CAPABILITY, or an old build, can keep torch from using what the processor has.
+                bf16 = torch.backends.cpu.get_cpu_capability() == "AVX512" and _cpu_has_bf16()
+        return cls(gpu, bf16 if precision == "auto" else precision == "bf16", threads or cores())
+
+    @classmethod
+    def for_backend(cls, settings: Settings, capabilities: frozenset[str]) -> "Hardware":
+        """What a backend with these capabilities would train on. For a phrase model, torch is not imported."""
+        device = "cpu" if "words" in capabilities else settings.device
+        return cls.detect(device, settings.precision if "bf16" in capabilities else "fp32", settings.threads)
+
+    @property
+    def flops(self) -> float:
+        """A rough rate of useful work in training, good enough to choose a model's size by."""
+        return 2e13 if self.gpu else (1.6e11 if self.bf16 else 6e10) * self.threads**0.8
+
+
+def _cpu_has_bf16() -> bool:
+    """Linux is asked, as only recent versions of torch can tell."""
+    try:
+        flags = Path("/proc/cpuinfo").read_bytes().split()
+    except OSError:
+        return False
+    return b"avx512_bf16" in flags or b"amx_bf16" in flags

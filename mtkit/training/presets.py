@@ -1,0 +1,171 @@
+"""Named settings, and defaults that suit the corpus, the budget and the hardware."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mtkit.errors import UsageError
+from mtkit.models.config import FIXED, RECURRENT, Settings
+from mtkit.training.hardware import Hardware
+
+
+def _size(layers: int, width: int, feed_forward: int, heads: int, vocab_size: int, **rest: Any) -> dict[str, Any]:
+    depth = {"encoder_layers": layers, "decoder_layers": layers}
+    return depth | {"width": width, "feed_forward": feed_forward, "heads": heads, "vocab_size": vocab_size} | rest
+
+
+_CLASSIC = {"optimizer": "adam", "positions": "sinusoidal", "schedule": "inverse-sqrt", "weight_decay": 0.0}
+
+# What a preset leaves open is fitted to the job.
+PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": _size(4, 128, 256, 4, 4000),
+    "small": _size(3, 256, 1024, 4, 8000, batch_tokens=4096),
+    "low-resource": _size(6, 256, 2048, 2, 16000, **_CLASSIC)
+    | {"dropout": 0.3, "attention_dropout": 0.1, "learning_rate": 0.0014, "warmup_steps": 8000}
+    | {"moving_average": 0.0001, "patience": 4},
+    "base": _size(6, 512, 2048, 8, 32000, batch_tokens=8192, accumulate=2),
+    "big": _size(6, 1024, 4096, 16, 40000, **_CLASSIC)
+    | {"norm": "post", "truecase": True, "dropout": 0.1, "learning_rate": 0.0005, "warmup_steps": 16000}
+    | {"batch_tokens": 4096, "accumulate": 8, "average_checkpoints": 8},
+}
+# In place of a preset's depth and width: deep, narrow stacks do not suit recurrent layers.
+RECURRENT_SIZES = {
+    name: {"encoder_layers": layers, "decoder_layers": layers, "width": width}
+    for name, (layers, width) in zip(PRESETS, [(1, 256), (2, 512), (2, 512), (2, 1024), (4, 1024)], strict=True)
+}
+# For a backend that lacks an ability.
+FALLBACKS: dict[str, dict[str, Any]] = {
+    "muon": {"optimizer": "adam"},
+    "rotary": {"positions": "sinusoidal"},
+    "post-norm": {"norm": "pre"},
+    "moving-average": {"moving_average": 0.0},
+}
+BYTES_PER_TOKEN = 8  # of a pair, for each target subword
+SHORTEST_PLAN = 500  # steps; shorter jobs get the same settings, so that they can be lengthened exactly
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the defaults depend on."""
+
+    size: int  # of the training pairs, in bytes
+    steps: int | None
+    seconds: float | None
+    hardware: Hardware
+    capabilities: frozenset[str]
+    own_size: int = 0  # of the main input alone
+
+    @property
+    def tokens(self) -> float:
+        return self.size / BYTES_PER_TOKEN
+
+    def default_steps(self, settings: Settings) -> int:
+        """The budget when none is given: 40 epochs, within limits that suit the hardware."""
+        steps = max(SHORTEST_PLAN, 40 * self.tokens / step_tokens(settings), 2 * settings.warmup_steps)
+        return round(min(steps, 200_000 if self.hardware.gpu else 20_000))
+
+    def planned_steps(self, settings: Settings) -> float:
+        limits: list[float] = [self.steps] if self.steps else []
+        if self.seconds:
+            limits.append(self.seconds * self.hardware.flops / (6 * weight_count(settings) * step_tokens(settings)))
+        return max(SHORTEST_PLAN, min(limits, default=self.default_steps(settings)))
+
+
+def check_preset(preset: str | None) -> None:
+    if preset is not None and preset not in PRESETS:
+        raise UsageError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
+
+
+def required_capabilities(chosen: Mapping[str, Any]) -> frozenset[str]:
+    """What the user's own choices need; nothing falls back for these."""
+    plain = {name: value for fallback in FALLBACKS.values() for name, value in fallback.items()}
+    return Settings(**{**plain, **chosen}).needs()
+
+
+def resolve(
+    preset: str | None,
+    chosen: Mapping[str, Any],
+    resources: Resources,
+    parent: Settings | None = None,
+    child: bool = False,
+) -> Settings:
+    """Every setting: the user's, else the parent's architecture, else the preset's, else fitted to the job.
+
+    A `child` also starts from the parent's weights.
+    """
+    architecture = chosen.get("architecture", (parent or Settings).architecture)
+    own = _preset(preset, architecture) if preset else {}
+    named = dict(own)
+    for ability in FALLBACKS.keys() - resources.capabilities:
+        named |= FALLBACKS[ability]
+    if parent:
+        check_against_parent({**{name: named[name] for name in own}, **chosen}, parent)
+        named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}
+    given = {**({} if preset or parent else _fitted_size(resources, architecture)), **named, **chosen}
+    if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
+        given.pop("learning_rate", None)  # a preset's rate is Adam's
+    settings = Settings(**given)
+    settings = replace(settings, **{**_fitted_training(settings, resources, child), **given})
+    settings.check(child)
+    return settings
+
+
+def check_against_parent(asked: Mapping[str, Any], parent: Settings) -> None:
+    for name in (*FIXED, "adapter_width") if parent.adapter_width else FIXED:
+        if name in asked and asked[name] != getattr(parent, name):
+            raise UsageError(
+                f"a model keeps its parent's subwords and architecture, so {name} cannot go from "
+                f"{getattr(parent, name)} to {asked[name]}; drop that setting or preset, or train from scratch"
+            )
+
+
+def _preset(name: str, architecture: str) -> dict[str, Any]:
+    return PRESETS[name] | (RECURRENT_SIZES[name] if architecture in RECURRENT else {})
+
+
+def _fitted_size(resources: Resources, architecture: Any) -> dict[str, Any]:
+    """The largest model that both the corpus and the budget can fill."""
+    size = _preset("tiny", architecture)
+    if architecture not in RECURRENT:
+        size |= {"encoder_layers": 3, "decoder_layers": 2}
+    for name in ("tiny", "small", "base") if resources.hardware.gpu else ("tiny", "small"):
+        settings = Settings(architecture=architecture, **_preset(name, architecture))
+        weights, seen = weight_count(settings), resources.planned_steps(settings) * step_tokens(settings)
+        if seen >= 3 * weights and (name == "tiny" or resources.tokens >= weights / 3):
+            size = _preset(name, architecture)
+    vocabulary = max(1000, 500 * round(resources.size**0.5 / 250))
+    return size | {"vocab_size": min(vocabulary, max(8000, size["vocab_size"]))}
+
+
+def _fitted_training(settings: Settings, resources: Resources, child: bool) -> dict[str, Any]:
+    steps = resources.planned_steps(settings)
+    epochs = steps * step_tokens(settings) / resources.tokens
+    muon = settings.optimizer == "muon"
+    narrow = 128 / settings.width
+    # A short run must stride; a long one gains from less noise.
+    rate = 0.02 * narrow**0.5 * max(0.3, (600 / steps) ** 0.25) if muon else min(0.003, 0.004 * narrow)
+    if settings.recurrent and not muon:
+        rate = min(0.005, 0.01 * narrow) * (0.4 if settings.optimizer == "rmsprop" else 1)
+    return {
+        "dropout": round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 5))), 2),
+        "learning_rate": float(f"{rate * (0.3 if child else 1):.2g}"),
+        "warmup_steps": round(min(500, max(50, 0.02 * steps)) if muon else min(4000, 0.15 * steps)),
+        "weight_decay": 0.1 if muon else 0.0,
+        "clip_norm": 1.0 if settings.recurrent else 0.0,
+        # Scoring the vocabulary would cost as much as the recurrent layers.
+        "embedding_width": min(settings.width, max(128, settings.width // 2)) if settings.recurrent else 0,
+    }
+
+
+def weight_count(settings: Settings) -> int:
+    width, layers = settings.width, settings.encoder_layers + settings.decoder_layers
+    if settings.recurrent:
+        return (8 * layers + 2) * width**2 + settings.embedding_size * settings.vocab_size
+    return width * (
+        4 * width * (layers + settings.decoder_layers) + 2 * settings.feed_forward * layers + settings.vocab_size
+    )
+
+
+def step_tokens(settings: Settings) -> int:
+    return settings.batch_tokens * settings.accumulate

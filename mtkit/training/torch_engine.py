@@ -1,0 +1,148 @@
+"""A torch model as an engine for the training loop, whether it is mtkit's own or a pretrained one."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtkit.backends.interface import Decoding, Job, Progress
+from mtkit.models.folder import try_remove
+from mtkit.models.networks import lora
+from mtkit.text.preprocessor import Preprocessor
+from mtkit.training import checkpoint, trainer
+from mtkit.training.batches import Position, batches
+from mtkit.training.dataset import flatten
+from mtkit.training.distributed import ddp
+from mtkit.training.learner import Learner, PairIds, TrainableModel
+from mtkit.training.online_backtranslation import REFRESH, OnlineBackTranslator
+from mtkit.training.validation import Searcher
+
+
+class ModelAdapter(Protocol):
+    """What differs between kinds of model."""
+
+    most_lanes: int
+
+    def build(self, seed: int, dtype: torch.dtype) -> TrainableModel:
+        """A model with its parent's weights, if it has a parent."""
+
+    def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
+        """Write what `search` reads into the new folder `path`."""
+
+    def search(self, path: Path, decoding: Decoding, longest: int) -> Searcher: ...
+
+    def save_final(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
+        """Put the weights, and their export in `path`, into the model folder; return the libraries' versions."""
+
+
+def train(job: Job, adapter: ModelAdapter, report: Callable[[Progress], None]) -> None:
+    checkpoints = trainer.Checkpoints(job, ".safetensors")
+    with ddp.learner(job, adapter) as learner:
+        trainer.Trainer(job, TorchEngine(job, adapter, learner, checkpoints), checkpoints, report).complete()
+
+
+class TorchEngine:
+    def __init__(self, job: Job, adapter: ModelAdapter, learner: Learner, checkpoints: trainer.Checkpoints) -> None:
+        self.job, self.adapter, self.learner, self.checkpoints = job, adapter, learner, checkpoints
+        self.tensors = {name: getattr(learner.optimizer, name) for name in ("weights", "momentum", "variance")}
+        self._first = self.tensors["weights"].clone() if job.parent else None
+        self._judged = "average" if job.settings.moving_average else "weights"  # what is validated and exported
+        if job.settings.moving_average:
+            self.tensors["average"] = self.tensors["weights"].clone()
+        self._directed = cache(partial(Preprocessor.load, job.folder.preprocessing))
+        self._back_translator = None
+        if job.settings.online_backtranslation or job.settings.denoising:
+            self.tensors["teacher"] = self.tensors["weights"].clone()  # saved too, so that resuming is exact
+            self._back_translator = OnlineBackTranslator(job, self._open_teacher, checkpoints.place / "teacher")
+        self.state = checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.State()
+        self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
+        self._batches = batches(job.corpus, job.settings.batch_tokens, job.seed, self.state.position)
+        self._ready: tuple[float, int, Position] | None = None  # of the gradient that the learner holds
+        self._export = checkpoints.place / "export"
+
+    def step(self, number: int, rate: float) -> tuple[float, int, float]:
+        """The next gradient is formed at once, so weights are saved only after a batch has shown them sound."""
+        state = self.state
+        loss, tokens, state.position = self._ready or self._learn(number)
+        if not self.learner.update(number, rate, state.loss_scale):
+            state.loss_scale /= 2
+        elif self.learner.dtype == torch.float16 and number % 2000 == 0:
+            state.loss_scale *= 2
+        if share := self.job.settings.moving_average:
+            self.tensors["average"].lerp_(self.tensors["weights"], max(share, 9 / (number + 10)))
+        self._ready = self._learn(number + 1)
+        return loss if self._ready[0] < trainer.DIVERGED else self._ready[0], tokens, rate
+
+    def save(self, path: Path) -> bool:
+        checkpoint.save(path, self.tensors, self.state)
+        return True
+
+    def export(self, mix: trainer.Mix) -> None:
+        mean, total = dict[str, Tensor](), 0.0
+        for step, share in mix.items():  # merged first, since a mean of factors is not the mean of their products
+            total += share
+            for name, weight in self._named(self._weights_at(step)).items():  # lerp keeps frozen weights exact
+                mean[name] = mean[name].lerp(weight, share / total) if name in mean else weight
+        self._weights = mean
+        try_remove(self._export)
+        self.adapter.export(self._weights, self._export)
+
+    def search(self, decoding: Decoding, longest: int) -> Searcher:
+        return self.adapter.search(self._export, decoding, longest)
+
+    def save_final(self) -> dict[str, str]:
+        versions = self.adapter.save_final(self._weights, self._export)
+        try_remove(self._export)
+        if self._back_translator:
+            self._back_translator.forget()
+        return versions | {"torch": str(torch.__version__)}
+
+    def _weights_at(self, step: int) -> Tensor:
+        if step == trainer.PARENT and self._first is not None:
+            return self._first
+        weights = torch.empty_like(self.tensors["weights"])
+        checkpoint.load(self.checkpoints.path(step), {self._judged: weights})
+        return weights
+
+    def _named(self, flat: Tensor) -> dict[str, Tensor]:
+        return lora.merged(self.learner.frozen() | self.learner.optimizer.named(flat))
+
+    def _open_teacher(self, path: Path, decoding: Decoding) -> Searcher:
+        self.adapter.export(self._named(self.tensors["teacher"]), path)
+        return self.adapter.search(path, decoding, self.job.settings.max_length)
+
+    def _learn(self, number: int) -> tuple[float, int, Position]:
+        if self._back_translator and number % REFRESH == 0:
+            self.tensors["teacher"].copy_(self.tensors["weights"])
+            self._back_translator.forget()
+        taken = list(islice(self._batches, self.job.settings.accumulate))
+        read = [self._read(pairs, number, position) for pairs, position in taken]
+        return *self.learner.learn(read, number, self.state.loss_scale), taken[-1][1]
+
+    def _read(self, pairs: np.ndarray, step: int, place: Position) -> PairIds:
+        job, corpus = self.job, self.job.corpus
+        if job.settings.subword_dropout:
+            pairs = pairs[np.argsort(corpus.part_of(pairs), kind="stable")]
+            read = self._split_anew(pairs, int(np.random.default_rng([job.seed, 4, *place]).integers(2**30)))
+        else:
+            read = corpus.take(pairs), corpus.lengths(pairs)
+        return (
+            self._back_translator.remake(read, corpus.part_of(pairs), step, [job.seed, 6, *place])
+            if self._back_translator
+            else read
+        )
+
+    def _split_anew(self, pairs: np.ndarray, seed: int) -> PairIds:
+        """With subword dropout. The pairs come in the order of their parts."""
+        corpus, dropout, split = self.job.corpus, self.job.settings.subword_dropout, []
+        parts = corpus.part_of(pairs)
+        for part in np.unique(parts).tolist():
+            steps = self._directed(self.job.directions[part]) if self.job.directions else self.job.preprocessing
+            sides = (steps.ids(corpus.texts(pairs[parts == part], side), side, dropout, seed + part) for side in (0, 1))
+            split += list(zip(*sides, strict=True))
+        return flatten(split)

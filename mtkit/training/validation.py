@@ -1,0 +1,79 @@
+"""Dev scores during training, by greedy search, as raw text."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from mtkit.backends.interface import Decoding, Job
+from mtkit.evaluation.metrics import corpus_score
+from mtkit.inference.runtimes.ctranslate2 import Output
+from mtkit.text.languages import known_code
+from mtkit.text.preprocessor import GENERAL
+
+Searcher = Callable[[Sequence[Sequence[str]], str], list[list[Output]]]
+Scores = tuple[float, float | None]  # on the dev set, and on the general one if the job has it
+Result = TypeVar("Result")
+
+MIN_SAMPLE = 16  # lines; so many are decoded however little time there is
+
+
+class Validator:
+    """If `seconds` is set, the first scoring decodes only as many lines as fit, and later ones use the same lines."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, limit = job, job.settings.max_length
+        self.seconds: float | None = None
+        self.sample_sizes: list[int] = []  # for each set, once `seconds` has decided them
+        (blank,) = job.preprocessing.pieces(["."], 0)  # stands for a source with no subword
+        self._sets: list[tuple[list[list[str]], Sequence[str], int]] = []
+        for pairs in filter(None, (job.dev, job.general_dev)):
+            sources, references = zip(*pairs, strict=True)
+            if self._sets and job.settings.domain_tags:
+                sources = tuple(f"{GENERAL} {source}" for source in sources)
+            pieces = [line[:limit] or blank for line in job.preprocessing.pieces(sources, 0)]
+            # An untrained model never ends a sentence, and need not run far past the references.
+            longest = max(map(len, job.preprocessing.pieces(references, 1)))
+            self._sets.append((pieces, references, min(longest + 10, limit + 1)))
+        self.tokens = sum(len(line) for pieces, _, _ in self._sets for line in pieces)
+
+    def score(self, open_search: Callable[[Decoding, int], Searcher]) -> Scores:
+        settings, language = self.job.settings, known_code(self.job.folder.manifest.languages[1])
+        decoding = Decoding(beam=1, device=settings.device, threads=settings.threads or None)
+        scores, sizes = [], []
+        for number, (pieces, references, longest) in enumerate(self._sets):
+            decode = partial(_decoded, open_search(decoding, longest), pieces)
+            if self.seconds and not self.sample_sizes:
+                outputs = sample_within(self.seconds / len(self._sets), len(pieces), decode)
+                sizes.append(len(outputs))
+            else:
+                size = self.sample_sizes[number] if self.sample_sizes else len(pieces)
+                lines = sorted(_shuffled(len(pieces))[:size])
+                outputs = dict(zip(lines, decode(lines), strict=True))
+            texts = self.job.preprocessing.decode(list(outputs.values()), 1)
+            scores.append(corpus_score(settings.metric, texts, [references[line] for line in outputs], language))
+        self.sample_sizes = self.sample_sizes or sizes
+        return scores[0], scores[1] if len(scores) > 1 else None
+
+
+def sample_within(seconds: float, count: int, work: Callable[[list[int]], list[Result]]) -> dict[int, Result]:
+    """The results of `work`, by line number, for as large a random sample of `count` lines as the time allows."""
+    deadline, order = time.monotonic() + seconds, _shuffled(count)
+    results = dict(zip(order[:1], work(order[:1]), strict=True))  # this loads the model, so it tells no speed
+    size = MIN_SAMPLE - 1
+    while size >= MIN_SAMPLE // 2 and len(results) < count:
+        lines, started = order[len(results) : len(results) + size], time.monotonic()
+        results.update(zip(lines, work(lines), strict=True))
+        now = time.monotonic()
+        # Lines differ in length, so each batch aims at only part of the time that is left.
+        size = min(4 * size, int(0.8 * len(lines) * (deadline - now) / max(now - started, 1e-6)))
+    return dict(sorted(results.items()))
+
+
+def _shuffled(count: int) -> list[int]:
+    return random.Random(0).sample(range(count), count)
+
+
+def _decoded(search: Searcher, sources: Sequence[Sequence[str]], lines: list[int]) -> list[list[str]]:
+    return [found[0].pieces for found in search([sources[line] for line in lines], "dev")]
