@@ -15,7 +15,7 @@ import statistics
 from harness import MTKIT, WORK, compare, made, main, measure, show, unpacked
 from sacrebleu import corpus_bleu
 
-from mtkit.backends.interface import get_backend
+from mtkit.backends import get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
 from mtkit.models.folder import ModelFolder
 from mtkit.text.preprocessor import Preprocessor

@@ -7,21 +7,21 @@ from types import MappingProxyType
 
 import numpy as np
 
-from mtkit.backends.interface import Job
-from mtkit.backends.toolkit.adapter import PARENT, Toolkit
+from mtkit.backends.toolkit.adapter import PARENT
+from mtkit.backends.toolkit.backend import SHARED_CAPABILITIES, ToolkitBackend
 from mtkit.external.environment import Environment
+from mtkit.models.capabilities import Capability
 from mtkit.training.dataset import EncodedCorpus
 from mtkit.training.distributed import ranks
+from mtkit.training.job import Job
 
 _BLOCK = 100_000  # pairs converted at a time
 _END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
 
 
-class Fairseq(Toolkit):
+class Fairseq(ToolkitBackend):
     name = "fairseq"
-    capabilities = frozenset(
-        {"train", "resume", "parent", "tags", "post-norm", "multilingual", "transfer", "embeddings"}
-    )
+    capabilities = SHARED_CAPABILITIES | {Capability.POST_NORM}
     environment = Environment(
         name,
         "fairseq",

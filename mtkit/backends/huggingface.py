@@ -1,54 +1,48 @@
-"""Pretrained Transformers models. Each is converted once into a model folder, which then needs no torch."""
+"""Fine-tuning of pretrained Transformers models, on the built-in trainer."""
 
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from mtkit.backends.interface import Decoding, Job, Preprocessing, Progress, Translator
-from mtkit.errors import UsageError, require
+from mtkit.backends.interface import Backend
+from mtkit.errors import require
+from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import TrainResult
+from mtkit.models.tokenizer import Tokenizer
+from mtkit.training.job import Job, OnEvent
+from mtkit.training.trainer import has_checkpoint
 
 
-class HuggingFace:
+class HuggingFace(Backend):
     name = "huggingface"
-    capabilities = frozenset({"resume", "parent", "lora", "bf16", "moving-average"})
+    capabilities = frozenset(
+        {Capability.RESUME, Capability.PARENT, Capability.DISTRIBUTED, Capability.NEURAL}
+        | {Capability.LORA, Capability.BF16, Capability.MOVING_AVERAGE}
+    )
 
     def state(self) -> str:
         return "ready" if find_spec("torch") and find_spec("transformers") else "pip install '.[pretrained]'"
 
     def check(self, python: Path | None) -> None:
-        if python:
-            raise UsageError("the huggingface backend runs inside mtkit; drop --python")
         require("torch", "pretrained")
         require("transformers", "pretrained")
 
-    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> Preprocessing:
-        from mtkit.training.adapters.pretrained import TrainingTokenizer
+    def open_tokenizer(self, folder: ModelFolder, parent: ModelFolder | None) -> Tokenizer:
+        from mtkit.training.adapters.pretrained import PretrainedAdapter
 
-        return TrainingTokenizer(folder, parent or folder)
+        return PretrainedAdapter.open_tokenizer(folder, parent)
 
     def describe(self, job: Job) -> str:
         return f"# Data: {len(job.corpus):,} pairs, for Transformers inside mtkit"
 
-    def train(self, job: Job, report: Callable[[Progress], None]) -> None:
+    def has_checkpoint(self, folder: ModelFolder) -> bool:
+        return has_checkpoint(folder)
+
+    def train(self, job: Job, on_event: OnEvent) -> TrainResult:
         from mtkit.training.adapters.pretrained import PretrainedAdapter
         from mtkit.training.torch_engine import train
 
-        train(job, PretrainedAdapter(job), report)
-
-    def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
-        """Translate in the direction that `directions.directed` chose, or in the model's only one."""
-        from mtkit.inference.decoder import TextTranslator
-        from mtkit.inference.runtimes.ctranslate2 import Search
-        from mtkit.models.pretrained.cache import export_of
-        from mtkit.models.pretrained.languages import directed, frame
-        from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
-
-        if not folder.manifest.languages:
-            folder = directed(folder, None, None)
-        codec, longest = PretrainedTokenizer(folder), folder.manifest.settings["max_length"]
-        search = Search(export_of(folder, decoding.precision), decoding, longest, frame(folder, codec))
-        return TextTranslator(search, codec, longest // 2)  # these models saw few longer sources
+        return train(job, PretrainedAdapter(job), on_event)
 
 
 backend = HuggingFace()

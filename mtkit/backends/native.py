@@ -1,28 +1,25 @@
-"""The built-in PyTorch trainer. Importing this package does not import torch."""
+"""The built-in PyTorch trainer. Importing this module does not import torch."""
 
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mtkit.backends.interface import Decoding, Job, Progress, Translator
+from mtkit.backends.interface import Backend
 from mtkit.errors import require
+from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
-from mtkit.text.preprocessor import Preprocessor
+from mtkit.models.manifest import TrainResult
+from mtkit.training.job import Job, OnEvent
+from mtkit.training.trainer import has_checkpoint
 
 if TYPE_CHECKING:
     from mtkit.training.adapters.recurrent import RecurrentAdapter
     from mtkit.training.adapters.transformer import TransformerAdapter
 
 
-class Native:
+class Native(Backend):
     name = "native"
-    capabilities = frozenset(
-        {"train", "resume", "parent", "tags", "lora", "adapter", "simultaneous"}
-        | {"multilingual", "transfer", "language-embeddings", "online-backtranslation"}
-        | {"muon", "rotary", "post-norm", "bf16", "subword-dropout", "moving-average"}
-        | {"recurrent", "rmsprop", "embeddings"}
-    )
+    capabilities = frozenset(Capability) - {Capability.TOOLKIT}
 
     def state(self) -> str:
         return "ready" if find_spec("torch") else "pip install '.[train]'"
@@ -30,24 +27,19 @@ class Native:
     def check(self, python: Path | None) -> None:
         require("torch", "train")
 
-    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> Preprocessor:
-        return Preprocessor.load(folder.preprocessing)
-
     def describe(self, job: Job) -> str:
-        return _family(job).describe()
+        return _adapter(job).describe()
 
-    def train(self, job: Job, report: Callable[[Progress], None]) -> None:
+    def has_checkpoint(self, folder: ModelFolder) -> bool:
+        return has_checkpoint(folder)
+
+    def train(self, job: Job, on_event: OnEvent) -> TrainResult:
         from mtkit.training.torch_engine import train
 
-        train(job, _family(job), report)
-
-    def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
-        from mtkit.inference import load_translator
-
-        return load_translator(folder, decoding)
+        return train(job, _adapter(job), on_event)
 
 
-def _family(job: Job) -> "OwnRecurrent | OwnTransformer":
+def _adapter(job: Job) -> "RecurrentAdapter | TransformerAdapter":
     from mtkit.training.adapters.recurrent import RecurrentAdapter
     from mtkit.training.adapters.transformer import TransformerAdapter
 

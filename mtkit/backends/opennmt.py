@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from mtkit.backends.interface import Job
-from mtkit.backends.toolkit.adapter import PARENT, Toolkit
+from mtkit.backends.toolkit.adapter import PARENT
+from mtkit.backends.toolkit.backend import SHARED_CAPABILITIES, ToolkitBackend
 from mtkit.errors import UsageError
 from mtkit.external.environment import Environment
+from mtkit.models.capabilities import Capability
 from mtkit.models.config import Settings
 from mtkit.training.distributed import ranks
+from mtkit.training.job import Job
 
 _BLOCK = 20_000  # pairs written at a time
 _BUCKET = 262_144  # pairs sorted by length at a time: OpenNMT-py's default
 
 
-class OpenNMT(Toolkit):
+class OpenNMT(ToolkitBackend):
     name = "opennmt"
-    capabilities = frozenset(
-        {"train", "resume", "parent", "tags", "multilingual", "transfer", "embeddings", "recurrent"}
-    )
+    capabilities = SHARED_CAPABILITIES | {Capability.RECURRENT}
     environment = Environment(
         name,
         "OpenNMT-py",

@@ -1,55 +1,48 @@
-"""Phrase-based translation (Koehn, Och and Marcu 2003). Importing this package does not import Numba."""
+"""Phrase-based translation. Importing this module does not import Numba."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.backends.interface import Decoding, Job, Progress, Translator
-from mtkit.errors import DataError, UsageError
+from mtkit.backends.interface import Backend
+from mtkit.errors import DataError
+from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
-from mtkit.smt.tokenizer import WordTokenizer
+from mtkit.models.manifest import TrainResult, WordSpec
 from mtkit.streams import Source
-from mtkit.text.preprocessor import untagged
+from mtkit.training.job import Job, OnEvent
 
-MOST_BYTES = 700 * 10**6  # of training pairs
+MAX_BYTES = 700 * 10**6  # of training pairs
 
 
-class Phrase:
+class Phrase(Backend):
     name = "phrase"
-    capabilities = frozenset({"train", "resume", "words"})
+    capabilities = frozenset({Capability.TRAIN, Capability.RESUME})
+    tokenizer_spec = WordSpec()
     default_steps = 6  # rounds of tuning
 
-    def state(self) -> str:
-        return "ready"
+    def learn_tokenizer(self, pairs: Source, languages: Sequence[str], path: Path) -> None:
+        from mtkit.smt.tokenizer import WordTokenizer
+        from mtkit.text.preprocessor import untagged
 
-    def check(self, python: Path | None) -> None:
-        if python:
-            raise UsageError("the phrase backend runs inside mtkit; drop --python")
-
-    def learn_preprocessing(self, source: Source, languages: Sequence[str], folder: Path, seed: int) -> None:
-        if (size := sum(len(block.data) for block in source.blocks())) > MOST_BYTES:
+        if (size := sum(len(block.data) for block in pairs.blocks())) > MAX_BYTES:
             raise DataError(
-                f"the phrase backend learns in memory, from at most {MOST_BYTES // 10**6} MB of pairs, and these "
+                f"the phrase backend learns in memory, from at most {MAX_BYTES // 10**6} MB of pairs, and these "
                 f"are {size // 10**6:,} MB; take some with `mtkit select` or `mtkit shuffle` and head"
             )
-        WordTokenizer.learn(lambda side: (untagged(block).texts(side) for block in source.blocks()), languages, folder)
-
-    def preprocessing(self, folder: ModelFolder, parent: ModelFolder | None) -> WordTokenizer:
-        return WordTokenizer.load(folder.preprocessing)
+        WordTokenizer.learn(lambda side: (untagged(block).texts(side) for block in pairs.blocks()), languages, path)
 
     def describe(self, job: Job) -> str:
         from mtkit.training.phrase import describe
 
         return describe(job)
 
-    def train(self, job: Job, report: Callable[[Progress], None]) -> None:
+    def has_checkpoint(self, folder: ModelFolder) -> bool:
+        return folder.weights.exists()
+
+    def train(self, job: Job, on_event: OnEvent) -> TrainResult:
         from mtkit.training.phrase import train
 
-        train(job, report)
-
-    def load(self, folder: ModelFolder, decoding: Decoding) -> Translator:
-        from mtkit.inference.runtimes.phrase import PhraseTranslator
-
-        return PhraseTranslator(folder, decoding)
+        return train(job, on_event)
 
 
 backend = Phrase()

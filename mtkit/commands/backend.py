@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from mtkit.backends.interface import backend_names, get_backend
+from mtkit.backends import backend_names, get_backend
 from mtkit.backends.toolkit.adapter import Toolkit
 from mtkit.display.progress import say
 from mtkit.errors import UsageError
@@ -25,7 +25,9 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
     Example:
       mtkit backend list --json
     """
-    rows = [(found.name, found.state(), sorted(found.capabilities)) for found in map(get_backend, backend_names())]
+    rows = [
+        (found.name, found.state(), sorted(map(str, found.capabilities))) for found in map(get_backend, backend_names())
+    ]
     rows.append((BICLEANER.name, "ready" if BICLEANER.installed() else BICLEANER.remedy, ["pair-filter", "pair-train"]))
     if as_json:
         keys = ("name", "state", "abilities")

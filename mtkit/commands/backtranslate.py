@@ -4,12 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.interface import Decoding
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
-from mtkit.inference.decoder import WINDOW
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.translator import WINDOW
 from mtkit.recipes import backtranslation
 from mtkit.streams import Report
 from mtkit.streams.files import check_outputs
@@ -24,16 +24,16 @@ def backtranslate(
     to: m.To = None,
     beam: m.Beam = 1,
     sample: m.Sample = False,
-    top_k: m.TopK = Decoding.top_k,
-    temperature: m.Temperature = Decoding.temperature,
+    top_k: m.TopK = SearchOptions.top_k,
+    temperature: m.Temperature = SearchOptions.temperature,
     noise: Annotated[bool, Option("--noise", help="Drop, blank and shuffle some words of each output.")] = False,
     tag: Annotated[bool, Option("--tag", help="Start each output with <bt>, which `train` keeps whole.")] = False,
     any_language: Annotated[bool, Option("--any-language", help="Keep text that looks like another language.")] = False,
-    seed: o.Seed = Decoding.seed,
+    seed: o.Seed = SearchOptions.seed,
     batch_size: m.BatchSize = None,
     shortlist: m.Shortlist = False,
-    precision: m.Precision = Decoding.precision,
-    device: m.Device = Decoding.device,
+    precision: m.Precision = RuntimeOptions.precision,
+    device: m.Device = RuntimeOptions.device,
     output: o.Output = None,
     report: o.ReportFile = None,
     rejects: o.Rejects = None,
@@ -57,7 +57,7 @@ def backtranslate(
         raise UsageError("--sample draws one translation without a beam; drop --beam")
     source = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True)
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
-    decoding = Decoding(
+    search = SearchOptions(
         beam=beam,
         sample=sample,
         top_k=top_k,
@@ -65,11 +65,11 @@ def backtranslate(
         seed=seed,
         batch_size=batch_size,
         shortlist=shortlist,
-        precision=precision,
-        device=device,
-        threads=jobs,
     )
-    step = backtranslation.BackTranslation(model, decoding, noise, tag, not any_language, from_, to)
+    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
+    step = backtranslation.BackTranslation(
+        model, search, noise=noise, tag=tag, check_language=not any_language, source=from_, target=to, runtime=runtime
+    )
     shown = not quiet and bool(output or not stdout.isatty())
     with o.connected(cluster) as pool, Bar("backtranslate", source.size, enabled=shown) as bar:
 

@@ -4,11 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from mtkit.backends import get_backend
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
 from mtkit.models.config import read_settings
+from mtkit.models.loading import open_model
 from mtkit.recipes import finetuning
 from mtkit.streams import Source
 
@@ -78,7 +80,9 @@ def finetune(
         method=method,
         tags=tags,
         blend=_share(blend),
-        settings=read_settings(config, assignments or ()),
+        settings=read_settings(
+            config, assignments or (), get_backend(open_model(model).manifest.trained_by).config_type
+        ),
         minutes=minutes,
         steps=steps,
         seed=seed,

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from mtkit import backends
 from mtkit.commands import options as o
 from mtkit.display.progress import say
 from mtkit.recipes.project.start import RAW, start_project
@@ -11,7 +12,7 @@ from mtkit.recipes.project.start import RAW, start_project
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The project's folder. No file in it is replaced.")],
     langs: Annotated[str, Option(metavar="fr,en", help="The source and the target.")],
-    backend: Annotated[str, Option(metavar="NAME", help="The trainer; see `mtkit backend list`.")] = "native",
+    backend: Annotated[str, Option(metavar="NAME", help="The trainer; see `mtkit backend list`.")] = backends.DEFAULT,
     quiet: o.Quiet = False,
 ) -> None:
     """Write a Makefile that filters, trains, back-translates, fine-tunes, scores and reports.

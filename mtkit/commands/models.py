@@ -9,9 +9,9 @@ from typing import Annotated, ParamSpec
 
 from typer import Argument, Option
 
-from mtkit.backends.interface import Decoding
 from mtkit.commands import options as o
 from mtkit.errors import UsageError
+from mtkit.inference.options import SearchOptions
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import normalized_tag
 from mtkit.training.distributed import ranks
@@ -42,9 +42,12 @@ Shortlist = Annotated[
     bool, Option("--shortlist", help="Score only the subwords that the sources may call for: faster, nearly the same.")
 ]
 Precision = Annotated[
-    str, Option("--precision", metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16.")
+    str,
+    Option(
+        "--precision", metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16; auto is the fastest."
+    ),
 ]
-Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, or auto: a GPU when present.")]
+Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, or auto: a GPU if it works.")]
 
 LanguagesAndPairs = Annotated[
     list[str] | None,
@@ -86,7 +89,7 @@ def tags_and_files(words: Sequence[str] | None) -> tuple[list[str], list[str]]:
 
 
 def check_sampling(sample: bool, top_k: int, temperature: float) -> None:
-    if not sample and (top_k, temperature) != (Decoding.top_k, Decoding.temperature):
+    if not sample and (top_k, temperature) != (SearchOptions.top_k, SearchOptions.temperature):
         raise UsageError("--top-k and --temperature shape sampling; add --sample")
 
 

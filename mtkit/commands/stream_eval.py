@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.interface import Decoding
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
@@ -18,6 +17,7 @@ from mtkit.evaluation.pairs import read_pairs
 from mtkit.evaluation.policies import Policy, named_policy
 from mtkit.evaluation.resegment import unit_of
 from mtkit.evaluation.talks import score_talk
+from mtkit.inference.options import RuntimeOptions
 from mtkit.streams import Source
 from mtkit.streams.files import atomic, check_outputs, errors_named
 from mtkit.text.languages import language_code
@@ -60,8 +60,8 @@ def stream_eval(
     write_logs: Annotated[
         Path | None, Option(metavar="DIR", help="Write each setting's output and delays as SimulEval does.")
     ] = None,
-    precision: m.Precision = Decoding.precision,
-    device: m.Device = Decoding.device,
+    precision: m.Precision = RuntimeOptions.precision,
+    device: m.Device = RuntimeOptions.device,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.Jobs = None,
@@ -94,7 +94,7 @@ def stream_eval(
         talk += [texts.Named(source.name, [pair[side] for pair in pairs]) for side in range(2)]
         points = [score_talk(*talk, scale=1 if scale is None else scale, unit=unit, language=language)]
     else:
-        from mtkit.models.loading import open_model
+        from mtkit.inference.translator import Translator
         from mtkit.simultaneous.model import load_model
         from mtkit.simultaneous.simulation import evaluate
 
@@ -107,11 +107,11 @@ def stream_eval(
         _check_files(source.files, plot)
         if write_logs and (write_logs.is_file() or not write_logs.parent.is_dir()):
             raise UsageError(f"cannot make the folder {write_logs}; name one inside a folder that exists")
-        for path in models:
-            open_model(path)
-        decoding, pairs, points = Decoding(precision=precision, device=device, threads=jobs), read_pairs(source), []
+        runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
+        translators = [Translator(model, from_, to, runtime) for model in models]
+        pairs, points = read_pairs(source), []
         units = unit_of([pair.source for pair in pairs]), unit_of([pair.reference for pair in pairs])
-        loaded = [load_model(model, decoding, from_, to, units=units) for model in models]
+        loaded = [load_model(translator, units=units) for translator in translators]
         for model in loaded:
             if not quiet:
                 say("stream-eval", model.notes(names, gamma))

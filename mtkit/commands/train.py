@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from mtkit import backends
+from mtkit.backends import get_backend
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
@@ -51,7 +53,7 @@ def train(
         int | None,
         Option(metavar="WORDS", min=0, help="With --simultaneous: context, by the document ids of column 3."),
     ] = None,
-    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq, opennmt or phrase.")] = "native",
+    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq, opennmt or phrase.")] = backends.DEFAULT,
     preset: Annotated[
         str | None, Option(metavar="NAME", help=f"{', '.join(PRESETS)}. By default, fitted to the job.")
     ] = None,
@@ -115,7 +117,9 @@ def train(
     o.check_one_stdin(read)
     m.check_report(report, output, [*read, config, *(embeddings or ()), *(m.files_of(parent) if parent else ())])
     switches = {"simultaneous": simultaneous, "history": history}
-    settings = read_settings(config, assignments or ()) | {name: on for name, on in switches.items() if on}
+    settings = read_settings(config, assignments or (), get_backend(backend).config_type) | {
+        name: on for name, on in switches.items() if on
+    }
     if online and not settings.get("online_backtranslation"):  # a config from --dry-run states 0
         settings["online_backtranslation"] = 0.5
     request = training.Request(

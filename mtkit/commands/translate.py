@@ -1,18 +1,16 @@
-from dataclasses import asdict
 from pathlib import Path
 from sys import stdin, stdout
 from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit.backends.interface import Decoding
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
-from mtkit.inference.decoder import WINDOW
-from mtkit.inference.portable import Portable
+from mtkit.inference.options import RuntimeOptions, SearchOptions, reported_options
 from mtkit.inference.stream import translate_stream
+from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Sink, Source
 from mtkit.streams.files import check_outputs
 
@@ -24,21 +22,21 @@ def translate(
     files: o.Input = None,
     from_: m.From = None,
     to: m.To = None,
-    beam: m.Beam = Decoding.beam,
+    beam: m.Beam = SearchOptions.beam,
     length_penalty: Annotated[
         float, Option(metavar="P", help="Divide scores by length to this power; higher favours longer output.")
-    ] = Decoding.length_penalty,
+    ] = SearchOptions.length_penalty,
     nbest: Annotated[
         int | None, Option(metavar="N", min=1, max=256, help="Write N rows a line: line number, score, translation.")
     ] = None,
     sample: m.Sample = False,
-    top_k: m.TopK = Decoding.top_k,
-    temperature: m.Temperature = Decoding.temperature,
-    seed: o.Seed = Decoding.seed,
+    top_k: m.TopK = SearchOptions.top_k,
+    temperature: m.Temperature = SearchOptions.temperature,
+    seed: o.Seed = SearchOptions.seed,
     batch_size: m.BatchSize = None,
     shortlist: m.Shortlist = False,
-    precision: m.Precision = Decoding.precision,
-    device: m.Device = Decoding.device,
+    precision: m.Precision = RuntimeOptions.precision,
+    device: m.Device = RuntimeOptions.device,
     live: Annotated[bool, Option("--live", help="Translate a running text word by word, as it arrives.")] = False,
     policy: Annotated[str | None, Option(metavar="NAME", help="Live: wait-k (the default) or local-agreement.")] = None,
     k: Annotated[
@@ -78,14 +76,14 @@ def translate(
     of_live = (policy, k, gamma, pause, segment_words, segment_like, actions)
     if not live and any(value is not None for value in of_live):
         raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --segment-like and --actions need --live")
-    if live and (sample or nbest or shortlist or beam not in (1, Decoding.beam) or len(files or ()) > 1):
+    if live and (sample or nbest or shortlist or beam not in (1, SearchOptions.beam) or len(files or ()) > 1):
         raise UsageError("--live is greedy, on one text; drop --beam, --nbest, --sample, --shortlist or a file")
     if live and (cluster is not None or shard is not None):
         raise UsageError("--live follows one running text, which cannot be shared out; drop --cluster and --shard")
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     m.check_sampling(sample, top_k, temperature)
-    decoding = Decoding(
+    search = SearchOptions(
         beam=beam,
         length_penalty=length_penalty,
         nbest=nbest or 1,
@@ -95,22 +93,21 @@ def translate(
         seed=seed,
         batch_size=batch_size,
         shortlist=shortlist,
-        precision=precision,
-        device=device,
-        threads=jobs,
     )
+    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     source, sink = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True), Sink(*(output or ()))
     check_outputs([*sink.files, report, actions], [*source.files, segment_like, *m.files_of(Path(model))])
     sink.check(1)
     o.check_one_stdin([*source.files, segment_like or ""])
+    translator = Translator(model, from_, to, runtime)
     if live:
         from mtkit.simultaneous.input import listen
         from mtkit.simultaneous.live import Interpreter, translate_live
         from mtkit.simultaneous.model import load_model
 
-        loaded, names = load_model(model, decoding, from_, to, live=True), [policy or "wait-k"]
+        loaded, names = load_model(translator, live=True), [policy or "wait-k"]
         (chosen,) = loaded.policies(names, [k or K], gamma)
         examples = Source(segment_like, encoding=encoding) if segment_like else None
         segmenter = loaded.segmenter(examples, segment_words)
@@ -118,17 +115,23 @@ def translate(
         words = listen(source.files[0], loaded.source_unit, PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
     else:
-        translator = Portable(model, decoding, from_, to)
+        if cluster is None:
+            translator.check(search)
         on_screen = (not output and stdout.isatty()) or (not files and stdin.isatty())
         with o.connected(cluster) as pool, Bar("translate", source.size, enabled=not quiet and not on_screen) as bar:
             result = translate_stream(
-                translator if pool else translator.loaded,
+                translator,
                 source,
                 sink,
+                search,
                 scored=nbest is not None,
                 cluster=pool,
                 progress=lambda position, lines: bar.update(position, f"{lines:,} lines"),
             )
-    result.settings = {"model": model, "from": from_, "to": to, **asdict(decoding), **result.settings}
+    result.settings = {"model": model, "from": from_, "to": to, **reported_options(search, runtime), **result.settings}
+    if cluster is None:
+        used = translator.runtime
+        result.settings |= {"device": used.device, "precision": used.precision}
+        result.notes.append(f"decoded on {used.device} in {used.precision}")
     result.settings |= {"input": list(source.files), "encoding": encoding or "utf-8"}
     o.conclude("translate", result, report, quiet)

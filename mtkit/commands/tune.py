@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
+from mtkit import backends
+from mtkit.backends import get_backend
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
@@ -33,7 +35,7 @@ def tune(
         int | None,
         Option("--trial-steps", "--steps", metavar="N", min=1, help="The length of a trial, in updates instead."),
     ] = None,
-    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = "native",
+    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = backends.DEFAULT,
     preset: Annotated[
         str | None, Option(metavar="NAME", help=f"Start from {', '.join(PRESETS)}. By default, fitted to the job.")
     ] = None,
@@ -71,7 +73,7 @@ def tune(
         dev=o.open_source(dev, encoding) if dev else None,
         backend=backend,
         preset=preset,
-        settings=read_settings(config, assignments or ()),
+        settings=read_settings(config, assignments or (), get_backend(backend).config_type),
         minutes=minutes,
         steps=trial_steps,
         seed=seed,

@@ -1,90 +1,57 @@
-"""One translation for each line: empty lines stay empty, and long ones are split and joined."""
+"""Text to text through one runtime. A text that is too long for the model is split, and its translations joined."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from mtkit.backends.interface import Decoding, Hypothesis
 from mtkit.errors import DataError
-from mtkit.inference.runtimes.ctranslate2 import Output, Sources
-
-WINDOW = 2000  # lines sorted and batched together; windows start at lines 1, 2001, 4001...
+from mtkit.inference.options import SearchOptions
+from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, Runtime
+from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, prompt_template
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*")
-_SEPARATORS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # a model with byte pieces can write these
-
-
-class Codec(Protocol):
-    """A model's way from source text to subwords, and from subwords to target text."""
-
-    def encode(self, lines: Sequence[str]) -> list[list[str]]: ...
-
-    def decode(self, outputs: Sequence[list[str]]) -> list[str]: ...
-
-
-class Searcher(Protocol):
-    """A model, and the way to search it."""
-
-    decoding: Decoding
-    longest_output: int
-
-    def __call__(
-        self, sources: Sources, place: str, progress: Callable[[float], None] | None = None
-    ) -> list[list[Output]]: ...
+_LINE_BREAKS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # a model with byte pieces can write these
 
 
 @dataclass(frozen=True)
-class Translation(Hypothesis):
-    """A hypothesis, and what befell its line: "empty", "split" or "unfinished"."""
-
-    notes: tuple[str, ...] = ()
+class Hypothesis:
+    text: str
+    score: float  # log-probability in nats, after the length penalty
+    notes: tuple[str, ...] = ()  # what happened to the line, such as "empty", "split" or "unfinished"
 
 
 @dataclass
 class _Part:
-    """A line, or a stretch of one, on its way through the model."""
+    """A text, or a part of one, on its way through the model."""
 
     text: str
     pieces: list[str]
     outputs: Sequence[Output] = ()
-    texts: Sequence[str] = ()
+    translations: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class TextTranslator:
-    search: Searcher
-    codec: Codec
-    longest_source: int  # subwords
+class Decoder:
+    runtime: Runtime
+    tokenizer: Tokenizer
+    max_source_length: int  # in pieces
+    max_output_length: int
 
-    def translate(
-        self, lines: Sequence[str], first_line: int = 1, progress: Callable[[float], None] | None = None
+    def decode(
+        self, texts: Sequence[str], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Hypothesis]]:
-        """For each line, in order, its hypotheses with the best first. `progress` hears each window's share done."""
-        translations: list[list[Hypothesis]] = []
-        while (start := len(translations)) < len(lines):
-            number = first_line + start
-            translations += self._window(lines[start : start + window_room(number)], number, progress)
-        return translations
-
-    def _window(
-        self, lines: Sequence[str], first_line: int, progress: Callable[[float], None] | None
-    ) -> list[list[Hypothesis]]:
-        rows = [self._fit(part) for part in self._encode([line.strip() for line in lines])]
+        """For each text, its hypotheses, the best first."""
+        options = replace(options, max_length=min(options.max_length, self.max_output_length))
+        rows = [self._fit(part) for part in self._encode([text.strip() for text in texts])]
         attempt = 0
         while waiting := [part for row in rows for part in row if not part.outputs]:
-            found = self.search(
-                [part.pieces for part in waiting], f"{first_line}.{attempt}", None if attempt else progress
-            )
-            if not all(found):  # asking again would never end
-                raise DataError("the model's scores are not numbers, so its weights are damaged; copy or make it again")
-            self._decode(waiting, found)
+            self._generate(waiting, options.reseeded(attempt), None if attempt else on_progress)
             rows = [[smaller for part in row for smaller in self._fit(part)] for row in rows]
             attempt += 1
-        return [self._assemble(row) for row in rows]
+        return [self._hypotheses(row, options) for row in rows]
 
     def _encode(self, texts: Sequence[str]) -> list[_Part]:
-        return [_Part(*pair) for pair in zip(texts, self.codec.encode(texts), strict=True)]
+        return [_Part(*pair) for pair in zip(texts, self.tokenizer.pieces(texts, SOURCE), strict=True)]
 
     def _fit(self, part: _Part) -> list[_Part]:
         """The part itself, or smaller ones if it is too long, or none if it is empty."""
@@ -97,35 +64,41 @@ class TextTranslator:
         return [smaller for piece in self._encode(split(part.text)) for smaller in self._fit(piece)]
 
     def _too_long(self, part: _Part) -> bool:
-        # A short source whose output never ends has set the model looping: splitting is no cure.
+        # If the output of a short source never ends, the model is looping, and splitting does not help.
         overflowed = bool(part.outputs) and not part.outputs[0].finished
-        return len(part.pieces) > (self.search.longest_output // 4 if overflowed else self.longest_source)
+        return len(part.pieces) > (self.max_output_length // 4 if overflowed else self.max_source_length)
 
-    def _decode(self, parts: list[_Part], found: list[list[Output]]) -> None:
-        texts = iter(self.codec.decode([output.pieces for outputs in found for output in outputs]))
+    def _generate(self, parts: list[_Part], options: SearchOptions, on_progress: OnProgress | None) -> None:
+        prompts = list(map(prompt_template(self.tokenizer).prompt, (part.pieces for part in parts)))
+        if options.sample:
+            found = self.runtime.generate(prompts, options, on_progress)
+        else:  # real text repeats itself, as in headings, subtitles and menus
+            distinct = list(dict.fromkeys(prompts))
+            by_prompt = dict(zip(distinct, self.runtime.generate(distinct, options, on_progress), strict=True))
+            found = [by_prompt[prompt] for prompt in prompts]
+        if not all(found):
+            raise DataError("the model's scores are not numbers, so its weights are damaged; copy or make it again")
+        texts = iter(self.tokenizer.decode([output.pieces for outputs in found for output in outputs], TARGET))
         for part, outputs in zip(parts, found, strict=True):
             part.outputs = outputs
-            part.texts = [_SEPARATORS.sub(" ", next(texts)).strip() for _ in outputs]
+            part.translations = [_LINE_BREAKS.sub(" ", next(texts)).strip() for _ in outputs]
 
-    def _assemble(self, parts: list[_Part]) -> list[Hypothesis]:
+    def _hypotheses(self, parts: list[_Part], options: SearchOptions) -> list[Hypothesis]:
         if not parts:
-            return [Translation("", 0.0, ("empty",))] * self.search.decoding.nbest
+            return [Hypothesis("", 0.0, ("empty",))] * options.nbest
+        penalty = options.length_penalty if Feature.LENGTH_PENALTY in self.runtime.features else 0
         ranks = range(min(len(part.outputs) for part in parts))
-        return sorted((self._hypothesis(parts, rank) for rank in ranks), key=lambda found: -found.score)
-
-    def _hypothesis(self, parts: list[_Part], rank: int) -> Hypothesis:
-        """Every part's output of this rank, joined, and scored as if it had been written in one go."""
-        outputs = [part.outputs[rank] for part in parts]
-        penalty = sum(output.steps for output in outputs) ** self.search.decoding.length_penalty
-        score = sum(output.log_probability for output in outputs) / penalty
-        notes = () if all(output.finished for output in outputs) else ("unfinished",)
-        if len(parts) == 1:
-            return Translation(parts[0].texts[rank], score, notes)
-        from mtkit.inference.splitting import join
-
-        return Translation(join(part.texts[rank] for part in parts), score, ("split", *notes))
+        return sorted((_joined(parts, rank, penalty) for rank in ranks), key=lambda hypothesis: -hypothesis.score)
 
 
-def window_room(line: int) -> int:
-    """How many lines, from this one on, are left in its window."""
-    return WINDOW - (line - 1) % WINDOW
+def _joined(parts: list[_Part], rank: int, length_penalty: float) -> Hypothesis:
+    """Every part's output of this rank, joined and scored as one."""
+    outputs = [part.outputs[rank] for part in parts]
+    length = sum(output.length for output in outputs)
+    score = sum(output.log_probability for output in outputs) / length**length_penalty
+    notes = () if all(output.finished for output in outputs) else ("unfinished",)
+    if len(parts) == 1:
+        return Hypothesis(parts[0].translations[rank], score, notes)
+    from mtkit.text.wrapping import join
+
+    return Hypothesis(join(part.translations[rank] for part in parts), score, ("split", *notes))

@@ -1,11 +1,8 @@
-"""Cut a line that is too long for a model, and join the translations of its parts."""
+"""Cut a line that is too long for a model."""
 
 import regex
 
 from mtkit.text.sentences import SentenceSplitter, cut
-from mtkit.text.wrapping import join
-
-__all__ = ["join", "split"]
 
 _SENTENCES = SentenceSplitter()
 # Where to cut a sentence, best first: after a clause, between words, between whole characters.

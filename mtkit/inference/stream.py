@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
-from mtkit.backends.interface import Hypothesis, Translator
-from mtkit.inference.decoder import TextTranslator, Translation, window_room
+from mtkit.inference.decoder import Hypothesis
+from mtkit.inference.options import SearchOptions
+from mtkit.inference.translator import Translator, lines_left_in_window
 from mtkit.streams import Block, Report, Sink, Source, ordered_map
 from mtkit.streams.parallel import Pool
 
@@ -21,6 +22,7 @@ def translate_stream(
     translator: Translator,
     source: Source,
     sink: Sink,
+    options: SearchOptions | None = None,
     *,
     scored: bool = False,
     cluster: Pool | None = None,
@@ -28,7 +30,7 @@ def translate_stream(
 ) -> Report:
     """Write column 1's translations: the best alone or, if `scored`, each as `line TAB score TAB text`.
 
-    A cluster needs a `Portable` translator. `progress` is told how much of `source.size` is done, and how many lines.
+    `progress` is told how much of `source.size` is done, and how many lines.
     """
     report, counts, first_lines = Report(), Counter[str](), dict[str, int]()
     if source.shard:
@@ -40,7 +42,7 @@ def translate_stream(
 
     sink.check(1)
     passed_over = _PassedOver()
-    work = partial(_translated, translator, scored, None if cluster else advance)
+    work = partial(_translated, translator, options or SearchOptions(), scored, None if cluster else advance)
     # The decoder has threads of its own, so there are no local workers.
     with sink, closing(ordered_map(work, _windows(source, report, passed_over), cluster or 1)) as results:
         for (_, lines), (rows, notes) in results:
@@ -86,16 +88,17 @@ class _PassedOver:
 
 
 def _translated(
-    translator: Translator, scored: bool, advance: Callable[[int, float], None] | None, window: Window
+    translator: Translator,
+    options: SearchOptions,
+    scored: bool,
+    advance: Callable[[int, float], None] | None,
+    window: Window,
 ) -> tuple[bytes, list[tuple[int, str]]]:
     """The rows to write, and each note with its line's number."""
     first, lines = window
-    if advance and isinstance(translator, TextTranslator):
-        found = translator.translate(lines, first, partial(advance, len(lines)))
-    else:
-        found = translator.translate(lines, first)
+    found = translator.search(lines, options, first_line=first, on_progress=advance and partial(advance, len(lines)))
     numbered = list(zip(range(first, first + len(lines)), found, strict=True))
-    notes = [(number, note) for number, (best, *_) in numbered if isinstance(best, Translation) for note in best.notes]
+    notes = [(number, note) for number, (best, *_) in numbered for note in best.notes]
     return "".join(_rows(*line, scored) for line in numbered).encode(), notes
 
 
@@ -108,7 +111,7 @@ def _windows(source: Source, report: Report, passed_over: _PassedOver) -> Iterat
             passed_over.see(block)
         first = block.first_line - len(waiting)
         waiting += [text.replace("\t", " ") for text in block.texts(0)]
-        while len(waiting) >= (room := window_room(first)) or (waiting and block.paused):
+        while len(waiting) >= (room := lines_left_in_window(first)) or (waiting and block.paused):
             lines, waiting = waiting[:room], waiting[room:]
             yield first, lines
             first += len(lines)

@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, get_args, get_type_hints
 
+import msgspec
 import webencodings
 
 from mtkit.errors import UsageError
+from mtkit.models.capabilities import Capability
 
 RECURRENT = ("lstm", "gru")
 
@@ -78,11 +80,6 @@ class Settings:
     average_checkpoints: int = 1
     moving_average: float = 0.0
 
-    @classmethod
-    def of(cls, stored: Mapping[str, Any]) -> "Settings":
-        """From a model folder's settings, which may lack some and hold a backend's own."""
-        return cls(**{name: value for name, value in stored.items() if name in _KINDS})
-
     @property
     def recurrent(self) -> bool:
         return self.architecture in RECURRENT
@@ -91,24 +88,24 @@ class Settings:
     def embedding_size(self) -> int:
         return self.embedding_width or self.width
 
-    def needs(self) -> frozenset[str]:
-        """The capabilities that not every backend has."""
+    def required_capabilities(self) -> frozenset[Capability]:
+        """What these settings require of a backend."""
         asked = {
-            "muon": self.optimizer == "muon",
-            "rmsprop": self.optimizer == "rmsprop",
-            "recurrent": self.recurrent,
-            "rotary": self.positions == "rotary" and not self.recurrent,
-            "post-norm": self.norm == "post" and not self.recurrent,
-            "embeddings": self.freeze_embeddings,
-            "bf16": self.precision == "bf16",
-            "subword-dropout": self.subword_dropout > 0,
-            "moving-average": self.moving_average > 0,
-            "simultaneous": self.simultaneous,
-            "lora": self.trains == "lora",
-            "adapter": self.adapter_width > 0 or self.trains == "adapter",
-            "tags": self.domain_tags,
-            "language-embeddings": self.language_embeddings,
-            "online-backtranslation": self.online_backtranslation > 0 or self.denoising > 0,
+            Capability.MUON: self.optimizer == "muon",
+            Capability.RMSPROP: self.optimizer == "rmsprop",
+            Capability.RECURRENT: self.recurrent,
+            Capability.ROTARY: self.positions == "rotary" and not self.recurrent,
+            Capability.POST_NORM: self.norm == "post" and not self.recurrent,
+            Capability.EMBEDDINGS: self.freeze_embeddings,
+            Capability.BF16: self.precision == "bf16",
+            Capability.SUBWORD_DROPOUT: self.subword_dropout > 0,
+            Capability.MOVING_AVERAGE: self.moving_average > 0,
+            Capability.SIMULTANEOUS: self.simultaneous,
+            Capability.LORA: self.trains == "lora",
+            Capability.ADAPTER: self.adapter_width > 0 or self.trains == "adapter",
+            Capability.TAGS: self.domain_tags,
+            Capability.LANGUAGE_EMBEDDINGS: self.language_embeddings,
+            Capability.ONLINE_BACKTRANSLATION: self.online_backtranslation > 0 or self.denoising > 0,
         }
         return frozenset(name for name, wanted in asked.items() if wanted)
 
@@ -174,32 +171,45 @@ def read_toml(path: Path) -> dict[str, Any]:
     return tomllib.loads(text)
 
 
-def read_settings(config: Path | None, assignments: Iterable[str] = ()) -> dict[str, Any]:
-    """The settings of a TOML file, overridden by `key=value` strings."""
+def read_settings(config: Path | None, assignments: Iterable[str] = (), extra: type | None = None) -> dict[str, Any]:
+    """The settings of a TOML file, overridden by `key=value` strings. `extra` is a backend's `config_type`."""
     chosen: dict[str, Any] = {}
     if config:
         try:
-            chosen = check_settings(read_toml(config))
+            chosen = check_settings(read_toml(config), extra)
         except (ValueError, OSError, UsageError, RecursionError) as error:
             raise UsageError(f"{config}: {getattr(error, 'strerror', error)}") from None
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise UsageError(f"--set takes key=value, such as dropout=0.2, not {assignment!r}")
-        chosen |= check_settings({name: _parsed(text)})
+        chosen |= check_settings({name: _parsed(text)}, extra)
     return chosen
 
 
-def check_settings(choices: Mapping[str, Any]) -> dict[str, Any]:
+def check_settings(choices: Mapping[str, Any], extra: type | None = None) -> dict[str, Any]:
     """Some settings, each under its proper name and of its proper type and range."""
-    chosen = {name.replace("-", "_"): value for name, value in choices.items()}
-    for name, value in chosen.items():
-        if name not in _KINDS:
+    extra_types = get_type_hints(extra) if extra else {}
+    checked = {}
+    for key, value in choices.items():
+        name = key.replace("-", "_")
+        if name in _KINDS:
+            fits, wanted = _judge(name, value)
+            if not fits:
+                raise UsageError(f"{name} must be {wanted}, not {value!r}")
+            checked[name] = float(value) if _KINDS[name] is float else value
+        elif name in extra_types:
+            try:
+                checked[name] = msgspec.convert(value, extra_types[name])
+            except msgspec.ValidationError as error:
+                raise UsageError(f"{name} cannot be {value!r}: {error}") from None
+        else:
             raise UsageError(f"there is no setting {name!r}; {_hint(name)}")
-        fits, wanted = _judge(name, value)
-        if not fits:
-            raise UsageError(f"{name} must be {wanted}, not {value!r}")
-    return {name: float(value) if _KINDS[name] is float else value for name, value in chosen.items()}
+    return checked
+
+
+def is_shared_setting(name: str) -> bool:
+    return name in _KINDS
 
 
 def _parsed(text: str) -> Any:

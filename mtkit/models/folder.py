@@ -1,92 +1,25 @@
 """The model folder: complete, movable, and versioned."""
 
+import hashlib
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any
 
+import msgspec
 from xxhash import xxh3_64
 
 from mtkit.errors import DataError, UsageError
-from mtkit.models.config import Settings, check_settings
+from mtkit.models import format1
+from mtkit.models.config import check_settings
+from mtkit.models.manifest import FORMAT, Manifest
 from mtkit.streams import stored
-from mtkit.streams.files import remove, write_text
 
-FORMAT = 1
-SHORTLIST = "shortlist.txt"
-
-_LANGUAGE = re.compile(r"\w[\w@+-]{0,39}")  # it names a folder, so it is never a path
-_SEALED = ("preprocessing", "weights", "ctranslate2", "ctranslate2-int8")
-# Every model has had these; later settings have defaults.
-_NEEDED = (
-    *("subwords", "vocab_size", "tokenize", "truecase", "max_length", "metric", "device", "threads", "learning_rate"),
-    *("optimizer", "schedule"),
-    *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
-)
-
-
-class _Pretrained(TypedDict):
-    """The settings of a model from Transformers."""
-
-    style: Literal["plain", "prompt", "target-tag", "m2m", "nllb", "nllb-legacy"]
-    sources: list[str]
-    targets: list[str]
-    prompts: dict[str, dict[str, str]]
-    special_tokens: list[str]
-    max_length: int
-    direction: NotRequired[tuple[str, str]]
-
-
-class _Origin(TypedDict, total=False):
-    """What is read back from a model's origin."""
-
-    job: dict[str, Any]
-    result: dict[str, Any]
-    versions: dict[str, Any]
-    lineage: list[dict[str, Any]]
-    budget: dict[str, float | None]
-    finished_budget: dict[str, float | None]
-    default_steps: int
-    pairs: int
-    gamma: float
-
-
-@dataclass
-class Manifest:
-    """The content of model.json."""
-
-    backend: str
-    languages: list[str]  # source, target
-    settings: dict[str, Any]
-    origin: dict[str, Any] = field(default_factory=dict)  # data hashes, versions, seed, parent
-    finished: bool = False
-    format: int = FORMAT
-    directions: list[list[str]] = field(default_factory=list)  # all that were trained, if several; else none
-    checksums: dict[str, str] = field(default_factory=dict)  # of a finished model's files, by their place in it
-
-    def check(self) -> None:
-        """Raise a ValueError for what no training can have written."""
-        pretrained = self.backend == "huggingface"
-        for pair in [*self.directions, *([] if pretrained and not self.languages else [self.languages])]:
-            if len(pair) != 2 or not all(map(_LANGUAGE.fullmatch, pair)):
-                raise ValueError(f"{json.dumps(pair)[:40]} is not a pair of languages")
-        stored.check(_Origin, self.origin)
-        if not 0 <= self.origin.get("gamma", 1) < 1e6:
-            raise ValueError("gamma is not a ratio of lengths")
-        if pretrained:
-            stored.check(_Pretrained, self.settings)
-        elif (self.finished or self.settings) and (lacking := set(_NEEDED) - self.settings.keys()):
-            raise ValueError(f"the setting {min(lacking)} is missing")
-        check_settings(asdict(Settings.of(self.settings)))
-
-    def spoken(self, side: int) -> list[str]:
-        """The languages that the model reads (0) or writes (1), the usual one first."""
-        return list(dict.fromkeys(direction[side] for direction in (self.languages, *self.directions)))
+MANIFEST_FILE = "model.json"
+WEIGHTS_FILE = "model.safetensors"  # in the weights folder of a model that needs no pickle
 
 
 @dataclass(frozen=True)
@@ -96,36 +29,49 @@ class ModelFolder:
 
     @classmethod
     def open(cls, path: Path) -> "ModelFolder":
-        file = path / "model.json"
+        file = path / MANIFEST_FILE
         if not file.is_file():
             raise DataError(f"{path} is not a model folder: it has no model.json; `mtkit train` makes one")
-        manifest = stored.load(Manifest, file, FORMAT)
-        try:
-            manifest.check()
-        except (ValueError, UsageError) as error:
-            raise DataError(f"{file} is damaged ({error}); {stored.COPY_AGAIN}") from None
+        content = stored.read_json(file, FORMAT)
+        with stored.damage_reported(file):
+            manifest = msgspec.convert(format1.upgrade(content, path) if content["format"] == 1 else content, Manifest)
+            try:
+                check_settings(asdict(manifest.config))
+            except UsageError as error:
+                raise ValueError(str(error)) from None
         return cls(path, manifest)
 
+    def changed(self, **fields: Any) -> "ModelFolder":
+        """The same folder with other values in its manifest. Nothing is written."""
+        return ModelFolder(self.path, msgspec.structs.replace(self.manifest, **fields))
+
     def save(self) -> None:
-        """Write model.json, and in it the checksums of a finished model's files as they are now."""
+        """Write model.json, with the checksums of a finished model's files as they are now."""
         if self.manifest.finished:
-            files = (file for part in _SEALED for file in files_in(self.path / part) if file.is_file())
-            self.manifest.checksums = {self._place(file): _checksum(file) for file in files}
-        write_text(self.path / "model.json", json.dumps(asdict(self.manifest), indent=2) + "\n")
+            artifacts = (self.path / artifact.path for artifact in self.manifest.artifacts.values())
+            parts = dict.fromkeys([self.preprocessing, self.weights, *artifacts])
+            files = (file for part in parts for file in files_in(part) if file.is_file())
+            self.manifest.checksums = {self._relative(file): _checksum(file) for file in files}
+        stored.save(self.manifest, self.path / MANIFEST_FILE)
+
+    def fingerprint(self) -> str:
+        """Identifies this model in this direction. It does not depend on the version of mtkit that reads it."""
+        content = json.loads((self.path / MANIFEST_FILE).read_bytes()) | {"languages": self.manifest.languages}
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     def verify(self, *parts: Path) -> None:
         """Refuse these files and folders unless they are as training left them: libraries crash on damaged ones.
 
         A link may lead out of the folder only to the content that its checksum names, as in a cache or an annex.
         """
-        sums, home = self.manifest.checksums, self.path.resolve()
+        checksums, root = self.manifest.checksums, self.path.resolve()
         for part in parts:
-            expected = {name for name in sums if name.startswith(f"{self._place(part)}/")}
+            expected = {name for name in checksums if name.startswith(f"{self._relative(part)}/")}
             for file in files_in(part):
-                name = self._place(file)
-                if not file.is_file() or not (name in sums or file.resolve().is_relative_to(home)):
-                    raise DataError(f"cannot load {file}: it is not a plain file of the folder; copy it with cp -RL")
-                if name in sums and sums[name] != _checksum(file):
+                name = self._relative(file)
+                if not file.is_file() or not (name in checksums or file.resolve().is_relative_to(root)):
+                    raise DataError(f"cannot load {file}: it is not a plain file of the folder; copy it with `cp -RL`")
+                if name in checksums and checksums[name] != _checksum(file):
                     raise DataError(
                         f"cannot load {file}: it is damaged, or has changed since training ended; copy or make the "
                         "model again, or if you changed it on purpose, delete its checksum from model.json"
@@ -137,39 +83,25 @@ class ModelFolder:
     def require_finished(self) -> None:
         if not self.manifest.finished:
             raise DataError(
-                f"{self.path} has not finished training; run its command again to go on, or {self.how_to_finish()}"
+                f"{self.path} has not finished training; run its command again to resume, or {self.how_to_finish()}"
             )
 
     @property
-    def finishes_alone(self) -> bool:
+    def can_finish_alone(self) -> bool:
         """Can `train --finish` end this run? Some kinds of fine-tuning also need the parent or the test set."""
-        settings, method = Settings.of(self.manifest.settings), self.manifest.origin.get("job", {}).get("method")
-        needs_parent = settings.trains != "all" or settings.blend < 1 or settings.keep_gain > 0
-        return not needs_parent and "finetune" not in (method or {})
+        config = self.manifest.config
+        needs_parent = config.trains != "all" or config.blend < 1 or config.keep_gain > 0
+        return not needs_parent and self.manifest.job.recipe != "finetune"
 
     def how_to_finish(self) -> str:
-        if self.finishes_alone:
+        if self.can_finish_alone:
             return f"finish it from its best checkpoint with `mtkit train --finish -o {shlex.quote(str(self.path))}`"
         return "run that command with `--steps 1` to finish it from its best checkpoint"
 
-    def _place(self, file: Path) -> str:
-        return file.relative_to(self.path).as_posix()
-
     @property
     def preprocessing(self) -> Path:
-        """What text.preprocessor.Preprocessor saves and loads."""
+        """The tokenizer's files."""
         return self.path / "preprocessing"
-
-    @property
-    def ctranslate2(self) -> Path:
-        """The float32 export; its vocabulary is the preprocessor's pieces."""
-        return self.path / "ctranslate2"
-
-    @property
-    def export(self) -> Path:
-        """The export that writes the target language: language embeddings need one for each."""
-        several = self.manifest.settings.get("language_embeddings")
-        return self.ctranslate2 / self.manifest.languages[1] if several else self.ctranslate2
 
     @property
     def weights(self) -> Path:
@@ -178,8 +110,8 @@ class ModelFolder:
 
     @property
     def shortlist(self) -> Path:
-        """Only a model with many subwords has one."""
-        return self.path / SHORTLIST
+        """Only a model with a large vocabulary has one."""
+        return self.path / "shortlist.txt"
 
     @property
     def metrics(self) -> Path:
@@ -191,23 +123,21 @@ class ModelFolder:
 
     @property
     def work(self) -> Path:
-        """Encoded data and checkpoints: needed only to resume."""
+        """Encoded data, checkpoints and other state that is needed only to resume."""
         return self.path / "work"
+
+    def _relative(self, file: Path) -> str:
+        return file.relative_to(self.path).as_posix()
 
 
 def files_in(path: Path) -> Iterator[Path]:
-    """All in a folder but its folders, at any depth; links within it are not followed. Of a file, the file."""
+    """Everything but the folders under a path, or the path itself if it is a file. Links are not followed."""
     if not path.is_dir():
-        yield from [path] if os.path.lexists(path) else []
+        if os.path.lexists(path):
+            yield path
         return
     for entry in sorted(path.iterdir()):
         yield from [entry] if entry.is_symlink() else files_in(entry)
-
-
-def try_remove(path: Path) -> None:
-    """Delete what is no longer needed, if possible. On NFS, a file that is open anywhere keeps its folder in place."""
-    with suppress(OSError):
-        remove(path)
 
 
 def _checksum(file: Path) -> str:

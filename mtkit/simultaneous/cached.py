@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtkit.inference.runtimes.numpy.transformer import BOS, EOS, CausalTransformer, Tokens
+from mtkit.inference.runtimes.numpy.transformer import CausalTransformer, Tokens
+from mtkit.models.tokens import BOS, EOS
 from mtkit.simultaneous.drafts import Draft, History, Pieces, Spelling
 
 
@@ -30,7 +31,7 @@ class _Session:
         network = engine.network
         self._source_histories = [network.ids(streams[0].source) for streams in histories]
         self._openings = [[BOS, *network.ids(one.target)] for streams in histories for one in streams]
-        self._source, self._target = network.source_memory(len(histories)), network.target_memory(len(self._openings))
+        self._source, self._target = network.source_cache(len(histories)), network.target_cache(len(self._openings))
         self._encoded: list[list[int]] = [[] for _ in histories]
         self._encode(dict.fromkeys(range(len(histories)), ((), False)))
         # The target history sees the source history alone. Its last piece is the first draft's input.

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from mtkit.evaluation.latency import Unit, units
 from mtkit.evaluation.resegment import unit_ends
-from mtkit.inference.decoder import Codec
+from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.text.subwords.bpe import MARK as JOINED
 from mtkit.text.subwords.spm import MARK as SPACE
 
@@ -29,12 +29,12 @@ class Word(NamedTuple):
 class Spelling:
     """Where a model's output breaks into words."""
 
-    def __init__(self, codec: Codec, unit: Unit, *, marks_joins: bool = False, rewritten: bool = False) -> None:
+    def __init__(self, tokenizer: Tokenizer, unit: Unit, *, marks_joins: bool = False, rewritten: bool = False) -> None:
         """`marks_joins` is for subword-nmt's "@@"; `rewritten`, for output that is detokenised or recased."""
         self.unit, self._marks_joins = unit, marks_joins
         self._in_context = rewritten or unit == "char"
-        self._text = lru_cache(1 << 14)(lambda pieces: codec.decode([list(pieces)])[0])
-        self._endings = codec.encode(["X", 'X "']) if rewritten and unit == "word" else []
+        self._text = lru_cache(1 << 14)(lambda pieces: tokenizer.decode([pieces], TARGET)[0])
+        self._endings = tokenizer.pieces(["X", 'X "'], SOURCE) if rewritten and unit == "word" else []
 
     def may_open(self, piece: str) -> bool:
         """Can this follow a written word, which nothing may lengthen? A late stop stands by itself."""

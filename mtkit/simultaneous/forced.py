@@ -10,14 +10,10 @@ from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
 
-import ctranslate2
-
-from mtkit.backends.interface import Decoding
-from mtkit.cache import library_path
-from mtkit.errors import DataError, JobError
-from mtkit.inference.runtimes.ctranslate2 import Frame
+from mtkit.errors import JobError
+from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
+from mtkit.models.tokens import PromptTemplate
 from mtkit.simultaneous.drafts import Draft, History, Pieces, Spelling
-from mtkit.streams.parallel import cores
 
 BATCH = 128
 
@@ -40,32 +36,17 @@ class _Row:
 class ForcedEngine:
     room = 12_000
 
-    def __init__(self, export: Path, frame: Frame, spelling: Spelling, decoding: Decoding, alone: bool) -> None:
+    def __init__(self, runtime: CTranslate2Runtime, template: PromptTemplate, spelling: Spelling, alone: bool) -> None:
         """With `alone`, one sentence comes at a time, and has all the threads."""
-        self._export, self._spelling = export, spelling
-        threads = decoding.threads or cores()
-        side_by_side = 1 if alone else threads
-        try:
-            files = {file.name: file.read_bytes() for file in export.glob("*.json")}
-            config = json.loads(files["config.json"])
-            self._end = config["eos_token"]
-            # The end token must wait for the end of the source, so CTranslate2 may not add it.
-            self.frame = frame._replace(after=frame.after + (self._end,) * bool(config.get("add_source_eos")))
-            files["config.json"] = json.dumps(config | {"add_source_eos": False}).encode()
-            self._vocabulary = files.get("target_vocabulary.json") or files["shared_vocabulary.json"]
-            with (export / "model.bin").open("rb") as weights:
-                self._model = ctranslate2.Translator(
-                    library_path(export),
-                    decoding.device,
-                    compute_type=decoding.precision,
-                    inter_threads=side_by_side,
-                    # Threads that share a product add in another order, which only integers forgive.
-                    intra_threads=threads // side_by_side if decoding.precision == "int8" else 1,
-                    files={**files, "model.bin": weights},
-                )
-        except (OSError, RuntimeError, ValueError, KeyError) as error:
-            raise DataError(f"cannot load {export} ({error}); copy or make the model again") from None
-        self._threads = ThreadPoolExecutor(side_by_side)
+        self._export, self._spelling, self._end = runtime.path, spelling, runtime.eos
+        parallel_batches = 1 if alone else runtime.threads
+        config = json.loads((runtime.path / "config.json").read_bytes())
+        # The EOS token must wait for the end of the source, so CTranslate2 may not add it.
+        suffix = (self._end,) if config.get("add_source_eos") else ()
+        self.template = template._replace(source_suffix=template.source_suffix + suffix)
+        changed = json.dumps(config | {"add_source_eos": False}).encode()
+        self._model = runtime.open_model(parallel_batches, {"config.json": changed})
+        self._threads = ThreadPoolExecutor(parallel_batches)
 
     def open(self, histories: Sequence[Sequence[History]]) -> "_Session":
         return _Session(self, [history for streams in histories for history in streams])
@@ -78,7 +59,8 @@ class ForcedEngine:
 
     @cached_property
     def _lengthening(self) -> list[list[str]]:
-        pieces = json.loads(self._vocabulary)
+        files = (self._export / f"{name}_vocabulary.json" for name in ("target", "shared"))
+        pieces = json.loads(next(filter(Path.exists, files)).read_bytes())
         return [[piece] for piece in pieces if piece != self._end and not self._spelling.may_open(piece)]
 
     def _search(self, rows: list[_Row], opening: bool = False) -> tuple[list[_Job], list[_Job]]:
@@ -140,7 +122,7 @@ class _Session:
     histories: list[History]
 
     def fill(self, drafts: Sequence[Draft]) -> None:
-        before, after, opening = self.engine.frame
+        before, after, opening = self.engine.template
         jobs = []
         for draft in drafts:
             history = self.histories[draft.stream]

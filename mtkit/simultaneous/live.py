@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.policies import Policy
+from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.input import BREAK
 from mtkit.simultaneous.model import Context, SimultaneousModel
 from mtkit.simultaneous.segmenter import Segmenter
@@ -45,7 +46,10 @@ class Interpreter:
         self._batch = Batch(self.model, [self.policy], [[self._context.history]], live=True)
 
     def _overflows(self, word: str) -> bool:
-        return len(self.model.codec.encode(["".join([*self._words, word]).strip()])[0]) > self.model.longest_source
+        return (
+            len(self.model.tokenizer.pieces(["".join([*self._words, word]).strip()], SOURCE)[0])
+            > self.model.longest_source
+        )
 
     def _read(self, ended: bool) -> str:
         written = self._batch.streams[0][0].words

@@ -4,16 +4,16 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import UsageError
 from mtkit.evaluation.latency import Unit
 from mtkit.evaluation.metrics import TOKENIZER_BY_LANGUAGE
 from mtkit.evaluation.policies import Policy, WaitK, named_policy
-from mtkit.inference.decoder import Codec, TextTranslator
-from mtkit.inference.runtimes.ctranslate2 import Frame
-from mtkit.models.config import RECURRENT
-from mtkit.models.loading import open_directed, open_translator
+from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
+from mtkit.inference.runtimes.numpy.runtime import NumpyRuntime
+from mtkit.inference.translator import Translator
+from mtkit.models.tokenizer import Tokenizer, prompt_template
 from mtkit.simultaneous.drafts import History, Pieces, Spelling, StreamingEngine
 from mtkit.simultaneous.segmenter import FILE, Boundaries, Segmenter
 from mtkit.streams import Source
@@ -27,7 +27,7 @@ UNSPACED = TOKENIZER_BY_LANGUAGE.keys() - {"ko"}
 class SimultaneousModel:
     name: str
     engine: StreamingEngine
-    codec: Codec
+    tokenizer: Tokenizer
     spelling: Spelling
     source_unit: Unit
     languages: list[str | None]
@@ -58,61 +58,46 @@ class SimultaneousModel:
 
 
 def load_model(
-    name: str,
-    decoding: Decoding | None = None,
-    source: str | None = None,
-    target: str | None = None,
-    *,
-    units: tuple[Unit, Unit] | None = None,
-    live: bool = False,
+    translator: Translator, *, units: tuple[Unit, Unit] | None = None, live: bool = False
 ) -> SimultaneousModel:
-    """Open what can stand as MODEL. Of `decoding`, precision, device and threads count: the search is greedy.
+    """The translator's model, for greedy search word by word.
 
     `units` are what is read and what is written at a time; by default they suit the languages.
     """
-    decoding = decoding or Decoding()
-    translator, folder = open_translator(name, decoding, source, target), open_directed(name, source, target)
-    if not isinstance(translator, TextTranslator):
-        raise UsageError(f"{name} is a {folder.manifest.backend} model; simultaneous translation needs a neural one")
-    if (architecture := folder.manifest.settings.get("architecture")) in RECURRENT:
-        raise UsageError(
-            f"{name} is recurrent ({architecture}), and simultaneous translation needs a Transformer; "
-            "train one with --simultaneous"
-        )
-    export, frame, codec = folder.export, Frame(), translator.codec
-    if folder.manifest.backend == "huggingface":
-        from mtkit.models.pretrained import cache, languages
-
-        export, frame = cache.export_of(folder, decoding.precision), languages.frame(folder, codec)
-    settings, languages = folder.manifest.settings, list(map(known_code, folder.manifest.languages))
+    decoder, manifest, config = translator.decoder, translator.folder.manifest, translator.folder.manifest.config
+    languages = list(map(known_code, translator.languages))
     source_unit, unit = units or map(_unit, languages)
     spelling = Spelling(
-        codec,
-        unit,
-        marks_joins=settings.get("subwords") == "bpe",
-        rewritten=bool(settings.get("tokenize") or settings.get("truecase")),
+        decoder.tokenizer, unit, marks_joins=config.subwords == "bpe", rewritten=config.tokenize or config.truecase
     )
-    engine: StreamingEngine
-    if network := getattr(translator.search, "network", None):
-        from mtkit.simultaneous.cached import CachedEngine
-
-        engine = CachedEngine(network, spelling)
-    else:
-        from mtkit.simultaneous.forced import ForcedEngine
-
-        engine = ForcedEngine(export, frame, spelling, decoding, alone=live)
     return SimultaneousModel(
-        name=name,
-        engine=engine,
-        codec=codec,
+        name=translator.name,
+        engine=_open_engine(translator, spelling, live),
+        tokenizer=decoder.tokenizer,
         spelling=spelling,
         source_unit=source_unit,
         languages=languages,
-        longest_source=translator.longest_source,
-        longest_output=translator.search.longest_output,
-        gamma=folder.manifest.origin.get("gamma"),
-        history=settings.get("history", 0),
-        boundaries_file=folder.preprocessing / FILE,
+        longest_source=decoder.max_source_length,
+        longest_output=decoder.max_output_length,
+        gamma=manifest.length_ratio,
+        history=config.history,
+        boundaries_file=translator.folder.preprocessing / FILE,
+    )
+
+
+def _open_engine(translator: Translator, spelling: Spelling, live: bool) -> StreamingEngine:
+    runtime = translator.runtime
+    if isinstance(runtime, CTranslate2Runtime):
+        from mtkit.simultaneous.forced import ForcedEngine
+
+        return ForcedEngine(runtime, prompt_template(translator.decoder.tokenizer), spelling, alone=live)
+    if isinstance(runtime, NumpyRuntime) and translator.folder.manifest.config.simultaneous:
+        from mtkit.inference.runtimes.numpy.transformer import CausalTransformer
+        from mtkit.simultaneous.cached import CachedEngine
+
+        return CachedEngine(cast(CausalTransformer, runtime.network), spelling)
+    raise UsageError(
+        f"{translator.name} is not a Transformer, which simultaneous translation needs; train one with --simultaneous"
     )
 
 

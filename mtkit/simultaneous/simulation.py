@@ -9,6 +9,7 @@ from mtkit.evaluation.latency import Instance, Unit, units
 from mtkit.evaluation.pairs import Pair
 from mtkit.evaluation.policies import Policy, WaitK
 from mtkit.evaluation.resegment import unit_ends
+from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.model import Context, SimultaneousModel
 from mtkit.simultaneous.streams import Batch, Heard, Stream, warm_up
 
@@ -24,7 +25,7 @@ def evaluate(
 ) -> list[Point]:
     """A point for each policy, with its outputs and delays in `instances`."""
     sources = [pair.source for pair in pairs]
-    for number, pieces in enumerate(model.codec.encode(sources), 1):
+    for number, pieces in enumerate(model.tokenizer.pieces(sources, SOURCE), 1):
         if len(pieces) > model.longest_source:
             raise DataError(
                 f"line {number} has {len(pieces):,} subwords, and {model.name} takes {model.longest_source}; "

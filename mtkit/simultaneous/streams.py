@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.policies import ALL, Policy, State
+from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.drafts import Draft, History, Pieces, Word
 from mtkit.simultaneous.model import SimultaneousModel
 
@@ -65,7 +66,7 @@ class Batch:
         """Tell some sentences of one more word, or of their end, and write what that frees."""
         started = time.perf_counter()
         asking = {heard: wishes for heard in news if (wishes := list(self._wishes(heard)))}
-        sources = map(tuple, self._model.codec.encode([heard.text for heard in asking]))
+        sources = map(tuple, self._model.tokenizer.pieces([heard.text for heard in asking], SOURCE))
         work = [
             (stream, self._draft(heard, source, stream, wanted))
             for (heard, wishes), source in zip(asking.items(), sources, strict=True)

@@ -38,7 +38,7 @@ class PhraseTable(NamedTuple):
         shapes = (sources.size,), (ids.size,), (sources.size + 1,), (sources.size, len(SCORES) + len(REORDERING))
         kinds = np.uint64, np.int32, np.int64, np.float16
         if [(array.shape, array.dtype) for array in (sources, ids, bounds, scores)] != [
-            *zip(shapes, kinds, strict=True)
+            *zip(shapes, map(np.dtype, kinds), strict=True)
         ]:
             raise ValueError("the phrase table has the wrong shape")
         self.targets.check()

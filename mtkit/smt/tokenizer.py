@@ -109,12 +109,12 @@ class WordTokenizer:
     def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
         return [list(map(self._ids.get, words, repeat(0))) for words in self.pieces(lines, side)]
 
-    def number(self, sentences: Iterable[Sequence[str]], extra: dict[str, int]) -> list[list[int]]:
+    def to_ids(self, sentences: Iterable[Sequence[str]], extra: dict[str, int]) -> list[list[int]]:
         """Ids that keep unknown words apart: they are added to `extra`, and follow the vocabulary."""
         known, size = self._ids.get, len(self.vocabulary)
         return [[known(word) or extra.setdefault(word, size + len(extra)) for word in words] for words in sentences]
 
-    def spell(self, rows: Iterable[Sequence[int]], extra: Iterable[str] = ()) -> list[list[str]]:
+    def to_words(self, rows: Iterable[Sequence[int]], extra: Iterable[str] = ()) -> list[list[str]]:
         spellings = [*self.vocabulary, *extra]
         return [[spellings[number] for number in row] for row in rows]
 

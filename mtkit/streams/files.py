@@ -59,6 +59,12 @@ def remove(path: Path) -> None:
     _delete(path)
 
 
+def try_remove(path: Path) -> None:
+    """Delete what is no longer needed, if possible. On NFS, a file that is open anywhere keeps its folder in place."""
+    with suppress(OSError):
+        remove(path)
+
+
 @contextmanager
 def _draft(beside: Path, shown: FilePath) -> Iterator[Path]:
     """A hidden name, cleared when the block ends; errors call it `shown`.

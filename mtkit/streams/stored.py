@@ -1,36 +1,55 @@
-"""Files that mtkit wrote, read back with care: JSON only if every value is of its declared type, and arrays."""
+"""Files that mtkit wrote, read back with care: JSON only if every value has its declared type, and arrays."""
 
 import json
 import math
-from dataclasses import is_dataclass
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from mtkit.errors import DataError
+from mtkit.streams.files import write_text
 
 Stored = TypeVar("Stored")
 
-LARGEST = 1 << 28  # bytes
+MAX_BYTES = 1 << 28
 COPY_AGAIN = "copy the model folder again"
-_fields = cache(get_type_hints)
 
 
-def load(kind: type[Stored], file: Path, newest: int | None = None, remedy: str = COPY_AGAIN) -> Stored:
-    """`newest` is the highest `format` that can be read. The dataclass may refuse its values with a ValueError."""
+def load(kind: type[Stored], file: Path, max_format: int | None = None, remedy: str = COPY_AGAIN) -> Stored:
+    """`kind` is a dataclass or a msgspec Struct, and may refuse its values with a ValueError."""
+    content = read_json(file, max_format, remedy)
+    with damage_reported(file, remedy):
+        return msgspec.convert(content, kind)
+
+
+def save(value: object, file: Path) -> None:
+    write_text(file, json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
+
+
+def read_json(file: Path, max_format: int | None = None, remedy: str = COPY_AGAIN) -> Any:
+    """`max_format` is the highest value of the key `format` that this version can read."""
     if not file.is_file():
         raise DataError(f"{file} is missing; {remedy}")
+    with damage_reported(file, remedy):
+        if file.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES >> 20} MB")
+        content = msgspec.json.decode(file.read_bytes())
+        if max_format and content["format"] > max_format:
+            raise DataError(f"{file} has format {content['format']}; upgrade mtkit to open it")
+        return content
+
+
+@contextmanager
+def damage_reported(file: Path, remedy: str = COPY_AGAIN) -> Iterator[None]:
     try:
-        if file.stat().st_size > LARGEST:
-            raise ValueError(f"it is over {LARGEST >> 20} MB")
-        stored = json.loads(file.read_bytes())
-        if newest and stored["format"] > newest:
-            raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
-        return build(kind, stored)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        yield
+    except KeyError as error:
+        raise DataError(f"{file} is damaged ({error} is missing); {remedy}") from None
+    except (msgspec.DecodeError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(f"{file} is damaged ({error}); {remedy}") from None
 
 
@@ -55,40 +74,3 @@ def arrays(file: Path) -> dict[str, np.ndarray]:
             raise
         except Exception as error:  # zipfile and the parser of headers raise a dozen kinds
             raise ValueError(str(error)[:100]) from None
-
-
-def build(kind: type[Stored], stored: Any) -> Stored:
-    check(kind, stored)
-    return kind(**stored)
-
-
-def check(kind: Any, stored: Any) -> None:
-    """Raise a ValueError unless the object's values fit the fields of their names, in a dataclass or a TypedDict."""
-    if type(stored) is not dict:
-        raise ValueError("it is not a JSON object")
-    json.dumps(stored, ensure_ascii=False).encode()  # JSON can spell half of a surrogate pair
-    for name, wanted in _fields(kind).items():
-        if name in stored and not _fits(stored[name], wanted):
-            raise ValueError(f"{name} cannot be {json.dumps(stored[name])[:40]}")
-        if name not in stored and name in getattr(kind, "__required_keys__", ()):
-            raise ValueError(f"{name} is missing")
-
-
-def _fits(value: Any, kind: Any) -> bool:
-    outer, inner = get_origin(kind), get_args(kind)
-    if outer is UnionType:
-        return any(_fits(value, choice) for choice in inner)
-    if outer is Literal:
-        return value in inner
-    if outer is list:
-        return type(value) is list and all(_fits(item, inner[0]) for item in value)
-    if outer is tuple:
-        return type(value) is list and len(value) == len(inner) and all(map(_fits, value, inner))
-    if outer is dict:
-        return type(value) is dict and all(_fits(item, inner[1]) for item in value.values())
-    if kind in (int, float):  # NaN fails too
-        return type(value) in (int, kind) and abs(value) < 1e100
-    if is_dataclass(kind) or is_typeddict(kind):
-        check(kind, value)
-        return True
-    return kind is Any or type(value) is kind

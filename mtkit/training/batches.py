@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 
+from mtkit.models.networks.shapes import padded
 from mtkit.training.dataset import EncodedCorpus
 
 WINDOW = 1 << 18  # pairs that are sorted by length together
@@ -26,12 +27,6 @@ def batches(
         for index in range(skip, len(plan)):
             yield plan[index], (number, index + 1)
         skip = 0
-
-
-def padded(lengths: np.ndarray) -> np.ndarray:
-    """Long batches take few lengths, since the CPU's matrix library compiles and keeps kernels for each shape."""
-    step = np.where(lengths > 64, 16, np.where(lengths > 32, 8, 1))
-    return -(-lengths // step) * step
 
 
 def _window(size: int, window: int, windows: int, random: np.random.Generator) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtkit.backends.interface import Job
 from mtkit.errors import UsageError
+from mtkit.training.job import Job
 
 if TYPE_CHECKING:
     from torch import nn

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from mtkit.models.config import Settings
 from mtkit.streams.parallel import cores
 
 
@@ -28,12 +27,6 @@ class Hardware:
                 # ATEN_CPU_CAPABILITY, or an old build, can keep torch from using what the processor has.
                 bf16 = torch.backends.cpu.get_cpu_capability() == "AVX512" and _cpu_has_bf16()
         return cls(gpu, bf16 if precision == "auto" else precision == "bf16", threads or cores())
-
-    @classmethod
-    def for_backend(cls, settings: Settings, capabilities: frozenset[str]) -> "Hardware":
-        """What a backend with these capabilities would train on. For a phrase model, torch is not imported."""
-        device = "cpu" if "words" in capabilities else settings.device
-        return cls.detect(device, settings.precision if "bf16" in capabilities else "fp32", settings.threads)
 
     @property
     def flops(self) -> float:

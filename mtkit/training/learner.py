@@ -12,31 +12,19 @@ from typing import Self, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from mtkit.backends.interface import Job
 from mtkit.errors import JobError, UsageError
 from mtkit.models.config import Settings
+from mtkit.models.networks.base import PairIds, TrainableModel
 from mtkit.training.hardware import Hardware
+from mtkit.training.job import Job
 from mtkit.training.optimizer import Optimizer
 
 MOST_LANES = 4  # more would queue for the interpreter
 LANE_TOKENS = 512  # the least that is worth a lane
 
-PairIds = tuple[np.ndarray, np.ndarray]  # ids laid end to end, and (B, 2) lengths
 Result = TypeVar("Result")
-
-
-class TrainableModel(nn.Module):
-    """A model that can form its own gradient."""
-
-    def start(self, step: int) -> None:
-        """Make the coming random choices depend on the seed and the step alone, as exact resuming needs."""
-        raise NotImplementedError
-
-    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
-        """Add `scale` times the gradient of the pairs' summed loss; return their negative log-likelihood."""
-        raise NotImplementedError
 
 
 def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
@@ -54,7 +42,7 @@ def placement(settings: Settings) -> tuple[torch.device, torch.dtype, int]:
 def describe(job: Job, network: Callable[[Settings, int, int, torch.dtype], TrainableModel]) -> str:
     device, dtype, threads = placement(job.settings)
     with torch.device("meta"):
-        model = network(job.settings, len(job.preprocessing.vocabulary), 0, dtype)
+        model = network(job.settings, len(job.tokenizer.vocabulary), 0, dtype)
     count = sum(parameter.numel() for parameter in model.parameters())
     return (
         f"# Data: {len(job.corpus):,} pairs, {len(job.corpus.ids):,} subwords\n"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mtkit.errors import UsageError
+from mtkit.models.capabilities import Capability
 from mtkit.models.config import FIXED, RECURRENT, Settings
 from mtkit.training.hardware import Hardware
 
@@ -34,12 +35,12 @@ RECURRENT_SIZES = {
     name: {"encoder_layers": layers, "decoder_layers": layers, "width": width}
     for name, (layers, width) in zip(PRESETS, [(1, 256), (2, 512), (2, 512), (2, 1024), (4, 1024)], strict=True)
 }
-# For a backend that lacks an ability.
-FALLBACKS: dict[str, dict[str, Any]] = {
-    "muon": {"optimizer": "adam"},
-    "rotary": {"positions": "sinusoidal"},
-    "post-norm": {"norm": "pre"},
-    "moving-average": {"moving_average": 0.0},
+# For a backend that lacks a capability.
+FALLBACKS: dict[Capability, dict[str, Any]] = {
+    Capability.MUON: {"optimizer": "adam"},
+    Capability.ROTARY: {"positions": "sinusoidal"},
+    Capability.POST_NORM: {"norm": "pre"},
+    Capability.MOVING_AVERAGE: {"moving_average": 0.0},
 }
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
 SHORTEST_PLAN = 500  # steps; shorter jobs get the same settings, so that they can be lengthened exactly
@@ -53,7 +54,7 @@ class Resources:
     steps: int | None
     seconds: float | None
     hardware: Hardware
-    capabilities: frozenset[str]
+    capabilities: frozenset[Capability]
     own_size: int = 0  # of the main input alone
 
     @property
@@ -77,10 +78,10 @@ def check_preset(preset: str | None) -> None:
         raise UsageError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
 
 
-def required_capabilities(chosen: Mapping[str, Any]) -> frozenset[str]:
+def required_capabilities(chosen: Mapping[str, Any]) -> frozenset[Capability]:
     """What the user's own choices need; nothing falls back for these."""
     plain = {name: value for fallback in FALLBACKS.values() for name, value in fallback.items()}
-    return Settings(**{**plain, **chosen}).needs()
+    return Settings(**{**plain, **chosen}).required_capabilities()
 
 
 def resolve(
@@ -97,8 +98,8 @@ def resolve(
     architecture = chosen.get("architecture", (parent or Settings).architecture)
     own = _preset(preset, architecture) if preset else {}
     named = dict(own)
-    for ability in FALLBACKS.keys() - resources.capabilities:
-        named |= FALLBACKS[ability]
+    for capability in FALLBACKS.keys() - resources.capabilities:
+        named |= FALLBACKS[capability]
     if parent:
         check_against_parent({**{name: named[name] for name in own}, **chosen}, parent)
         named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}

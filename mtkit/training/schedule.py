@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from mtkit.backends.interface import Budget
 from mtkit.errors import DataError
 from mtkit.models.config import Settings
 from mtkit.streams.files import write_text
+from mtkit.training.job import Budget
 
 DECAY_SHARE = 0.6  # the last part of the budget, over which the linear schedule falls to zero
 VALIDATIONS = 5  # in a short run; a long one validates every MOST_STEPS
@@ -135,7 +135,9 @@ class Schedule:
         save = self.costs.get("save", 0.0)
         exports = (2 + trials) * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
         scoring = self._scoring_time() if self._scoring_time() < seconds / 3 else 0.0
-        return LEAVING + 2 * step + exports + min((1.5 + trials + self.budget.afterwards) * scoring, seconds / 2)
+        return (
+            LEAVING + 2 * step + exports + min((1.5 + trials + self.budget.reserved_validations) * scoring, seconds / 2)
+        )
 
     def _validation_affordable(self, used: float) -> bool:
         """Validations are spread over the run, in the time that the last scoring, two blends and the verdict leave."""
@@ -159,7 +161,7 @@ class Schedule:
         return self.costs.get("export", 0.0) + self._scoring_time()
 
     def _verdict_time(self) -> float:
-        return min(self.budget.afterwards * self._scoring_time(), VERDICT_SHARE * (self.budget.seconds or 0))
+        return min(self.budget.reserved_validations * self._scoring_time(), VERDICT_SHARE * (self.budget.seconds or 0))
 
     def _scoring_time(self) -> float:
         """Until it is measured: decoding the dev set costs less than training on as many tokens."""

@@ -1,49 +1,34 @@
 """A torch model as an engine for the training loop, whether it is mtkit's own or a pretrained one."""
 
-from collections.abc import Callable, Mapping
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mtkit.backends.interface import Decoding, Job, Progress
-from mtkit.models.folder import try_remove
+from mtkit.inference.runtimes.interface import Runtime
+from mtkit.models.manifest import TrainResult
 from mtkit.models.networks import lora
+from mtkit.models.networks.base import PairIds
+from mtkit.streams.files import try_remove
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training import checkpoint, trainer
+from mtkit.training.adapters.interface import ModelAdapter
 from mtkit.training.batches import Position, batches
 from mtkit.training.dataset import flatten
 from mtkit.training.distributed import ddp
-from mtkit.training.learner import Learner, PairIds, TrainableModel
+from mtkit.training.exports import open_export
+from mtkit.training.job import Job, OnEvent
+from mtkit.training.learner import Learner
 from mtkit.training.online_backtranslation import REFRESH, OnlineBackTranslator
-from mtkit.training.validation import Searcher
 
 
-class ModelAdapter(Protocol):
-    """What differs between kinds of model."""
-
-    most_lanes: int
-
-    def build(self, seed: int, dtype: torch.dtype) -> TrainableModel:
-        """A model with its parent's weights, if it has a parent."""
-
-    def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
-        """Write what `search` reads into the new folder `path`."""
-
-    def search(self, path: Path, decoding: Decoding, longest: int) -> Searcher: ...
-
-    def save_final(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
-        """Put the weights, and their export in `path`, into the model folder; return the libraries' versions."""
-
-
-def train(job: Job, adapter: ModelAdapter, report: Callable[[Progress], None]) -> None:
+def train(job: Job, adapter: ModelAdapter, on_event: OnEvent) -> TrainResult:
     checkpoints = trainer.Checkpoints(job, ".safetensors")
     with ddp.learner(job, adapter) as learner:
-        trainer.Trainer(job, TorchEngine(job, adapter, learner, checkpoints), checkpoints, report).complete()
+        return trainer.Trainer(job, TorchEngine(job, adapter, learner, checkpoints), checkpoints, on_event).train()
 
 
 class TorchEngine:
@@ -63,7 +48,7 @@ class TorchEngine:
         self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
         self._batches = batches(job.corpus, job.settings.batch_tokens, job.seed, self.state.position)
         self._ready: tuple[float, int, Position] | None = None  # of the gradient that the learner holds
-        self._export = checkpoints.place / "export"
+        self._export = checkpoints.export
 
     def step(self, number: int, rate: float) -> tuple[float, int, float]:
         """The next gradient is formed at once, so weights are saved only after a batch has shown them sound."""
@@ -92,15 +77,15 @@ class TorchEngine:
         try_remove(self._export)
         self.adapter.export(self._weights, self._export)
 
-    def search(self, decoding: Decoding, longest: int) -> Searcher:
-        return self.adapter.search(self._export, decoding, longest)
-
-    def save_final(self) -> dict[str, str]:
-        versions = self.adapter.save_final(self._weights, self._export)
+    def save_final(self) -> TrainResult:
+        self.adapter.save_final(self._weights, self._export)
         try_remove(self._export)
         if self._back_translator:
             self._back_translator.forget()
-        return versions | {"torch": str(torch.__version__)}
+        result = self.adapter.result()
+        result.device = self.learner.device.type
+        result.versions["torch"] = str(torch.__version__)
+        return result
 
     def _weights_at(self, step: int) -> Tensor:
         if step == trainer.PARENT and self._first is not None:
@@ -112,9 +97,9 @@ class TorchEngine:
     def _named(self, flat: Tensor) -> dict[str, Tensor]:
         return lora.merged(self.learner.frozen() | self.learner.optimizer.named(flat))
 
-    def _open_teacher(self, path: Path, decoding: Decoding) -> Searcher:
+    def _open_teacher(self, path: Path) -> Runtime:
         self.adapter.export(self._named(self.tensors["teacher"]), path)
-        return self.adapter.search(path, decoding, self.job.settings.max_length)
+        return open_export(self.job, path)
 
     def _learn(self, number: int) -> tuple[float, int, Position]:
         if self._back_translator and number % REFRESH == 0:
@@ -142,7 +127,7 @@ class TorchEngine:
         corpus, dropout, split = self.job.corpus, self.job.settings.subword_dropout, []
         parts = corpus.part_of(pairs)
         for part in np.unique(parts).tolist():
-            steps = self._directed(self.job.directions[part]) if self.job.directions else self.job.preprocessing
+            steps = self._directed(self.job.directions[part]) if self.job.directions else self.job.tokenizer
             sides = (steps.ids(corpus.texts(pairs[parts == part], side), side, dropout, seed + part) for side in (0, 1))
             split += list(zip(*sides, strict=True))
         return flatten(split)

@@ -2,18 +2,22 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
 import numpy as np
 
-from mtkit.backends.interface import Decoding, Job, Progress
 from mtkit.errors import DataError, JobError
-from mtkit.models.folder import try_remove
+from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import TrainResult
+from mtkit.streams.files import try_remove
+from mtkit.training.exports import open_export
+from mtkit.training.job import Job, OnEvent, Progress
 from mtkit.training.schedule import BLENDS, SCORING_SHARE, Schedule, TrainerState
-from mtkit.training.validation import Scores, Searcher, Validator
+from mtkit.training.validation import Scores, Validator
 
 LOG_EVERY = 10  # steps
 DIVERGED = 70.0  # nats a token: only saturated logits get near it, while blind guessing costs about 10
@@ -32,20 +36,19 @@ class TrainingEngine(Protocol):
         """Write a checkpoint, unless some weight is not finite."""
 
     def export(self, mix: Mix) -> None:
-        """Make these weights the ones to search and to deliver."""
+        """Write these weights into `Checkpoints.export`, to be validated or to become the final ones."""
 
-    def search(self, decoding: Decoding, longest: int) -> Searcher: ...
-
-    def save_final(self) -> dict[str, str]:
-        """Put the export and its weights into the model folder; return the versions of what made them."""
+    def save_final(self) -> TrainResult:
+        """Put the export and its weights into the model folder; return the artifacts, the device and the versions."""
 
 
 class Checkpoints:
     """Only the record makes a checkpoint count, so one that was cut short is never read."""
 
     def __init__(self, job: Job, suffix: str) -> None:
-        self.place = job.folder.work.absolute() / job.folder.manifest.backend
+        self.place = job.folder.work.absolute() / job.folder.manifest.trained_by
         self._suffix, self._record = suffix, self.place / "record.json"
+        self.export = self.place / "export"
         (self.place / "checkpoints").mkdir(parents=True, exist_ok=True)
         for draft in self.place.glob(".part-*/"):  # left by kill -9
             try_remove(draft)
@@ -65,15 +68,17 @@ class Checkpoints:
                 try_remove(file)
 
 
+def has_checkpoint(folder: ModelFolder) -> bool:
+    return any(folder.work.glob("*/record.json"))
+
+
 class Trainer:
-    def __init__(
-        self, job: Job, engine: TrainingEngine, checkpoints: Checkpoints, report: Callable[[Progress], None]
-    ) -> None:
-        self.job, self.engine, self.checkpoints, self.report = job, engine, checkpoints, report
+    def __init__(self, job: Job, engine: TrainingEngine, checkpoints: Checkpoints, on_event: OnEvent) -> None:
+        self.job, self.engine, self.checkpoints, self.on_event = job, engine, checkpoints, on_event
         self.dev = Validator(job)
         self.record = checkpoints.record or TrainerState(began=job.budget.spent())
         self.schedule = Schedule(job.settings, job.budget, self.record, self.dev.tokens)
-        if job.budget.seconds and "finetune" in (job.folder.manifest.origin.get("job", {}).get("method") or {}):
+        if job.budget.seconds and job.folder.manifest.job.recipe == "finetune":
             self.schedule.rationed, self.dev.seconds = True, SCORING_SHARE * job.budget.seconds
         self.dev.sample_sizes = self.record.sample_sizes  # scores compare only on the same lines
         self._saved_step = self.record.step
@@ -81,7 +86,7 @@ class Trainer:
         self._scored: tuple[Mix, Scores] | None = None  # the latest
         self._recent: list[tuple[float, int, float]] = []  # loss, tokens and seconds of each step not yet logged
 
-    def complete(self) -> None:
+    def train(self) -> TrainResult:
         if self.job.parent and not self.record.step and self.schedule.scoring_fits():
             self.record.parent_scores = self._score({PARENT: 1})
             self._log(self.record.parent_scores)
@@ -90,7 +95,7 @@ class Trainer:
                 self._step()
                 self._pause()
             self._save()
-        self._finish()
+        return self._finish()
 
     def _step(self) -> None:
         with self.schedule.timing("step"):
@@ -118,9 +123,9 @@ class Trainer:
             if schedule.save_due():
                 self._save()
 
-    def _finish(self) -> None:
+    def _finish(self) -> TrainResult:
         """Deliver the weights that are best on the dev set, blended with the parent's if asked."""
-        record, settings, origin = self.record, self.job.settings, self.job.folder.manifest.origin
+        record, settings = self.record, self.job.settings
         steps, scores = self._choose_checkpoints()
         mix = _mean(steps)
         share = settings.blend
@@ -129,15 +134,16 @@ class Trainer:
         elif share < 1 and scores:
             scores = self._score(_blended(mix, share))
         self._export(_blended(mix, share))
-        origin.setdefault("versions", {}).update(self.engine.save_final())
-        origin["result"] = {"step": steps[-1], "averaged_steps": steps, "dev_score": scores and scores[0]}
-        origin["result"] |= {
-            "last_rate": record.rate,
-            "blend": share,
-            "stopped_early": self.schedule.should_stop_early(),
-        }
-        if record.sample_sizes:
-            origin["result"]["dev_lines"] = record.sample_sizes[0]
+        return msgspec.structs.replace(
+            self.engine.save_final(),
+            step=steps[-1],
+            averaged_steps=steps,
+            dev_score=scores[0] if scores else None,
+            dev_lines=record.sample_sizes[0] if record.sample_sizes else None,
+            last_learning_rate=record.rate,
+            blend=share,
+            stopped_early=self.schedule.should_stop_early(),
+        )
 
     def _choose_checkpoints(self) -> tuple[list[int], Scores | None]:
         """The best checkpoint, or the last few if their average beats it. With no time to score, the last one."""
@@ -190,7 +196,7 @@ class Trainer:
         if not self._scored or self._scored[0] != mix:
             self._export(mix)
             with self.schedule.timing("score"):
-                self._scored = mix, self.dev.score(self.engine.search)
+                self._scored = mix, self.dev.score(open_export(self.job, self.checkpoints.export))
             self.record.sample_sizes = self.dev.sample_sizes
         return self._scored[1]
 
@@ -200,7 +206,7 @@ class Trainer:
             losses, tokens, seconds = np.array(self._recent).T
             loss, speed = float(losses @ tokens / tokens.sum()), float(tokens.sum() / seconds.sum())
             self._recent.clear()
-        self.report(Progress(record.step, self.job.budget.spent(), loss, record.rate, speed, *(scores or ())))
+        self.on_event(Progress(record.step, self.job.budget.spent(), loss, record.rate, speed, *(scores or ())))
 
     def _diverged(self, sign: str) -> JobError:
         kept = "the last good checkpoint is intact; " if self._saved_step else ""

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from mtkit.backends.interface import Decoding, Job
 from mtkit.evaluation.metrics import corpus_score
-from mtkit.inference.runtimes.ctranslate2 import Output
+from mtkit.inference.options import SearchOptions
+from mtkit.inference.runtimes.interface import Runtime
+from mtkit.models.tokenizer import prompt_template
+from mtkit.models.tokens import Prompt
 from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL
+from mtkit.training.job import Job
 
-Searcher = Callable[[Sequence[Sequence[str]], str], list[list[Output]]]
 Scores = tuple[float, float | None]  # on the dev set, and on the general one if the job has it
 Result = TypeVar("Result")
 
@@ -26,24 +28,24 @@ class Validator:
         self.job, limit = job, job.settings.max_length
         self.seconds: float | None = None
         self.sample_sizes: list[int] = []  # for each set, once `seconds` has decided them
-        (blank,) = job.preprocessing.pieces(["."], 0)  # stands for a source with no subword
+        (blank,) = job.tokenizer.pieces(["."], 0)  # stands for a source with no subword
         self._sets: list[tuple[list[list[str]], Sequence[str], int]] = []
         for pairs in filter(None, (job.dev, job.general_dev)):
             sources, references = zip(*pairs, strict=True)
             if self._sets and job.settings.domain_tags:
                 sources = tuple(f"{GENERAL} {source}" for source in sources)
-            pieces = [line[:limit] or blank for line in job.preprocessing.pieces(sources, 0)]
+            pieces = [line[:limit] or blank for line in job.tokenizer.pieces(sources, 0)]
             # An untrained model never ends a sentence, and need not run far past the references.
-            longest = max(map(len, job.preprocessing.pieces(references, 1)))
+            longest = max(map(len, job.tokenizer.pieces(references, 1)))
             self._sets.append((pieces, references, min(longest + 10, limit + 1)))
         self.tokens = sum(len(line) for pieces, _, _ in self._sets for line in pieces)
 
-    def score(self, open_search: Callable[[Decoding, int], Searcher]) -> Scores:
+    def score(self, runtime: Runtime) -> Scores:
         settings, language = self.job.settings, known_code(self.job.folder.manifest.languages[1])
-        decoding = Decoding(beam=1, device=settings.device, threads=settings.threads or None)
         scores, sizes = [], []
         for number, (pieces, references, longest) in enumerate(self._sets):
-            decode = partial(_decoded, open_search(decoding, longest), pieces)
+            prompts = list(map(prompt_template(self.job.tokenizer).prompt, pieces))
+            decode = partial(_decoded, runtime, SearchOptions(beam=1, max_length=longest), prompts)
             if self.seconds and not self.sample_sizes:
                 outputs = sample_within(self.seconds / len(self._sets), len(pieces), decode)
                 sizes.append(len(outputs))
@@ -51,7 +53,7 @@ class Validator:
                 size = self.sample_sizes[number] if self.sample_sizes else len(pieces)
                 lines = sorted(_shuffled(len(pieces))[:size])
                 outputs = dict(zip(lines, decode(lines), strict=True))
-            texts = self.job.preprocessing.decode(list(outputs.values()), 1)
+            texts = self.job.tokenizer.decode(list(outputs.values()), 1)
             scores.append(corpus_score(settings.metric, texts, [references[line] for line in outputs], language))
         self.sample_sizes = self.sample_sizes or sizes
         return scores[0], scores[1] if len(scores) > 1 else None
@@ -75,5 +77,5 @@ def _shuffled(count: int) -> list[int]:
     return random.Random(0).sample(range(count), count)
 
 
-def _decoded(search: Searcher, sources: Sequence[Sequence[str]], lines: list[int]) -> list[list[str]]:
-    return [found[0].pieces for found in search([sources[line] for line in lines], "dev")]
+def _decoded(runtime: Runtime, options: SearchOptions, prompts: Sequence[Prompt], lines: list[int]) -> list[list[str]]:
+    return [best.pieces for best, *_ in runtime.generate([prompts[line] for line in lines], options)]

@@ -8,7 +8,8 @@ import pytest
 from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError
 from mtkit.inference.runtimes.numpy.recurrent import RecurrentSearch
-from mtkit.inference.runtimes.numpy.search import BOS, EOS, SteppedSearch
+from mtkit.models.tokens import BOS, EOS
+from mtkit.inference.runtimes.numpy.search import SteppedSearch
 from mtkit.models.config import Settings
 from mtkit.training.dataset import flatten
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from mtkit.backends.interface import Decoding, get_backend
+from mtkit.backends.interface import Decoding
+from mtkit.backends import get_backend
 from mtkit.errors import UsageError
-from mtkit.inference.runtimes.numpy.search import BOS
+from mtkit.models.tokens import BOS
 from mtkit.models.loading import open_translator
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training.embeddings import fitted

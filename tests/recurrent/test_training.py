@@ -7,7 +7,8 @@ from dataclasses import asdict
 import pytest
 from support import ROOT, mtkit
 
-from mtkit.backends.interface import Decoding, get_backend
+from mtkit.backends.interface import Decoding
+from mtkit.backends import get_backend
 from mtkit.errors import UsageError
 from mtkit.models.config import Settings, read_settings
 from mtkit.models.loading import open_translator
@@ -103,7 +104,7 @@ def test_what_cannot_be_done_is_refused(fit, settings, backend, message, tmp_pat
 def test_presets_give_shallow_stacks_that_a_child_keeps(preset, backend):
     parent = resolve(preset, {"architecture": "gru"}, resources(backend))
     assert parent.encoder_layers == parent.decoder_layers <= 4 and parent.width >= 256 and parent.clip_norm
-    assert parent.needs() <= get_backend(backend).capabilities
+    assert parent.required_capabilities() <= get_backend(backend).capabilities
     child = resolve(preset, {}, resources(backend), parent, child=True)
     assert (child.architecture, child.width, child.embedding_size) == ("gru", parent.width, parent.embedding_size)
     with pytest.raises(UsageError, match="architecture cannot go from gru to lstm"):

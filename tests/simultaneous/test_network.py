@@ -11,7 +11,8 @@ from safetensors.numpy import save_file
 from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError
 from mtkit.inference.runtimes.numpy.offline import CausalSearch
-from mtkit.inference.runtimes.numpy.transformer import BOS, EOS, CausalTransformer, Tokens
+from mtkit.models.tokens import BOS, EOS
+from mtkit.inference.runtimes.numpy.transformer import CausalTransformer, Tokens
 from mtkit.models.config import Settings
 from mtkit.simultaneous.cached import CachedEngine
 from mtkit.simultaneous.drafts import Draft, History, Spelling
@@ -61,7 +62,7 @@ def test_step_by_step_equals_torch(tmp_path, changes):
     source, target = random.integers(5, 8, 70).tolist(), random.integers(5, 8, 80).tolist()
     seen = np.sort(random.integers(1, 72, 81)).tolist()
     network, read, rows = CausalTransformer(*oracle.files), 0, []
-    sources, targets = network.source_memory(2), network.target_memory(1)
+    sources, targets = network.source_cache(2), network.target_cache(1)
     for position, (last, count) in enumerate(zip([BOS, *target], seen, strict=True)):
         if count > read:
             network.encode(Tokens.of([[*source, EOS][read:count]], [1], [read]), sources)

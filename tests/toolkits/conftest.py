@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.interface import get_backend
+from mtkit.backends import get_backend
 from mtkit.recipes import training
 from mtkit.streams import Source
 

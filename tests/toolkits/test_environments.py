@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.interface import get_backend
+from mtkit.backends import get_backend
 from mtkit.cache import cache_folder
 from mtkit.errors import JobError, UsageError
 from mtkit.external import environment, process

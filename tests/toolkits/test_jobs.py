@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 from mtkit.backends import fairseq, opennmt
-from mtkit.backends.interface import Budget, Job, get_backend
+from mtkit.training.job import Budget, Job
+from mtkit.backends import get_backend
 from mtkit.backends.toolkit.vocabulary import renamed_pieces, safe_pieces
 from mtkit.errors import UsageError
 from mtkit.models.config import Settings
-from mtkit.models.folder import Manifest, ModelFolder
+from mtkit.models.manifest import Manifest
+from mtkit.models.folder import ModelFolder
 from mtkit.training.dataset import EncodedCorpus
 from mtkit.training.distributed import ranks
 
@@ -56,7 +58,7 @@ def test_a_setting_changes_the_plan_or_is_refused(job, name, setting):
     others = get_args(setting.type) or [{bool: not value, int: 2 * value or 8, float: 2 * value or 0.5}[setting.type]]
     for other in set(others) - {value, "fp16"}:  # "auto" is fp16 on a GPU
         changed = replace(job, settings=replace(job.settings, **{setting.name: other}))
-        if changed.settings.needs() <= backend.capabilities:
+        if changed.settings.required_capabilities() <= backend.capabilities:
             assert backend.describe(changed) != backend.describe(job)
         else:
             with pytest.raises(UsageError, match="lacks"):

@@ -19,7 +19,8 @@ import ctranslate2
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.interface import Decoding, get_backend
+from mtkit.backends.interface import Decoding
+from mtkit.backends import get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
 from mtkit.errors import JobError, UsageError
 from mtkit.evaluation.metrics import corpus_score

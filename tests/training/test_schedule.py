@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from mtkit.backends.interface import Budget
+from mtkit.training.job import Budget
 from mtkit.models.config import Settings
 from mtkit.training.schedule import Schedule, TrainerState
 

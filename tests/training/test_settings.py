@@ -3,7 +3,7 @@ from dataclasses import asdict
 import pytest
 from support import write
 
-from mtkit.backends.interface import get_backend
+from mtkit.backends import get_backend
 from mtkit.errors import UsageError
 from mtkit.models.config import check_settings, read_settings
 from mtkit.training.hardware import Hardware
@@ -63,7 +63,7 @@ def test_heads_must_divide_the_width():
 def test_a_plainer_backend_gets_the_same_sizes_and_only_what_it_can_do(preset):
     full, plain = (resolve(preset, {}, resources(capabilities=capabilities)) for capabilities in (ALL, frozenset()))
     assert [getattr(full, name) for name in SIZES] == [getattr(plain, name) for name in SIZES]
-    assert not plain.needs() and plain.learning_rate <= 0.005
+    assert not plain.required_capabilities() and plain.learning_rate <= 0.005
     assert check_settings(asdict(full)) == asdict(full)
 
 

@@ -18,7 +18,7 @@ from mtkit.models.folder import ModelFolder
 from mtkit.recipes import locking
 from mtkit.recipes.finishing import finish
 from mtkit.recipes.training import data, train
-from mtkit.recipes.training.recipe import job_identity
+from mtkit.recipes.training.planning import job_identity
 from mtkit.training.schedule import TrainerState
 
 

@@ -250,7 +250,7 @@ def test_any_usual_code_finds_the_models_own(tiny, family, asked, code):
 )
 def test_two_spellings_of_one_tag_are_not_ambiguous(tiny, asked, code):
     folder = open_model(str(tiny("opus-multi")[0]))
-    folder.manifest.settings["targets"] = ["fr", "pt", "pt_BR", "pt_PT", "pt_br"]
+    folder.manifest.config.targets = ["fr", "pt", "pt_BR", "pt_PT", "pt_br"]
     assert directed(folder, "en", asked).manifest.languages[1] == code
 
 
@@ -439,7 +439,7 @@ def test_a_revision_is_the_one_that_is_finetuned_and_recorded(tiny, tmp_path):
     options = ["--dev", write(tmp_path / "dev.tsv", "a cat\tun chat\n"), "--steps", 1, "--set", "threads=1"]
     mtkit("finetune", "hf:org/model@v1", *options, "-o", tmp_path / "new", stdin="good dog\tle cœur\n", env=offline)
     assert json.loads((tmp_path / "new/weights/config.json").read_text())["model_type"] == "marian"
-    assert open_model(str(tmp_path / "new")).manifest.settings["commit"] == commits["v1"]
+    assert open_model(str(tmp_path / "new")).manifest.config.commit == commits["v1"]
 
 
 # A thread of Gloo's that outlives the command aborts the process only now and then, so this looks for the thread.

@@ -14,7 +14,7 @@ import pytest
 from support import COMMAND, mtkit, write
 
 from mtkit.backends.interface import Decoding
-from mtkit.inference.decoder import WINDOW
+from mtkit.inference.translator import WINDOW
 from mtkit.inference.stream import translate_stream
 from mtkit.models.loading import open_translator
 from mtkit.streams import Sink, Source

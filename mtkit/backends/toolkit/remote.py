@@ -19,7 +19,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from mtkit.backends.interface import Job
 from mtkit.backends.toolkit.adapter import VECTORS, Toolkit
 from mtkit.backends.toolkit.vocabulary import renamed_pieces
 from mtkit.errors import JobError
@@ -28,6 +27,7 @@ from mtkit.external.process import Command, child, failure
 from mtkit.streams.parallel import cores
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training.distributed import ranks
+from mtkit.training.job import Job
 
 _MEETING = "rendezvous"  # the file by which the toolkit's processes find each other
 _GRACE = 5  # seconds for rank 0 to meet the same failure and tidy up; torchrun ends it once another rank has ended
@@ -118,7 +118,7 @@ class _Launch:
 @contextmanager
 def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote]:
     """Start the toolkit on every rank, and wait until it is ready for its first step."""
-    settings, workplace, vocabulary = job.settings, toolkit.workplace(job), job.preprocessing.vocabulary
+    settings, workplace, vocabulary = job.settings, toolkit.workplace(job), job.tokenizer.vocabulary
     inherited = Preprocessor.load(job.parent.preprocessing).vocabulary if job.parent else vocabulary
     setup = {
         "checkpoint": checkpoint,

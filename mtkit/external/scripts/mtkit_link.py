@@ -53,6 +53,7 @@ class Link:
         self.rate: float | None = None  # for the next step; None leaves it to the toolkit
         self._frozen: list[tuple[torch.Tensor, Any, torch.Tensor]] = []  # a table, its rows and their values
         gpu = self.setup["device"] != "cpu" and torch.cuda.is_available()
+        self.device = "cuda" if gpu else "cpu"
         if self.setup["needs_gpu"] and not gpu:
             sys.exit("error: device cuda and precision fp16 need a GPU, and this environment's torch finds none")
         sys.argv += self.setup["gpu_arguments" if gpu else "cpu_arguments"]
@@ -120,7 +121,7 @@ class Link:
                 self._export(order["checkpoints"], order["weights"], order["folder"])
                 answer = {}
             else:
-                answer = {package: version(package) for package in order["packages"]}
+                answer = {package: version(package) for package in order["packages"]} | {"device": self.device}
 
     def _export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
         """Write the weighted mean of the checkpoints, as one of the toolkit's own and for mtkit to search."""

@@ -1,195 +1,144 @@
-"""Beam search and sampling over subwords, in batches that depend on the input alone."""
+"""Transformers on CTranslate2, in batches that depend on the input alone."""
 
 import json
-import math
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import ctranslate2
 
-from mtkit.backends.interface import Decoding
 from mtkit.cache import library_path
-from mtkit.errors import DataError, JobError, UsageError
-from mtkit.models.folder import SHORTLIST
+from mtkit.errors import DataError, JobError
+from mtkit.inference.options import SearchOptions
+from mtkit.inference.runtimes.devices import choose_device
+from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, RuntimeSpec, batches_by_length, ranked
+from mtkit.models.tokens import Prompt
 from mtkit.streams.parallel import cores
 
-PRECISIONS = ("int8", "float32", "float16", "bfloat16")
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
 BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
 
-Sources = Sequence[Sequence[str]]
+_SEED_LOCK = threading.Lock()  # CTranslate2 has one seed for the whole process
 
 
-class Frame(NamedTuple):
-    """The subwords that tell a model its task."""
+class CTranslate2Runtime:
+    def __init__(self, spec: RuntimeSpec) -> None:
+        self.path, self.threads = spec.path, spec.options.threads or cores()
+        self.features = frozenset(Feature) if spec.shortlist else frozenset(Feature) - {Feature.SHORTLIST}
+        with self._loading():
+            self.eos = json.loads((self.path / "config.json").read_bytes())["eos_token"]
+        self.device, self.precision = choose_device(spec.options, self.path)
+        self._shortlist = spec.shortlist
+        self._lock = threading.Lock()
+        # The model is loaded on first use, when the input shows how best to share out the cores.
+        self._model: Any = None
+        self._has_shortlist = False
 
-    before: tuple[str, ...] = ()  # the source
-    after: tuple[str, ...] = ()
-    opening: tuple[str, ...] = ()  # of the output; forced, then removed
-
-
-class Output(NamedTuple):
-    pieces: list[str]
-    log_probability: float
-    steps: int  # the length that the penalty counts, end token included
-    finished: bool  # False if it was stopped at the length limit
-
-
-class Search:
-    """A CTranslate2 model, and the way to search it."""
-
-    def __init__(self, model: Path, decoding: Decoding, longest_output: int, frame: Frame | None = None) -> None:
-        check_decoding(decoding)
-        self.decoding = decoding
-        self.longest_output = longest_output
-        self._frame = frame or Frame()
-        self._device = _choose_device(decoding)
-        self._beam = 1 if decoding.sample else max(decoding.beam, decoding.nbest)
-        self._model = model
-        self._shortlist = model.with_name(SHORTLIST) if decoding.shortlist else None
-        self._engine: Any = None  # loaded once the input shows how best to share out the cores
-        self._end = ""
-
-    def __call__(
-        self, sources: Sources, place: str, progress: Callable[[float], None] | None = None
+    def generate(
+        self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Output]]:
-        """The best outputs for each source. `place` says where in the input they are, to seed sampling."""
-        if self.decoding.sample:
-            return self._run(sources, place, progress)
-        # A search finds the same again, and real text repeats itself: headings, subtitles, menus.
-        distinct = list(dict.fromkeys(map(tuple, sources)))
-        found = dict(zip(distinct, self._run(distinct, place, progress), strict=True))
-        return [found[tuple(source)] for source in sources]
-
-    def _run(self, sources: Sources, place: str, progress: Callable[[float], None] | None) -> list[list[Output]]:
-        started: list[tuple[int, Any]] = []
-        batches = list(self._batches(sources))
-        self._load(len(batches))
-        try:
+        batches = list(batches_by_length(prompts, options, BATCH_TOKENS[self.device]))
+        # With one seed for all threads, sampled batches must run one by one.
+        model = self._loaded(1 if options.sample else len(batches), options.shortlist)
+        submitted: dict[int, Any] = {}
+        with self._decoding():
             for number, batch in enumerate(batches):
-                if progress:
-                    progress(len(started) / len(sources))
-                if self.decoding.sample:
-                    ctranslate2.set_random_seed(_seed(self.decoding.seed, place, number))
-                futures = self._start([sources[index] for index in batch])
-                if self.decoding.sample:
-                    futures[0].result()  # a new seed would reach the batch that is under way too
-                started.extend(zip(batch, futures, strict=True))
-            found = {index: self._outputs(future.result()) for index, future in started}
-        except ValueError as error:  # such as an end token that the vocabulary lacks
-            raise DataError(f"cannot use {self._model} ({error}); copy or make the model again") from None
-        except RuntimeError as error:
-            other = "--device cpu" if self._device == "cuda" else "a smaller --beam"
-            raise JobError(f"decoding failed ({error}); try a smaller --batch-size, or {other}") from None
-        return [found[index] for index in range(len(sources))]
+                if on_progress:
+                    on_progress(len(submitted) / len(prompts))
+                own = [prompts[index] for index in batch]
+                if options.sample:
+                    with _SEED_LOCK:
+                        ctranslate2.set_random_seed(options.reseeded(number).seed)
+                        futures = self._submit(model, own, options)
+                        futures[0].result()
+                else:
+                    futures = self._submit(model, own, options)
+                submitted.update(zip(batch, futures, strict=True))
+            return [self._outputs(submitted[index].result(), prompt, options) for index, prompt in enumerate(prompts)]
 
-    def _load(self, batches: int) -> None:
-        side_by_side, threads_each = self._threads(batches)
-        if self._engine is not None and self._engine.num_translators >= side_by_side:
-            return
-        self._engine = None  # never two copies in memory
-        try:
-            self._end = json.loads((self._model / "config.json").read_bytes())["eos_token"]
-            self._engine = ctranslate2.Translator(
-                library_path(self._model),
-                self._device,
-                compute_type=self.decoding.precision,
-                inter_threads=side_by_side,
-                intra_threads=threads_each,
-                max_queued_batches=1,  # what is queued must be decoded even after Ctrl-C
-                files=self._files(),
+    def score(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[float]]:
+        pairs = list(zip(prompts, targets, strict=True))
+        with self._decoding():
+            results = self._loaded(self.threads).score_batch(
+                [list(prompt.source) for prompt in prompts],
+                [[*prompt.target_prefix, *target] for prompt, target in pairs],
+                max_batch_size=BATCH_TOKENS[self.device],
+                batch_type="tokens",
+                max_input_length=0,
             )
-        except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
-            raise DataError(f"cannot load {self._model} ({error}); copy or make the model again") from None
+        return [result.log_probs[len(prompt.target_prefix) :] for prompt, result in zip(prompts, results, strict=True)]
 
-    def _files(self) -> dict[str, bytes] | None:
-        """The shortlist lies outside the export, since CTranslate2 would read it even when it is not used."""
-        if not self._shortlist:
-            return None
-        return {file.name: file.read_bytes() for file in self._model.iterdir()} | {
-            "vmap.txt": self._shortlist.read_bytes()
-        }
+    def open_model(self, parallel_batches: int, files: dict[str, bytes] | None = None) -> Any:
+        """A new `ctranslate2.Translator`. `files` are read in place of the artifact's own, or beside them."""
+        if files:
+            files = {file.name: file.read_bytes() for file in self.path.iterdir()} | files
+        with self._loading():
+            return ctranslate2.Translator(
+                library_path(self.path),
+                self.device,
+                compute_type=self.precision,
+                inter_threads=parallel_batches,
+                # Threads that share a matrix product add in another order, which changes all but integer results.
+                intra_threads=self.threads // parallel_batches if self.precision == "int8" else 1,
+                max_queued_batches=1,  # a queued batch is decoded even after Ctrl-C
+                files=files,
+            )
 
-    def _threads(self, batches: int) -> tuple[int, int]:
-        """Batches at a time, and threads for each, such that the number of cores cannot change a result."""
-        threads = self.decoding.threads or cores()
-        # CTranslate2 has one seed for all of its threads, so sampled batches go one by one.
-        side_by_side = 1 if self.decoding.sample or self._device == "cuda" else min(threads, batches)
-        # Threads that share a product add in another order, which only integers forgive.
-        return side_by_side, threads // side_by_side if self.decoding.precision == "int8" else 1
+    def _loaded(self, batches: int, shortlist: bool = False) -> Any:
+        parallel = 1 if self.device == "cuda" else max(1, min(self.threads, batches))
+        with self._lock:
+            if self._model is None or self._model.num_translators < parallel or (shortlist and not self._has_shortlist):
+                self._model = None  # never two copies in memory
+                self._has_shortlist |= shortlist
+                # The shortlist is stored outside the export, as CTranslate2 would read it even when it is not used.
+                vocabulary_map = self._shortlist.read_bytes() if self._shortlist and self._has_shortlist else None
+                self._model = self.open_model(parallel, {"vmap.txt": vocabulary_map} if vocabulary_map else None)
+            return self._model
 
-    def _batches(self, sources: Sources) -> Iterator[list[int]]:
-        """Indices of sources of like length; the longest come first, so that the cores end together."""
-        order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
-        tokens = BATCH_TOKENS[self._device] // max(self._beam, self.decoding.nbest)
-        start = 0
-        while start < len(order):
-            size = self.decoding.batch_size or max(1, tokens // len(sources[order[start]]))
-            yield order[start : start + size]
-            start += size
-
-    def _start(self, batch: Sources) -> list[Any]:
-        decoding, (before, after, opening) = self.decoding, self._frame
-        return self._engine.translate_batch(
-            [[*before, *source, *after] for source in batch],
-            [list(opening)] * len(batch) if opening else None,
+    def _submit(self, model: Any, batch: Sequence[Prompt], options: SearchOptions) -> list[Any]:
+        prefixes = [list(prompt.target_prefix) for prompt in batch]
+        return model.translate_batch(
+            [list(prompt.source) for prompt in batch],
+            prefixes if any(prefixes) else None,
             asynchronous=True,
-            beam_size=self._beam,
-            num_hypotheses=decoding.nbest if decoding.sample else self._beam,
-            # With a penalty, CTranslate2 stops once enough hypotheses have ended, even if the best goes on. Under a
-            # very sure model those are poor ones, cut short. Without one it waits, so the penalty is applied here.
+            beam_size=1 if options.sample else options.width,
+            num_hypotheses=options.width,
+            # With a penalty, CTranslate2 stops once enough hypotheses have ended, even if the best one goes on. With a
+            # very confident model those are poor, short ones. Without a penalty it waits, so `ranked` applies it.
             length_penalty=0,
-            sampling_topk=decoding.top_k if decoding.sample else 1,
-            sampling_temperature=decoding.temperature if decoding.sample else 1,
-            max_input_length=0,  # by default, CTranslate2 cuts long sources without a word
-            max_decoding_length=self.longest_output,
-            min_decoding_length=len(opening) + 1,
+            sampling_topk=options.top_k if options.sample else 1,
+            sampling_temperature=options.temperature if options.sample else 1,
+            max_input_length=0,  # by default, CTranslate2 silently truncates long sources
+            max_decoding_length=options.max_length,
+            min_decoding_length=min(map(len, prefixes)) + 1,
             disable_unk=True,
-            use_vmap=decoding.shortlist,
+            use_vmap=options.shortlist,
             return_scores=True,
             return_end_token=True,
         )
 
-    def _outputs(self, result: Any) -> list[Output]:
-        penalty = self.decoding.length_penalty
-        found = zip(result.hypotheses, result.scores, strict=True)
+    def _outputs(self, result: Any, prompt: Prompt, options: SearchOptions) -> list[Output]:
         outputs = []
-        for pieces, total in sorted(found, key=lambda one: -one[1] / len(one[0]) ** penalty)[: self.decoding.nbest]:
-            steps, finished = len(pieces), pieces[-1:] == [self._end]
-            outputs.append(Output(pieces[len(self._frame.opening) : steps - finished], total, steps, finished))
-        return outputs
+        for pieces, log_probability in zip(result.hypotheses, result.scores, strict=True):
+            finished = pieces[-1:] == [self.eos]
+            text = pieces[len(prompt.target_prefix) : -1 if finished else None]
+            outputs.append(Output(text, log_probability, len(pieces), finished))
+        return ranked(outputs, options)
 
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
+            raise DataError(f"cannot load {self.path} ({error}); copy or make the model again") from None
 
-def check_decoding(decoding: Decoding) -> None:
-    """Refuse settings that mean nothing, before a model is fetched or loaded."""
-    counts = (decoding.beam, decoding.nbest, 1 if decoding.batch_size is None else decoding.batch_size)
-    rules = {
-        "--beam, --nbest and --batch-size must be 1 or more": min(counts) >= 1,
-        "--top-k must be 0 or more": decoding.top_k >= 0,
-        "--temperature must be a number above 0": 0 < decoding.temperature < math.inf,
-        "--length-penalty must be between -10 and 10": abs(decoding.length_penalty) <= 10,
-        f"--precision must be one of {', '.join(PRECISIONS)}": decoding.precision in PRECISIONS,
-        "--device must be auto, cpu or cuda": decoding.device in ("auto", "cpu", "cuda"),
-        "--sample with --top-k 1 has only one outcome; raise --top-k or drop --nbest": not (
-            decoding.sample and decoding.top_k == 1 and decoding.nbest > 1
-        ),
-    }
-    for rule, kept in rules.items():
-        if not kept:
-            raise UsageError(rule)
-
-
-def _choose_device(decoding: Decoding) -> str:
-    gpu = decoding.device != "cpu" and ctranslate2.get_cuda_device_count() > 0
-    if decoding.device == "cuda" and not gpu:
-        raise UsageError("--device cuda finds no GPU; use --device cpu")
-    device = "cuda" if gpu else "cpu"
-    if decoding.precision not in ctranslate2.get_supported_compute_types(device):
-        raise UsageError(f"this {device} device cannot compute in {decoding.precision}; use --precision float32")
-    return device
-
-
-def _seed(*parts: object) -> int:
-    return zlib.crc32(repr(parts).encode()) >> 1  # CTranslate2 takes 2**32 - 1 to mean "unseeded"
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:  # such as an EOS token that the vocabulary lacks
+            raise DataError(f"cannot use {self.path} ({error}); copy or make the model again") from None
+        except RuntimeError as error:
+            other = "--device cpu" if self.device == "cuda" else "a smaller --beam"
+            raise JobError(f"decoding failed ({error}); try a smaller --batch-size, or {other}") from None

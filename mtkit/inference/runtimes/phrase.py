@@ -1,61 +1,35 @@
-"""Raw text to raw text with a phrase model."""
+"""The runtime for phrase-based models."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
-from mtkit.backends.interface import Decoding, Hypothesis
-from mtkit.errors import UsageError
-from mtkit.inference.decoder import TextTranslator
-from mtkit.inference.runtimes.ctranslate2 import Output, Sources
+from mtkit.inference.options import SearchOptions
+from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, RuntimeSpec
 from mtkit.lexicon.alignment import RaggedIds
-from mtkit.models.folder import ModelFolder
+from mtkit.models.tokens import Prompt
 from mtkit.smt.decoder import decode
 from mtkit.smt.model import PhraseModel
 from mtkit.smt.tokenizer import WordTokenizer
 
 
-class PhraseTranslator:
-    """Not a TextTranslator itself: simultaneous translation takes one of those for a neural model."""
+class PhraseRuntime:
+    features: frozenset[Feature] = frozenset()
+    device, precision = "cpu", "float32"
 
-    def __init__(self, folder: ModelFolder, decoding: Decoding) -> None:
-        unfit = {
-            "--sample": decoding.sample,
-            "--length-penalty": decoding.length_penalty != Decoding.length_penalty,
-            "--device cuda": decoding.device == "cuda",
-        }
-        for option in filter(unfit.get, unfit):
-            raise UsageError(f"{folder.path} is a phrase model, and {option} is for neural ones; drop it")
-        words, longest = WordTokenizer.load(folder.preprocessing), folder.manifest.settings["max_length"]
-        model = PhraseModel.load(folder.weights, len(words.vocabulary))
-        search = _Search(model, words, replace(decoding, length_penalty=0), longest)
-        self._text = TextTranslator(search, search, longest)
+    def __init__(self, spec: RuntimeSpec) -> None:
+        assert isinstance(spec.tokenizer, WordTokenizer)
+        self._tokenizer, self._threads = spec.tokenizer, spec.options.threads
+        self._model = PhraseModel.load(spec.path, len(spec.tokenizer.vocabulary))
 
-    def translate(self, lines: Sequence[str], first_line: int = 1) -> list[list[Hypothesis]]:
-        return self._text.translate(lines, first_line)
-
-
-@dataclass
-class _Search:
-    model: PhraseModel
-    words: WordTokenizer
-    decoding: Decoding
-    longest_output: int
-
-    def encode(self, lines: Sequence[str]) -> list[list[str]]:
-        return self.words.pieces(lines, 0)
-
-    def decode(self, outputs: Sequence[list[str]]) -> list[str]:
-        return self.words.decode(outputs, 1)
-
-    def __call__(
-        self, sources: Sources, place: str, progress: Callable[[float], None] | None = None
+    def generate(
+        self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Output]]:
-        extra: dict[str, int] = {}
-        text = RaggedIds.of(self.words.number(sources, extra), len(self.words.vocabulary) + len(extra))
-        found = decode(self.model, text, self.decoding.beam, self.decoding.nbest, self.decoding.threads)
-        scores = (found.features * self.model.weights).sum(axis=1).tolist()
-        outputs: list[list[Output]] = [[] for _ in sources]
-        spelt = self.words.spell(found.words.rows(), extra)
-        for sentence, words, score in zip(found.sentences.tolist(), spelt, scores, strict=True):
-            outputs[sentence].append(Output(words, score, 1, True))
+        unknown_words: dict[str, int] = {}
+        ids = self._tokenizer.to_ids([prompt.source for prompt in prompts], unknown_words)
+        sources = RaggedIds.of(ids, len(self._tokenizer.vocabulary) + len(unknown_words))
+        found = decode(self._model, sources, options.beam, options.nbest, self._threads)
+        scores = (found.features * self._model.weights).sum(axis=1).tolist()
+        translations = self._tokenizer.to_words(found.words.rows(), unknown_words)
+        outputs: list[list[Output]] = [[] for _ in prompts]
+        for sentence, words, score in zip(found.sentences.tolist(), translations, scores, strict=True):
+            outputs[sentence].append(Output(words, score))
         return outputs

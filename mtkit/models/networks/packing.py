@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtkit.training.batches import padded
+from mtkit.models.networks.shapes import padded
+from mtkit.models.tokens import BOS, EOS, PAD
 
-BOS, EOS, PAD = 1, 2, 3
 # The CPU's matrix library compiles a kernel for each new shape, so N takes few values.
 ROUND = 32
 

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mtkit.models.config import Settings
+from mtkit.models.networks.base import TrainableModel
 from mtkit.models.networks.ops import Dropout, output_loss
-from mtkit.models.networks.packing import BOS, Batch
+from mtkit.models.networks.packing import Batch
 from mtkit.models.networks.transformer import Linear, Norm
-from mtkit.training.learner import TrainableModel
+from mtkit.models.tokens import BOS
 
 SHUT = 40.0  # added to a gate, it makes it exactly 1; taken from it, all but 0
 

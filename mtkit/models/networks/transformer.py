@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mtkit.models.config import Settings
+from mtkit.models.networks.base import TrainableModel
 from mtkit.models.networks.ops import Dropout, attend, collect, output_loss, spread
 from mtkit.models.networks.packing import Batch, Layout
 from mtkit.models.networks.wait_k import MultiPathWaitK
-from mtkit.training.learner import TrainableModel
 
 ROTARY_BASE = 100  # sentences are short, so the usual 10,000 would leave most dimensions unturned
 

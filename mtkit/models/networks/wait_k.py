@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtkit.models.networks.packing import EOS
+from mtkit.models.tokens import EOS
 from mtkit.text.preprocessor import SEPARATOR, TAGS
 from mtkit.text.scripts import script_of
 

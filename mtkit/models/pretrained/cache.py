@@ -30,11 +30,6 @@ def from_folder(path: Path) -> ModelFolder:
     return _converted(path.resolve(), None, stamp)
 
 
-def export_of(folder: ModelFolder, precision: str) -> Path:
-    """Quantising a large model takes seconds, so int8 weights are kept beside the exact ones."""
-    return folder.path / "ctranslate2-int8" if precision == "int8" else folder.ctranslate2
-
-
 def _converted(model: str | Path, revision: str | None, stamp: str) -> ModelFolder:
     path = cache_folder("pretrained", f"{Path(model).name[:40]}-{_digest((LAYOUT, str(model), revision))}")
     if folder := _current(path, stamp):
@@ -54,7 +49,7 @@ def _converted(model: str | Path, revision: str | None, stamp: str) -> ModelFold
 
 def _current(path: Path, stamp: str) -> ModelFolder | None:
     folder = ModelFolder.open(path) if (path / "model.json").is_file() else None
-    return folder if folder and folder.manifest.origin["stamp"] == stamp else None
+    return folder if folder and folder.manifest.upstream and folder.manifest.upstream.stamp == stamp else None
 
 
 def _digest(value: object) -> str:

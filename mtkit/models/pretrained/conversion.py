@@ -14,8 +14,10 @@ import transformers
 from ctranslate2.converters import TransformersConverter
 
 from mtkit.errors import DataError, MtkitError
-from mtkit.models.folder import Manifest, ModelFolder
-from mtkit.models.pretrained.cache import export_of
+from mtkit.models import artifacts
+from mtkit.models.config import Settings
+from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import Manifest, Provenance, Upstream
 from mtkit.models.pretrained.families import describe
 from mtkit.models.pretrained.tokenizer import SENTENCEPIECE, TOKENIZER
 from mtkit.streams.files import write_text
@@ -26,6 +28,7 @@ MODELS = {
     "mbart": "MBartForConditionalGeneration",
     "t5": "T5ForConditionalGeneration",
 }
+MAX_LENGTH = 512  # subwords; these models were trained on no longer sentences
 FAMILIES = "OPUS-MT, NLLB, M2M-100, mBART-50, MADLAD and T5"
 
 
@@ -33,23 +36,27 @@ def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> N
     """`name` is a folder if it is a Path, and otherwise a name on the hub."""
     commit = None if isinstance(name, Path) else _commit(name, revision)
     model, tokenizer = read(name, commit)
-    origin = {
-        "model": str(name),
-        "commit": commit,
-        "stamp": stamp,
-        "versions": {"transformers": transformers.__version__, "ctranslate2": ctranslate2.__version__},
-    }
-    # A fine-tuned model inherits the settings and not the origin, so they name the commit too.
-    settings = describe(model, tokenizer) | {"commit": commit}
-    folder = ModelFolder(path, Manifest("huggingface", [], settings, origin, finished=True))
+    versions = {"transformers": transformers.__version__, "ctranslate2": ctranslate2.__version__}
+    manifest = Manifest(
+        trained_by="huggingface",
+        finished=True,
+        languages=(),
+        tokenizer=describe(model, tokenizer),
+        artifacts=artifacts.PRETRAINED,
+        config=Settings(max_length=min(getattr(model.config, "max_position_embeddings", MAX_LENGTH), MAX_LENGTH)),
+        parameters=model.num_parameters(),
+        upstream=Upstream(str(name), commit, stamp),
+        provenance=Provenance(versions=versions, commit=commit),
+    )
+    folder = ModelFolder(path, manifest)
     folder.preprocessing.mkdir(parents=True)
     if tokenizer.is_fast:
         save_tokenizer(tokenizer, folder)
     else:
         subwords = tokenizer.spm_source if model.config.model_type == "marian" else tokenizer.sp_model
         (folder.preprocessing / SENTENCEPIECE).write_bytes(subwords.serialized_model_proto())
-    for precision in ("float32", "int8"):
-        export(name, commit, model, tokenizer, export_of(folder, precision), precision)
+    for artifact in artifacts.PRETRAINED.values():
+        export(name, commit, model, tokenizer, path / artifact.path, artifact.precision or "float32")
     folder.save()
 
 

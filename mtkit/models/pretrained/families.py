@@ -1,31 +1,23 @@
-"""What each family of models says about its languages, as plain settings for `directions`."""
+"""What each family of models says about its languages, and how it is told them."""
 
 import re
 from typing import Any
 
+from mtkit.models.manifest import PretrainedSpec
 from mtkit.text.languages import known_code
 
-Facts = dict[str, Any]
+Facts = dict[str, Any]  # fields of a PretrainedSpec, and the language tokens under "tags"
 
 ANY_SOURCE = "*"  # the key in `prompts` for a model whose prompt names only the target
 # MADLAD also has tags for scripts, regions and tasks, such as <2Latn>, <2CA> and <2translate>.
 _MADLAD_TAG = re.compile(r"<2([a-z]{2,3}(_[A-Z][a-z]{3})?(_[A-Z]{2})?)>")
 
 
-def describe(model: Any, tokenizer: Any) -> Facts:
-    """An empty list of sources or targets means that the model does not say."""
-    config, readers = model.config, {"marian": _opus_mt, "m2m_100": _m2m_or_nllb, "mbart": _mbart50, "t5": _t5}
-    facts = readers[config.model_type](config, tokenizer)
+def describe(model: Any, tokenizer: Any) -> PretrainedSpec:
+    readers = {"marian": _opus_mt, "m2m_100": _m2m_or_nllb, "mbart": _mbart50, "t5": _t5}
+    facts = readers[model.config.model_type](model.config, tokenizer)
     special = {*tokenizer.all_special_tokens, *facts.pop("tags", ())} - {tokenizer.unk_token}
-    return {
-        "style": "plain",
-        "sources": [],
-        "targets": [],
-        "prompts": {},
-        "special_tokens": sorted(special),
-        "max_length": min(getattr(config, "max_position_embeddings", 512), 512),
-        "parameters": model.num_parameters(),
-    } | facts
+    return PretrainedSpec(special_tokens=sorted(special), **facts)
 
 
 def _opus_mt(config: Any, tokenizer: Any) -> Facts:

@@ -1,61 +1,64 @@
 """From the user's language codes to the model's own, and to the tokens or prompt that ask for them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from mtkit.errors import UsageError
-from mtkit.inference.decoder import Codec
-from mtkit.inference.runtimes.ctranslate2 import Frame
-from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import Manifest, PretrainedSpec
 from mtkit.models.pretrained.families import ANY_SOURCE
+from mtkit.models.tokens import PromptTemplate
 from mtkit.text.languages import known_code, language_code
 
-END = "</s>"
+EOS_TOKEN = "</s>"
 _STANDARD = {"pob": "pt-BR", "ns": "nso"}  # for codes that OPUS and M2M-100 made up
 # Models name these languages either as a whole or by their standard variety, and CLDR does not join the two.
 _SAME = [{"no", "nb"}, {"ps", "pbt"}, {"qu", "quy"}, {"ff", "fuv"}, {"kok", "gom"}]
 _SAME_SCRIPT = {"Hang": "Kore"}
 
 
-def directed(folder: ModelFolder, source: str | None, target: str | None) -> ModelFolder:
-    """The same folder, with the model's codes for this direction as its languages."""
-    languages = [_STANDARD.get(code, code) for code in _own_codes(folder.manifest.settings, source, target)]
-    return replace(folder, manifest=replace(folder.manifest, languages=languages))
+def choose_languages(manifest: Manifest, source: str | None, target: str | None) -> tuple[str, str]:
+    """The model's codes for this direction. The direction that it was fine-tuned on is the default."""
+    source, target = _own_codes(manifest, source, target)
+    return _STANDARD.get(source, source), _STANDARD.get(target, target)
 
 
-def frame(folder: ModelFolder, codec: Codec) -> Frame:
-    """What goes around each source, and what opens each output."""
-    settings = folder.manifest.settings
-    if settings["style"] == "plain":
-        return Frame(after=(END,))
-    source, target = _own_codes(settings, *folder.manifest.languages)
-    match settings["style"]:
+def prompt_template(manifest: Manifest, split: Callable[[str], list[str]]) -> PromptTemplate:
+    """What asks for the manifest's direction. `split` gives the pieces of a text."""
+    spec = pretrained_spec(manifest)
+    if spec.style == "plain":
+        return PromptTemplate(source_suffix=(EOS_TOKEN,))
+    source, target = _own_codes(manifest, None, None)
+    match spec.style:
         case "prompt":
-            prompt = _prompts(settings, source)[target].strip()
+            prompt = _prompts(spec, source)[target].strip()
             # SentencePiece puts a word boundary before MADLAD's tag, and the model was trained with it.
-            pieces = ["▁", prompt] if prompt in settings["special_tokens"] else codec.encode([prompt])[0]
-            return Frame(tuple(pieces), (END,))
+            pieces = ["▁", prompt] if prompt in spec.special_tokens else split(prompt)
+            return PromptTemplate(tuple(pieces), (EOS_TOKEN,))
         case "target-tag":
-            return Frame((f">>{target}<<",), (END,))
+            return PromptTemplate((f">>{target}<<",), (EOS_TOKEN,))
         case "m2m":
-            return Frame((f"__{source}__",), (END,), (f"__{target}__",))
+            return PromptTemplate((f"__{source}__",), (EOS_TOKEN,), (f"__{target}__",))
         case "nllb":
-            return Frame((source,), (END,), (target,))
-    return Frame((), (END, source), (target,))  # nllb-legacy
+            return PromptTemplate((source,), (EOS_TOKEN,), (target,))
+    return PromptTemplate((), (EOS_TOKEN, source), (target,))  # nllb-legacy
 
 
-def _own_codes(settings: Mapping[str, Any], source: str | None, target: str | None) -> tuple[str, str]:
-    tuned = settings.get("direction", (None, None))  # a fine-tuned model's own is the default
-    source = _choose("--from", source or tuned[0], settings["sources"])
-    targets = list(_prompts(settings, source)) or settings["targets"]
-    if not targets and tuned[1]:  # it cannot be told a target, so it writes the one that it was fine-tuned on
-        targets = [tuned[1]]
-    return source, _choose("--to", target or tuned[1], targets)
+def pretrained_spec(manifest: Manifest) -> PretrainedSpec:
+    assert isinstance(manifest.tokenizer, PretrainedSpec)
+    return manifest.tokenizer
 
 
-def _prompts(settings: Mapping[str, Any], source: str) -> dict[str, str]:
-    return settings["prompts"].get(source) or settings["prompts"].get(ANY_SOURCE, {})
+def _own_codes(manifest: Manifest, source: str | None, target: str | None) -> tuple[str, str]:
+    spec = pretrained_spec(manifest)
+    default_source, default_target = manifest.languages or (None, None)
+    source = _choose("--from", source or default_source, spec.sources)
+    targets = list(_prompts(spec, source)) or spec.targets
+    if not targets and default_target:  # it cannot be told a target, so it writes the one that it was fine-tuned on
+        targets = [default_target]
+    return source, _choose("--to", target or default_target, targets)
+
+
+def _prompts(spec: PretrainedSpec, source: str) -> dict[str, str]:
+    return spec.prompts.get(source) or spec.prompts.get(ANY_SOURCE, {})
 
 
 def _choose(option: str, asked: str | None, codes: Sequence[str]) -> str:

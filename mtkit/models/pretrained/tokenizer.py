@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import sentencepiece
 
 from mtkit.errors import DataError, require
+from mtkit.models.artifacts import CTRANSLATE2
 from mtkit.models.folder import ModelFolder
+from mtkit.models.pretrained.languages import EOS_TOKEN, pretrained_spec, prompt_template
 
 TOKENIZER, SENTENCEPIECE = "tokenizer.json", "source.model"  # a folder has one or the other
 Splitter = Callable[[list[str]], list[list[str]]]
@@ -19,22 +22,41 @@ _BYTE = re.compile(r"<0x[0-9A-F]{2}>")  # SentencePiece's byte fallback
 
 class PretrainedTokenizer:
     def __init__(self, folder: ModelFolder) -> None:
-        settings = folder.manifest.settings
-        self._special = frozenset(settings["special_tokens"])
-        self._added = frozenset(settings.get("added_characters", ()))
-        self._punctuation = _moses_punctuation() if settings.get("normalize_punctuation") else str
+        spec = pretrained_spec(folder.manifest)
+        self._folder, self._special, self._added = (
+            folder,
+            frozenset(spec.special_tokens),
+            frozenset(spec.added_characters),
+        )
+        self._punctuation = _moses_punctuation() if spec.normalize_punctuation else str
         self._split, self.normalize = _load(folder.preprocessing)
+        self.template = prompt_template(folder.manifest, lambda text: self.pieces([text], 0)[0])
 
-    def encode(self, lines: Sequence[str]) -> list[list[str]]:
-        return self.encode_targets([self._punctuation(line) for line in lines])
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        return json.loads((self._folder.path / CTRANSLATE2.path / "shared_vocabulary.json").read_bytes())
 
-    def encode_targets(self, lines: Sequence[str]) -> list[list[str]]:
+    def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
         """Targets keep their punctuation, so that a fine-tuned model learns to write it."""
-        return [[part for piece in pieces for part in self._as_text(piece)] for pieces in self._split(list(lines))]
+        texts = list(lines) if side else list(map(self._punctuation, lines))
+        return [[part for piece in pieces for part in self._as_text(piece)] for pieces in self._split(texts)]
 
-    def decode(self, outputs: Sequence[list[str]]) -> list[str]:
-        texts = (b"".join(_as_bytes(piece) for piece in pieces if piece not in self._special) for pieces in outputs)
+    def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
+        """With the language tokens and the EOS token."""
+        template = self.template
+        before, after = (template.target_prefix, (EOS_TOKEN,)) if side else template[:2]
+        return [self._to_ids([*before, *pieces, *after]) for pieces in self.pieces(lines, side)]
+
+    def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
+        texts = (b"".join(_as_bytes(piece) for piece in pieces if piece not in self._special) for pieces in piece_lists)
         return [text.decode(errors="ignore").replace("▁", " ").strip() for text in texts]
+
+    def _to_ids(self, pieces: list[str]) -> list[int]:
+        return [self._ids.get(piece, self._ids["<unk>"]) for piece in pieces]
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {piece: number for number, piece in enumerate(self.vocabulary)}
 
     def _as_text(self, piece: str) -> Iterable[str]:
         """A "</s>" in the user's text is four characters, not the end of the sentence.
@@ -46,11 +68,10 @@ class PretrainedTokenizer:
 
 def missing_characters(folder: ModelFolder, texts: Iterable[str]) -> list[str]:
     """The characters of these texts that the model would see as its unknown token."""
-    codec, found = PretrainedTokenizer(folder), set[str]()
+    tokenizer, found = PretrainedTokenizer(folder), set[str]()
     for text in texts:
-        found.update(codec.normalize(text))
-    vocabulary = json.loads((folder.ctranslate2 / "shared_vocabulary.json").read_bytes())
-    return sorted(character for character in found.difference(vocabulary) if not character.isspace())
+        found.update(tokenizer.normalize(text))
+    return sorted(character for character in found.difference(tokenizer.vocabulary) if not character.isspace())
 
 
 def _as_bytes(piece: str) -> bytes:

@@ -5,21 +5,20 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mtkit import __version__
-from mtkit.backends.interface import Decoding
 from mtkit.errors import UsageError
 from mtkit.filters import junk
 from mtkit.filters.langid import LanguageFilter
 from mtkit.filters.measure import Measures
-from mtkit.inference.decoder import WINDOW, Translation
-from mtkit.inference.portable import Portable
-from mtkit.models.loading import open_directed
+from mtkit.inference.options import GREEDY, RuntimeOptions, SearchOptions, reported_options
+from mtkit.inference.translator import WINDOW, Translator
+from mtkit.models.loading import choose_direction, open_model
 from mtkit.recipes.backtranslation.journal import Journal, journal_beside
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
@@ -28,7 +27,6 @@ from mtkit.streams.parallel import Pool
 from mtkit.streams.windows import Windows
 from mtkit.text.preprocessor import SYNTHETIC
 
-GREEDY = Decoding(beam=1)
 LOOP_REPEATS, COPY_WORDS = 4, 3
 STRETCH, SLACK = 3, 30  # an output may have this many times the original's length in letters, and this many more
 
@@ -42,17 +40,20 @@ class BackTranslation(Filter):
     added_columns = 1
 
     model: str
-    decoding: Decoding = GREEDY
+    decoding: SearchOptions = GREEDY
     noise: bool = False
     tag: bool = False
     check_language: bool = True
     source: str | None = None  # for a model with several languages: that of the text
     target: str | None = None
+    runtime: RuntimeOptions = field(default_factory=RuntimeOptions)
     journal: Journal | None = field(default=None, repr=False, init=False)
 
     def __post_init__(self) -> None:
-        self._translator = Portable(self.model, self.decoding, self.source, self.target)
-        self._manifest = open_directed(str(self.model), self.source, self.target, guess=False).manifest
+        folder = choose_direction(open_model(str(self.model)), self.source, self.target, need_source=True)
+        self._translator = Translator(folder, self.source, self.target, self.runtime)
+        self._manifest, self._fingerprint = folder.manifest, folder.fingerprint()
+        self._device: dict[str, str] = {}  # where the model ran, if that was in this process
         self._language: LanguageFilter | None = None
         self._instead: Counter[str] = Counter()
         if self.check_language:
@@ -63,16 +64,18 @@ class BackTranslation(Filter):
         return {**vars(self), "journal": None}
 
     def settings(self) -> dict[str, Any]:
-        return {**super().settings(), "decoding": asdict(self.decoding)}
+        settings = {name: value for name, value in super().settings().items() if name != "runtime"}
+        return settings | {"decoding": reported_options(self.decoding, self.runtime) | self._device}
 
     def load(self) -> None:
         """Fail now, if this process cannot run the model."""
-        self._translator.loaded  # noqa: B018
+        self._translator.check(self.decoding)
+        self._device = {"device": self._translator.runtime.device, "precision": self._translator.runtime.precision}
 
     def job(self) -> str:
         """All that decides the translations."""
-        decoding = asdict(replace(self.decoding, threads=None))
-        return json.dumps([__version__, asdict(self._manifest), decoding, self.check_language])
+        decoding = reported_options(self.decoding, replace(self.runtime, threads=None))
+        return json.dumps([__version__, self._fingerprint, decoding, self.check_language])
 
     def work(self, block: Block, outcome: Outcome) -> None:
         originals = [text.replace("\t", " ") for text in block.texts(0)]
@@ -98,6 +101,8 @@ class BackTranslation(Filter):
 
     def finish(self, report: Report) -> None:
         language = self._manifest.languages[0]
+        if self._device:
+            report.notes.append("decoded on {device} in {precision}".format(**self._device))
         if self.check_language and not self._language:
             report.notes.append(f"the text's language was not checked, as the identifier does not know {language}")
         if 2 * self._instead.total() > report.read:
@@ -116,11 +121,11 @@ class BackTranslation(Filter):
             self._language.work(block, verdict)
             instead, _ = verdict.extra[0]
         # Far more than the model takes at once; not worth splitting and translating only to be dropped.
-        longest = 20 * self._manifest.settings["max_length"]
+        longest = 20 * self._manifest.config.max_length
         verdict.drop([index for index, text in enumerate(originals) if len(text) > longest], "too-long")
         asked = [text if kept else "" for text, kept in zip(originals, verdict.kept.tolist(), strict=True)]
-        found = [best for best, *_ in self._translator.translate(asked, first_line)]
-        notes = [best.notes if isinstance(best, Translation) else () for best in found]
+        found = [best for best, *_ in self._translator.search(asked, self.decoding, first_line=first_line)]
+        notes = [best.notes for best in found]
         for note, reason in {"empty": "empty", "split": "too-long"}.items():
             verdict.drop([index for index, own in enumerate(notes) if note in own], reason)
         texts = [best.text for best in found]

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from msgspec.structs import asdict
+
 from mtkit.models.config import Settings
-from mtkit.models.folder import Manifest
+from mtkit.models.manifest import Manifest, OptimizerChoice, PretrainedSpec
 from mtkit.training.presets import BYTES_PER_TOKEN, Resources, check_against_parent, resolve
 
 METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
@@ -15,40 +17,40 @@ USUAL_RATES = {"adam": 0.0003, "muon": 0.003, "rmsprop": 0.0002}
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 20, 200, 10_000
 
 
-def for_all_weights(parent: Manifest) -> dict[str, Any]:
-    """The parent's optimiser and its last useful rate."""
-    settings, earlier = parent.settings, parent.origin.get("job", {}).get("method") or {}
-    if "result" not in parent.origin:  # a pretrained model does not say; T5's weights are far larger than the others'
-        return {"optimizer": "adam", "learning_rate": 2e-4 if settings["style"] == "prompt" else 3e-5}
-    if settings.get("trains", "all") != "all" and "all_weights" in earlier:  # its own rate was for a few additions
-        return earlier["all_weights"]
-    rate = parent.origin["result"]["last_rate"]
-    if settings["schedule"] == "linear":
-        rate = float(f"{max(rate, USEFUL_SHARE * settings['learning_rate']):.3g}")
-    return {"optimizer": settings["optimizer"], "learning_rate": rate}
+def for_all_weights(parent: Manifest) -> OptimizerChoice:
+    """The parent's optimizer and its last useful learning rate."""
+    config, last_rate = parent.config, parent.result and parent.result.last_learning_rate
+    if isinstance(parent.tokenizer, PretrainedSpec) and parent.result is None:
+        # A published model does not say. T5's weights are far larger than the others'.
+        return OptimizerChoice("adam", 2e-4 if parent.tokenizer.style == "prompt" else 3e-5)
+    if config.trains != "all" and parent.job.full_finetuning:  # its own learning rate was for a few added weights
+        return parent.job.full_finetuning
+    if config.schedule == "linear" or not last_rate:
+        last_rate = float(f"{max(last_rate or 0, USEFUL_SHARE * config.learning_rate):.3g}")
+    return OptimizerChoice(config.optimizer, last_rate)
 
 
 def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, resources: Resources) -> tuple[Settings, int]:
     """Every setting, with the user's own first, and the default number of steps."""
-    if parent.backend == "huggingface":
-        old = Settings(optimizer="adam", positions="sinusoidal", max_length=parent.settings["max_length"])
+    if parent.pretrained:
+        old = Settings(optimizer="adam", positions="sinusoidal", max_length=parent.config.max_length)
     else:
-        old = Settings.of(parent.settings)
+        old = parent.config
     check_against_parent(chosen, old)
     if method == "combined":
         settings = resolve(None, chosen, resources, old, child=False)
-        return settings, max(resources.default_steps(settings), parent.origin.get("result", {}).get("step", 0))
+        return settings, max(resources.default_steps(settings), parent.result.step if parent.result else 0)
     tokens = resources.own_size / BYTES_PER_TOKEN * (2 if method == "mixed" else 1)  # in an epoch
     # Little data needs small steps, or an epoch would pass in a few of them.
     batch = min(old.batch_tokens, max(512, 256 * round(tokens / 50 / 256)))
     accumulate = max(1, min(old.accumulate, round(tokens / 50 / batch)))
-    if resources.seconds and "parameters" in parent.settings:  # a large model would get too few steps in the time
-        affordable = resources.seconds * resources.hardware.flops / (6 * parent.settings["parameters"])
+    if resources.seconds and parent.parameters:  # a large model would get too few steps in the time
+        affordable = resources.seconds * resources.hardware.flops / (6 * parent.parameters)
         batch = min(batch, max(512, 256 * round(affordable / FEWEST_STEPS / 256)))
     epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
     steps = round(min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
     fitted: dict[str, Any] = {
-        **for_all_weights(parent),
+        **asdict(for_all_weights(parent)),
         **{"schedule": "constant", "warmup_steps": 0, "weight_decay": 0.0},
         **{"batch_tokens": batch, "accumulate": accumulate, "dropout": max(old.dropout, 0.1)},
         **{

@@ -8,18 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.interface import get_backend
+import msgspec
+
+from mtkit.backends import get_backend
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.langid import LanguageFilter
-from mtkit.models.config import FIXED, check_settings
+from mtkit.models.capabilities import Capability
+from mtkit.models.config import FIXED, check_settings, is_shared_setting
 from mtkit.models.folder import ModelFolder
-from mtkit.models.loading import open_directed
+from mtkit.models.loading import choose_direction, open_model
+from mtkit.models.manifest import Limits
+from mtkit.models.pretrained.languages import pretrained_spec
 from mtkit.recipes.finetuning import methods
 from mtkit.recipes.finetuning.verdict import Verdict, judge
-from mtkit.recipes.training import Part, Request, home
+from mtkit.recipes.job import OnProgress, no_progress, stored_model
+from mtkit.recipes.training import Part, Request, limits
 from mtkit.recipes.training.data import read_pairs
 from mtkit.recipes.training.history import History
-from mtkit.recipes.training.recipe import Watcher, run_job
+from mtkit.recipes.training.recipe import run_job
 from mtkit.recipes.training.request import Plan
 from mtkit.streams import Report, Source
 from mtkit.streams.replay import replayable
@@ -53,10 +59,10 @@ class Adaptation:
     backend_args: Sequence[str] = ()
 
 
-def finetune(asked: Adaptation, on_progress: Watcher = lambda share, status: None) -> tuple[Report, Verdict]:
+def finetune(asked: Adaptation, on_progress: OnProgress = no_progress) -> tuple[Report, Verdict]:
     """Adapt the model, or go on with that; the verdict is also saved in the new folder."""
-    parent = open_directed(asked.model, *asked.languages, guess=False)
-    if parent.manifest.backend != "huggingface":
+    parent = choose_direction(open_model(asked.model), *asked.languages, need_source=True)
+    if not parent.manifest.pretrained:
         return _adapt(asked, parent, on_progress)
     from mtkit.models.pretrained.tokenizer import missing_characters
 
@@ -87,23 +93,26 @@ def _with_added(parent: ModelFolder, characters: Sequence[str]) -> ModelFolder:
     """The parent with the settings that its child inherits; its files stay as they are."""
     if not characters:
         return parent
-    settings = parent.manifest.settings
-    added = [*settings.get("added_characters", ()), *characters]
-    return replace(parent, manifest=replace(parent.manifest, settings=settings | {"added_characters": added}))
+    spec = pretrained_spec(parent.manifest)
+    return parent.changed(
+        tokenizer=msgspec.structs.replace(spec, added_characters=[*spec.added_characters, *characters])
+    )
 
 
-def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: Watcher) -> tuple[Report, Verdict]:
+def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> tuple[Report, Verdict]:
     if "und" in parent.manifest.languages:
         raise UsageError(f"{asked.model} does not name its languages; add --from and --to")
     method = _method(asked, parent)
-    chosen = check_settings(
-        _blending(asked, method) | ({"domain_tags": True} if asked.tags else {}) | dict(asked.settings)
-    )
-    if parent.manifest.backend == "huggingface" and (fixed := chosen.keys() & FIXED):
+    tags = {"domain_tags": True} if asked.tags else {}
+    config_type = get_backend(parent.manifest.trained_by).config_type
+    settings = check_settings(_blending(asked, method) | tags | dict(asked.settings), config_type)
+    chosen = {name: value for name, value in settings.items() if is_shared_setting(name)}
+    optimizer = methods.for_all_weights(parent.manifest)
+    if parent.manifest.pretrained and (fixed := chosen.keys() & FIXED):
         raise UsageError(f"a pretrained model keeps its subwords and architecture; drop the setting {min(fixed)}")
     notes: list[str] = []
     test, general_test = (read_pairs(source, notes) if source else [] for source in (asked.test, asked.general_test))
-    general, tagged = [], chosen.get("domain_tags") or parent.manifest.settings.get("domain_tags")
+    general, tagged = [], chosen.get("domain_tags") or parent.manifest.config.domain_tags
     if asked.general:
         tag, limit = GENERAL if tagged else None, MOST_GENERAL if method == "mixed" else None
         general = [Part(asked.general, tag=tag, general=True, balanced=method == "mixed", limit=limit)]
@@ -112,8 +121,8 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: Watcher) -> tupl
         asked.source,
         asked.output,
         asked.dev,
-        parent.manifest.backend,
-        settings=chosen,
+        parent.manifest.trained_by,
+        settings=settings,
         minutes=asked.minutes,
         steps=asked.steps,
         seed=asked.seed,
@@ -125,10 +134,11 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: Watcher) -> tupl
         excluded=[*test, *general_test],
         from_scratch=method == "combined",
         plan=Plan(
-            {"finetune": method, "all_weights": methods.for_all_weights(parent.manifest)},
+            {"finetune": method, "all_weights": msgspec.structs.asdict(optimizer)},
             partial(methods.fit, method, chosen, parent.manifest),
             partial(_check_direction, parent.manifest.languages),
             VERDICT_COST,
+            optimizer,
         ),
     )
     # A resumed run has spent some of its time already, whereas a finished one has all of it for the verdict.
@@ -143,7 +153,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: Watcher) -> tupl
     verdict = judge(parent, folder, method, {name: found for name, found in sets.items() if found[0]}, deadline)
     verdict.save(folder)
     report.notes += notes
-    if (lines := folder.manifest.origin["result"].get("dev_lines", len(data.dev))) < report.details["dev_pairs"]:
+    if (lines := folder.manifest.result and folder.manifest.result.dev_lines) and lines < report.details["dev_pairs"]:
         report.notes.append(f"to leave the time for training, the dev score is that of a sample of {lines:,} pairs")
     report.details["verdict"] = verdict.as_json()
     return report, verdict
@@ -151,12 +161,10 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: Watcher) -> tupl
 
 def _seconds_trained(request: Request) -> float:
     """What earlier runs have spent of the budget, if this one has to train on."""
-    if not (request.output / "model.json").is_file():
+    folder = stored_model(request.output)
+    if folder is None or limits.reached(folder, Limits(request.steps, request.minutes)):
         return 0.0
-    folder = ModelFolder.open(request.output)
-    return (
-        0.0 if home.is_done(folder, {"steps": request.steps, "minutes": request.minutes}) else History(folder).seconds
-    )
+    return History(folder).seconds
 
 
 def _method(asked: Adaptation, parent: ModelFolder) -> str:
@@ -170,10 +178,12 @@ def _method(asked: Adaptation, parent: ModelFolder) -> str:
     if method not in ("mixed", "combined") and (asked.general or asked.tags):
         option = "--general" if asked.general else "--tags"
         raise UsageError(f"{option} is for the mixed and combined methods; use one, with --general, or drop {option}")
-    needs = {"combined": "train", "lora": "lora", "adapter": "adapter"}.get(method, "parent")
-    backend = get_backend(parent.manifest.backend)
-    if lacking := {needs, *(["tags"] if asked.tags else [])} - backend.capabilities:
-        what = "--tags" if "tags" in lacking else f"--method {method}"
+    needs = {"combined": Capability.TRAIN, "lora": Capability.LORA, "adapter": Capability.ADAPTER}.get(
+        method, Capability.PARENT
+    )
+    backend = get_backend(parent.manifest.trained_by)
+    if lacking := {needs, *([Capability.TAGS] if asked.tags else [])} - backend.capabilities:
+        what = "--tags" if Capability.TAGS in lacking else f"--method {method}"
         raise UsageError(f"{asked.model} is a {backend.name} model, which cannot have {what}; a native model can")
     return method
 

@@ -7,19 +7,21 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from mtkit.backends.interface import Decoding, Translator, get_backend
 from mtkit.display import plots
 from mtkit.evaluation.metrics import Bleu, Chrf
 from mtkit.evaluation.scoring import Resampling, score_systems
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.tables import aligned
 from mtkit.evaluation.texts import Named
+from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import SubwordSpec, TrainResult
 from mtkit.recipes.finetuning.methods import FEWEST_STEPS
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import write_text
 from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL, Preprocessor
+from mtkit.training.job import decoding_options
 from mtkit.training.validation import sample_within
 
 
@@ -130,11 +132,10 @@ def judge(
     deadline: float | None = None,
 ) -> Verdict:
     """`sets` gives each domain's pairs, and whether they are a test set. `deadline` is by `time.monotonic`."""
-    settings, comparisons = new.manifest.settings, []
-    decoding = Decoding(device=settings["device"], threads=settings["threads"] or None)
-    models = [(get_backend(one.manifest.backend).load(one, decoding), _is_tagged(one)) for one in (parent, new)]
+    config, comparisons = new.manifest.config, []
+    models = [(Translator(one, options=decoding_options(config)), _is_tagged(one)) for one in (parent, new)]
     bleu = Bleu(known_code(new.manifest.languages[1]))  # a pretrained model has its own codes, such as zho_Hans
-    metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != settings["metric"])
+    metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != config.metric)
     for number, (domain, (pairs, is_test)) in enumerate(sets.items()):
         translate = partial(_translations, models, domain, [source for source, _ in pairs])
         if deadline is None:
@@ -158,13 +159,15 @@ def judge(
                 total_lines=len(pairs),
             )
             comparisons.append(comparison)
-    trained = new.manifest.origin["result"]
-    steps = max((entry.step for entry in History(new).entries), default=trained["step"])
-    return Verdict(method, trained["blend"], comparisons, steps, trained["stopped_early"])
+    trained = new.manifest.result or TrainResult()
+    steps = max((entry.step for entry in History(new).entries), default=trained.step)
+    return Verdict(method, trained.blend, comparisons, steps, trained.stopped_early)
 
 
 def _is_tagged(folder: ModelFolder) -> bool:
-    return folder.manifest.backend != "huggingface" and bool(Preprocessor.load(folder.preprocessing).steps.tag)
+    return isinstance(folder.manifest.tokenizer, SubwordSpec) and bool(
+        Preprocessor.load(folder.preprocessing).steps.tag
+    )
 
 
 def _translations(
@@ -174,5 +177,5 @@ def _translations(
     outputs = []
     for translator, tagged in models:
         start = f"{GENERAL} " if tagged and domain == "general" else ""
-        outputs.append([best.text for best, *_ in translator.translate([start + sources[line] for line in lines])])
+        outputs.append(translator.translate([start + sources[line] for line in lines]))
     return list(zip(*outputs, strict=True))

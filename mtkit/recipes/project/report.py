@@ -117,13 +117,13 @@ def _latency(name: str, settings: Rows) -> Iterator[str]:
 def _model(folder: ModelFolder) -> Iterator[str]:
     manifest, history = folder.manifest, History(folder)
     yield element("h3", f"{folder.path.name or folder.path.resolve().name} ({' to '.join(manifest.languages)})")
-    facts = [f"{manifest.backend} backend"]
-    if "pairs" in manifest.origin:
-        facts.append(f"{manifest.origin['pairs']:,} pairs")
+    facts = [f"{manifest.trained_by} backend"]
+    if manifest.provenance.pairs is not None:
+        facts.append(f"{manifest.provenance.pairs:,} pairs")
     if history.entries:
         facts.append(f"{history.entries[-1].step:,} steps in {history.seconds / 60:.1f} minutes")
-    if manifest.origin.get("parent"):
-        facts.append(f"from {manifest.origin['parent']}")
+    if manifest.provenance.parent:
+        facts.append(f"from {manifest.provenance.parent}")
     yield element("p", ", ".join(facts) + ("." if manifest.finished else "; not finished."))
     if (verdict := folder.path / "verdict.json").exists():
         found = json.loads(verdict.read_bytes())

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from mtkit.backends.interface import check_capabilities, get_backend
+from mtkit import backends
+from mtkit.backends import check_capabilities, get_backend
 from mtkit.errors import UsageError
+from mtkit.models.capabilities import Capability
 from mtkit.streams.files import FilePath, write_text
 from mtkit.text.languages import language_code
 
@@ -17,11 +19,11 @@ RAW = {
 }
 
 
-def start_project(folder: FilePath, languages: Sequence[str], backend: str = "native") -> None:
+def start_project(folder: FilePath, languages: Sequence[str], backend: str = backends.DEFAULT) -> None:
     """Write a Makefile and its config.mk into `folder`, and make the folders for raw data. Nothing is replaced."""
     if len(languages) != 2 or len(set(map(language_code, languages))) != 2:
         raise UsageError("--langs takes two different languages, the source first, as in --langs fr,en")
-    check_capabilities(get_backend(backend), frozenset({"train"}))
+    check_capabilities(get_backend(backend), frozenset({Capability.TRAIN}))
     home, template = Path(folder), files(__package__) / "template"
     config = (template / "config.mk").read_text().format(source=languages[0], target=languages[1], backend=backend)
     texts = {home / "config.mk": config, home / "Makefile": (template / "Makefile").read_text()}

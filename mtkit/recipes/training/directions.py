@@ -1,20 +1,24 @@
 """A model with several directions: what it can be asked, and how well it does each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from mtkit.backends.interface import Backend, Budget, Decoding, get_backend
+from msgspec import UNSET
+
+from mtkit.backends import Backend
 from mtkit.errors import UsageError
 from mtkit.evaluation.language import wrong_language
 from mtkit.evaluation.metrics import corpus_score
 from mtkit.evaluation.tables import aligned
-from mtkit.models.config import Settings
-from mtkit.models.folder import Manifest, ModelFolder
+from mtkit.inference.translator import Translator
+from mtkit.models.capabilities import Capability
+from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import DirectionScore, Manifest
 from mtkit.recipes.training.data import MOST_HELD_ASIDE, Data, Pair, flipped
 from mtkit.recipes.training.request import Request
 from mtkit.text.preprocessor import Direction
+from mtkit.training.job import Budget, decoding_options
 
 MOST_SCORED = 30  # directions
 # Left alone, a model learns that a source language tells the target, and ignores the tag in a zero-shot direction.
@@ -22,23 +26,23 @@ ZERO_SHOT = {"online_backtranslation": 0.3}
 SYNTHETIC_SOURCES = ("online_backtranslation", "denoising")
 
 
-def defaults(request: Request, text: Data, known: list[list[str]], backend: Backend) -> dict[str, Any]:
+def defaults(request: Request, text: Data, known: list[Direction], backend: Backend) -> dict[str, Any]:
     """The settings that these directions call for; `known` holds a parent's too."""
     languages = {source for source, _ in text.directions}
     untaught = len(text.directions) < len(languages) * (len(languages) - 1)
-    able = "online-backtranslation" in backend.capabilities and "denoising" not in request.settings
+    able = Capability.ONLINE_BACKTRANSLATION in backend.capabilities and "denoising" not in request.settings
     return dict(ZERO_SHOT) if untaught and able and _both_ways(text.directions) and _both_ways(known) else {}
 
 
-def learnt(request: Request, text: Data, parent: ModelFolder | None) -> list[list[str]]:
+def learnt(request: Request, text: Data, parent: ModelFolder | None) -> list[Direction]:
     """The directions of the new model, with those of a parent whose vocabulary and weights it keeps."""
-    inherited = [(source, target) for source, target in parent.manifest.directions] if parent else []
+    inherited = parent.manifest.directions if parent else []
     own = text.directions or ([request.direction()] if inherited else [])
-    return [list(direction) for direction in dict.fromkeys(own if request.from_scratch else [*own, *inherited])]
+    return list(dict.fromkeys(own if request.from_scratch else [*own, *inherited]))
 
 
 def check(manifest: Manifest) -> None:
-    settings = Settings.of(manifest.settings)
+    settings = manifest.config
     sources, targets = ({direction[side] for direction in manifest.directions} for side in (0, 1))
     source, target = manifest.languages
     clashes = {
@@ -63,34 +67,39 @@ def cost(manifest: Manifest, text: Data) -> float:
     return lines and 2 + lines / len(text.dev)
 
 
-def evaluate(folder: ModelFolder, text: Data, budget: Budget) -> list[dict[str, Any]]:
+def evaluate(folder: ModelFolder, text: Data, budget: Budget) -> list[DirectionScore]:
     """Each direction's greedy score, where it has references, and its share of output in the wrong language."""
-    manifest, settings, rows = folder.manifest, Settings.of(folder.manifest.settings), []
-    decoding = Decoding(beam=1, device=settings.device, threads=settings.threads or None)
-    for direction, (sources, references) in _tests(manifest, text).items():
+    manifest, metric, scores = folder.manifest, folder.manifest.config.metric, []
+    # The checksums of an earlier, shorter run would not match the new weights.
+    model = Translator(folder.changed(checksums={}), options=decoding_options(manifest.config))
+    languages = [*manifest.languages_of(0), *manifest.languages_of(1)]
+    for (source, target), (sources, references) in _tests(manifest, text).items():
         if budget.seconds and budget.spent() > budget.seconds - 2:
             break
-        directed = replace(folder, manifest=replace(manifest, languages=list(direction)))
-        lines = [found[0].text for found in get_backend(manifest.backend).load(directed, decoding).translate(sources)]
-        rows.append(
-            {"direction": "-".join(direction), "zero_shot": list(direction) not in manifest.directions}
-            | {settings.metric: corpus_score(settings.metric, lines, references, direction[1]) if references else None}
-            | {"wrong_language": wrong_language(lines, direction[1], [*manifest.spoken(0), *manifest.spoken(1)])}
+        lines = model.with_direction(source, target).translate(sources, beam=1)
+        score = DirectionScore(
+            direction=f"{source}-{target}",
+            zero_shot=(source, target) not in manifest.directions,
+            wrong_language=wrong_language(lines, target, languages),
         )
-    return rows
+        setattr(score, metric, corpus_score(metric, lines, references, target) if references else None)
+        scores.append(score)
+    return scores
 
 
-def table(rows: list[dict[str, Any]]) -> list[str]:
-    metric, title = ("bleu", "dev BLEU") if rows and "bleu" in rows[0] else ("chrf", "dev chrF")
-    cells = [
+def table(scores: list[DirectionScore]) -> list[str]:
+    if not scores:
+        return []
+    metric, title = ("chrf", "dev chrF") if scores[0].bleu is UNSET else ("bleu", "dev BLEU")
+    rows = [
         [
-            row["direction"] + " (zero-shot)" * row["zero_shot"],
-            "-" if row[metric] is None else f"{row[metric]:.1f}",
-            "-" if row["wrong_language"] is None else f"{row['wrong_language']:.1%}",
+            f"{score.direction} (zero-shot)" if score.zero_shot else score.direction,
+            "-" if getattr(score, metric) is None else f"{getattr(score, metric):.1f}",
+            "-" if score.wrong_language is None else f"{score.wrong_language:.1%}",
         ]
-        for row in rows
+        for score in scores
     ]
-    return list(aligned([["direction", title, "wrong language"], *cells])) if rows else []
+    return list(aligned([["direction", title, "wrong language"], *rows]))
 
 
 def _both_ways(directions: Sequence[Sequence[str]]) -> bool:
@@ -106,7 +115,7 @@ def _tests(manifest: Manifest, text: Data) -> dict[Direction, tuple[Sequence[str
     readable = {source: sources for (source, _), (sources, _) in sides.items()}
     tests = {
         (source, target): (readable[source], ()) if (source, target) not in sides else (*sides[source, target],)
-        for source, target in product(manifest.spoken(0), manifest.spoken(1))
+        for source, target in product(manifest.languages_of(0), manifest.languages_of(1))
         if source != target and source in readable
     }
     first = sorted(tests, key=lambda direction: direction not in sides)[:MOST_SCORED]

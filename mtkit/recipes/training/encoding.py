@@ -10,8 +10,8 @@ from typing import cast
 
 import numpy as np
 
-from mtkit.backends.interface import Preprocessing
 from mtkit.models.config import Settings
+from mtkit.models.tokenizer import Tokenizer
 from mtkit.recipes.training.data import Data, NoPairsError
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, errors_named
@@ -21,15 +21,13 @@ from mtkit.training.dataset import append, flatten, weigh
 Ids = tuple[list[int], list[int]]
 
 
-def encode(
-    data: Data, preprocessing: Preprocessing, settings: Settings, folder: Path, progress: Callable[[str], None]
-) -> None:
+def encode(data: Data, tokenizer: Tokenizer, settings: Settings, folder: Path, progress: Callable[[str], None]) -> None:
     """Write the pairs that are not too long as the corpus in `folder`."""
     parts, directions = zip(*data.ways, strict=True)
     done, kept = 0, [0] * len(parts)
     with atomic(folder) as draft, errors_named(folder):
         for number, part in enumerate(parts):
-            own = cast(Preprocessor, preprocessing).directed(directions[number]) if data.directions else preprocessing
+            own = cast(Preprocessor, tokenizer).directed(directions[number]) if data.directions else tokenizer
             work = partial(_encoded, own, settings, number >= len(data.parts))
             for block, (ids, text) in ordered_map(work, part.source.blocks(), settings.threads):
                 append(draft, *ids)
@@ -55,19 +53,17 @@ def _repeats(directions: Sequence[Direction], counts: list[int], temperature: fl
     return [(max(sizes.values()) / max(1, sizes[direction])) ** (1 - 1 / temperature) for direction in directions]
 
 
-def _encoded(
-    preprocessing: Preprocessing, settings: Settings, back: bool, block: Block
-) -> tuple[tuple[np.ndarray, ...], ...]:
+def _encoded(tokenizer: Tokenizer, settings: Settings, back: bool, block: Block) -> tuple[tuple[np.ndarray, ...], ...]:
     if back:  # made-up text must not become a target
         real = (line for line in block.lines() if not line.startswith(f"{SYNTHETIC} ".encode()))
         block = untagged(Block(b"".join(real), block.columns))
         block = Block(block.with_sides([block.cells(1), block.cells(0)]), block.columns)
-    if isinstance(preprocessing, Preprocessor) and not settings.history:
-        ids, lengths = _interleaved(*(preprocessing.flat_ids(block.texts(side), side) for side in (0, 1)))
+    if isinstance(tokenizer, Preprocessor) and not settings.history:
+        ids, lengths = _interleaved(*(tokenizer.flat_ids(block.texts(side), side) for side in (0, 1)))
     else:
-        pairs = list(zip(*(preprocessing.ids(block.texts(side), side) for side in (0, 1)), strict=True))
+        pairs = list(zip(*(tokenizer.ids(block.texts(side), side) for side in (0, 1)), strict=True))
         if settings.history:
-            pairs = list(_with_history(pairs, block, settings, preprocessing.vocabulary.index(SEPARATOR)))
+            pairs = list(_with_history(pairs, block, settings, tokenizer.vocabulary.index(SEPARATOR)))
         ids, lengths = flatten(pairs)
     fit = lengths.max(axis=1) <= settings.max_length
     kept = ids[np.repeat(fit, lengths.sum(axis=1))], lengths[fit]

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from mtkit.backends.interface import Progress
+import msgspec
+
 from mtkit.display import plots
 from mtkit.errors import DataError
 from mtkit.models.folder import ModelFolder
-from mtkit.streams import stored
 from mtkit.streams.files import errors_named, write_text
+from mtkit.training.job import Progress
 
 _POINTS = 400  # on a curve, at most
 
@@ -22,8 +23,8 @@ class History:
         # After kill -9, the last line may lack its end.
         lines = folder.metrics.read_bytes().split(b"\n")[:-1] if folder.metrics.is_file() else []
         try:
-            self.entries = [stored.build(Progress, json.loads(line)) for line in lines]
-        except (ValueError, TypeError, RecursionError) as error:
+            self.entries = [msgspec.json.decode(line, type=Progress) for line in lines]
+        except (msgspec.DecodeError, RecursionError) as error:
             raise DataError(f"{folder.metrics} is damaged ({error}); delete it and run the command again") from None
         self._resumed = folder.metrics.exists()
 
@@ -67,7 +68,7 @@ class History:
 
 
 def metric_name(folder: ModelFolder) -> str:
-    return {"bleu": "BLEU", "chrf": "chrF"}[folder.manifest.settings.get("metric", "bleu")]
+    return {"bleu": "BLEU", "chrf": "chrF"}[folder.manifest.config.metric]
 
 
 def _lines(entries: Iterable[Progress]) -> str:

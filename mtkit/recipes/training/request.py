@@ -6,14 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.interface import Backend, check_capabilities, get_backend
+from mtkit import backends
+from mtkit.backends import check_capabilities, get_backend
+from mtkit.backends.interface import Backend
 from mtkit.errors import UsageError
-from mtkit.models.config import Settings, check_settings
+from mtkit.models.capabilities import Capability
+from mtkit.models.config import Settings, check_settings, is_shared_setting
 from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import OptimizerChoice
 from mtkit.streams import Source
+from mtkit.streams.parallel import cores
 from mtkit.text.languages import language_code, normalized_tag
 from mtkit.text.preprocessor import Direction
 from mtkit.training.distributed import ranks
+from mtkit.training.hardware import Hardware
 from mtkit.training.presets import Resources, check_preset, required_capabilities
 
 MOST_WEIGHT = 1000
@@ -46,8 +52,11 @@ class Plan:
 
     name: Mapping[str, Any]  # what tells it from other plans
     fit: Callable[[Resources], tuple[Settings, int]]
-    vet: Callable[[str, Sequence[tuple[str, ...]]], None]  # sees each corpus's name and first pairs, and may raise
-    afterwards: float  # time that it needs once training has ended, in validations
+    check_pairs: Callable[
+        [str, Sequence[tuple[str, ...]]], None
+    ]  # sees each corpus's name and first pairs, and may raise
+    reserved_validations: float  # the time that it needs once training has ended
+    full_finetuning: OptimizerChoice
 
 
 @dataclass
@@ -56,7 +65,7 @@ class Request:
     source: Source | None  # None if `corpora` hold all the pairs
     output: Path
     dev: Source | None = None  # by default, held out of the first corpus
-    backend: str = "native"
+    backend: str = backends.DEFAULT
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     minutes: float | None = None
@@ -73,11 +82,15 @@ class Request:
     bidirectional: bool = False  # train on each corpus of real pairs in both directions
     embeddings: Sequence[Path] = ()  # files of word vectors; of those that have a word, the first counts
     check_columns: bool = True  # refuse pairs in the wrong order; a recipe's own stages need no second check
+    backend_settings: Mapping[str, Any] = field(default_factory=dict)  # those of `settings` that are the backend's own
     legacy: bool = False  # the output folder holds a job that mtkit 0.1.0 began
 
     def __post_init__(self) -> None:
         self.languages = [normalized_tag(language) for language in self.languages]
-        self.output, self.settings = Path(self.output), check_settings(self.settings)
+        self.output = Path(self.output)
+        settings = check_settings({**self.backend_settings, **self.settings}, get_backend(self.backend).config_type)
+        self.settings = {name: value for name, value in settings.items() if is_shared_setting(name)}
+        self.backend_settings = {name: value for name, value in settings.items() if not is_shared_setting(name)}
         check_preset(self.preset)
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise UsageError(f"--minutes must be a number above 0, not {self.minutes}")
@@ -107,29 +120,43 @@ class Request:
     @property
     def documents(self) -> bool:
         """Does training use the document ids of column 3?"""
-        return bool(self.settings.get("history") or self._inherited().get("history"))
+        return bool(self.settings.get("history") or self._inherited().history)
 
     @property
     def max_length(self) -> int:
         """The longest side that the model will take, in subwords."""
-        return self.settings.get("max_length", self._inherited().get("max_length", Settings.max_length))
+        return self.settings.get("max_length", self._inherited().max_length)
 
-    def _inherited(self) -> dict[str, Any]:
+    def _inherited(self) -> Settings:
         if self.parent is None:
-            return {}
+            return Settings()
         parent = self.parent if isinstance(self.parent, ModelFolder) else ModelFolder.open(Path(self.parent))
-        return parent.manifest.settings
+        return parent.manifest.config
 
     def checked_backend(self) -> Backend:
+        """The backend, if it can do this job."""
         backend = get_backend(self.backend)
-        start = "parent" if self.parent and not self.from_scratch else "train"
-        wanted = {start: True, "multilingual": self.directions(self.parts), "embeddings": self.embeddings}
-        check_capabilities(backend, required_capabilities(self.settings) | {name for name in wanted if wanted[name]})
-        if self.backend in ("native", "huggingface") and (self.python or self.backend_args):
+        required = {Capability.PARENT if self.parent and not self.from_scratch else Capability.TRAIN}
+        if self.directions(self.parts):
+            required.add(Capability.MULTILINGUAL)
+        if self.embeddings:
+            required.add(Capability.EMBEDDINGS)
+        check_capabilities(backend, required_capabilities(self.settings) | required)
+        if (self.python or self.backend_args) and Capability.TOOLKIT not in backend.capabilities:
             raise UsageError("--python and --backend-arg are for toolkits; name one with --backend, or use --set")
-        if ranks.count() > 1 and self.backend == "phrase":
-            raise UsageError("the phrase backend learns on one machine; run the command without torchrun")
+        if ranks.count() > 1 and Capability.DISTRIBUTED not in backend.capabilities:
+            raise UsageError(f"the {backend.name} backend trains in one process; run the command without torchrun")
         return backend
+
+    def resources(self, backend: Backend, size: int, main_size: int) -> Resources:
+        """What the default settings are fitted to. The sizes are those of all the pairs and of the main input."""
+        asked = Settings(**self.settings)
+        if Capability.NEURAL in backend.capabilities:
+            precision = asked.precision if Capability.BF16 in backend.capabilities else "fp32"
+            hardware = Hardware.detect(asked.device, precision, asked.threads)
+        else:  # detection would import torch
+            hardware = Hardware(gpu=False, bf16=False, threads=asked.threads or cores())
+        return Resources(size, self.steps, self.seconds, hardware, backend.capabilities, main_size)
 
     def open_parent(self) -> ModelFolder | None:
         if self.parent is None:
@@ -140,9 +167,11 @@ class Request:
             raise UsageError(f"{parent.path} cannot be its own parent, or hold its child; give -o a new folder")
         parent.require_finished()
         codes = list(map(language_code, self.languages))
-        if stored.backend == "huggingface" and list(map(language_code, stored.languages)) != codes:
+        if stored.pretrained and list(map(language_code, stored.languages)) != codes:
             raise UsageError(f"{parent.path} translates {' to '.join(stored.languages)}; a child must do the same")
-        if stored.backend != self.backend:
-            raise UsageError(f"{parent.path} was trained by {stored.backend}; add --backend {stored.backend}")
+        if stored.pretrained and not self.plan:
+            raise UsageError(f"{parent.path} is a pretrained model; adapt it with `mtkit finetune`")
+        if stored.trained_by != self.backend:
+            raise UsageError(f"{parent.path} was trained by {stored.trained_by}; add --backend {stored.trained_by}")
         parent.verify(*filter(Path.exists, (parent.preprocessing, parent.weights, parent.shortlist)))
         return parent

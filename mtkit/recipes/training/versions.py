@@ -8,10 +8,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes.training.request import Request
 from mtkit.text.languages import language_code
 
 JOB_VERSION = 2
+
+
+def stored_identity(folder: ModelFolder | None) -> Mapping[str, Any] | None:
+    return folder.manifest.job.identity if folder else None
 
 
 def as_begun(request: Request, stored_job: Mapping[str, Any] | None) -> Request:

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from mtkit.backends.interface import Preprocessing, WordBackend
+from mtkit.backends import Backend
 from mtkit.errors import DataError, UsageError
 from mtkit.evaluation.resegment import unit_of
-from mtkit.models.folder import Manifest, ModelFolder
+from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import Ancestor, Coverage, Manifest, SubwordSpec
+from mtkit.models.tokenizer import Tokenizer
 from mtkit.recipes.training.data import Data
 from mtkit.recipes.training.request import Request
 from mtkit.simultaneous import segmenter
@@ -25,19 +26,19 @@ COUNTED = 10**7  # subwords of the corpus that tell how much of it the vectors c
 
 def is_replaced(request: Request, text: Data, parent: ModelFolder | None) -> bool:
     """Is this a transfer, to languages or directions that the parent's preprocessing cannot express?"""
-    if not parent or parent.manifest.backend == "huggingface":
+    if not parent or parent.manifest.pretrained:
         return False
     known = parent.manifest
     if not known.directions:
         return bool(text.directions) or not all(map(_same_writing, known.languages, request.languages))
-    return not set(request.languages).union(*text.directions) <= {*known.spoken(0), *known.spoken(1)}
+    return not set(request.languages).union(*text.directions) <= {*known.languages_of(0), *known.languages_of(1)}
 
 
 def with_parent_tags(request: Request, parent: ModelFolder | None) -> Request:
     """Name each language as a multilingual parent does, where that is clear: its `pt` serves for `pt-BR`."""
     if not parent or not parent.manifest.directions:
         return request
-    known = {*parent.manifest.spoken(0), *parent.manifest.spoken(1)}
+    known = {*parent.manifest.languages_of(0), *parent.manifest.languages_of(1)}
     asked = {*request.languages, *(tag for part in request.parts for tag in request.direction(part))}
     names = {tag: found[0] if len(found := matching_tags(tag, known)) == 1 else tag for tag in asked}
     if len(set(names.values())) < len(names):  # two varieties must not merge
@@ -55,22 +56,24 @@ def _same_writing(first: str, second: str) -> bool:
     return language_code(first) == language_code(second) and len(scripts) < 2
 
 
-def make(request: Request, manifest: Manifest, text: Data, parent: ModelFolder | None, folder: Path) -> None:
+def make(
+    request: Request, backend: Backend, manifest: Manifest, text: Data, parent: ModelFolder | None, folder: Path
+) -> None:
     """Write the preprocessing into the new `folder`."""
-    settings, backend = manifest.settings, request.checked_backend()
-    if isinstance(backend, WordBackend):
-        backend.learn_preprocessing(text.pairs, request.languages, folder, request.seed)
-    elif parent and not is_replaced(request, text, parent):
+    settings = manifest.config
+    if parent and not is_replaced(request, text, parent):
         shutil.copytree(parent.preprocessing, folder)
-        if settings["domain_tags"] or manifest.directions:
-            Preprocessor.load(folder, request.languages).save_steps(settings["domain_tags"])
+        if settings.domain_tags or manifest.directions:
+            Preprocessor.load(folder, request.languages).save_steps(settings.domain_tags)
+    elif not isinstance(manifest.tokenizer, SubwordSpec):
+        backend.learn_tokenizer(text.pairs, request.languages, folder)
     else:
-        steps = {name: settings[name] for name in ("subwords", "vocab_size", "tokenize", "truecase")}
+        steps = {name: getattr(settings, name) for name in ("subwords", "vocab_size", "tokenize", "truecase")}
         source = text.by_direction() if text.directions else text.pairs
         learn = partial(Preprocessor.learn, source, request.languages, folder, seed=request.seed, **steps)
         own = learn()
         if parent:
-            rows, size = Preprocessor.load(parent.preprocessing).vocabulary, settings["vocab_size"]
+            rows, size = Preprocessor.load(parent.preprocessing).vocabulary, settings.vocab_size
             while (excess := len(own.vocabulary) - len(rows)) > 0:
                 if (size := min(size, len(own.vocabulary)) - excess) < 1:
                     raise UsageError(f"this text has more characters than {parent.path} has subwords; drop --parent")
@@ -90,31 +93,25 @@ def take_over(rows: Sequence[str], pieces: Sequence[str]) -> list[str]:
     return [piece if piece in wanted else next(new, piece) for piece in rows]
 
 
-def lineage(parent: ModelFolder, replaced_by: Sequence[str] | None) -> list[dict[str, Any]]:
+def lineage(parent: ModelFolder, replaced_by: Sequence[str] | None) -> list[Ancestor]:
     """The model's ancestors, the eldest first."""
     kept = 1.0
     if replaced_by:
         rows = Preprocessor.load(parent.preprocessing).vocabulary
         kept = sum(old == new for old, new in zip(rows, replaced_by, strict=True)) / len(rows)
-    directions = ["-".join(pair) for pair in parent.manifest.directions or [parent.manifest.languages]]
-    step = {"model": parent.path.resolve().name, "directions": directions, "rows_kept": round(kept, 4)}
-    return [*parent.manifest.origin.get("lineage", []), step]
-
-
-def lineage_notes(ancestors: list[dict[str, Any]]) -> list[str]:
-    chain, kept = ", then ".join("+".join(one["directions"]) for one in ancestors), ancestors[-1]["rows_kept"]
-    return [f"transferred from {chain}; {kept:.0%} of the subwords kept their rows"] if kept < 1 else []
+    directions = ["-".join(pair) for pair in parent.manifest.directions] or ["-".join(parent.manifest.languages)]
+    return [*parent.manifest.provenance.lineage, Ancestor(parent.path.resolve().name, directions, round(kept, 4))]
 
 
 def first_vectors(
-    files: Sequence[Path], preprocessing: Preprocessing, corpus: EncodedCorpus, manifest: Manifest
+    files: Sequence[Path], tokenizer: Tokenizer, corpus: EncodedCorpus, manifest: Manifest
 ) -> np.ndarray | None:
     """A vector for each piece: its own, else that of the word it spells, else that of the word in lower case."""
     if not files:
         return None
     from mtkit.lexicon.vectors import look_up
 
-    pieces = preprocessing.vocabulary
+    pieces = tokenizer.vocabulary
     words = [piece.removeprefix("▁") or piece for piece in pieces]
     tables = [look_up(Path(file), [*pieces, *words, *map(str.lower, words)]) for file in files]
     if len({table.shape[1] for table in tables}) > 1:
@@ -125,9 +122,5 @@ def first_vectors(
     found = ~np.isnan(vectors[:, 0])
     if not found.any():
         raise DataError(f"{files[0]} has no vector for any subword of this text; give vectors of its languages")
-    manifest.origin["coverage"] = {"types": float(found.mean()), "tokens": float(found[corpus.ids[:COUNTED]].mean())}
+    manifest.provenance.coverage = Coverage(float(found.mean()), float(found[corpus.ids[:COUNTED]].mean()))
     return vectors
-
-
-def coverage_notes(coverage: dict[str, float]) -> list[str]:
-    return [f"the vectors cover {coverage['types']:.1%} of the subwords, and {coverage['tokens']:.1%} of the text"]

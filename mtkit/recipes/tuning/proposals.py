@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from mtkit.errors import UsageError, require
+from mtkit.models.capabilities import Capability
 from mtkit.models.config import Settings
 from mtkit.recipes.tuning.space import LORESMT, Space, point, spelt_out
 from mtkit.recipes.tuning.trial import Length, Trial, TrialRunner
@@ -22,7 +23,7 @@ _TRANSFORMER_ONLY = ("heads", "feed_forward", "attention_dropout")
 def default_space(runner: TrialRunner, length: Length) -> tuple[Space, list[str]]:
     """LoResMT's, joined by what mtkit would choose itself; and the values that a trial is too short for."""
     resources, start = runner.resources(length), runner.settings({}, length)
-    if "words" in resources.capabilities:
+    if Capability.NEURAL not in resources.capabilities:
         raise UsageError(
             f"the {runner.request.backend} backend tunes its own weights; use `mtkit train`, or give --space"
         )

@@ -6,7 +6,7 @@ new seed and five times the length, guards against both.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -14,8 +14,9 @@ from typing import Any
 from mtkit.errors import UsageError, require
 from mtkit.evaluation import significance
 from mtkit.evaluation.metrics import Bleu, Chrf
-from mtkit.recipes.training import Request, data, home, versions
-from mtkit.recipes.training.recipe import job_identity
+from mtkit.recipes.job import OnProgress, ResumableJob, no_progress
+from mtkit.recipes.training import Request, data, versions
+from mtkit.recipes.training.planning import job_identity
 from mtkit.recipes.tuning.proposals import Proposer, default_space
 from mtkit.recipes.tuning.space import Space
 from mtkit.recipes.tuning.study import CONFIG, TABLE, WORK, StudyState
@@ -30,8 +31,6 @@ SURE = 0.95  # the share of resamples of the dev set that a challenger must win
 _SHORTEST = 0.5  # minutes; a shorter trial is mostly preparation
 _SLACK = 1.08  # a final also translates the dev set
 
-Watcher = Callable[[float, str], None]
-
 
 def tune(
     request: Request,
@@ -40,7 +39,7 @@ def tune(
     trials: int | None = None,
     trial_minutes: float | None = None,
     cluster: Pool | None = None,
-    on_progress: Watcher = lambda share, status: None,
+    on_progress: OnProgress = no_progress,
 ) -> Report:
     """Search, or go on searching, in `request.output`. Its `minutes` are for the whole, its `steps` for each trial."""
     started, minutes = time.monotonic(), request.minutes or (None if trials else MINUTES)
@@ -51,10 +50,10 @@ def tune(
     if space:
         space.check(backend)
     StudyState.check_folder(request.output)
-    with home.claim(request.output / WORK) as scratch:
+    with ResumableJob.open(request.output / WORK) as run:
         state = StudyState.load(request.output)
         request = versions.as_begun(request, state.job if state else None)
-        text = data.read(request, scratch, lambda status: on_progress(0, status))
+        text = data.read(request, run.scratch, lambda status: on_progress(0, status))
         job = job_identity(request, text, None) | {"space": space and space.choices}
         job |= {"trial_steps": request.steps, "trial_minutes": trial_minutes}
         bare = replace(request, source=None, dev=None, check_columns=False)
@@ -78,7 +77,7 @@ def tune(
     text.report.settings |= {"minutes": minutes, "trial": asdict(state.length), "space": state.space}
     text.report.details |= state.verdict | {"trials": [asdict(trial) for trial in state.ranked()]}
     text.report.notes += [*state.table(10), *remarks]
-    options = f"--backend {request.backend} " * (request.backend != "native") + f"--config {request.output / CONFIG}"
+    options = f"--backend {request.backend} --config {request.output / CONFIG}"
     text.report.notes.append(f"all trials: {request.output / TABLE}; train with {options}")
     return text.report
 
@@ -108,7 +107,7 @@ class _Search:
     runner: TrialRunner
     state: StudyState
     cluster: Pool | None
-    on_progress: Watcher
+    on_progress: OnProgress
     started: float  # when it would have begun, had it never stopped
     seconds: float
     most: int | None  # trials

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.interface import Backend, check_capabilities
+from mtkit.backends import check_capabilities
+from mtkit.backends.interface import Backend
 from mtkit.errors import UsageError, require
 from mtkit.models.config import Settings, check_settings, read_toml
 from mtkit.training.presets import required_capabilities

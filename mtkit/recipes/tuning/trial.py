@@ -10,15 +10,15 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import JobError, UsageError, require
+from mtkit.inference.translator import Translator
+from mtkit.models.capabilities import Capability
 from mtkit.models.config import LOCAL, Settings
 from mtkit.models.folder import ModelFolder
-from mtkit.models.loading import open_translator
 from mtkit.recipes.training import Request, train
 from mtkit.recipes.tuning.space import FACTOR, spelt_out
 from mtkit.streams import Source
-from mtkit.training.hardware import Hardware
+from mtkit.training.job import decoding_options
 from mtkit.training.presets import PRESETS, Resources, resolve
 
 MARKS = 5  # parts of a trial, at whose ends dev scores compare
@@ -66,11 +66,11 @@ class TrialRunner:
     on_progress: Callable[[Order, str], None] | None = None
 
     def resources(self, length: Length) -> Resources:
-        asked, backend = Settings(**self.request.settings), self.request.checked_backend()
-        hardware, size = Hardware.for_backend(asked, backend.capabilities), Path(self.pairs).stat().st_size
-        return Resources(
-            size, length.steps, length.minutes and 60 * length.minutes, hardware, backend.capabilities, size
+        request, size = (
+            replace(self.request, minutes=length.minutes, steps=length.steps),
+            Path(self.pairs).stat().st_size,
         )
+        return request.resources(request.checked_backend(), size, size)
 
     def settings(self, changes: Mapping[str, Any], length: Length) -> Settings:
         return resolve(self.request.preset, self.config(changes, length), self.resources(length))
@@ -90,7 +90,8 @@ class TrialRunner:
         return {name: value for name, value in whole.items() if name in stated}
 
     def __call__(self, order: Order) -> Trial:
-        if not _WARM.is_set() and self.request.backend == "native" and not order.length.steps:
+        in_process = Capability.TOOLKIT not in self.request.checked_backend().capabilities
+        if in_process and not _WARM.is_set() and not order.length.steps:
             # A process's first training also loads and compiles, which must not count against one trial.
             replace(self, dev=self.dev[:1], on_progress=None)(Order(0, {}, Length(None, 1)))
             _WARM.set()
@@ -137,9 +138,8 @@ class TrialRunner:
         if trial.score is None:
             raise JobError("a trial had no time to score the dev set; raise --trial-minutes, or give a smaller --dev")
         if order.final:
-            decoding = Decoding(device=config.get("device", "auto"), threads=config.get("threads") or None)
-            found = open_translator(str(folder), decoding).translate([source for source, _ in self.dev])
-            trial.translations = [hypotheses[0].text for hypotheses in found]
+            translator = Translator(folder, options=decoding_options(Settings(**config)))
+            trial.translations = translator.translate([source for source, _ in self.dev])
 
 
 class _Pruned(Exception):

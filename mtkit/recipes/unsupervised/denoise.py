@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from mtkit.errors import UsageError
+from mtkit.models.capabilities import Capability
 from mtkit.recipes.training import Request
 from mtkit.recipes.unsupervised.resources import Models
 from mtkit.recipes.unsupervised.stages import StageRunner
@@ -17,7 +18,7 @@ TASKS = {"denoising": 0.15, "online_backtranslation": 0.5, "language_embeddings"
 
 
 def check(request: Request) -> None:
-    if "online-backtranslation" not in request.checked_backend().capabilities:
+    if Capability.ONLINE_BACKTRANSLATION not in request.checked_backend().capabilities:
         raise UsageError(f"{request.backend} cannot back-translate as it trains; use --backend native, or hybrid")
 
 

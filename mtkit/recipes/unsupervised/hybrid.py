@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mtkit.models.capabilities import Capability
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.recipes.unsupervised import phrases
 from mtkit.recipes.unsupervised.resources import Models
@@ -24,7 +25,7 @@ FEW, SMALL = 200_000, {"dropout": 0.1}  # a stage's own budget does not tell how
 
 
 def run(runner: StageRunner) -> None:
-    if runner.request.backend == "phrase":
+    if Capability.NEURAL not in runner.request.checked_backend().capabilities:
         _phrase_stages(runner, 1, runner.request.steps or MOST_REFINEMENTS)
     else:
         _phrase_stages(runner, PHRASE_SHARE, REFINEMENTS)

@@ -1,7 +1,6 @@
 """What every stage stands on: the words, each language's text as ids, its language model, and its word vectors."""
 
 import json
-from dataclasses import asdict
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -10,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from mtkit import __version__
+from mtkit.backends import phrase
 from mtkit.lexicon.alignment import RaggedIds
 from mtkit.lexicon.ngrams import NGrams
 from mtkit.lexicon.vectors import Vectors
-from mtkit.models.config import Settings
-from mtkit.models.folder import Manifest, ModelFolder
+from mtkit.models import artifacts
+from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import Manifest, Provenance
 from mtkit.recipes.unsupervised.texts import Texts
 from mtkit.smt.model import LANGUAGE, ORDER, PhraseModel, language_model, load_arrays, save_arrays
 from mtkit.smt.tokenizer import WordTokenizer
@@ -79,10 +80,17 @@ class SharedResources:
     def save(self, models: list[PhraseModel], place: Path) -> Models:
         """Write a phrase model for each direction, as ordinary model folders."""
         for side, (model, path) in enumerate(zip(models, self._folders(place), strict=True)):
-            origin = {"versions": {"mtkit": __version__}}
             languages = self.languages[:: -1 if side else 1]
+            manifest = Manifest(
+                trained_by=phrase.backend.name,
+                finished=True,
+                languages=tuple(languages),
+                tokenizer=phrase.backend.tokenizer_spec,
+                artifacts=artifacts.PHRASE_BASED,
+                provenance=Provenance(versions={"mtkit": __version__}),
+            )
             with atomic(path) as draft:
-                folder = ModelFolder(draft, Manifest("phrase", languages, asdict(Settings()), origin, finished=True))
+                folder = ModelFolder(draft, manifest)
                 self.words.save(folder.preprocessing, reverse=bool(side))
                 folder.weights.mkdir()
                 model.save(folder.weights)
@@ -95,7 +103,7 @@ class SharedResources:
         return [PhraseModel.load(path / "weights", len(self.words.vocabulary)) for path in models]
 
     def _spelt(self, text: RaggedIds) -> list[list[str]]:
-        return self.words.spell(text.rows())
+        return self.words.to_words(text.rows())
 
     def _folders(self, place: Path) -> Models:
         return place / "forward", place / "reverse"

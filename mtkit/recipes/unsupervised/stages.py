@@ -11,24 +11,26 @@ gives the same answers as before, so it takes the same path.
 """
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mtkit.backends.interface import Decoding
-from mtkit.errors import JobError
-from mtkit.models.folder import ModelFolder
-from mtkit.models.loading import open_translator
+from mtkit.inference.options import GREEDY, RuntimeOptions
+from mtkit.inference.translator import Translator
+from mtkit.models.capabilities import Capability
+from mtkit.models.config import Settings
+from mtkit.models.manifest import StageScore
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
+from mtkit.recipes.job import OnProgress, ResumableJob
 from mtkit.recipes.training import Part, Request, train
 from mtkit.recipes.training.data import NoPairsError
-from mtkit.recipes.training.recipe import Watcher
 from mtkit.recipes.unsupervised.resources import Models, SharedResources
 from mtkit.recipes.unsupervised.scoring import RoundTripScorer, Translate
 from mtkit.recipes.unsupervised.texts import Texts
 from mtkit.streams import Source
+from mtkit.training.job import decoding_options
 
 LEAVING = 3.0  # seconds, for delivery and the exit
 FEWEST_TRANSLATED, MOST_TRANSLATED = 2000, 200_000  # sentences of a language, in one stage
@@ -56,25 +58,30 @@ class Synthetic:
     dev: list[list[tuple[str, str]]]
 
 
-class StageRunner:
-    """`request`, `texts` (raw lines), `resources` (such as `resources.vector_files`) and `stages` are there to be read."""
+class StageRecord(StageScore):
+    """What a resumed run must know about a finished stage."""
 
-    def __init__(
-        self, request: Request, folder: ModelFolder, texts: Texts, started: float, on_progress: Watcher
-    ) -> None:
+    models: list[str]  # within the work folder
+    judging: float  # seconds that its scoring took
+    pace: float  # seconds to translate a sentence
+
+
+class StageRunner:
+    """A method may read `request`, `texts` (raw lines), `resources` (such as the word vectors) and `stages`."""
+
+    def __init__(self, request: Request, job: ResumableJob, texts: Texts, on_progress: OnProgress) -> None:
         self.request, self.texts, self.stages = request, texts, list[Stage]()
-        self.resources = SharedResources(texts, list(request.languages), folder.work, request.seed)
+        self.resources = SharedResources(texts, list(request.languages), job.work, request.seed)
         self.scorer = RoundTripScorer(self.resources)
         self.threads: int = request.settings.get("threads", 0)
-        self._folder, self._origin, self._watch = folder, folder.manifest.origin, watch
-        self._started, self._name, self._judging = started - self._origin["spent"], "", 0.0
+        self._job, self._on_progress, self._name, self._judging = job, on_progress, "", 0.0
 
     @property
     def best(self) -> Stage:
         return max(self.stages, key=lambda stage: stage.score)
 
     def spent(self) -> float:
-        return time.monotonic() - self._started
+        return self._job.elapsed()
 
     def left(self) -> float:
         """Seconds in which a stage can still be made, judged and delivered; infinite without --minutes."""
@@ -82,37 +89,32 @@ class StageRunner:
 
     def decided(self, name: str, value: Value) -> Value:
         """This value (one that JSON keeps), or that which an earlier run had: for whatever depends on the clock."""
-        value = self._origin["decided"].setdefault(name, value)
-        self._save()
-        return value
+        return self._job.decide(name, value)
 
     def stage(self, name: str, make: Callable[[Path], Models]) -> Stage:
-        """Make a stage's models and judge them. `make` gets a folder, which may hold its own unfinished work."""
-        rows, work, self._name = self._origin["stages"], self._folder.work, name
-        if len(rows) == len(self.stages):
-            started, place = self.spent(), work / name.replace(" ", "-")
-            place.mkdir(parents=True, exist_ok=True)
-            self.say("starting")
-            models = make(place)
-            self.say("scoring")
-            made, scores = self.spent(), self.scorer([self._translator(models, side) for side in (0, 1)])
-            times = {"seconds": self.spent() - started, "judging": self.spent() - made}
-            rows.append({"stage": name, "models": [str(path.relative_to(work)) for path in models], **times, **scores})
-            self._save()
-        row = rows[len(self.stages)]
-        if row["stage"] != name:
-            raise JobError(f"{self._folder.path} was begun by another version of mtkit; give -o a new folder")
-        self._judging = row["judging"] if self.stages else 0.0  # the first may also have paid for compiling
-        models = work / row["models"][0], work / row["models"][1]
-        self.stages.append(Stage(name, models, row["score"], row["seconds"], row["pace"]))
+        """Make a stage's models and score them. `make` gets a folder, which may hold its own unfinished work."""
+        self._name, work = name, self._job.work
+        record = self._job.stage(name, StageRecord, partial(self._run, name, make))
+        self._judging = record.judging if self.stages else 0.0  # the first may also have paid for compiling
+        models = work / record.models[0], work / record.models[1]
+        self.stages.append(Stage(name, models, record.score, record.seconds, record.pace))
         return self.stages[-1]
 
+    def _run(self, name: str, make: Callable[[Path], Models]) -> StageRecord:
+        started, path = self.spent(), self._job.work / name.replace(" ", "-")
+        path.mkdir(parents=True, exist_ok=True)
+        self.say("starting")
+        models = make(path)
+        self.say("scoring")
+        made, scores = self.spent(), self.scorer([self._translator(models, side) for side in (0, 1)])
+        paths = [str(model.relative_to(self._job.work)) for model in models]
+        return StageRecord(name, self.spent() - started, models=paths, judging=self.spent() - made, **scores)
+
     def say(self, status: str) -> None:
-        if self.spent() > self._origin["spent"] + 10:  # so that a killed run's time counts
-            self._save()
+        self._job.save_time()
         done = self.spent() / self.request.seconds if self.request.seconds else 1 - 0.88 ** len(self.stages)
         best = f"; best so far {self.best.name}, {self.best.score:.1f}" if self.stages else ""
-        self._watch(min(1.0, done), f"{self._name}: {status}{best}")
+        self._on_progress(min(1.0, done), f"{self._name}: {status}{best}")
 
     def synthesize(self, teacher: Stage, place: Path, seconds: float) -> Synthetic:
         """Back-translate as much of both languages as fits the time. Each stage starts at another sentence."""
@@ -125,10 +127,11 @@ class StageRunner:
             if not file.exists():
                 step = BackTranslation(
                     str(teacher.models[side]),
-                    self._decoding(teacher.models[side]),
+                    GREEDY,
                     check_language=False,
                     source=languages[0],
                     target=languages[1],
+                    runtime=self._runtime_options(),
                 )
                 source = Source.of([*lines[start:], *lines[:start]][:count])
                 backtranslate(step, source, [file], progress=lambda now: self.say(f"{now.read:,} lines translated"))
@@ -155,7 +158,7 @@ class StageRunner:
         """
         request, parts = self.request, [self._parts(synthetic, side) for side in (0, 1)]
         capabilities = request.checked_backend().capabilities
-        together = "multilingual" in capabilities
+        together = Capability.MULTILINGUAL in capabilities
         outputs = (place / "both", place / "both") if together else (place / "forward", place / "reverse")
         ends = self.spent() + seconds
         for side in range(1 if together else 2):
@@ -172,7 +175,7 @@ class StageRunner:
                 minutes=minutes,
                 steps=steps,
                 seed=request.seed + len(self.stages),
-                parent=parent.models[side] if parent and "parent" in capabilities else None,
+                parent=parent.models[side] if parent and Capability.PARENT in capabilities else None,
                 **changes,
             )
             train(job, lambda share, status: self.say(status))
@@ -189,17 +192,11 @@ class StageRunner:
             )
         return parts
 
-    def _decoding(self, model: Path) -> Decoding:
-        neural = ModelFolder.open(model).manifest.backend != "phrase"
-        device = self.request.settings.get("device", "auto") if neural else "cpu"
-        return Decoding(beam=1, device=device, threads=self.threads or None)
+    def _runtime_options(self) -> RuntimeOptions:
+        return decoding_options(Settings(**self.request.settings))
 
     def _translator(self, models: Models, side: int) -> Translate:
         """From this side's language into the other."""
         source, target = self.request.languages[side], self.request.languages[1 - side]
-        translator = open_translator(str(models[side]), self._decoding(models[side]), source, target)
-        return lambda lines: [found[0].text for found in translator.translate(lines)]
-
-    def _save(self) -> None:
-        self._origin["spent"] = self.spent()
-        self._folder.save()
+        translator = Translator(models[side], source, target, self._runtime_options())
+        return lambda lines: translator.translate(lines, beam=1)

@@ -10,18 +10,22 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from mtkit.backends.interface import Decoding, Job
-from mtkit.inference.runtimes.ctranslate2 import Search
+from mtkit.errors import DataError
+from mtkit.models import artifacts
 from mtkit.models.config import Settings
 from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import TrainResult
 from mtkit.models.networks import lora
+from mtkit.models.networks.base import PairIds, TrainableModel
 from mtkit.models.pretrained import conversion
-from mtkit.models.pretrained.cache import export_of
 from mtkit.models.pretrained.characters import Extension, embedding_tables, extend_model, extend_tokenizer
-from mtkit.models.pretrained.languages import END, directed, frame
+from mtkit.models.pretrained.languages import pretrained_spec
 from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
+from mtkit.models.tokenizer import SOURCE
 from mtkit.streams.files import atomic
-from mtkit.training.learner import PairIds, TrainableModel, share_of
+from mtkit.training.adapters.interface import ModelAdapter
+from mtkit.training.job import Job
+from mtkit.training.learner import share_of
 
 _IGNORED = -100  # a label that Transformers takes for padding
 _DROPOUTS = ("dropout", "dropout_rate")  # as the families name it
@@ -33,40 +37,36 @@ def location(folder: ModelFolder) -> tuple[str | Path, str | None]:
     """Where Transformers finds a model's own weights, and their revision."""
     if folder.weights.is_dir():
         return folder.weights.absolute(), None
-    name, commit = folder.manifest.origin["model"], folder.manifest.origin["commit"]
-    return (Path(name), None) if Path(name).is_absolute() else (name, commit)
+    upstream = folder.manifest.upstream
+    if upstream is None:
+        raise DataError(f"{folder.weights} is missing, so this model cannot be trained; copy the model folder again")
+    return (Path(upstream.model), None) if Path(upstream.model).is_absolute() else (upstream.model, upstream.commit)
 
 
-class TrainingTokenizer:
-    """Sources are split as `translate` splits them. Ids carry the language tokens and the end token."""
+class TrainingTokenizer(PretrainedTokenizer):
+    """It splits sources as `translate` does. Its vocabulary is the parent's, with the characters that were added."""
 
     def __init__(self, folder: ModelFolder, parent: ModelFolder) -> None:
-        added = folder.manifest.settings.get("added_characters", ())
+        added = pretrained_spec(folder.manifest).added_characters
         self.extension = extend_tokenizer(conversion.read_tokenizer(*location(parent)), added)
         self._tokenizer = self.extension.tokenizer
         if self.extension.ids and self._tokenizer.is_fast:  # the folder holds a copy of the parent's
             conversion.save_tokenizer(self._tokenizer, folder)
-        self._codec = PretrainedTokenizer(folder)
-        self.frame = frame(directed(folder, None, None), self._codec)
         self.vocabulary = list(self._tokenizer.get_vocab())
-        self._known = frozenset(self.vocabulary)
+        super().__init__(folder)
 
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
-        if not side:
-            return self._codec.encode(lines)
+        if side == SOURCE:
+            return super().pieces(lines, side)
         if hasattr(self._tokenizer, "spm_target"):  # OPUS-MT has a subword model for each side
             split = self._tokenizer.spm_target.encode(list(lines), out_type=str, num_threads=1)
         else:
-            split = self._codec.encode_targets(lines)
+            split = super().pieces(lines, side)
         # A subword that has no id is spelt out, or the model would learn to write its unknown token.
-        return [[part for piece in line for part in ([piece] if piece in self._known else piece)] for line in split]
+        return [[part for piece in line for part in ([piece] if piece in self._ids else piece)] for line in split]
 
-    def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
-        before, after = (self.frame.opening, (END,)) if side else (self.frame.before, self.frame.after)
-        return [self._tokenizer.convert_tokens_to_ids([*before, *line, *after]) for line in self.pieces(lines, side)]
-
-    def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
-        return self._codec.decode(list(map(list, piece_lists)))
+    def _to_ids(self, pieces: list[str]) -> list[int]:
+        return self._tokenizer.convert_tokens_to_ids(pieces)
 
 
 class _PretrainedModel(TrainableModel):
@@ -121,14 +121,19 @@ def _with_offsets(weights: Mapping[str, Tensor], new_ids: range, scales: Mapping
     return tables
 
 
-class PretrainedAdapter:
+class PretrainedAdapter(ModelAdapter):
     most_lanes = 1  # its layers are large enough to share among threads, and too large to copy
 
     def __init__(self, job: Job) -> None:
-        assert job.parent and isinstance(job.preprocessing, TrainingTokenizer)
-        self.job, self._location, self._frame = job, location(job.parent), job.preprocessing.frame
-        self._extension: Extension = job.preprocessing.extension
+        assert job.parent and isinstance(job.tokenizer, TrainingTokenizer)
+        super().__init__(job)
+        self._location = location(job.parent)
+        self._extension: Extension = job.tokenizer.extension
         self._offset_scales: Mapping[str, float] = {}
+
+    @staticmethod
+    def open_tokenizer(folder: ModelFolder, parent: ModelFolder | None) -> TrainingTokenizer:
+        return TrainingTokenizer(folder, parent or folder)
 
     def build(self, seed: int, dtype: torch.dtype) -> TrainableModel:
         settings = self.job.settings
@@ -148,21 +153,20 @@ class PretrainedAdapter:
     def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
         conversion.export(*self._location, *self._holding(weights), path, "int8")
 
-    def search(self, path: Path, decoding: Decoding, longest: int) -> Search:
-        return Search(path, decoding, longest, self._frame)
-
-    def save_final(self, weights: Mapping[str, Tensor], path: Path) -> dict[str, str]:
+    def save_final(self, weights: Mapping[str, Tensor], path: Path) -> None:
         folder, (model, tokenizer) = self.job.folder, self._holding(weights)
         with (
             atomic(folder.weights) as own,
-            atomic(folder.ctranslate2) as exact,
-            atomic(export_of(folder, "int8")) as small,
+            atomic(folder.path / artifacts.CTRANSLATE2.path) as exact,
+            atomic(folder.path / artifacts.CTRANSLATE2_INT8.path) as small,
         ):
             model.save_pretrained(own)
             tokenizer.save_pretrained(own)
             conversion.export(*self._location, model, tokenizer, exact, "float32")
             path.replace(small)
-        return {"transformers": transformers.__version__}
+
+    def result(self) -> TrainResult:
+        return TrainResult(artifacts=artifacts.PRETRAINED, versions={"transformers": transformers.__version__})
 
     def _holding(self, weights: Mapping[str, Tensor]) -> tuple[Any, Any]:
         tables = _with_offsets(weights, self._extension.ids, self._offset_scales)

@@ -11,23 +11,25 @@ from typing import Any
 import torch
 from torch import distributed
 
-from mtkit.backends.interface import Job, get_backend
+from mtkit.models.networks.base import PairIds
+from mtkit.training.adapters.interface import ModelAdapter
 from mtkit.training.distributed import ranks
 from mtkit.training.distributed.group import in_touch, tell
-from mtkit.training.learner import Learner, PairIds, share_of
+from mtkit.training.job import Job
+from mtkit.training.learner import Learner, share_of
 
 
-def learner(job: Job, adapter: Any) -> Learner:
+def learner(job: Job, adapter: ModelAdapter) -> Learner:
     """One that has the other processes with it, if there are any."""
     if not distributed.is_initialized():
         return Learner(job.settings, adapter.build, job.seed, adapter.most_lanes)
-    bare: Any = dict.fromkeys(["preprocessing", "corpus", "dev", "general_dev"])
+    bare: Any = dict.fromkeys(["tokenizer", "corpus", "dev", "general_dev"])
     tell((_follow, replace(job, **bare), type(adapter)))
     return _Leader(job, adapter)
 
 
 class _Member(Learner):
-    def __init__(self, job: Job, adapter: Any) -> None:
+    def __init__(self, job: Job, adapter: ModelAdapter) -> None:
         self._rank, self._size = distributed.get_rank(), distributed.get_world_size()
         threads = ranks.threads(job.settings.threads)
         super().__init__(replace(job.settings, threads=threads), adapter.build, job.seed + 1000 * self._rank, 1)
@@ -71,10 +73,10 @@ class _Leader(_Member):
         return super().update(step, rate, scale)
 
 
-def _follow(job: Job, adapter: Any) -> None:
+def _follow(job: Job, adapter: type[ModelAdapter]) -> None:
     if not job.folder.preprocessing.exists() and not job.parent:
         raise ranks.unseen(job.folder.path)
-    job = replace(job, preprocessing=get_backend(job.folder.manifest.backend).preprocessing(job.folder, job.parent))
+    job = replace(job, tokenizer=adapter.open_tokenizer(job.folder, job.parent))
     with _Member(job, adapter(job)) as member:
         while order := tell():
             getattr(member, order[0])(*order[1:])

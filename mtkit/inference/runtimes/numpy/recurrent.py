@@ -1,4 +1,4 @@
-"""LSTM and GRU models, which CTranslate2 cannot run, in NumPy. native/recurrent.py names the weights.
+"""LSTM and GRU models, which CTranslate2 cannot run, in NumPy. models/networks/recurrent.py names the weights.
 
 OpenNMT-py's have `output_embeddings` and a bias in place of the projection and the norm, and no source end token.
 R rows, S source length, D width.
@@ -6,57 +6,34 @@ R rows, S source length, D width.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from mtkit.backends.interface import Decoding
 from mtkit.cache import library_path
 from mtkit.errors import DataError
-from mtkit.inference.runtimes.ctranslate2 import Sources
-from mtkit.inference.runtimes.numpy.search import BOS, EOS, PAD, UNK, DecoderState, SteppedSearch
+from mtkit.inference.runtimes.numpy.search import DecoderState
 from mtkit.models.config import Settings
+from mtkit.models.tokens import BOS, EOS, PAD, UNK
 from mtkit.text.preprocessor import SEPARATOR
-
-WEIGHTS = "model.safetensors"
 
 State = np.ndarray  # (R, parts, D): a layer's output and, in an LSTM, its cell
 
 
-class RecurrentSearch(SteppedSearch):
-    """It computes in float32 on the CPU, whatever `decoding` says of precision and device."""
-
-    def __init__(
-        self,
-        weights_file: Path,
-        settings: Mapping[str, Any],
-        vocabulary: Sequence[str],
-        decoding: Decoding,
-        longest_output: int,
-    ) -> None:
-        super().__init__(vocabulary, decoding, longest_output)
-        self._ids = {piece: number for number, piece in enumerate(vocabulary)}
-        never_written = [UNK, BOS, PAD, self._ids.get(SEPARATOR, PAD)]
-        try:
-            weights = load_file(library_path(weights_file))
-            if len(weights["embeddings"]) != len(vocabulary):
-                raise ValueError("it does not fit the subwords")
-            if not all(np.isfinite(array).all() for array in weights.values()):
-                raise ValueError("a weight is not a number")
-            self._network = RecurrentNetwork(weights, Settings.of(settings), never_written)
-            self.start([vocabulary[:1]]).step(np.array([BOS]))  # shows a weight that is missing or misshapen
-        except (OSError, SafetensorError, LookupError, TypeError, AttributeError, ValueError) as error:
-            raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
-
-    def start(self, sources: Sources) -> DecoderState:
-        ending = [EOS] * self._network.native
-        rows = [[self._ids.get(piece, UNK) for piece in source] + ending for source in sources]
-        real = np.arange(max(map(len, rows))) < np.array(list(map(len, rows)))[:, None]
-        ids = np.full(real.shape, PAD)
-        ids[real] = np.concatenate(rows)
-        return _DecoderState(self._network, ids, real)
+def load_recurrent(weights_file: Path, settings: Settings, vocabulary: Sequence[str]) -> "RecurrentNetwork":
+    never_written = [UNK, BOS, PAD, vocabulary.index(SEPARATOR) if SEPARATOR in vocabulary else PAD]
+    try:
+        weights = load_file(library_path(weights_file))
+        if len(weights["embeddings"]) != len(vocabulary):
+            raise ValueError("it does not fit the subwords")
+        if not all(np.isfinite(array).all() for array in weights.values()):
+            raise ValueError("a weight is not a number")
+        network = RecurrentNetwork(weights, settings, never_written)
+        network.start([[UNK]]).step(np.array([BOS]))  # shows a weight that is missing or has the wrong shape
+    except (OSError, SafetensorError, LookupError, TypeError, AttributeError, ValueError) as error:
+        raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
+    return network
 
 
 class RecurrentNetwork:
@@ -65,6 +42,13 @@ class RecurrentNetwork:
         self._embeddings = weights["embeddings"]
         self.weights = {name: np.ascontiguousarray(array.T) for name, array in weights.items()}
         self._lstm, self._never_written = settings.architecture == "lstm", never_written
+
+    def start(self, sources: list[list[int]]) -> DecoderState:
+        rows = [[*source, EOS] for source in sources] if self.native else sources
+        real = np.arange(max(map(len, rows))) < np.array(list(map(len, rows)))[:, None]
+        ids = np.full(real.shape, PAD)
+        ids[real] = np.concatenate(rows)
+        return _DecoderState(self, ids, real)
 
     def embed(self, ids: np.ndarray) -> np.ndarray:
         return self._embeddings[ids] * self._embeddings.shape[1] ** 0.5

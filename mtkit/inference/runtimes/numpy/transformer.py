@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import chain, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
@@ -17,10 +17,11 @@ from safetensors.numpy import load_file
 from mtkit.cache import library_path
 from mtkit.errors import DataError
 from mtkit.inference.runtimes.numpy import kernels
+from mtkit.inference.runtimes.numpy.search import DecoderState
 from mtkit.models.config import Settings
+from mtkit.models.tokens import BOS, EOS, PAD, UNK
 from mtkit.text.preprocessor import SEPARATOR
 
-UNK, BOS, EOS, PAD = range(4)
 ROTARY_BASE, SINUSOID_BASE = 100, 10_000
 
 
@@ -60,11 +61,11 @@ class KVCache:
 
 
 class CausalTransformer:
-    def __init__(self, weights_file: Path, settings: Mapping[str, Any], vocabulary: Sequence[str]) -> None:
+    def __init__(self, weights_file: Path, settings: Settings, vocabulary: Sequence[str]) -> None:
         try:
             stored = load_file(library_path(weights_file))
             weights = {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
-            _check(weights, Settings.of(settings), len(vocabulary))
+            _check(weights, settings, len(vocabulary))
         except (OSError, SafetensorError, TypeError, AttributeError, ValueError) as error:  # two for types NumPy lacks
             raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
         self.vocabulary = list(vocabulary)
@@ -72,29 +73,33 @@ class CausalTransformer:
         self.never_written = [UNK, BOS, PAD, self._ids.get(SEPARATOR, PAD)]
         self._embeddings = weights["embeddings"]
         self._weights = {name: np.ascontiguousarray(array.T) for name, array in weights.items()}
-        self._encoders, self._decoders = settings["encoder_layers"], settings["decoder_layers"]
-        self._width, self._heads = settings["width"], settings["heads"]
+        self._encoders, self._decoders = settings.encoder_layers, settings.decoder_layers
+        self._width, self._heads = settings.width, settings.heads
         self._size = self._width // self._heads
-        self._norm_first, self._relu = settings["norm"] == "pre", settings["activation"] == "relu"
-        self._rotary = settings["positions"] == "rotary"
-        self._feed_forwards = ["feed_forward", "adapter"] if settings.get("adapter_width") else ["feed_forward"]
-        self._turns = np.empty((0, 0), np.complex64)
+        self._norm_first, self._relu = settings.norm == "pre", settings.activation == "relu"
+        self._rotary = settings.positions == "rotary"
+        self._feed_forwards = ["feed_forward", "adapter"] if settings.adapter_width else ["feed_forward"]
+        self._rope_freqs = np.empty((0, 0), np.complex64)
 
     def ids(self, pieces: Sequence[str]) -> list[int]:
         return [self._ids.get(piece, UNK) for piece in pieces]
 
-    def source_memory(self, rows: int) -> KVCache:
+    def start(self, sources: list[list[int]]) -> DecoderState:
+        """For whole sentences."""
+        return _DecoderState(self, [[*source, EOS] for source in sources])
+
+    def source_cache(self, rows: int) -> KVCache:
         """The encoder's own layers, then what each decoder layer attends to."""
         return KVCache(self._encoders + self._decoders, self._heads, self._size, rows)
 
-    def target_memory(self, rows: int) -> KVCache:
+    def target_cache(self, rows: int) -> KVCache:
         return KVCache(self._decoders, self._heads, self._size, rows)
 
     def encode(self, tokens: Tokens, source: KVCache) -> None:
         """Add source tokens to those before them."""
-        entries, (x, turns) = source.claim(tokens), self._embed(tokens)
+        entries, (x, rotations) = source.claim(tokens), self._embed(tokens)
         for layer in range(self._encoders):
-            x = self._self_attention(x, f"encoder.layers.{layer}", source, layer, entries, tokens, turns)
+            x = self._self_attention(x, f"encoder.layers.{layer}", source, layer, entries, tokens, rotations)
             x = self._feed_forward(x, f"encoder.layers.{layer}")
         x = self._enter(x, "encoder")
         for layer in range(self._decoders):
@@ -105,10 +110,10 @@ class CausalTransformer:
         self, tokens: Tokens, target: KVCache, source: KVCache, source_rows: np.ndarray, visible: np.ndarray
     ) -> np.ndarray:
         """The states of target tokens, each of which sees the first `visible` tokens of its source row."""
-        entries, (x, turns) = target.claim(tokens), self._embed(tokens)
+        entries, (x, rotations) = target.claim(tokens), self._embed(tokens)
         for layer in range(self._decoders):
             name = f"decoder.layers.{layer}"
-            x = self._self_attention(x, name, target, layer, entries, tokens, turns)
+            x = self._self_attention(x, name, target, layer, entries, tokens, rotations)
             block = f"{name}.cross_attention"
             queries = (self._enter(x, block) @ self._weights[f"{block}.query.weight"]).reshape(len(x), self._heads, -1)
             mixed = kernels.attend(queries, source.pools[self._encoders + layer], source.places, source_rows, visible)
@@ -120,21 +125,32 @@ class CausalTransformer:
 
     def _embed(self, tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
         """The inputs, and each position's angles as unit complex numbers."""
-        table = self._turns
+        table = self._rope_freqs
         if (last := tokens.positions.max()) >= len(table):
             size, base = (self._size, ROTARY_BASE) if self._rotary else (self._width, SINUSOID_BASE)
             angles = np.outer(np.arange(2 * last + 64), base ** (-np.arange(0, size, 2) / size))
-            table = self._turns = np.exp(1j * angles).astype(np.complex64)
-        x, turns = self._embeddings[tokens.ids] * self._width**0.5, table[tokens.positions]
-        return (x, np.tile(turns, self._heads)) if self._rotary else (x + np.hstack([turns.imag, turns.real]), turns)
+            table = self._rope_freqs = np.exp(1j * angles).astype(np.complex64)
+        x, rotations = self._embeddings[tokens.ids] * self._width**0.5, table[tokens.positions]
+        return (
+            (x, np.tile(rotations, self._heads))
+            if self._rotary
+            else (x + np.hstack([rotations.imag, rotations.real]), rotations)
+        )
 
     def _self_attention(
-        self, x: np.ndarray, name: str, memory: KVCache, layer: int, entries: slice, tokens: Tokens, turns: np.ndarray
+        self,
+        x: np.ndarray,
+        name: str,
+        memory: KVCache,
+        layer: int,
+        entries: slice,
+        tokens: Tokens,
+        rotations: np.ndarray,
     ) -> np.ndarray:
         block, pool = f"{name}.self_attention", memory.pools[layer]
         parts = (self._enter(x, block) @ self._weights[f"{block}.query_key_value.weight"]).reshape(len(x), 3, -1)
         if self._rotary:
-            parts.view(np.complex64)[:, :2] *= turns[:, None]
+            parts.view(np.complex64)[:, :2] *= rotations[:, None]
         parts = parts.reshape(len(x), 3, self._heads, -1)
         pool[entries] = parts[:, 1:]
         mixed = kernels.attend(parts[:, 0].copy(), pool, memory.places, tokens.rows, tokens.positions + 1)
@@ -159,6 +175,25 @@ class CausalTransformer:
 
     def _normalize(self, x: np.ndarray, block: str) -> np.ndarray:
         return kernels.normalize(x, self._weights[f"{block}.norm.weight"], self._weights[f"{block}.norm.bias"])
+
+
+class _DecoderState:
+    def __init__(self, network: CausalTransformer, sources: list[list[int]]) -> None:
+        count = len(sources)
+        self._network, self._source, self._target = network, network.source_cache(count), network.target_cache(count)
+        network.encode(Tokens.of(sources, range(count), [0] * count), self._source)
+        self._lengths, self._owners, self._position = np.array(list(map(len, sources))), np.arange(count), 0
+
+    def step(self, ids: np.ndarray) -> np.ndarray:
+        tokens = Tokens(ids, np.arange(len(ids)), np.full(len(ids), self._position))
+        self._position += 1
+        states = self._network.decode(tokens, self._target, self._source, self._owners, self._lengths[self._owners])
+        logits = self._network.logits(states)
+        logits[:, self._network.never_written] = -np.inf
+        return logits
+
+    def reorder(self, rows: np.ndarray) -> None:
+        self._target.places, self._owners = self._target.places[rows], self._owners[rows]
 
 
 def _check(weights: Mapping[str, np.ndarray], settings: Settings, pieces: int) -> None:

@@ -1,0 +1,72 @@
+"""The options of translation: where a model runs, and how its output is searched."""
+
+import math
+import zlib
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from mtkit.errors import UsageError
+
+DEVICES = ("auto", "cpu", "cuda")
+PRECISIONS = ("auto", "int8", "float32", "float16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class RuntimeOptions:
+    """Fixed when a model is loaded."""
+
+    device: str = "auto"
+    precision: str = "auto"  # the fastest that the runtime and the device have
+    threads: int | None = None  # by default, all cores
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise UsageError(f"--device must be one of {', '.join(DEVICES)}")
+        if self.precision not in PRECISIONS:
+            raise UsageError(f"--precision must be one of {', '.join(PRECISIONS)}")
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """Beam search or sampling. Each call may have its own."""
+
+    beam: int = 4
+    length_penalty: float = 1.0
+    nbest: int = 1
+    sample: bool = False
+    top_k: int = 0  # 0 samples from the whole distribution
+    temperature: float = 1.0
+    seed: int = 1
+    batch_size: int | None = None  # sentences; by default, batches are sized in tokens
+    shortlist: bool = False  # score only the subwords that are likely for the batch's sources
+    max_length: int = 4096  # of an output, in subwords; the model's own limit applies too
+
+    def __post_init__(self) -> None:
+        if min(self.beam, self.nbest, 1 if self.batch_size is None else self.batch_size) < 1:
+            raise UsageError("--beam, --nbest and --batch-size must be 1 or more")
+        if self.top_k < 0:
+            raise UsageError("--top-k must be 0 or more")
+        if not 0 < self.temperature < math.inf:
+            raise UsageError("--temperature must be a number above 0")
+        if not abs(self.length_penalty) <= 10:
+            raise UsageError("--length-penalty must be between -10 and 10")
+        if self.sample and self.top_k == 1 and self.nbest > 1:
+            raise UsageError("--sample with --top-k 1 has only one outcome; raise --top-k or drop --nbest")
+
+    @property
+    def width(self) -> int:
+        """The number of hypotheses that are decoded together for one sentence."""
+        return self.nbest if self.sample else max(self.beam, self.nbest)
+
+    def reseeded(self, *keys: int) -> "SearchOptions":
+        """With a seed of its own for one part of the input, so that samples depend on nothing but their position."""
+        # The result has 31 bits, as CTranslate2 takes 2**32 - 1 to mean "no seed".
+        return replace(self, seed=zlib.crc32(repr((self.seed, *keys)).encode()) >> 1)
+
+
+GREEDY = SearchOptions(beam=1)
+
+
+def reported_options(search: SearchOptions, runtime: RuntimeOptions) -> dict[str, Any]:
+    """The options as a report lists them."""
+    return {name: value for name, value in asdict(search).items() if name != "max_length"} | asdict(runtime)

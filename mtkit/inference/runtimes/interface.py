@@ -1,0 +1,77 @@
+"""What every runtime offers: it runs one artifact of a model, from tokens to tokens."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.models.config import Settings
+from mtkit.models.tokenizer import Tokenizer
+from mtkit.models.tokens import Prompt
+
+OnProgress = Callable[[float], None]  # receives the share of the prompts that is done
+
+
+class Feature(StrEnum):
+    """What not every runtime has. Each value names it in error messages."""
+
+    SAMPLING = "--sample"
+    LENGTH_PENALTY = "--length-penalty"
+    SHORTLIST = "--shortlist"
+    SCORING = "scoring given translations"
+
+
+class Output(NamedTuple):
+    pieces: list[str]
+    log_probability: float
+    length: int = 1  # as the length penalty counts it, with the EOS token
+    finished: bool = True  # False if it was stopped at the length limit
+
+
+@dataclass(frozen=True)
+class RuntimeSpec:
+    """All that a runtime is opened with."""
+
+    path: Path  # of the artifact
+    config: Settings
+    tokenizer: Tokenizer
+    options: RuntimeOptions
+    shortlist: Path | None = None
+
+
+class Runtime(Protocol):
+    """Several threads may use one runtime at once."""
+
+    features: frozenset[Feature]
+    device: str  # the one in use: "cpu" or "cuda"
+    precision: str
+
+    def generate(
+        self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None
+    ) -> list[list[Output]]:
+        """For each prompt, its `options.nbest` best outputs, the best first."""
+
+
+class ScoringRuntime(Runtime, Protocol):
+    """A runtime with Feature.SCORING."""
+
+    def score(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[float]]:
+        """The log-probability of each piece of each target, and of its EOS token."""
+
+
+def batches_by_length(prompts: Sequence[Prompt], options: SearchOptions, max_tokens: int) -> Iterator[list[int]]:
+    """Indices of prompts of similar length. The longest come first, so that all cores finish together."""
+    order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index].source))
+    start = 0
+    while start < len(order):
+        size = options.batch_size or max(1, max_tokens // options.width // len(prompts[order[start]].source))
+        yield order[start : start + size]
+        start += size
+
+
+def ranked(outputs: list[Output], options: SearchOptions) -> list[Output]:
+    """The n-best list, by log-probability with the length penalty."""
+    outputs.sort(key=lambda output: -output.log_probability / output.length**options.length_penalty)
+    return outputs[: options.nbest]

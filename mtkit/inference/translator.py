@@ -1,0 +1,149 @@
+"""The one way to translate with a model, whatever trained it and whatever runs it."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast, overload
+
+from mtkit.errors import DataError, UsageError
+from mtkit.inference.decoder import Decoder, Hypothesis
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.runtimes import check_search_options, open_runtime, require_feature
+from mtkit.inference.runtimes.interface import Feature, OnProgress, Runtime, RuntimeSpec, ScoringRuntime
+from mtkit.models.folder import ModelFolder
+from mtkit.models.loading import choose_direction, open_model
+from mtkit.models.manifest import Artifact
+from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, open_tokenizer, prompt_template
+from mtkit.streams import ShippedFiles
+
+WINDOW = 2000  # lines that are sorted and batched together; windows start at lines 1, 2001, 4001...
+
+
+class Translator:
+    """A model in one direction. It is thread-safe, and its weights are loaded on first use.
+
+    It is pickled as the model's files, so it can be sent to the workers of a cluster.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | ModelFolder,
+        source: str | None = None,
+        target: str | None = None,
+        options: RuntimeOptions | None = None,
+    ) -> None:
+        """`model` is a model folder, `hf:ORG/NAME`, or a Transformers folder."""
+        self._model = model if isinstance(model, ModelFolder) else open_model(os.fspath(model))
+        self.name = str(model.path if isinstance(model, ModelFolder) else model)
+        self.options = options or RuntimeOptions()
+        self.folder = choose_direction(self._model, source, target)
+        self._asked = source, target
+        self._lock = threading.Lock()
+        self._decoder: Decoder | None = None
+        self._runtimes: dict[Artifact, Runtime] = {}  # shared by all the directions of the model
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The source and the target language."""
+        return self.folder.manifest.languages
+
+    @property
+    def decoder(self) -> Decoder:
+        with self._lock:
+            if self._decoder is None:
+                self._decoder = self._open_decoder()
+            return self._decoder
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.decoder.runtime
+
+    def with_direction(self, source: str | None = None, target: str | None = None) -> "Translator":
+        """The same model in another direction. The two share their loaded weights."""
+        other = Translator(self._model, source, target, self.options)
+        other.name, other._lock, other._runtimes = self.name, self._lock, self._runtimes
+        return other
+
+    @overload
+    def translate(self, text: str, **options: Any) -> str: ...
+
+    @overload
+    def translate(self, text: Iterable[str], **options: Any) -> list[str]: ...
+
+    def translate(self, text: str | Iterable[str], **options: Any) -> str | list[str]:
+        """A string gives a string, and several give a list. The options are the fields of SearchOptions."""
+        lines = [text] if isinstance(text, str) else list(text)
+        translations = [best.text for best, *_ in self.search(lines, SearchOptions(**options))]
+        return translations[0] if isinstance(text, str) else translations
+
+    def search(
+        self,
+        lines: Sequence[str],
+        options: SearchOptions | None = None,
+        *,
+        first_line: int = 1,
+        on_progress: OnProgress | None = None,
+    ) -> list[list[Hypothesis]]:
+        """For each line, its n-best list. Batches and sampling seeds follow from the line numbers."""
+        options = options or SearchOptions()
+        self.check(options)
+        found: list[list[Hypothesis]] = []
+        while (start := len(found)) < len(lines):
+            number = first_line + start
+            window = lines[start : start + lines_left_in_window(number)]
+            found += self.decoder.decode(window, options.reseeded(number), on_progress)
+        return found
+
+    def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
+        """The mean log-probability of the subwords of each target, in nats, given its source."""
+        if len(sources) != len(targets):
+            raise UsageError(f"there are {len(sources):,} sources and {len(targets):,} targets; give one for each")
+        require_feature(self.name, self.runtime, Feature.SCORING)
+        decoder = self.decoder
+        template = prompt_template(decoder.tokenizer)
+        prompts = [
+            template.prompt(pieces[: decoder.max_source_length] or ["."])
+            for pieces in decoder.tokenizer.pieces(sources, SOURCE)
+        ]
+        outputs = [pieces[: decoder.max_output_length - 1] for pieces in decoder.tokenizer.pieces(targets, TARGET)]
+        return [sum(row) / len(row) for row in cast(ScoringRuntime, self.runtime).score(prompts, outputs)]
+
+    def check(self, options: SearchOptions) -> None:
+        """Raise now if the model cannot be opened, or cannot search with these options."""
+        check_search_options(self.name, self.runtime, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        folder = self._model
+        needed = {Path(self._artifact().path).parts[0], folder.preprocessing.name}
+        unused = {entry.name for entry in folder.path.iterdir() if entry.is_dir() and entry.name not in needed}
+        return Translator, (ShippedFiles(folder.path, unused), *self._asked, self.options)
+
+    def _artifact(self) -> Artifact:
+        on_cpu_by_default = self.options.precision == "auto" and self.options.device != "cuda"
+        artifact = self.folder.manifest.artifact_for("int8" if on_cpu_by_default else self.options.precision)
+        if artifact is None:
+            raise DataError(f"{self.name} has no weights to translate with; copy or make the model again")
+        return artifact
+
+    def _open_decoder(self) -> Decoder:
+        folder, manifest, artifact = self.folder, self.folder.manifest, self._artifact()
+        folder.verify(folder.preprocessing)
+        tokenizer = open_tokenizer(folder)
+        if artifact not in self._runtimes:
+            self._runtimes[artifact] = self._open_runtime(artifact, tokenizer)
+        return Decoder(self._runtimes[artifact], tokenizer, manifest.max_source_length, manifest.max_output_length)
+
+    def _open_runtime(self, artifact: Artifact, tokenizer: Tokenizer) -> Runtime:
+        folder = self.folder
+        folder.verify(folder.path / artifact.path, folder.shortlist)
+        spec = RuntimeSpec(folder.path / artifact.path, folder.manifest.config, tokenizer, self.options)
+        return open_runtime(
+            artifact.runtime, replace(spec, shortlist=folder.shortlist) if folder.shortlist.is_file() else spec
+        )
+
+
+def lines_left_in_window(line: int) -> int:
+    """How many lines, from this one on, are left in its window."""
+    return WINDOW - (line - 1) % WINDOW
