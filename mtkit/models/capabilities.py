@@ -15,6 +15,7 @@ class Capability(StrEnum):
     NEURAL = "neural"  # it trains by gradient steps, with the network and optimizer of the settings
     # Settings
     ADAPTER = "adapter"
+    AUGMENTATION = "augmentation"
     BF16 = "bf16"
     EMBEDDINGS = "embeddings"
     LANGUAGE_EMBEDDINGS = "language-embeddings"

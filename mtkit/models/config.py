@@ -27,6 +27,7 @@ class Settings:
     truecase: bool = False
     subword_dropout: float = 0.0
     max_length: int = 250  # subwords a side
+    augmentation: float = 0.0  # scales the rates of data augmentation; a new job gets 1 from training/presets.py
     # Model
     architecture: Literal["transformer", "lstm", "gru"] = "transformer"
     encoder_layers: int = 4
@@ -91,6 +92,7 @@ class Settings:
     def required_capabilities(self) -> frozenset[Capability]:
         """What these settings require of a backend."""
         asked = {
+            Capability.AUGMENTATION: self.augmentation > 0,
             Capability.MUON: self.optimizer == "muon",
             Capability.RMSPROP: self.optimizer == "rmsprop",
             Capability.RECURRENT: self.recurrent,
