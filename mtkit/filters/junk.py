@@ -9,16 +9,13 @@ import numpy as np
 from mtkit.filters.markup import is_block_tag, strip_tags, tags
 from mtkit.filters.measure import Measures
 from mtkit.filters.repairs import offsets_of
+from mtkit.text.spans.degenerate import MIN_LOOP_BYTES, PROBE_BYTES, is_loop
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 _PLACEHOLDER = re.compile(r"\{\d*\}|%\d|%@|\$\{\d+\}")  # those with letters need no help
-_NAMED_PLACEHOLDER = re.compile(r"%[\d$.]*[a-z]")
 MAX_MARKUP = 0.5  # the default share of a side that tags may take
 _CHARACTERS_PER_WORD = 20  # beyond any language: catches blobs with no spaces in them
 _LEAST_MARKUP = 20  # characters; <b>Save</b> is text
-_LEAST_LOOP = 24  # bytes; "no, no, no" is text
-_LOOP_SHARE = 0.6
-_PROBE = 4  # bytes
 
 
 def confirmed(measures: Measures, cells: np.ndarray, test: Callable[[str], object]) -> list[int]:
@@ -78,7 +75,8 @@ def loops(measures: Measures, repeats: int) -> list[int]:
     """Cells that are mostly one phrase, over and over. Such a run covers the middle, so the middle recurs."""
     sizes, found = measures.ends - measures.starts, []
     # In a longer cell the run reaches further past the middle, and a longer probe recurs less by chance.
-    for probe, chosen in (_PROBE, (sizes >= _LEAST_LOOP) & (sizes < 20 * _PROBE)), (2 * _PROBE, sizes >= 20 * _PROBE):
+    long = sizes >= 20 * PROBE_BYTES
+    for probe, chosen in (PROBE_BYTES, (sizes >= MIN_LOOP_BYTES) & ~long), (2 * PROBE_BYTES, long):
         cells = np.flatnonzero(chosen)
         starts, ends = measures.starts[cells], measures.ends[cells]
         middles = (starts + ends - probe) // 2
@@ -87,35 +85,4 @@ def loops(measures: Measures, repeats: int) -> list[int]:
         found.append(cells[np.fromiter(counts, np.int64, len(cells)) >= max(3, repeats - 2)])
     suspects = np.concatenate(found)
     texts = measures.block.slices(measures.starts[suspects], measures.ends[suspects])
-    return [cell for cell, text in zip(suspects.tolist(), texts, strict=True) if _is_loop(text, repeats)]
-
-
-def _is_loop(text: bytes, repeats: int) -> bool:
-    middle = at = (len(text) - _PROBE) // 2
-    probe = text[middle : middle + _PROBE]
-    for _ in range(8):  # the probe may also recur within the phrase
-        at = text.find(probe, at + 1)
-        if at < 0 or (at - middle) * repeats > len(text) + 1:
-            break
-        if _run_covers(text, middle, at - middle, repeats):
-            return True
-    # A run that ends soon after the middle shows its period only to the left.
-    at = text.rfind(probe, 0, middle + _PROBE - 1)
-    return at >= 0 and _run_covers(text, at, middle - at, repeats)
-
-
-def _run_covers(text: bytes, start: int, period: int, repeats: int) -> bool:
-    phrase, end = text[start : start + period], start + period
-    if not text.startswith(phrase, end) and not text.endswith(phrase, 0, start):
-        return False
-    array = np.frombuffer(text, np.uint8)
-    breaks = np.concatenate(([-1], np.flatnonzero(array[period:] != array[:-period]), [len(text) - period]))
-    run = int(np.diff(breaks).max()) + period  # with one byte of grace: the last copy lacks its space
-    worded = _has_words(phrase)
-    return worded and run >= max(period * repeats, _LEAST_LOOP, _LOOP_SHARE * len(text))
-
-
-def _has_words(phrase: bytes) -> bool:
-    """The phrase may start within a character or a placeholder, so its second copy is the one that is read."""
-    once, twice = (_NAMED_PLACEHOLDER.sub("", (n * phrase).decode(errors="ignore")) for n in (1, 2))
-    return sum(map(str.isalpha, twice)) > sum(map(str.isalpha, once))
+    return [cell for cell, text in zip(suspects.tolist(), texts, strict=True) if is_loop(text, repeats)]
