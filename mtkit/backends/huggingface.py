@@ -17,7 +17,7 @@ class HuggingFace(Backend):
     name = "huggingface"
     capabilities = frozenset(
         {Capability.RESUME, Capability.PARENT, Capability.DISTRIBUTED, Capability.NEURAL}
-        | {Capability.LORA, Capability.BF16, Capability.MOVING_AVERAGE}
+        | {Capability.AUGMENTATION, Capability.LORA, Capability.BF16, Capability.MOVING_AVERAGE}
     )
 
     def state(self) -> str:

@@ -33,7 +33,7 @@ class OnlineBackTranslator:
         self._runtime = None
         shutil.rmtree(self._place, ignore_errors=True)
 
-    def remake(self, pairs: PairIds, parts: np.ndarray, step: int, seed: Sequence[int]) -> PairIds:
+    def replace_sources(self, pairs: PairIds, parts: np.ndarray, step: int, seed: Sequence[int]) -> PairIds:
         """The pairs with some given new sources. Each source starts with its target's tag."""
         settings, random = self.job.settings, np.random.default_rng(seed)
         cells = np.split(pairs[0], pairs[1].cumsum()[:-1])

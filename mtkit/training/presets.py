@@ -107,9 +107,15 @@ def resolve(
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's rate is Adam's
     settings = Settings(**given)
-    settings = replace(settings, **{**_fitted_training(settings, resources, child), **given})
+    fitted = _fitted_training(settings, resources, child) | {"augmentation": default_augmentation(settings, resources)}
+    settings = replace(settings, **(fitted | given))
     settings.check(child)
     return settings
+
+
+def default_augmentation(settings: Settings, resources: Resources) -> float:
+    """Simultaneous models read live speech, whose text has no spans to protect."""
+    return 1.0 if Capability.AUGMENTATION in resources.capabilities and not settings.simultaneous else 0.0
 
 
 def check_against_parent(asked: Mapping[str, Any], parent: Settings) -> None:

@@ -1,5 +1,6 @@
 """A torch model as an engine for the training loop, whether it is mtkit's own or a pretrained one."""
 
+from contextlib import closing
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -12,23 +13,28 @@ from mtkit.inference.runtimes.interface import Runtime
 from mtkit.models.manifest import TrainResult
 from mtkit.models.networks import lora
 from mtkit.models.networks.base import PairIds
+from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.streams.files import try_remove
+from mtkit.streams.parallel import cores
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training import checkpoint, trainer
 from mtkit.training.adapters.interface import ModelAdapter
-from mtkit.training.batches import Position, batches
-from mtkit.training.dataset import flatten
+from mtkit.training.augmentation.augmenter import Augmenter
+from mtkit.training.batches import Batch, Position, batches
+from mtkit.training.dataset import EncodedCorpus, flatten
 from mtkit.training.distributed import ddp
 from mtkit.training.exports import open_export
 from mtkit.training.job import Job, OnEvent
 from mtkit.training.learner import Learner
 from mtkit.training.online_backtranslation import REFRESH, OnlineBackTranslator
 
+AUGMENTATION_WORKERS = 2
+
 
 def train(job: Job, adapter: ModelAdapter, on_event: OnEvent) -> TrainResult:
     checkpoints = trainer.Checkpoints(job, ".safetensors")
-    with ddp.learner(job, adapter) as learner:
-        return trainer.Trainer(job, TorchEngine(job, adapter, learner, checkpoints), checkpoints, on_event).train()
+    with ddp.learner(job, adapter) as learner, closing(TorchEngine(job, adapter, learner, checkpoints)) as engine:
+        return trainer.Trainer(job, engine, checkpoints, on_event).train()
 
 
 class TorchEngine:
@@ -46,9 +52,21 @@ class TorchEngine:
             self._back_translator = OnlineBackTranslator(job, self._open_teacher, checkpoints.place / "teacher")
         self.state = checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.State()
         self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
-        self._batches = batches(job.corpus, job.settings.batch_tokens, job.seed, self.state.position)
+        # A fast machine would otherwise wait for each window to be augmented.
+        is_fast = learner.device.type == "cuda" or (job.settings.threads or cores()) >= 4
+        self._batches = batches(
+            job.corpus,
+            tokens=job.settings.batch_tokens,
+            seed=job.seed,
+            start=self.state.position,
+            augment=Augmenter(job, self._tokenizer_of) if job.settings.augmentation else None,
+            workers=AUGMENTATION_WORKERS if is_fast else 1,
+        )
         self._ready: tuple[float, int, Position] | None = None  # of the gradient that the learner holds
         self._export = checkpoints.export
+
+    def close(self) -> None:
+        self._batches.close()
 
     def step(self, number: int, rate: float) -> tuple[float, int, float]:
         """The next gradient is formed at once, so weights are saved only after a batch has shown them sound."""
@@ -106,28 +124,29 @@ class TorchEngine:
             self.tensors["teacher"].copy_(self.tensors["weights"])
             self._back_translator.forget()
         taken = list(islice(self._batches, self.job.settings.accumulate))
-        read = [self._read(pairs, number, position) for pairs, position in taken]
-        return *self.learner.learn(read, number, self.state.loss_scale), taken[-1][1]
+        read = [self._read(batch, number) for batch in taken]
+        return *self.learner.learn(read, number, self.state.loss_scale), taken[-1].position
 
-    def _read(self, pairs: np.ndarray, step: int, place: Position) -> PairIds:
-        job, corpus = self.job, self.job.corpus
+    def _read(self, batch: Batch, step: int) -> PairIds:
+        job, (corpus, pairs, position) = self.job, batch
         if job.settings.subword_dropout:
             pairs = pairs[np.argsort(corpus.part_of(pairs), kind="stable")]
-            read = self._split_anew(pairs, int(np.random.default_rng([job.seed, 4, *place]).integers(2**30)))
+            seed = int(np.random.default_rng([job.seed, 4, *position]).integers(2**30))
+            ids = self._encode_with_dropout(corpus, pairs, seed)
         else:
-            read = corpus.take(pairs), corpus.lengths(pairs)
-        return (
-            self._back_translator.remake(read, corpus.part_of(pairs), step, [job.seed, 6, *place])
-            if self._back_translator
-            else read
-        )
+            ids = corpus.take(pairs), corpus.lengths(pairs)
+        if self._back_translator:
+            return self._back_translator.replace_sources(ids, corpus.part_of(pairs), step, [job.seed, 6, *position])
+        return ids
 
-    def _split_anew(self, pairs: np.ndarray, seed: int) -> PairIds:
-        """With subword dropout. The pairs come in the order of their parts."""
-        corpus, dropout, split = self.job.corpus, self.job.settings.subword_dropout, []
-        parts = corpus.part_of(pairs)
+    def _encode_with_dropout(self, corpus: EncodedCorpus, pairs: np.ndarray, seed: int) -> PairIds:
+        """`pairs` must be sorted by their parts."""
+        dropout, parts, encoded = self.job.settings.subword_dropout, corpus.part_of(pairs), []
         for part in np.unique(parts).tolist():
-            steps = self._directed(self.job.directions[part]) if self.job.directions else self.job.tokenizer
-            sides = (steps.ids(corpus.texts(pairs[parts == part], side), side, dropout, seed + part) for side in (0, 1))
-            split += list(zip(*sides, strict=True))
-        return flatten(split)
+            tokenizer, own = self._tokenizer_of(part), pairs[parts == part]
+            sides = (tokenizer.ids(corpus.texts(own, side), side, dropout, seed + part) for side in (SOURCE, TARGET))
+            encoded += list(zip(*sides, strict=True))
+        return flatten(encoded)
+
+    def _tokenizer_of(self, part: int) -> Tokenizer:
+        return self._directed(self.job.directions[part]) if self.job.directions else self.job.tokenizer

@@ -5,7 +5,8 @@ from support import write
 
 from mtkit.backends import get_backend
 from mtkit.errors import UsageError
-from mtkit.models.config import check_settings, read_settings
+from mtkit.models.config import Settings, check_settings, is_shared_setting, read_settings
+from mtkit.models.setting_aliases import OUR_NAMES
 from mtkit.training.hardware import Hardware
 from mtkit.training.presets import PRESETS, Resources, required_capabilities, resolve
 
@@ -29,7 +30,15 @@ def test_set_overrides_the_config_file(tmp_path):
     [
         ("dropuot=0.1", "did you mean dropout"),
         ("lr=0.1", "learning_rate"),
+        ("d_model=512", "use width$"),
+        ("dim-emb=512", "use width$"),
+        ("--update-freq=2", "use accumulate$"),
+        ("max_tokens=4096", "use batch_tokens$"),
+        ("num_layers=6", "use encoder_layers and decoder_layers$"),
+        ("max_update=5", "--steps"),
         ("steps=5", "--steps"),
+        ("augmentation=-1", "from 0"),
+        ("clip_norm=inf", "from 0"),
         ("dropout", "key=value"),
         ("dropout=1", "below 1"),
         ("dropout=nan", "below 1"),
@@ -46,12 +55,30 @@ def test_a_bad_setting_is_an_error(assignment, message):
         read_settings(None, [assignment])
 
 
-@pytest.mark.parametrize("content", ["dropout = ", "[model]\nwidth = 64", b"\xff\xfe", None])
+@pytest.mark.parametrize("content", ["dropout = ", "[model]\nwidth = 64", b"\xff\xfd", None])
 def test_a_bad_config_file_is_named(content, tmp_path):
     if content:
         write(tmp_path / "job.toml", content)
     with pytest.raises(UsageError, match=r"job\.toml: \w|job\.toml: '"):
         read_settings(tmp_path / "job.toml")
+
+
+def test_other_toolkits_names_lead_to_settings_that_exist():
+    assert not any(map(is_shared_setting, OUR_NAMES))
+    for ours in OUR_NAMES.values():
+        assert ours.startswith("the option --") or all(map(is_shared_setting, ours.split(" and ")))
+
+
+def test_augmentation_is_on_for_new_jobs_that_can_use_it():
+    assert Settings().augmentation == 0  # what a manifest without the setting gets
+    assert resolve(None, {}, resources()).augmentation == 1
+    assert resolve("base", {}, resources()).augmentation == 1
+    assert resolve(None, {}, resources(), parent=Settings(), child=True).augmentation == 1
+    assert resolve(None, {"augmentation": 0.0}, resources()).augmentation == 0
+    assert resolve(None, {"simultaneous": True}, resources()).augmentation == 0
+    assert resolve(None, {}, resources(capabilities=get_backend("fairseq").capabilities)).augmentation == 0
+    with pytest.raises(UsageError, match="history does not go with"):
+        resolve(None, {"simultaneous": True, "history": 10, "augmentation": 1.0}, resources())
 
 
 def test_heads_must_divide_the_width():

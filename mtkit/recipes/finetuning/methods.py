@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from mtkit.models.config import Settings
 from mtkit.models.manifest import Manifest, OptimizerChoice, PretrainedSpec
-from mtkit.training.presets import BYTES_PER_TOKEN, Resources, check_against_parent, resolve
+from mtkit.training.presets import BYTES_PER_TOKEN, Resources, check_against_parent, default_augmentation, resolve
 
 METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
 KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
@@ -58,6 +58,7 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, resources: Res
             "patience": 3,
         },
         **{"average_checkpoints": 1, "moving_average": 0.0, "trains": "all", "blend": 1.0, "keep_gain": 0.0},
+        "augmentation": default_augmentation(old, resources),
         **{name: getattr(Settings, name) for name in ("precision", "device", "threads")},
     }
     if chosen.get("optimizer", fitted["optimizer"]) != fitted["optimizer"]:  # one's rate says nothing of the other's

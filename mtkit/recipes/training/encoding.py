@@ -16,7 +16,7 @@ from mtkit.recipes.training.data import Data, NoPairsError
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, errors_named
 from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
-from mtkit.training.dataset import append, flatten, weigh
+from mtkit.training.dataset import append, flatten, flatten_texts, weigh
 
 Ids = tuple[list[int], list[int]]
 
@@ -67,9 +67,9 @@ def _encoded(tokenizer: Tokenizer, settings: Settings, back: bool, block: Block)
         ids, lengths = flatten(pairs)
     fit = lengths.max(axis=1) <= settings.max_length
     kept = ids[np.repeat(fit, lengths.sum(axis=1))], lengths[fit]
-    if not settings.subword_dropout:
+    if not (settings.subword_dropout or settings.augmentation):
         return kept, ()
-    return kept, flatten(list(compress(zip(block.cells(0), block.cells(1), strict=True), fit)), np.uint8)
+    return kept, flatten_texts(list(chain(*compress(zip(block.cells(0), block.cells(1), strict=True), fit))))
 
 
 def _interleaved(*sides: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

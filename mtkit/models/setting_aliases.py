@@ -1,0 +1,56 @@
+"""What fairseq, Marian, OpenNMT and Transformers call our settings, for the error about an unknown one."""
+
+_FOREIGN_NAMES = {
+    "vocab_size": "dim_vocabs src_vocab_size tgt_vocab_size nwordssrc nwordstgt bpe_merges merges",
+    "subwords": "bpe sentencepiece model_type src_subword_type",
+    "subword_dropout": "bpe_dropout sentencepiece_alpha sentencepiece_alphas src_subword_alpha",
+    "tokenize": "tokenizer",
+    "max_length": "max_len max_seq_len max_seq_length max_source_positions max_target_positions src_seq_length "
+    "tgt_seq_length max_source_length max_target_length max_position_embeddings",
+    "architecture": "arch type encoder_type decoder_type rnn_type enc_cell dec_cell",
+    "encoder_layers": "enc_depth enc_layers num_encoder_layers",
+    "decoder_layers": "dec_depth dec_layers num_decoder_layers",
+    "encoder_layers and decoder_layers": "layers num_layers n_layers num_hidden_layers depth",
+    "width": "d_model dim_emb dim_rnn encoder_embed_dim decoder_embed_dim embed_dim hidden_size rnn_size model_dim",
+    "embedding_width": "word_vec_size src_word_vec_size tgt_word_vec_size embedding_size",
+    "feed_forward": "d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim encoder_ffn_embed_dim decoder_ffn_embed_dim "
+    "transformer_dim_ffn transformer_ff dim_feedforward intermediate_size",
+    "heads": "encoder_attention_heads decoder_attention_heads transformer_heads num_heads num_attention_heads "
+    "n_heads nhead",
+    "activation": "activation_fn activation_function transformer_ffn_activation pos_ffn_activation_fn hidden_act",
+    "norm": "encoder_normalize_before decoder_normalize_before normalize_before transformer_preprocess "
+    "transformer_postprocess",
+    "positions": "position_encoding position_encoding_type max_relative_positions rope",
+    "dropout": "dropout_rate transformer_dropout dropout_rnn hidden_dropout_prob",
+    "attention_dropout": "transformer_dropout_attention attention_probs_dropout_prob",
+    "input_feeding": "input_feed",
+    "bidirectional_encoder": "encoder_bidirectional brnn",
+    "freeze_embeddings": "encoder_freeze_embed decoder_freeze_embed embedding_fix_src embedding_fix_trg "
+    "freeze_word_vecs_enc freeze_word_vecs_dec",
+    "lora_rank": "lora_r r",
+    "optimizer": "optim",
+    "schedule": "lr_scheduler lr_scheduler_type decay_method lr_decay_inv_sqrt scheduler",
+    "learning_rate": "lr learn_rate",
+    "warmup_steps": "warmup_updates lr_warmup warmup warmup_ratio num_warmup_steps",
+    "weight_decay": "wd",
+    "adam_beta2": "adam_betas optimizer_params beta2",
+    "clip_norm": "max_grad_norm gradient_clip_val grad_clip",
+    "label_smoothing": "label_smoothing_factor",
+    "batch_tokens": "max_tokens mini_batch_words mini_batch batch_size max_sentences per_device_train_batch_size",
+    "accumulate": "update_freq optimizer_delay accum_count gradient_accumulation_steps",
+    "precision": "fp16 bf16 amp model_dtype dtype torch_dtype",
+    "device": "cpu use_cpu no_cuda devices gpu gpu_ranks",
+    "threads": "cpu_threads num_threads",
+    "metric": "best_checkpoint_metric valid_metrics metric_for_best_model early_stopping_criteria eval_bleu",
+    "validate_every": "validate_interval_updates validate_interval valid_freq valid_steps eval_steps",
+    "patience": "early_stopping early_stopping_patience",
+    "average_checkpoints": "num_update_checkpoints num_epoch_checkpoints",
+    "moving_average": "exponential_smoothing average_decay ema_decay store_ema ema",
+    "the option --steps": "steps max_update after_batches after train_steps max_steps",
+    "the option --steps or --minutes": "epochs max_epoch after_epochs num_train_epochs",
+    "the option --minutes": "minutes stop_time_hours",
+    "the option --seed": "seed",
+    "the option --preset": "preset task",
+    "the option --backend": "backend",
+}
+OUR_NAMES = {foreign: ours for ours, names in _FOREIGN_NAMES.items() for foreign in names.split()}

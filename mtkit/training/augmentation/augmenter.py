@@ -1,0 +1,136 @@
+"""Choose the augmentations of each pair, and encode the pairs that they change."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from random import Random
+
+import numpy as np
+
+from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
+from mtkit.models.tokens import UNK
+from mtkit.text.preprocessor import TAGS
+from mtkit.training.augmentation import copying, noise
+from mtkit.training.augmentation.lexicon import Lexicon, Pair
+from mtkit.training.dataset import EncodedCorpus, flatten, flatten_texts
+from mtkit.training.job import Job
+
+Augmentation = Callable[[Pair, Random], Pair]
+
+# Each rate is a share of the pairs, when the `augmentation` setting is 1.
+MASK_RATE = 0.6  # the others keep their placeholders, for `translate --no-protect`
+# A pair gets at most one of each group, in this order.
+COPYING = {copying.add_stand_ins: 0.07, copying.add_name: 0.03, copying.add_number: 0.01}
+STYLE: dict[Augmentation, float] = {
+    noise.chat_style: 0.06,
+    noise.drop_final_stop: 0.03,
+    noise.recase_word: 0.01,
+    noise.uppercase: 0.002,
+}
+TYPOS: dict[Augmentation, float] = {noise.typos: 0.06}
+
+# Smaller corpora and shorter runs get lower rates, because the model has yet to learn to translate.
+FULL_RATE_PAIRS = 8000
+FULL_RATE_STEPS = 1500
+LEXICON_PAIRS = 20_000  # for each direction
+
+_TAG_PREFIXES = tuple(f"{tag} " for tag in TAGS)
+
+
+class Augmenter:
+    def __init__(self, job: Job, tokenizer_of: Callable[[int], Tokenizer]) -> None:
+        """`tokenizer_of` returns the tokenizer of a part of the corpus."""
+        self._job, self._tokenizer_of = job, tokenizer_of
+        size = min(1, job.corpus.distinct / FULL_RATE_PAIRS)
+        length = min(1, job.folder.manifest.job.planned_steps / FULL_RATE_STEPS)
+        self._scale = job.settings.augmentation * size * length
+        self._lexicons: dict[tuple[str, ...], Lexicon] = {}
+
+    def __call__(self, pairs: np.ndarray, seed: Sequence[int]) -> EncodedCorpus:
+        """These pairs of the job's corpus, some of them rewritten, as a corpus in memory."""
+        corpus, random = self._job.corpus, np.random.default_rng(seed)
+        assert corpus.parts is not None
+        parts = corpus.part_of(pairs)
+        encoded, texts = [], list[Pair]()
+        for part in np.unique(parts).tolist():
+            own = pairs[parts == part]
+            originals = self._read(own)
+            changed = self._encode(self._rewrite(originals, part, random), part)
+            unchanged = np.delete(np.arange(len(own)), list(changed))
+            encoded.append((corpus.take(own[unchanged]), corpus.lengths(own[unchanged])))
+            encoded.append(flatten([ids for _, ids in changed.values()]))
+            if self._job.settings.subword_dropout:
+                texts += [originals[index] for index in unchanged] + [pair for pair, _ in changed.values()]
+        ids, lengths = map(np.concatenate, zip(*encoded, strict=True))
+        text = EncodedCorpus.of(*flatten_texts([cell.encode() for cell in chain(*texts)])) if texts else None
+        return EncodedCorpus.of(ids, lengths, text, np.bincount(parts, minlength=corpus.parts.shape[1] - 1))
+
+    def _rewrite(self, pairs: list[Pair], part: int, generator: np.random.Generator) -> dict[int, Pair]:
+        """The pairs that change, by their index."""
+        lexicon, random = self._lexicon(part), Random(int(generator.integers(2**63)))
+        copy_rates: dict[Augmentation, float] = {partial(add, lexicon=lexicon): rate for add, rate in COPYING.items()}
+        copies, styles, typos = (self._draw(group, len(pairs), generator) for group in (copy_rates, STYLE, TYPOS))
+        masks = generator.random(len(pairs)) < MASK_RATE * min(1, self._job.settings.augmentation)
+        changed = {}
+        for index, (original, mask) in enumerate(zip(pairs, masks.tolist(), strict=True)):
+            steps = [step for step in (styles[index], typos[index]) if step]
+            if not (mask or steps or copies[index]):
+                continue
+            tag, pair = _without_tag(original)
+            if spans := copying.find_spans(
+                pair.source
+            ):  # other augmentations could damage a span, or clash with its stand-in
+                new = copying.mask_shared_spans(pair, spans) if mask else pair
+            else:
+                new = pair
+                for step in filter(None, [*steps, copies[index]]):
+                    new = step(new, random)
+            if new != pair:
+                changed[index] = Pair(tag + new.source, new.target)
+        return changed
+
+    def _draw(
+        self, rates: Mapping[Augmentation, float], count: int, generator: np.random.Generator
+    ) -> list[Augmentation | None]:
+        """For each of `count` pairs, one of these augmentations or none."""
+        limits = np.cumsum(list(rates.values())) * self._scale
+        choices = [*rates, None]
+        return [choices[index] for index in np.searchsorted(limits / max(1, limits[-1]), generator.random(count))]
+
+    def _encode(self, pairs: dict[int, Pair], part: int) -> dict[int, tuple[Pair, tuple[list[int], list[int]]]]:
+        """Each pair with its ids, unless it has become too long or would teach the model to write <unk>."""
+        tokenizer = self._tokenizer_of(part)
+        sources, targets = (tokenizer.ids([pair[side] for pair in pairs.values()], side) for side in (SOURCE, TARGET))
+        unknown = None if self._job.folder.manifest.pretrained else UNK
+        return {
+            index: (pair, (source, target))
+            for (index, pair), source, target in zip(pairs.items(), sources, targets, strict=True)
+            if max(len(source), len(target)) <= self._job.settings.max_length and unknown not in target
+        }
+
+    def _lexicon(self, part: int) -> Lexicon:
+        """One for each direction, learnt from pairs at even intervals in all of its parts."""
+        corpus, directions = self._job.corpus, self._job.directions
+        assert corpus.parts is not None
+        direction = directions[part] if directions else ()
+        if direction not in self._lexicons:
+            counts, starts = np.diff(corpus.parts[0]), corpus.parts[1]
+            own = [other for other in range(len(counts)) if not directions or directions[other] == direction]
+            share = min(1, LEXICON_PAIRS / counts[own].sum())
+            samples = [
+                np.linspace(starts[n], starts[n + 1] - 1, int(np.ceil(share * counts[n])), dtype=int) for n in own
+            ]
+            self._lexicons[direction] = Lexicon([_without_tag(pair)[1] for pair in self._read(np.concatenate(samples))])
+        return self._lexicons[direction]
+
+    def _read(self, pairs: np.ndarray) -> list[Pair]:
+        corpus = self._job.corpus
+        return list(map(Pair, corpus.texts(pairs, SOURCE), corpus.texts(pairs, TARGET)))
+
+
+def _without_tag(pair: Pair) -> tuple[str, Pair]:
+    """The tag that starts the source, with its space, and the pair without it."""
+    if not pair.source.startswith(_TAG_PREFIXES):
+        return "", pair
+    tag, space, source = pair.source.partition(" ")
+    return tag + space, Pair(source, pair.target)
