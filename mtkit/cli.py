@@ -13,9 +13,10 @@ import typer
 from typer.completion import completion_init, get_completion_script
 from typer.core import TyperCommand, TyperGroup
 
-from mtkit import __version__
+from mtkit import host
 from mtkit.commands import plugins
 from mtkit.errors import MtkitError
+from mtkit.version import __version__
 
 # `spm-train` is the function (or Typer app) `spm_train` in mtkit/commands/spm_train.py.
 COMMANDS = {
@@ -140,6 +141,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # a file name that is not UTF-8 is printed as its bytes
     chosen = next((word for word in sys.argv[1:] if word != "--"), "")
+    host.start_command(chosen)
     completion_init()
     try:
         typer.main.get_command(build())(prog_name="mtkit")

@@ -1,10 +1,35 @@
-"""Failures that the user can act on. Each message is one line: place, cause, remedy."""
+"""Failures that the user can act on. Each message is one line: location, cause, remedy.
+
+Messages are written with the flags of the command line. `render` turns those into argument names for Python callers.
+"""
 
 import re
 from importlib import import_module
 from types import ModuleType
 
-_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff]")
+from mtkit import host
+
+_CONTROL = r"[\0-\x1f\x7f-\x9f\ud800-\udfff]"
+_FLAG_OR_QUOTATION = r"""(?x)
+    `[^`]*` | (?<!\w)'[^']*'(?!\w) | (?<!\w)"[^"]*"(?!\w)
+    | (?<![^\s(]) (?:
+        --set[ ](?P<setting>\w+=)
+        | (?P<flag>--[a-z][a-z0-9]*(?:-[a-z0-9]+)* | -[oj]) (?![\w/=-]|\.\w)
+          (?:[ ](?P<value>\d+(?:,\d+)? | cpu | cuda | float32 | utf-8 | utf-16-[bl]e | cp1252) (?![\w/-]|\.\w))?
+    )"""
+# Any other flag is its argument's name, with underscores for hyphens.
+_ARGUMENTS = {
+    "-o": "output",
+    "-j": "workers",
+    "--jobs": "workers",
+    "--from": "source",
+    "--to": "target",
+    "--set": "settings",
+    "--no-header": "header=False",
+    "--backend-arg": "backend_args",
+    "--drop-pattern": "drop_patterns",
+    "--pattern": "patterns",
+}
 
 
 class MtkitError(Exception):
@@ -12,12 +37,15 @@ class MtkitError(Exception):
 
     status = 1
 
+    def __str__(self) -> str:
+        return render(super().__str__())
+
 
 class DataError(MtkitError):
     """An input file or a model folder cannot be used as it is."""
 
     def __str__(self) -> str:
-        return _plain(super().__str__())
+        return _escape_controls(super().__str__())
 
 
 class JobError(MtkitError):
@@ -30,16 +58,35 @@ class UsageError(MtkitError):
     status = 2
 
     def __str__(self) -> str:
-        return _plain(super().__str__())
+        return _escape_controls(super().__str__())
 
 
-def _plain(message: str) -> str:
+def render(message: str) -> str:
+    """The message as its reader should see it. Quoted commands, quoted values and file names never change."""
+    return message if host.is_command_line() else re.sub(_FLAG_OR_QUOTATION, _as_argument, message)
+
+
+def _as_argument(match: re.Match[str]) -> str:
+    flag, value = match["flag"], match["value"]
+    if match["setting"]:
+        return f"the setting {match['setting']}"
+    if not flag:
+        return match[0]
+    name = _ARGUMENTS.get(flag, flag[2:].replace("-", "_"))
+    if not value:
+        return f"`{name}`"
+    if "," in value:
+        return f"`{name}=({value.replace(',', ', ')})`"
+    return f"`{name}={value}`" if value.isdigit() else f'`{name}="{value}"`'
+
+
+def _escape_controls(message: str) -> str:
     """A message may quote a damaged file, whose control characters must not reach the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], message)
+    return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], message)
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or say which extra installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

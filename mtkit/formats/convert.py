@@ -39,7 +39,7 @@ def convert(
     """
     inputs, sink = _paths(files) or ["-"], Sink(*_paths(output))
     to = _output_format(to, sink)
-    _check(kind, choices)
+    check_read_options(kind, choices)
     check_outputs(sink.files, inputs)
     report = Report(settings={"input": inputs, "format": to, **asdict(choices)})
     with _opened(inputs, kind, to, columns, choices, report) as (document, records), sink:
@@ -60,7 +60,7 @@ def convert(
 
 def read_records(*files: FilePath, kind: str | None = None, choices: Choices = Choices()) -> Iterator[tuple[str, ...]]:  # noqa: B008
     """The records of a file, for use in Python."""
-    _check(kind, choices)
+    check_read_options(kind, choices)
     with reading(_paths(files), kind, choices, Report()) as (_, records):
         yield from map(tuple, records)
 
@@ -82,7 +82,7 @@ def _output_format(to: str | None, sink: Sink) -> str:
     return chosen
 
 
-def _check(kind: str | None, choices: Choices) -> None:
+def check_read_options(kind: str | None, choices: Choices) -> None:
     if kind and kind not in (*FORMATS, "tsv"):
         raise UsageError(f"cannot read {kind!r}; choose from {', '.join(FORMATS)}, tsv")
     for lang in choices.langs:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote, unquote
 from xml.sax.saxutils import escape, quoteattr
 
-from mtkit import __version__
 from mtkit.formats import inline, markup
 from mtkit.formats.document import Document, Unit
 from mtkit.formats.sides import UNKNOWN, Entry, choose_sides, standard
+from mtkit.version import __version__
 
 # Further columns travel as properties, which hold no elements: forbidden characters are percent-encoded.
 _COLUMN = "x-mtkit-column"

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from mtkit import __version__
 from mtkit.streams.files import FilePath, write_text
+from mtkit.version import __version__
 
 
 @dataclass

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mtkit import __version__
 from mtkit.errors import DataError
 from mtkit.filters.pairs.dictionary import FOLDS, Counts, Dictionary, folds_of
 from mtkit.filters.pairs.features import FEATURES, summarise
@@ -17,6 +16,7 @@ from mtkit.filters.pairs.network import Network, chance
 from mtkit.filters.pairs.words import Words, read_words, totals
 from mtkit.streams import Block, stored
 from mtkit.streams.files import FilePath, atomic, errors_named
+from mtkit.version import __version__
 
 FORMAT = 1
 

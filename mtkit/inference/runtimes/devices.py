@@ -4,16 +4,16 @@ A GPU that the driver shows may still not work: CTranslate2 loads cuBLAS 12 only
 and torch may have brought another version. So a GPU is taken only after it has decoded a token.
 """
 
-import logging
 from pathlib import Path
 
 import ctranslate2
 
+from mtkit import host
 from mtkit.cache import library_path
 from mtkit.errors import JobError, UsageError
 from mtkit.inference.options import RuntimeOptions
 
-logger = logging.getLogger(__name__)
+logger = host.get_logger(__name__)
 
 _FASTEST_FIRST = {"cpu": ("int8", "float32"), "cuda": ("float16", "float32")}
 _CUBLAS_REMEDY = "run `pip install nvidia-cublas-cu12` and add its lib folder to LD_LIBRARY_PATH"

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from mtkit import __version__
 from mtkit.errors import UsageError
 from mtkit.filters import junk
 from mtkit.filters.langid import LanguageFilter
@@ -26,6 +25,7 @@ from mtkit.streams.files import FilePath, check_outputs, is_special
 from mtkit.streams.parallel import Pool
 from mtkit.streams.windows import Windows
 from mtkit.text.preprocessor import SYNTHETIC
+from mtkit.version import __version__
 
 LOOP_REPEATS, COPY_WORDS = 4, 3
 STRETCH, SLACK = 3, 30  # an output may have this many times the original's length in letters, and this many more

@@ -2,11 +2,9 @@
 
 import platform
 from dataclasses import asdict, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mtkit import __version__
 from mtkit.backends import Backend
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
@@ -16,8 +14,7 @@ from mtkit.models.manifest import JobRecord, Manifest, Provenance
 from mtkit.recipes.training import data, directions, versions, vocabulary
 from mtkit.recipes.training.request import Request
 from mtkit.training.presets import resolve
-
-CHECKED_PAIRS = 200  # of each corpus, that another recipe's plan may inspect
+from mtkit.version import __version__
 
 
 def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) -> dict[str, Any]:
@@ -38,7 +35,7 @@ def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) 
         identity["backend_settings"] = dict(request.backend_settings)
     if request.embeddings:
         identity["embeddings"] = [data.file_hash(Path(file)) for file in request.embeddings]
-    if request.legacy and parent and parent.manifest.upstream:  # it has been converted again since then
+    if request.legacy and parent and parent.manifest.upstream:  # converting it again has changed its fingerprint
         del identity["parent"]
     return identity
 
@@ -46,21 +43,18 @@ def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) 
 def new_manifest(
     request: Request, backend: Backend, text: data.Data, parent: ModelFolder | None, identity: dict[str, Any]
 ) -> Manifest:
-    sizes = [part.size * 2 if part.turned else part.size for part in text.parts]
+    sizes = [part.size * 2 if part.both_directions else part.size for part in text.parts]
     resources = request.resources(backend, sum(sizes), sizes[0])
     continued = None if vocabulary.is_replaced(request, text, parent) else parent
-    all_directions = directions.learnt(request, text, continued)
+    all_directions = directions.of_new_model(request, text, continued)
     if request.plan:
-        for part in text.parts:
-            first_pairs = [record[:2] for record in islice(part.source.records(), CHECKED_PAIRS)]
-            request.plan.check_pairs(part.part.source.name, first_pairs)
         settings, steps = request.plan.fit(resources)
         # A parent may have made synthetic sources for itself; its child learns from the real ones, unless asked.
         settings = replace(settings, **{name: request.settings.get(name, 0.0) for name in directions.SYNTHETIC_SOURCES})
     else:
         chosen = directions.defaults(request, text, all_directions, backend) | dict(request.settings)
         inherited = parent.manifest.config if parent else None
-        # Transfer to other languages has much to unlearn, so it takes the full learning rate.
+        # Transfer to other languages changes the weights much, so it takes the full learning rate.
         settings = resolve(request.preset, chosen, resources, inherited, child=bool(continued))
         steps = backend.default_steps or resources.default_steps(settings)
     manifest = Manifest(

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mtkit import __version__
 from mtkit.backends import phrase
 from mtkit.lexicon.alignment import RaggedIds
 from mtkit.lexicon.ngrams import NGrams
@@ -20,6 +19,7 @@ from mtkit.recipes.unsupervised.texts import Texts
 from mtkit.smt.model import LANGUAGE, ORDER, PhraseModel, language_model, load_arrays, save_arrays
 from mtkit.smt.tokenizer import WordTokenizer
 from mtkit.streams.files import atomic, write_text
+from mtkit.version import __version__
 
 Models = tuple[Path, Path]  # the model folders for each direction, which may be one and the same
 

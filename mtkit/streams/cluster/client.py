@@ -17,9 +17,9 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
-from mtkit import __version__
 from mtkit.errors import JobError, UsageError, require
 from mtkit.streams.cluster import loopback
+from mtkit.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

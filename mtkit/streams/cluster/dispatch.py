@@ -10,11 +10,11 @@ from typing import Any
 
 import cloudpickle
 
-from mtkit import __version__
 from mtkit.errors import UsageError
 from mtkit.streams.block import Block
 from mtkit.streams.cluster import Cluster, remote
 from mtkit.streams.reference import Reference
+from mtkit.version import __version__
 
 AHEAD = 3  # tasks under way, for each worker
 TASK_SECONDS = 0.5  # a task costs Dask some milliseconds, so quick blocks share one

@@ -11,12 +11,12 @@ from typing import Any
 import cloudpickle
 from distributed import get_worker
 
-from mtkit import __version__
 from mtkit.errors import JobError
 from mtkit.streams.block import keep_heap
 from mtkit.streams.parallel import ALLOTTED
 from mtkit.streams.reference import Reference
 from mtkit.streams.shipping import LANDING
+from mtkit.version import __version__
 
 IDLE = 3600  # seconds after which a function is taken for one that a killed client left
 

@@ -1,0 +1,98 @@
+"""`score`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mtkit.api.corpus import Data, as_source
+from mtkit.api.feedback import OnProgress, log_warnings, no_progress
+from mtkit.errors import DataError, render
+from mtkit.evaluation import tables, texts
+from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
+from mtkit.evaluation.scoring import Resampling
+from mtkit.evaluation.significance import SEED
+from mtkit.streams import Source
+from mtkit.streams.files import FilePath
+
+Text = FilePath | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Corpus scores. A metric that was not asked for is None."""
+
+    bleu: float | None
+    chrf: float | None
+    ter: float | None
+    signatures: dict[str, str] = field(repr=False)  # sacreBLEU's, by metric
+    warnings: list[str] = field(repr=False)
+    details: dict[str, Any] = field(repr=False)  # as in `mtkit score --json`
+
+
+def score(
+    hypotheses: Text,
+    references: Text,
+    *more_references: Text,
+    lang: str | None = None,
+    source: Text | None = None,
+    metrics: Sequence[str] = METRICS,
+    tokenize: str | None = None,
+    lowercase: bool = False,
+    chrf_beta: float = 2,
+    chrf_word_order: int = 0,
+    ter_case_sensitive: bool = False,
+    ter_normalized: bool = False,
+    ter_asian: bool = False,
+    confidence: bool = False,
+    seed: int = SEED,
+    seen: Data | None = None,
+    resegment: bool = False,
+    wrong_language: bool = False,
+    sentences: bool = False,
+    encoding: str | None = None,
+    on_progress: OnProgress = no_progress,
+) -> Scores:
+    """Score translations, with sacreBLEU's numbers. Each text is a path or an iterable with a string for each line.
+
+    The options are those of `mtkit score`.
+    """
+    options = ScoreOptions(
+        lang=lang,
+        metrics=[metrics] if isinstance(metrics, str) else metrics,
+        tokenize=tokenize,
+        lowercase=lowercase,
+        chrf_beta=chrf_beta,
+        chrf_word_order=chrf_word_order,
+        ter_case_sensitive=ter_case_sensitive,
+        ter_normalized=ter_normalized,
+        ter_asian=ter_asian,
+        resegment=resegment,
+        wrong_language=wrong_language,
+    )
+    corpora: list[Source] = [] if seen is None else [as_source(seen)]
+    evaluation = Evaluator(options).evaluate(
+        [_read(hypotheses, "hypotheses", encoding)],
+        [_read(text, "references", encoding) for text in (references, *more_references)],
+        None if source is None else _read(source, "source", encoding),
+        resampling=Resampling(confidence, seed=seed),
+        seen=corpora,
+        on_progress=on_progress,
+    )
+    warnings = log_warnings(evaluation.warnings) + list(map(render, evaluation.notes))
+    (result,) = tables.as_json(evaluation.systems, evaluation.seen, sentences, warnings)
+    signatures = {key: metric.signature for key, metric in evaluation.systems[0].results.items()}
+    return Scores(result["bleu"], result["chrf"], result["ter"], signatures, warnings, result["details"])
+
+
+def _read(text: Text, argument: str, encoding: str | None) -> texts.Named:
+    if isinstance(text, str | os.PathLike):
+        return texts.read(text, encoding)
+    lines = list(text)
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise DataError(
+                f"{argument}, line {number:,}: expected a string, not {type(line).__name__}; "
+                "pass one string for each line, and each further reference as an argument of its own"
+            )
+    return texts.Named(argument, [line.removesuffix("\n") for line in lines])

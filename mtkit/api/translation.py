@@ -1,0 +1,98 @@
+"""`load` and `backtranslate`."""
+
+import os
+from collections.abc import Sequence
+
+from mtkit.api.corpus import Data, as_source
+from mtkit.api.feedback import OnProgress, log_report, no_progress
+from mtkit.errors import UsageError
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.translator import Translator
+from mtkit.streams import Report
+from mtkit.streams.files import FilePath
+
+
+def load(
+    model: FilePath,
+    source: str | None = None,
+    target: str | None = None,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+) -> Translator:
+    """Load a model folder, `hf:ORG/NAME` or a Transformers folder. A multilingual model may need its languages."""
+    translator = Translator(os.fspath(model), source, target, _runtime_options(device, precision, threads))
+    translator.check(SearchOptions())  # loads the weights, so that a damaged model fails here
+    return translator
+
+
+def backtranslate(
+    model: FilePath,
+    text: Data,
+    *,
+    output: FilePath | Sequence[FilePath],
+    source: str | None = None,
+    target: str | None = None,
+    beam: int = 1,
+    sample: bool = False,
+    top_k: int = SearchOptions.top_k,
+    temperature: float = SearchOptions.temperature,
+    noise: bool = False,
+    tag: bool = False,
+    any_language: bool = False,
+    seed: int = SearchOptions.seed,
+    batch_size: int | None = None,
+    shortlist: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    rejects: FilePath | None = None,
+    on_progress: OnProgress = no_progress,
+) -> Report:
+    """Write synthetic pairs for monolingual `text`, which `model` translates from. The same call resumes it.
+
+    The options are those of `mtkit backtranslate`.
+    """
+    from mtkit.recipes import backtranslation
+
+    if sample and beam > 1:
+        raise UsageError("--sample draws one translation without a beam; drop --beam")
+    if not sample and (top_k, temperature) != (SearchOptions.top_k, SearchOptions.temperature):
+        raise UsageError("--top-k and --temperature apply to sampling; add --sample")
+    search = SearchOptions(
+        beam=beam,
+        sample=sample,
+        top_k=top_k,
+        temperature=temperature,
+        seed=seed,
+        batch_size=batch_size,
+        shortlist=shortlist,
+    )
+    step = backtranslation.BackTranslation(
+        os.fspath(model),
+        search,
+        noise=noise,
+        tag=tag,
+        check_language=not any_language,
+        source=source,
+        target=target,
+        runtime=_runtime_options(device, precision, threads),
+    )
+    lines = as_source(text)
+    lines.source_only = True
+    size = lines.size
+
+    def progress(so_far: Report) -> None:
+        # The reader is up to a block ahead of the decoder.
+        fraction = lines.position / size * so_far.read / lines.lines_read if size else 0.0
+        on_progress(min(1.0, fraction), f"{so_far.read:,} lines")
+
+    files = [output] if isinstance(output, str | os.PathLike) else list(output)
+    return log_report(backtranslation.backtranslate(step, lines, files, rejects=rejects, progress=progress))
+
+
+def _runtime_options(device: str, precision: str, threads: int | None) -> RuntimeOptions:
+    if threads is not None and threads < 1:
+        raise UsageError(f"--threads must be 1 or more, not {threads}")
+    return RuntimeOptions(device=device, precision=precision, threads=threads)

@@ -1,0 +1,146 @@
+"""All that `score` does, from texts and options to scores and warnings."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtkit.errors import UsageError
+from mtkit.evaluation import texts
+from mtkit.evaluation.metrics import Bleu, Chrf, Metric, Ter
+from mtkit.evaluation.scoring import Resampling, System, bleu_warnings, score_systems
+from mtkit.evaluation.seen import find_seen
+from mtkit.evaluation.texts import Named
+from mtkit.streams import Source
+from mtkit.text.languages import known_code, language_code
+
+METRICS = ("bleu", "chrf", "ter")
+TER_NOTE = "TER takes text between spaces for a word; --ter-asian makes each Chinese character one"
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """Each field is the option of `mtkit score` with the same name."""
+
+    lang: str | None = None
+    metrics: Sequence[str] = METRICS
+    tokenize: str | None = None
+    lowercase: bool = False
+    chrf_beta: float = 2
+    chrf_word_order: int = 0
+    ter_case_sensitive: bool = False
+    ter_normalized: bool = False
+    ter_asian: bool = False
+    resegment: bool = False
+    wrong_language: bool = False
+
+
+@dataclass
+class Evaluation:
+    systems: list[System]
+    seen: np.ndarray | None  # a mask of the test lines that are in the training data
+    warnings: list[str]  # why the scores may be wrong
+    notes: list[str]
+
+
+class Evaluator:
+    """Its options are checked when it is created, before any translation has to arrive."""
+
+    def __init__(self, options: ScoreOptions) -> None:
+        if options.wrong_language and not options.lang:
+            raise UsageError("--wrong-language needs the expected language; add --lang")
+        self.options = options
+        self._language = _target_language(options.lang)
+        self._bleu = Bleu(self._language, options.tokenize, options.lowercase)
+        known = {
+            "bleu": self._bleu,
+            "chrf": Chrf(options.chrf_beta, options.chrf_word_order, options.lowercase),
+            "ter": Ter(options.ter_case_sensitive, options.ter_normalized, options.ter_asian),
+            "chrf++": Chrf(options.chrf_beta, 2, options.lowercase),
+        }
+        self._metrics = _choose_metrics(options.metrics, known)
+
+    def evaluate(
+        self,
+        outputs: Sequence[Named],
+        references: Sequence[Named],
+        source: Named | None = None,
+        *,
+        resampling: Resampling | None = None,
+        seen: Sequence[Source] = (),
+        on_progress: Callable[[float, str], None] = lambda fraction, status: None,
+    ) -> Evaluation:
+        """Score each output against all the references. `on_progress` follows the search of the corpora in `seen`."""
+        options, reference = self.options, references[0]
+        sources = [source] if source else []
+        texts.check_lengths(reference, sources)
+        bleu = self._bleu_for(reference)
+        metrics = [bleu if metric is self._bleu else metric for metric in self._metrics]
+        if options.resegment:
+            from mtkit.evaluation.resegment import resegment
+
+            outputs = [resegment(output, reference) for output in outputs]
+        systems = score_systems(outputs, references, metrics, resampling)
+        if options.wrong_language and self._language:
+            _add_wrong_language(systems, self._language)
+        overlap = _find_seen([*references, *sources], seen, on_progress) if seen else None
+
+        warnings = list(texts.processing_warnings([*references, *outputs], bleu.tokenize))
+        warnings += texts.empty_line_warnings(references, outputs)
+        warnings += texts.composition_warnings([*references, *outputs])
+        if bleu in metrics:
+            warnings += bleu_warnings(systems, references)
+            if not options.tokenize:
+                warnings += texts.tokenizer_warnings(reference, bleu.tokenize)
+        has_ter = "ter" in systems[0].results
+        notes = [TER_NOTE] if has_ter and not options.ter_asian and texts.is_unspaced(reference.lines) else []
+        return Evaluation(systems, overlap, warnings, notes)
+
+    def _bleu_for(self, reference: Named) -> Bleu:
+        """With neither a language nor a tokeniser, the script of the reference chooses the tokeniser."""
+        if self._bleu not in self._metrics or self._language or self.options.tokenize:
+            return self._bleu
+        language = texts.language_of_script(reference.lines)
+        return Bleu(language, None, self.options.lowercase) if language else self._bleu
+
+
+def _target_language(name: str | None) -> str | None:
+    # sacreBLEU takes a language pair here, and en-zh would otherwise be read as a variety of English.
+    if name and (pair := re.fullmatch(r"\w{2,3}-([a-z]{2})", name)) and known_code(pair[1]):
+        import langcodes
+
+        if not langcodes.tag_is_valid(name):
+            raise UsageError(f"--lang takes the target language alone; write --lang {pair[1]}")
+    return language_code(name) if name else None
+
+
+def _choose_metrics(lists: Sequence[str], known: dict[str, Metric]) -> list[Metric]:
+    names = list(dict.fromkeys(name.strip() for name in ",".join(lists).lower().split(",")))
+    for name in names:
+        if name not in known:
+            raise UsageError(f"unknown metric {name!r}; choose from {', '.join(known)}")
+    if "chrf" in names and "chrf++" in names:
+        raise UsageError("chrf and chrf++ are two settings of one metric; run once for each")
+    return [known[name] for name in names]
+
+
+def _add_wrong_language(systems: list[System], language: str) -> None:
+    from mtkit.evaluation.language import wrong_language
+
+    for system in systems:
+        system.wrong_language = wrong_language(system.lines, language)
+        if system.wrong_language is None:
+            raise UsageError(f"the built-in identifier does not know {language}; drop --wrong-language")
+
+
+def _find_seen(
+    test_set: list[Named], corpora: Sequence[Source], on_progress: Callable[[float, str], None]
+) -> np.ndarray:
+    size = sum(corpus.size or 0 for corpus in corpora)
+
+    def progress(records: int) -> None:
+        position = sum(corpus.position for corpus in corpora)
+        on_progress(min(1.0, position / size) if size else 0.0, f"{records:,} read")
+
+    return find_seen([text.lines for text in test_set], corpora, progress)
