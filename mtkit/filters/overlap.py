@@ -1,12 +1,13 @@
 """The one definition of "the same sentence", for every command that keeps test sentences out of training.
 
-Spacing and the repairs of `clean` make no difference, and neither does the side on which a sentence stands. A
-held-out line of several sentences also stands for each of them.
+Spacing and the repairs of `clean` make no difference, and neither does the side that a sentence is on. A
+held-out line of several sentences also matches each of them.
 """
 
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from mtkit.filters.keys import keys_of, letters_only, plain_spaces
 from mtkit.streams import Block
 
 MAX_RUN = 8  # consecutive sentences of a held-out line that are looked for together
+MIN_INNER_BYTES = 20  # a shorter piece of a training line, such as "Mr." or "Thank you.", is not overlap
 
 # The language is not known here, so every possible end counts. The runs of sentences undo a cut after "Dr.".
 _SENTENCE_END = r"""
@@ -23,6 +25,7 @@ _SENTENCE_END = r"""
     | [!?] (?=[\p{Han}\p{Hiragana}\p{Katakana}])
     | (?:[\p{Sentence_Terminal}…] | ;(?<=\p{Greek};)) (?:["'\p{Pe}\p{Pf}\p{Pi}] | \s[»”›](?!\S)){0,4}+ \s
 """
+_POSSIBLE_INNER_END = r"[\p{Sentence_Terminal}…;] \P{L}*+ \p{L}"  # a quicker test, which most lines fail
 
 _cleaner = cache(Clean)
 
@@ -35,9 +38,12 @@ class HeldOut:
         for block in blocks:
             self._keys.add(held_out_keys(block, near)[0])
 
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        return self._keys.holds(keys)
+
     def overlaps(self, block: Block, keys: np.ndarray) -> np.ndarray:
         """Mark the records that have a side among these sentences. `keys` are the block's `cell_keys`."""
-        return self._keys.holds(keys).reshape(-1, block.sides).max(axis=1)
+        return self.holds(keys).reshape(-1, block.sides).max(axis=1)
 
 
 def comparable(block: Block, near: bool = False) -> Block:
@@ -51,16 +57,12 @@ def cell_keys(block: Block, near: bool = False) -> np.ndarray:
 
 
 def held_out_keys(block: Block, near: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The keys of all that training must not hold if these records are held out, and the cell that each comes from."""
-    import regex
-
+    """The keys that training data must not have if these records are held out, and the cell of each key."""
     block = _cleaner().repaired(block)
     texts = block.slices(*block.cell_spans)
     cells = list(range(len(texts)))
-    sentence_end = regex.compile(_SENTENCE_END, regex.VERBOSE)
     for cell in range(len(cells)):
-        text = texts[cell].decode()
-        for run in _sentence_runs(text, [end.end() for end in sentence_end.finditer(text) if end.end() < len(text)]):
+        for run in _sentence_runs(texts[cell].decode()):
             texts.append(run.encode())
             cells.append(cell)
     lines = _unspaced(Block(b"\n".join([*texts, b""])), near)
@@ -68,13 +70,35 @@ def held_out_keys(block: Block, near: bool = False) -> tuple[np.ndarray, np.ndar
     return _keys(lines)[has_text], np.array(cells, int)[has_text]
 
 
-def _sentence_runs(text: str, ends: list[int]) -> Iterator[str]:
+def inner_sentence_keys(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """The keys of the sentences within sides that have several, and the record of each key."""
+    may_have_several = _compiled(_POSSIBLE_INNER_END).search
+    runs, records = [], []
+    for side in range(block.sides):
+        for record, text in enumerate(block.texts(side)):
+            if may_have_several(text):
+                long_runs = [run for run in map(str.encode, _sentence_runs(text)) if len(run) >= MIN_INNER_BYTES]
+                runs += long_runs
+                records += [record] * len(long_runs)
+    keys = cell_keys(Block(b"\n".join([*runs, b""]), 1)) if runs else keys_of([])
+    return keys, np.array(records, int)
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import regex
+
+    return regex.compile(pattern, regex.VERBOSE)
+
+
+def _sentence_runs(text: str) -> Iterator[str]:
     """Each sentence of a text that has several, and each run of consecutive ones."""
+    ends = [end.end() for end in _compiled(_SENTENCE_END).finditer(text) if end.end() < len(text)]
     sentences = [text[start:end] for start, end in pairwise([0, *ends, len(text)])] if ends else []
     for first in range(len(sentences)):
         for last in range(first, min(first + MAX_RUN, len(sentences))):
             run = "".join(sentences[first : last + 1])
-            if any(map(str.isalpha, run)):  # the number of a list item is no sentence
+            if any(map(str.isalpha, run)):  # the number of a list item is not a sentence
                 yield run
 
 

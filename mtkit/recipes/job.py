@@ -25,7 +25,7 @@ from mtkit.streams import stored
 from mtkit.streams.files import remove, try_remove
 
 USE_NEW_FOLDER = "give -o a new folder, or delete this one"
-SAVE_EVERY = 10  # seconds; a killed run loses at most so much of its count of time
+SAVE_EVERY = 10  # seconds; at most this much of a killed run's time goes uncounted
 
 _LOCK = ".lock"
 _SCRATCH = ".part-00000000-input"
@@ -50,7 +50,9 @@ class JobState(msgspec.Struct):
 class ResumableJob:
     def __init__(self, path: Path, started: float) -> None:
         """Use `ResumableJob.open`."""
-        self.path, self.work, self.scratch = path, path / "work", path / _SCRATCH
+        self.path = path
+        self.work = path / "work"
+        self.scratch = path / _SCRATCH  # for copies of the input; deleted when the run ends
         self._started = started
         self._state_file = self.work / "state.json"
         self.state = self._load_state()
@@ -59,8 +61,8 @@ class ResumableJob:
     @classmethod
     @contextmanager
     def open(cls, path: Path, started: float | None = None) -> Iterator["ResumableJob"]:
-        """Lock the folder, which is made if need be. `started` is the time.monotonic() at which this run began."""
-        made = not path.exists()
+        """Lock the folder, creating it if it is missing. `started` is the time.monotonic() at which this run began."""
+        created = not path.exists()
         path.mkdir(parents=True, exist_ok=True)
         try:
             with locked(path / _LOCK, f"another run is training in {path}; wait for it, or give -o a new folder"):
@@ -75,7 +77,7 @@ class ResumableJob:
                 finally:
                     try_remove(job.scratch)
         finally:
-            if made:
+            if created:
                 with suppress(OSError):  # it is not empty
                     path.rmdir()
 
@@ -88,7 +90,7 @@ class ResumableJob:
         return time.monotonic() - self.started
 
     def decide(self, name: str, value: Value) -> Value:
-        """This value, or the one that an earlier run had. It is for JSON values that depend on the clock."""
+        """Store a JSON value that depends on the clock. A resumed run gets the stored value instead of its own."""
         value = self.state.decisions.setdefault(name, value)
         self.save()
         return value

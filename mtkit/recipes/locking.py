@@ -26,7 +26,7 @@ def locked(path: Path, busy: str) -> Iterator[None]:
     with errors_named(path):
         descriptor = _acquire(path, busy)
     done = threading.Event()
-    heartbeat = threading.Thread(target=_beat, args=(descriptor, done), daemon=True)
+    heartbeat = threading.Thread(target=_send_heartbeats, args=(descriptor, done), daemon=True)
     heartbeat.start()
     try:
         yield
@@ -34,7 +34,7 @@ def locked(path: Path, busy: str) -> Iterator[None]:
         done.set()
         heartbeat.join()
         with suppress(OSError):
-            if _is_at(descriptor, path):
+            if _is_same_file(descriptor, path):
                 path.unlink()
         os.close(descriptor)
 
@@ -64,23 +64,23 @@ def _remove_if_stale(path: Path, busy: str) -> None:
     descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
     try:
         host, _, pid = os.read(descriptor, 1000).decode(errors="replace").partition(" ")
-        here = host == socket.gethostname() and pid.isdecimal()
+        same_host = host == socket.gethostname() and pid.isdecimal()
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            surely_dead = here
+            surely_dead = same_host
         except BlockingIOError:
             raise JobError(busy) from None
         except OSError:  # this file system has no flock
-            surely_dead = here and not _is_running(int(pid))
+            surely_dead = same_host and not _is_running(int(pid))
         if not surely_dead and _has_heartbeat(path):
             raise JobError(busy)
-        if _is_at(descriptor, path):
+        if _is_same_file(descriptor, path):
             path.unlink()
     finally:
         os.close(descriptor)
 
 
-def _beat(descriptor: int, done: threading.Event) -> None:
+def _send_heartbeats(descriptor: int, done: threading.Event) -> None:
     while not done.wait(HEARTBEAT_SECONDS):
         with suppress(OSError):
             os.utime(descriptor)
@@ -111,5 +111,5 @@ def _is_running(pid: int) -> bool:
     return True
 
 
-def _is_at(descriptor: int, path: Path) -> bool:
+def _is_same_file(descriptor: int, path: Path) -> bool:
     return os.path.samestat(os.fstat(descriptor), path.stat())

@@ -10,8 +10,8 @@ from mtkit.streams import Source, run
 from mtkit.text.languages import matching_tags
 
 
-class _Mono(Dedup):
-    """Distinct lines that are no dev sentence."""
+class _MonoDedup(Dedup):
+    """Removes duplicates and dev sentences."""
 
     def start(self, columns: int) -> None:
         if columns > 1:
@@ -21,7 +21,11 @@ class _Mono(Dedup):
 
 def with_tags(mono: Sequence[tuple[str, Source]], languages: Sequence[str]) -> list[tuple[str, Source]]:
     """Name each text's language as the model does, where that is clear: `pt=` serves a `pt-BR` model."""
-    return [(found[0] if len(found := matching_tags(name, languages)) == 1 else name, text) for name, text in mono]
+    tagged = []
+    for name, text in mono:
+        matching = matching_tags(name, languages)
+        tagged.append((matching[0] if len(matching) == 1 else name, text))
+    return tagged
 
 
 def read_mono(
@@ -32,11 +36,12 @@ def read_mono(
     name: str,
     notes: list[str],
 ) -> list[Path]:
-    """Copies of one language's texts, without repeats, dev sentences and lines in other languages."""
+    """Copies of one language's texts, without duplicates, dev sentences and lines in other languages."""
     files = []
     for number, source in enumerate(sources):
-        distinct, file = scratch / "distinct.txt", scratch / f"{name}-{number}.txt"
-        report = run(_Mono(against=[Source.of(against)] if against else []), source, distinct)
+        distinct = scratch / "distinct.txt"
+        file = scratch / f"{name}-{number}.txt"
+        report = run(_MonoDedup(against=[Source.of(against)] if against else []), source, distinct)
         try:
             checked = run(LanguageFilter([language]), Source(distinct, columns=1, encoding="utf-8"), file)
             report.written, report.notes = checked.written, checked.notes

@@ -30,7 +30,8 @@ from mtkit.text.preprocessor import SYNTHETIC
 from mtkit.training.job import decoding_options
 
 FORWARD, REVERSE = 0, 1  # also the side of each direction's source language
-FIRST_SHARE, LATER_SHARE, TRANSLATING_SHARE = 1.0, 2.5, 0.3  # of the time, for each such stage
+# The relative time for training in round 0, for training in a later round, and for back-translation.
+FIRST_SHARE, LATER_SHARE, TRANSLATING_SHARE = 1.0, 2.5, 0.3
 MAX_UPSAMPLING = 2  # how often a real pair may be seen, for each time that a synthetic one is
 
 
@@ -102,8 +103,8 @@ def finish_from_best_round(
 
 
 def _check_request(request: Request, mono: Sequence[tuple[str, Source]]) -> None:
-    if foreign := {language for language, _ in mono} - set(request.languages):
-        raise UsageError(f"--mono {min(foreign)}= is neither {' nor '.join(request.languages)}; check the code")
+    if unknown := {language for language, _ in mono} - set(request.languages):
+        raise UsageError(f"--mono {min(unknown)}= is neither {' nor '.join(request.languages)}; check the code")
     if request.parent or request.documents:
         raise UsageError("--mono trains each round from scratch, without context; use `mtkit backtranslate` instead")
     if request.directions(request.parts):
@@ -138,10 +139,14 @@ class _Rounds:
         rounds: int,
         on_progress: OnProgress,
     ) -> None:
-        self.request, self.job, self.text, self.mono, self.on_progress = request, job, text, mono, on_progress
+        self.request = request
+        self.job = job
+        self.text = text
+        self.mono = mono
+        self.on_progress = on_progress
         self.stages = [(0, FORWARD)]  # round and direction
         for number in range(1, rounds + 1):
-            # A reverse model is needed only to translate target text, and is retrained only if it can have gained.
+            # A reverse model is needed only to translate target text, and is retrained only if it has new data.
             if mono[1] and number == 1:
                 self.stages.append((0, REVERSE))
             if mono[1] and (number > 1 or mono[0]):
@@ -181,7 +186,9 @@ class _Rounds:
             check_language=False,
             runtime=decoding_options(ModelFolder.open(self._latest[side]).manifest.config),
         )
-        parts, dropped, on_progress = [], Counter[str](), self._stage_progress(index)
+        parts = []
+        dropped = Counter[str]()
+        on_progress = self._stage_progress(index)
         for number, file in enumerate(self.mono[side]):
             pairs = self.job.work / f"{self._dir(index).name}.{number}.tsv"
             if not (counts := pairs.with_suffix(".json")).exists():
@@ -193,17 +200,18 @@ class _Rounds:
             dropped.update(json.loads(counts.read_bytes())["dropped"])
             if pairs.stat().st_size:
                 source = Source(pairs, columns=2, encoding="utf-8")
-                parts.append(Part(source, 1, SYNTHETIC, reverse=side == direction))
+                parts.append(Part(source, tag=SYNTHETIC, reverse=side == direction))
         return parts, dropped
 
     def _request(self, index: int, synthetic: list[Part]) -> Request:
-        request, direction = self.request, self.stages[index][1]
+        request = self.request
+        _, direction = self.stages[index]
         reverse = direction == REVERSE
         # Synthetic pairs that the user gave would put machine-made text on a reverse model's target side.
         given = [part for part in self.text.parts if not (reverse and part.part.tag)]
         parts = [Part(part.source, part.weight, reverse=reverse) for part in given]
-        surplus = sum(part.source.size or 0 for part in synthetic) / sum(part.size for part in given)
-        parts += [replace(part, weight=round(1 / min(max(surplus, 1), MAX_UPSAMPLING), 2)) for part in synthetic]
+        size_ratio = sum(part.source.size or 0 for part in synthetic) / sum(part.size for part in given)
+        parts += [replace(part, weight=round(1 / min(max(size_ratio, 1), MAX_UPSAMPLING), 2)) for part in synthetic]
         return replace(
             request,
             languages=self._languages(direction),
@@ -232,7 +240,8 @@ class _Rounds:
 
     def _stage_progress(self, index: int) -> OnProgress:
         number, direction = self.stages[index]
-        name, before = f"round {number}, {'-'.join(self._languages(direction))}", sum(self.shares[:index])
+        name = f"round {number}, {'-'.join(self._languages(direction))}"
+        before = sum(self.shares[:index])
         return lambda share, status: self.on_progress(
             (before + share * self.shares[index]) / sum(self.shares), f"{name}: {status}"
         )

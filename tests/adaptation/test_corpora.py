@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, UsageError
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.translator import Translator
 from mtkit.models.config import Settings
-from mtkit.models.loading import open_translator
 from mtkit.recipes.rounds import train_in_rounds
 from mtkit.recipes.training import Request, data, train
 from mtkit.recipes.training.encoding import encode
@@ -94,7 +94,7 @@ def test_rounds_are_scored_resumable_and_end_in_one_model(world, tmp_path):
     assert (
         json.loads((request.output / "model.json").read_text())["finished"] and not (request.output / "work").exists()
     )
-    assert open_translator(str(request.output), Decoding(threads=1)).translate(["the house"])[0][0].text
+    assert Translator(request.output, options=RuntimeOptions(threads=1)).translate("the house")
     assert train_in_rounds(request, mono, 1).details == report.details
     with pytest.raises(UsageError, match="different job"):
         train_in_rounds(request, mono, 2)
@@ -109,11 +109,11 @@ def test_a_shortlist_limits_the_output_and_keeps_good_translations(world, tmp_pa
     train(Request(("en", "fr"), world.source("general"), tmp_path / "m", settings=world.settings, steps=200))
 
     def translate(short):
-        translator = open_translator(str(tmp_path / "m"), Decoding(shortlist=short, threads=1, batch_size=1))
-        return [best.text for best, *_ in translator.translate([source for source, _ in world.general[:20]])]
+        translator = Translator(tmp_path / "m", options=RuntimeOptions(threads=1))
+        return translator.translate([source for source, _ in world.general[:20]], shortlist=short, batch_size=1)
 
     assert sum(map(str.__eq__, translate(True), translate(False))) >= 18
     write(tmp_path / "m" / "shortlist.txt", "\t▁eau\n")
     assert set(" ".join(translate(True)).split()) == {"eau"}
     with pytest.raises(UsageError, match="no shortlist"):
-        open_translator(str(world.parent), Decoding(shortlist=True))
+        Translator(world.parent).translate("the house", shortlist=True)

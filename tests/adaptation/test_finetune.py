@@ -8,11 +8,11 @@ import pytest
 from safetensors.numpy import load_file
 from support import mtkit
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, UsageError
-from mtkit.inference.runtimes.ctranslate2 import Search
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
+from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
-from mtkit.models.loading import open_translator
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.finetuning.methods import for_all_weights
 from mtkit.streams import Source
@@ -37,7 +37,7 @@ def log(folder):
 
 
 def translate(folder, lines):
-    return [best.text for best, *_ in open_translator(str(folder), Decoding(threads=1)).translate(lines)]
+    return Translator(folder, options=RuntimeOptions(threads=1)).translate(lines)
 
 
 def changes(verdict):
@@ -65,7 +65,7 @@ def test_the_command_adapts_gives_a_verdict_and_leaves_the_parent_alone(world, t
     assert "already trained" in again.err and again.json == json.loads((tmp_path / "new/verdict.json").read_text())
     assert again.json["better"] and again.json["comparisons"][0]["p_value"] < 0.05
     assert (tmp_path / "new/verdict.svg").read_text().count("<polyline") == 2
-    peak = json.loads((world.parent / "model.json").read_text())["settings"]["learning_rate"]
+    peak = ModelFolder.open(world.parent).manifest.config.learning_rate
     assert [entry["rate"] for entry in log(tmp_path / "new")[1:]] == pytest.approx(
         [peak / 5] * (len(log(tmp_path / "new")) - 1)
     )
@@ -115,16 +115,16 @@ def slow_model(monkeypatch):
     def charge(owner, name, seconds):
         real = getattr(owner, name)
 
-        def charged(*arguments):
+        def charged(*arguments, **options):
             spent[name] += seconds(*arguments)
-            return real(*arguments)
+            return real(*arguments, **options)
 
         monkeypatch.setattr(owner, name, charged)
 
     charge(learner.Learner, "learn", lambda *_: 3)
     charge(checkpoint, "save", lambda *_: 2)
     charge(transformer.TransformerAdapter, "export", lambda *_: 2)
-    charge(Search, "__call__", lambda search, sources, *_: 0.04 * search.decoding.beam * len(sources))
+    charge(CTranslate2Runtime, "generate", lambda _, prompts, options, *__: 0.04 * options.beam * len(prompts))
     monkeypatch.setattr(time, "monotonic", spent.total)
     return spent
 
@@ -211,5 +211,6 @@ def test_what_cannot_be_done_is_refused_before_training(asked, world):
             finetune(job)
         assert not job.output.exists()
     swapped = [(f"Le magasin est fermé pendant {n} jours.", f"The shop is closed for {n} days.") for n in range(9)]
-    with pytest.raises(DataError, match="swap its columns"):
-        finetune(replace(asked(), source=Source.of(swapped)))
+    for field in ("source", "dev", "general", "general_dev", "test", "general_test"):
+        with pytest.raises(DataError, match="swap its columns"):
+            finetune(replace(asked(), **{field: Source.of(swapped)}))

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, UsageError
-from mtkit.models.loading import open_translator
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.translator import Translator
 from mtkit.recipes.training import Part, Request, data, dry_run, train
 from mtkit.streams import Source
 from mtkit.text.languages import matching_tags, normalized_tag
@@ -47,6 +47,14 @@ def test_a_dev_set_that_is_held_out_has_no_test_sentence(pairs, tmp_path):
     found = read(tmp_path, pairs, excluded=[(source, f"{target}.") for source, target in pairs[:500]])
     assert len(found.dev) == 18 and set(found.dev) < set(pairs[500:])
     assert found.report.dropped == {"in-test": 500, "held-out": 18}
+
+
+def test_a_training_line_of_several_sentences_may_not_have_a_held_out_one(tmp_path):
+    (english, french), thanks = PROSE[0], ("Thank you. Mr. Smith is here.", "Merci. M. Smith est ici.")
+    leaks = [(f"It is late. {english}", "Il est tard."), ("It is early.", f"{french}  Il est tôt ! Oui.")]
+    kept = [*PROSE[1:], ("Thank you. Mr. Jones has left.", "Merci. M. Jones est parti.")]
+    found = read(tmp_path, [*leaks, *kept], dev=Source.of([PROSE[0], thanks]))
+    assert list(found.pairs.records()) == kept and found.report.dropped == {"in-dev": 2}
 
 
 def test_long_dev_pairs_are_left_out_and_counted(request_for, pairs):
@@ -95,9 +103,9 @@ def test_varieties_of_a_language_are_two_directions(usual, other, tmp_path, pair
     model = tmp_path / "model"
     mtkit("train", "en", usual, first, "--corpus", f"{second},langs=en-{other}", "--steps", 1, "-o", model, *settings)
     assert json.loads((model / "model.json").read_text())["directions"] == [["en", usual], ["en", other]]
-    assert open_translator(str(model), Decoding(threads=1), "en", other.lower()).translate(["one"])
+    assert Translator(model, "en", other.lower(), RuntimeOptions(threads=1)).translate(["one"])
     with pytest.raises(UsageError, match=f"{usual}, {other}"):
-        open_translator(str(model), Decoding(threads=1), "en", usual[:2])
+        Translator(model, "en", usual[:2])
 
 
 def test_the_child_of_a_model_with_history_takes_two_columns(request_for, pairs):

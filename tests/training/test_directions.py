@@ -1,4 +1,4 @@
-"""Several directions in one model, online back-translation, transfer and first vectors."""
+"""Several directions in one model, online back-translation, transfer and initial embeddings."""
 
 import json
 import os
@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from support import mtkit, write
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import UsageError
 from mtkit.evaluation.language import wrong_language
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
-from mtkit.models.loading import open_directed, open_translator
+from mtkit.models.loading import choose_direction
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.training import Part, Request, dry_run, train
 from mtkit.recipes.training.vocabulary import take_over
@@ -37,8 +38,8 @@ def rows(*languages, count=400, seed=0):
 
 def accuracy(model, source, target):
     sources, references = zip(*rows(source, target, count=50, seed=9), strict=True)
-    found = open_translator(str(model), Decoding(beam=1, threads=1), source, target).translate(sources)
-    return np.mean([best.text == reference for (best,), reference in zip(found, references, strict=True)])
+    found = Translator(model, source, target, RuntimeOptions(threads=1)).translate(sources, beam=1)
+    return np.mean([text == reference for text, reference in zip(found, references, strict=True)])
 
 
 def three_languages(output, settings, **options):
@@ -72,7 +73,7 @@ def test_translate_takes_the_language_and_refuses_unknown_ones(several):
         ("de", "de", "self"),
     ):
         with pytest.raises(UsageError, match=message):
-            open_translator(str(several[0]), Decoding(), source, target)
+            Translator(several[0], source, target)
 
 
 def test_simultaneous_translation_takes_a_direction_too(several):
@@ -84,8 +85,8 @@ def test_simultaneous_translation_takes_a_direction_too(several):
 def test_a_child_may_favour_another_direction_of_its_parent(several, tmp_path):
     local = {"threads": 1, "batch_tokens": 256}
     train(Request(("de", "en"), Source.of(rows("de", "en")), tmp_path, parent=several[0], settings=local, steps=2))
-    (best,) = open_translator(str(tmp_path), Decoding(beam=1)).translate(["eins zwei sechs"])[0]
-    assert best.text == "one two six" and accuracy(tmp_path, "en", "fr") > 0.8
+    assert Translator(tmp_path).translate("eins zwei sechs", beam=1) == "one two six"
+    assert accuracy(tmp_path, "en", "fr") > 0.8
 
 
 def test_fine_tuning_rewrites_sources_only_if_asked_and_claims_only_what_it_learnt(several, tmp_path):
@@ -98,9 +99,9 @@ def test_fine_tuning_rewrites_sources_only_if_asked_and_claims_only_what_it_lear
     assert tuned("asked", 100, online_backtranslation=0.9).details["steps"] == 100
     afresh = tuned("afresh", method="combined", general=Source.of(rows("en", "fr", count=60, seed=4)), max_length=30)
     assert afresh.settings["online_backtranslation"] == 0
-    assert ModelFolder.open(tmp_path / "afresh").manifest.directions == [["en", "fr"]]
+    assert ModelFolder.open(tmp_path / "afresh").manifest.directions == [("en", "fr")]
     with pytest.raises(UsageError, match="add --from fr or de"):
-        open_directed(str(several[0]), None, "en", guess=False)
+        choose_direction(ModelFolder.open(several[0]), None, "en", need_source=True)
 
 
 def test_corpora_alone_need_no_standard_input_and_the_option_beats_a_config(tmp_path):
@@ -138,7 +139,7 @@ def test_directions_come_in_proportion_to_a_root_of_their_size(tmp_path, small, 
 
 
 @pytest.mark.parametrize("tagged", [30, 100])
-def test_made_up_sources_never_become_targets(tmp_path, tagged):
+def test_synthetic_sources_never_become_targets(tmp_path, tagged):
     pairs = [
         ("<bt> " * (n < tagged) + source, target) for n, (source, target) in enumerate(rows("en", "fr", count=100))
     ]
@@ -164,13 +165,12 @@ def test_transfer_replaces_the_vocabulary_beats_a_fresh_start_and_records_its_ch
         return tmp_path / name
 
     child, fresh = trained("child", "de", 80, trained("parent", "fr", 200)), trained("fresh", "de", 80)
-    scores = [ModelFolder.open(model).manifest.origin["result"]["dev_score"] for model in (child, fresh)]
+    scores = [ModelFolder.open(model).manifest.result.dev_score for model in (child, fresh)]
     assert scores[0] > scores[1] + 5
-    (best,) = open_translator(str(child), Decoding(beam=1)).translate(["one two six"])[0]
-    assert set(best.text.split()) <= set(WORDS["de"])
-    chain = ModelFolder.open(trained("again", "fr", 1, child)).manifest.origin["lineage"]
-    assert [(one["model"], one["directions"]) for one in chain] == [("parent", ["en-fr"]), ("child", ["en-de"])]
-    assert all(0 < one["rows_kept"] < 1 for one in chain)
+    assert set(Translator(child).translate("one two six", beam=1).split()) <= set(WORDS["de"])
+    chain = ModelFolder.open(trained("again", "fr", 1, child)).manifest.provenance.lineage
+    assert [(one.model, one.directions) for one in chain] == [("parent", ["en-fr"]), ("child", ["en-de"])]
+    assert all(0 < one.rows_kept < 1 for one in chain)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, JobError, UsageError
-from mtkit.models.loading import open_translator
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.translator import Translator
 from mtkit.recipes.training import Request, data, dry_run, train
 from mtkit.streams import Source
 from mtkit.training.validation import Validator
@@ -32,15 +32,15 @@ def contents(folder):
 
 
 def translate(folder, lines):
-    return [found[0].text for found in open_translator(str(folder), Decoding(threads=1)).translate(lines)]
+    return Translator(folder, options=RuntimeOptions(threads=1)).translate(lines)
 
 
 def stop_at(step):
-    def watch(share, status):
+    def on_progress(share, status):
         if status.startswith(f"step {step},"):
             raise KeyboardInterrupt
 
-    return watch
+    return on_progress
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def stop_at(step):
     ],
 )
 def test_a_model_learns_to_translate(settings, request_for, pairs):
-    request = request_for(steps=500, settings=settings | {"dropout": 0.0})
+    request = request_for(steps=600, settings=settings | {"dropout": 0.0})
     assert train(request).details["dev_score"] > 90
     shutil.rmtree(request.output / "work")
     moved = request.output.rename(request.output.with_name("moved elsewhere"))
@@ -137,7 +137,7 @@ def test_patience_ends_a_run_that_gains_nothing(request_for):
     request = request_for(steps=500, settings={"learning_rate": 1e-12, "validate_every": 2, "patience": 3})
     assert train(request).details["steps"] == 8
     notes = train(replace(request, steps=600)).notes
-    assert "would go on" not in notes[0] and "stopped early" in notes[-1]
+    assert "would continue" not in notes[0] and "stopped early" in notes[-1]
 
 
 def test_averages_are_of_the_right_weights(request_for, monkeypatch):

@@ -23,12 +23,12 @@ from mtkit.training.schedule import TrainerState
 
 
 def stop(request, step):
-    def watch(share, status):
+    def on_progress(share, status):
         if status.startswith(f"step {step},"):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(request, watch)
+        train(request, on_progress)
 
 
 @pytest.mark.parametrize("how", ["--finish", "fewer steps", "fewer minutes"])
@@ -45,7 +45,7 @@ def test_a_stopped_run_is_finished_from_its_best_checkpoint(how, request_for):
     else:
         train(replace(request, steps=5) if how == "fewer steps" else replace(request, minutes=1e-4))
     manifest = ModelFolder.open(request.output).manifest
-    assert manifest.finished and manifest.origin["result"]["step"] == best
+    assert manifest.finished and manifest.result.step == best
     assert not (request.output / "work/data").exists()
     if how != "fewer minutes":
         assert train(replace(request, steps=32)).details["steps"] == 32
@@ -81,7 +81,7 @@ def test_a_job_of_format_1_resumes_under_its_own_rules(request_for, pairs):
     shutil.rmtree(begun.output)
     stop(begun, 2)
     folder = ModelFolder.open(begun.output)
-    folder.manifest.origin["job"] = job
+    folder.manifest.job.identity = job
     folder.save()
     shutil.rmtree(folder.work / "data")
     report = train(replace(begun, languages=("en", "fr-CA")))

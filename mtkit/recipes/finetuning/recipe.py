@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from mtkit.backends import get_backend
-from mtkit.errors import DataError, UsageError
-from mtkit.filters.langid import LanguageFilter
+from mtkit.errors import UsageError
 from mtkit.models.capabilities import Capability
 from mtkit.models.config import FIXED, check_settings, is_shared_setting
 from mtkit.models.folder import ModelFolder
@@ -20,21 +19,28 @@ from mtkit.models.loading import choose_direction, open_model
 from mtkit.models.manifest import Limits
 from mtkit.models.pretrained.languages import pretrained_spec
 from mtkit.recipes.finetuning import methods
-from mtkit.recipes.finetuning.verdict import Verdict, judge
+from mtkit.recipes.finetuning.verdict import Verdict, compare_with_parent
 from mtkit.recipes.job import OnProgress, no_progress, stored_model
-from mtkit.recipes.training import Part, Request, limits
-from mtkit.recipes.training.data import read_pairs
+from mtkit.recipes.training import Part, Request, limits, versions
+from mtkit.recipes.training.column_order import check_column_order
+from mtkit.recipes.training.data import Pair, read_pairs
 from mtkit.recipes.training.history import History
 from mtkit.recipes.training.recipe import run_job
 from mtkit.recipes.training.request import Plan
 from mtkit.streams import Report, Source
 from mtkit.streams.replay import replayable
-from mtkit.streams.runner import outcomes
 from mtkit.text.preprocessor import GENERAL
 from mtkit.training.schedule import LEAVING
 
 VERDICT_COST = 7  # two models at beam 4, in greedy validations of the same text
-MOST_GENERAL = 1_000_000  # pairs; mixed fine-tuning would not get through more
+MAX_GENERAL_PAIRS = 1_000_000  # mixed fine-tuning would not have time for more
+_REQUIRED_CAPABILITY = {
+    "plain": Capability.PARENT,
+    "mixed": Capability.PARENT,
+    "combined": Capability.TRAIN,
+    "lora": Capability.LORA,
+    "adapter": Capability.ADAPTER,
+}
 
 
 @dataclass
@@ -60,19 +66,20 @@ class Adaptation:
 
 
 def finetune(asked: Adaptation, on_progress: OnProgress = no_progress) -> tuple[Report, Verdict]:
-    """Adapt the model, or go on with that; the verdict is also saved in the new folder."""
+    """Adapt the model, or resume its fine-tuning. The verdict is also saved in the new folder."""
     parent = choose_direction(open_model(asked.model), *asked.languages, need_source=True)
-    if not parent.manifest.pretrained:
+    # A job that mtkit 0.1.0 began added no characters, and its vocabulary must stay the same.
+    if not parent.manifest.pretrained or versions.is_legacy(versions.stored_identity(stored_model(Path(asked.output)))):
         return _adapt(asked, parent, on_progress)
     from mtkit.models.pretrained.tokenizer import missing_characters
 
-    # A pretrained vocabulary has no bytes to fall back on, so the pairs are first read for characters that it lacks.
+    # A pretrained vocabulary has no byte fallback, so the pairs are first read for characters that it lacks.
     with ExitStack() as stack:
         source = stack.enter_context(replayable(asked.source))
         general = stack.enter_context(replayable(asked.general)) if asked.general else None
         missing = missing_characters(parent, _texts([source, general] if general else [source]))
         report, verdict = _adapt(
-            replace(asked, source=source, general=general), _with_added(parent, missing), on_progress
+            replace(asked, source=source, general=general), _with_characters(parent, missing), on_progress
         )
     report.details["added_characters"] = missing
     if missing:
@@ -89,7 +96,7 @@ def _texts(sources: Sequence[Source]) -> Iterator[str]:
                 yield from (cell.decode(errors="ignore") for cell in block.cells(side))
 
 
-def _with_added(parent: ModelFolder, characters: Sequence[str]) -> ModelFolder:
+def _with_characters(parent: ModelFolder, characters: Sequence[str]) -> ModelFolder:
     """The parent with the settings that its child inherits; its files stay as they are."""
     if not characters:
         return parent
@@ -105,23 +112,27 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
     method = _method(asked, parent)
     tags = {"domain_tags": True} if asked.tags else {}
     config_type = get_backend(parent.manifest.trained_by).config_type
-    settings = check_settings(_blending(asked, method) | tags | dict(asked.settings), config_type)
+    settings = check_settings(_blend_settings(asked, method) | tags | dict(asked.settings), config_type)
     chosen = {name: value for name, value in settings.items() if is_shared_setting(name)}
     optimizer = methods.for_all_weights(parent.manifest)
     if parent.manifest.pretrained and (fixed := chosen.keys() & FIXED):
         raise UsageError(f"a pretrained model keeps its subwords and architecture; drop the setting {min(fixed)}")
     notes: list[str] = []
-    test, general_test = (read_pairs(source, notes) if source else [] for source in (asked.test, asked.general_test))
-    general, tagged = [], chosen.get("domain_tags") or parent.manifest.config.domain_tags
+    languages = parent.manifest.languages
+    test = _read_test(asked.test, languages, notes)
+    general_test = _read_test(asked.general_test, languages, notes)
+    general = []
     if asked.general:
-        tag, limit = GENERAL if tagged else None, MOST_GENERAL if method == "mixed" else None
-        general = [Part(asked.general, tag=tag, general=True, balanced=method == "mixed", limit=limit)]
+        tagged = chosen.get("domain_tags") or parent.manifest.config.domain_tags
+        mixed = method == "mixed"
+        limit = MAX_GENERAL_PAIRS if mixed else None
+        general = [Part(asked.general, tag=GENERAL if tagged else None, general=True, balanced=mixed, limit=limit)]
     request = Request(
-        parent.manifest.languages,
-        asked.source,
-        asked.output,
-        asked.dev,
-        parent.manifest.trained_by,
+        languages=languages,
+        source=asked.source,
+        output=asked.output,
+        dev=asked.dev,
+        backend=parent.manifest.trained_by,
         settings=settings,
         minutes=asked.minutes,
         steps=asked.steps,
@@ -134,11 +145,10 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
         excluded=[*test, *general_test],
         from_scratch=method == "combined",
         plan=Plan(
-            {"finetune": method, "all_weights": msgspec.structs.asdict(optimizer)},
-            partial(methods.fit, method, chosen, parent.manifest),
-            partial(_check_direction, parent.manifest.languages),
-            VERDICT_COST,
-            optimizer,
+            name={"finetune": method, "all_weights": msgspec.structs.asdict(optimizer)},
+            fit=partial(methods.fit, method, chosen, parent.manifest),
+            reserved_validations=VERDICT_COST,
+            full_finetuning=optimizer,
         ),
     )
     # A resumed run has spent some of its time already, whereas a finished one has all of it for the verdict.
@@ -150,7 +160,8 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
         "in-domain": (test or data.dev, bool(test)),
         "general": (general_test or data.general_dev, bool(general_test)),
     }
-    verdict = judge(parent, folder, method, {name: found for name, found in sets.items() if found[0]}, deadline)
+    sets = {domain: (pairs, is_test) for domain, (pairs, is_test) in sets.items() if pairs}
+    verdict = compare_with_parent(parent, folder, method, sets, deadline)
     verdict.save(folder)
     report.notes += notes
     if (lines := folder.manifest.result and folder.manifest.result.dev_lines) and lines < report.details["dev_pairs"]:
@@ -160,7 +171,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
 
 
 def _seconds_trained(request: Request) -> float:
-    """What earlier runs have spent of the budget, if this one has to train on."""
+    """What earlier runs have spent of the budget, if this run has to continue the training."""
     folder = stored_model(request.output)
     if folder is None or limits.reached(folder, Limits(request.steps, request.minutes)):
         return 0.0
@@ -178,31 +189,31 @@ def _method(asked: Adaptation, parent: ModelFolder) -> str:
     if method not in ("mixed", "combined") and (asked.general or asked.tags):
         option = "--general" if asked.general else "--tags"
         raise UsageError(f"{option} is for the mixed and combined methods; use one, with --general, or drop {option}")
-    needs = {"combined": Capability.TRAIN, "lora": Capability.LORA, "adapter": Capability.ADAPTER}.get(
-        method, Capability.PARENT
-    )
     backend = get_backend(parent.manifest.trained_by)
-    if lacking := {needs, *([Capability.TAGS] if asked.tags else [])} - backend.capabilities:
-        what = "--tags" if Capability.TAGS in lacking else f"--method {method}"
-        raise UsageError(f"{asked.model} is a {backend.name} model, which cannot have {what}; a native model can")
+    cannot_have = f"{asked.model} is a {backend.name} model, which cannot have"
+    if asked.tags and Capability.TAGS not in backend.capabilities:
+        raise UsageError(f"{cannot_have} --tags (a native model can); drop that option")
+    if _REQUIRED_CAPABILITY[method] not in backend.capabilities:
+        if Capability.PARENT in backend.capabilities:
+            raise UsageError(f"{cannot_have} --method {method} (a native model can); use --method plain")
+        raise UsageError(f"{cannot_have} --method {method}; use --method combined, with its own pairs as --general")
     return method
 
 
-def _check_direction(languages: Sequence[str], name: str, pairs: Sequence[tuple[str, ...]]) -> None:
-    """The command names no languages, so swapped columns are an easy slip."""
-    try:
-        check = LanguageFilter(languages)
-    except UsageError:  # the identifier does not know one of them
-        return
-    for _ in outcomes(check, Source.of(pairs), Report(), 1):
-        pass
-    if check.swapped:
-        raise DataError(f"the model translates {' to '.join(languages)}, but {name} is the other way; swap its columns")
-
-
-def _blending(asked: Adaptation, method: str) -> dict[str, Any]:
-    stated = asked.blend is not None or "blend" in asked.settings
-    blend = asked.blend if stated or asked.method != "auto" else "auto"
-    if blend is not None and method == "combined":
+def _blend_settings(asked: Adaptation, method: str) -> dict[str, Any]:
+    blend = asked.blend
+    if blend is None and asked.method == "auto" and "blend" not in asked.settings:
+        blend = "auto"
+    if blend is None:
+        return {}
+    if method == "combined":
         raise UsageError("a model trained from scratch cannot be blended with the parent; drop --blend")
-    return {} if blend is None else {"keep_gain": methods.KEEP_GAIN} if blend == "auto" else {"blend": blend}
+    return {"keep_gain": methods.KEEP_GAIN} if blend == "auto" else {"blend": blend}
+
+
+def _read_test(source: Source | None, languages: Sequence[str], notes: list[str]) -> list[Pair]:
+    if source is None:
+        return []
+    pairs = read_pairs(source, notes)
+    check_column_order(source.name, pairs, languages)
+    return pairs

@@ -28,7 +28,7 @@ from mtkit.training.validation import sample_within
 @dataclass(frozen=True)
 class Comparison:
     domain: str  # "in-domain" or "general"
-    set: str  # "test", or "dev" if it also steered the training
+    set: str  # "test", or "dev" if it also chose the checkpoint
     lines: int  # that were scored
     metric: str  # "bleu" or "chrf"
     parent: float
@@ -51,9 +51,9 @@ class Comparison:
 
     def row(self) -> list[str]:
         scores = f"{self.parent:.1f}", f"{self.new:.1f}", f"{self.change:+.1f}"
-        chance = f"{self.p_value:.3f}{'*' * self.significant}"
+        p_value = f"{self.p_value:.3f}*" if self.significant else f"{self.p_value:.3f}"
         lines = f"{self.lines:,} of {self.total_lines:,}" if self.sampled else f"{self.lines:,}"
-        return [f"{self.domain} {self.set}", lines, _NAMES[self.metric], *scores, chance]
+        return [f"{self.domain} {self.set}", lines, _METRIC_NAMES[self.metric], *scores, p_value]
 
 
 @dataclass(frozen=True)
@@ -70,45 +70,48 @@ class Verdict:
 
     @property
     def too_short(self) -> bool:
-        """A few steps that show no gain are no evidence that more would not bring one."""
+        """No gain after a few steps does not show that more steps would not help."""
         return not self.better and self.steps < FEWEST_STEPS and not self.stopped_early
 
     def conclusion(self) -> str:
-        inside, outside = self.comparisons[0], next((c for c in self.comparisons if c.domain == "general"), None)
-        metric = _NAMES[inside.metric]
+        in_domain = self.comparisons[0]
+        general = next((c for c in self.comparisons if c.domain == "general"), None)
+        metric = _METRIC_NAMES[in_domain.metric]
         if self.better:
-            text = f"The new model is better in the domain ({inside.change:+.1f} {metric})."
+            text = f"The new model is better in the domain ({in_domain.change:+.1f} {metric})."
         else:
-            state = "worse than" if inside.significant and inside.change < 0 else "not significantly better than"
-            found = f"new model is {state} its parent in the domain ({inside.change:+.1f} {metric})"
+            state = "worse than" if in_domain.significant and in_domain.change < 0 else "not significantly better than"
+            found = f"new model is {state} its parent in the domain ({in_domain.change:+.1f} {metric})"
             if self.too_short:
                 text = (
                     f"The run was too short to tell whether fine-tuning helps: after {self.steps:,} step(s), the "
-                    f"{found}. Run the command again with a larger --minutes or --steps to go on."
+                    f"{found}. Run the command again with a larger --minutes or --steps to continue."
                 )
-            elif inside.sampled and not inside.significant:
-                text = f"There was time to score too few lines to tell: on {inside.lines:,} of them, the {found}."
+            elif in_domain.sampled and not in_domain.significant:
+                text = f"There was time to score too few lines to tell: on {in_domain.lines:,} of them, the {found}."
             else:
                 text = f"The {found}: keep the parent."
-        if not outside:
+        if not general:
             return f"{text} Forgetting was not measured; --general-dev would show it."
-        state = ("better" if outside.change > 0 else "worse") if outside.significant else "not significantly changed"
-        return f"{text} On general text it is {state} ({outside.change:+.1f})."
+        state = "not significantly changed"
+        if general.significant:
+            state = "better" if general.change > 0 else "worse"
+        return f"{text} On general text it is {state} ({general.change:+.1f})."
 
     def as_text(self) -> str:
         rows = [["", "lines", "metric", "parent", "new", "change", "p"], *(c.row() for c in self.comparisons)]
         blend = f", blended with {1 - self.blend:.0%} of the parent" if self.blend < 1 else ""
         notes = [f"Method: {self.method}{blend}. * marks p < {LEVEL} in a paired bootstrap."]
         if any(comparison.set == "dev" for comparison in self.comparisons):
-            notes.append("Dev sets also chose the weights, so they flatter them; --test and --general-test do not.")
+            notes.append("Dev scores are optimistic, as dev sets chose the weights; add --test and --general-test.")
         if any(comparison.sampled for comparison in self.comparisons):
             notes.append("Time allowed only a random sample. The same command again spends all its time on scoring.")
         return "\n".join([*aligned(rows), "", *notes, self.conclusion()])
 
     def as_json(self) -> dict[str, Any]:
         comparisons = [asdict(c) | {"change": c.change, "significant": c.significant} for c in self.comparisons]
-        judged = {"better": self.better, "too_short": self.too_short, "conclusion": self.conclusion()}
-        return asdict(self) | judged | {"comparisons": comparisons}
+        outcome = {"better": self.better, "too_short": self.too_short, "conclusion": self.conclusion()}
+        return asdict(self) | outcome | {"comparisons": comparisons}
 
     def save(self, folder: ModelFolder) -> None:
         write_text(folder.path / "verdict.json", json.dumps(self.as_json(), indent=2) + "\n")
@@ -121,10 +124,10 @@ class Verdict:
         write_text(folder.path / "verdict.svg", svg + "\n")
 
 
-_NAMES = {"bleu": "BLEU", "chrf": "chrF"}
+_METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF"}
 
 
-def judge(
+def compare_with_parent(
     parent: ModelFolder,
     new: ModelFolder,
     method: str,
@@ -132,7 +135,8 @@ def judge(
     deadline: float | None = None,
 ) -> Verdict:
     """`sets` gives each domain's pairs, and whether they are a test set. `deadline` is by `time.monotonic`."""
-    config, comparisons = new.manifest.config, []
+    config = new.manifest.config
+    comparisons = []
     models = [(Translator(one, options=decoding_options(config)), _is_tagged(one)) for one in (parent, new)]
     bleu = Bleu(known_code(new.manifest.languages[1]))  # a pretrained model has its own codes, such as zho_Hans
     metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != config.metric)
@@ -176,6 +180,6 @@ def _translations(
     """For each of these lines, every model's translation."""
     outputs = []
     for translator, tagged in models:
-        start = f"{GENERAL} " if tagged and domain == "general" else ""
-        outputs.append(translator.translate([start + sources[line] for line in lines]))
+        prefix = f"{GENERAL} " if tagged and domain == "general" else ""
+        outputs.append(translator.translate([prefix + sources[line] for line in lines]))
     return list(zip(*outputs, strict=True))

@@ -11,7 +11,7 @@ from mtkit.streams.runner import outcomes
 from mtkit.text.languages import language_code
 
 SAMPLE_SIZE = 200  # pairs
-MIN_PAIRS = 10  # to judge by one language alone
+MIN_PAIRS = 10  # needed to decide when only one of the languages can be identified
 
 
 def check_column_order(name: str, pairs: Sequence[tuple[str, ...]], languages: Sequence[str]) -> None:

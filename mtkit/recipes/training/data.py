@@ -18,9 +18,10 @@ from mtkit.streams.files import errors_named
 from mtkit.streams.runner import outcomes, survivors
 from mtkit.text.preprocessor import TAGS, Direction, untagged
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.03, 1000
-MOST_HELD_ASIDE = 300  # of each further language pair, to be scored once
-BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes some thirty times its size
+HELD_OUT_SHARE = 0.03
+MAX_HELD_OUT = 1000
+MAX_OTHER_DEV = 300  # pairs held out of each further language pair; they are scored only once
+BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes about 30 times its size
 
 Pair = tuple[str, str]
 
@@ -30,7 +31,7 @@ class NoPairsError(DataError):
 
 
 @dataclass(frozen=True)
-class Stored:
+class CorpusCopy:
     """One corpus's usable pairs."""
 
     file: Path
@@ -38,7 +39,7 @@ class Stored:
     weight: float
     part: Part
     direction: Direction
-    turned: bool  # it is used backwards too
+    both_directions: bool  # it is also used in reverse
 
     @property
     def source(self) -> Source:
@@ -51,7 +52,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Data:
-    parts: list[Stored]  # the main input first
+    parts: list[CorpusCopy]  # the main input first
     dev: list[Pair]
     general_dev: list[Pair]
     report: Report
@@ -60,12 +61,12 @@ class Data:
 
     @property
     def pairs(self) -> Source:
-        return _Chain([part.source for part in self.parts])
+        return _ChainedSource([part.source for part in self.parts])
 
     @property
-    def ways(self) -> list[tuple[Stored, Direction]]:
-        """The parts of the encoded corpus: those that are also used backwards come again at the end."""
-        backwards = [(part, part.direction[::-1]) for part in self.parts if part.turned]
+    def ways(self) -> list[tuple[CorpusCopy, Direction]]:
+        """The parts of the encoded corpus: those that are also used in reverse come again at the end."""
+        backwards = [(part, part.direction[::-1]) for part in self.parts if part.both_directions]
         return [(part, part.direction) for part in self.parts] + backwards
 
     def first_pairs(self) -> list[tuple[str, ...]]:
@@ -74,13 +75,13 @@ class Data:
 
     def by_direction(self) -> dict[Direction, Source]:
         named = dict.fromkeys(part.direction for part in self.parts)
-        return {name: _Chain([part.source for part in self.parts if part.direction == name]) for name in named}
+        return {name: _ChainedSource([part.source for part in self.parts if part.direction == name]) for name in named}
 
     def hashes(self) -> dict[str, Any]:
         parts: list[dict[str, Any]] = [{"pairs": file_hash(part.file), "weight": part.weight} for part in self.parts]
         if self.directions:
             for hashed, part in zip(parts, self.parts, strict=True):
-                hashed |= {"direction": list(part.direction), "turned": part.turned}
+                hashed |= {"direction": list(part.direction), "turned": part.both_directions}
         dev = hashlib.sha256(ascii((self.dev, self.general_dev)).encode())
         return {"train": parts, "dev": dev.hexdigest()}
 
@@ -89,49 +90,69 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
     if not request.parts:
         raise UsageError("there are no pairs to train on; name a file")
-    report, stored, main = Report(), list[Stored](), request.direction()
-    others: dict[Direction, list[Pair]] = {}
-    dev, general_dev = (
-        read_dev(request, given, report) if given else [] for given in (request.dev, request.general_dev)
-    )
+    report = Report()
+    main = request.direction()
+    dev = read_dev(request, request.dev, report) if request.dev else []
+    general_dev = read_dev(request, request.general_dev, report) if request.general_dev else []
+    other_devs: dict[Direction, list[Pair]] = {}
+    copies: list[CorpusCopy] = []
     for part in request.parts:
-        file, columns = scratch / f"usable-{len(stored)}.tsv", 3 if request.documents else 2
-        usable = _Usable(part, columns, needs_ids=bool(request.settings.get("history")))
-        own = run(usable, part.source, file, progress=lambda now: progress(f"{now.read:,} pairs read"))
-        if not own.read and part.source.files == ("-",) and len(request.parts) > 1:
-            report.notes.append("standard input was empty, so only the named corpora are trained on")
+        copy = CorpusCopy(
+            file=scratch / f"usable-{len(copies)}.tsv",
+            columns=3 if request.documents else 2,
+            weight=part.weight,
+            part=part,
+            direction=request.direction(part),
+            both_directions=request.uses_both_directions(part),
+        )
+        count = _copy_usable(copy, request, report, progress)
+        if not count:
             continue
-        if not own.written:
-            problem = f"{part.source.name} has no usable pair ({own.summary()[0]})"
-            raise NoPairsError(f"{problem}; give source TAB target on each line")
-        stored.append(Stored(file, columns, part.weight, part, request.direction(part), request.turned(part)))
-        if request.check_columns:
-            first_block = untagged(next(stored[-1].source.blocks()))
-            check_column_order(part.source.name, first_block.records(), stored[-1].direction)
-        report.add(own)
-        if part.limit and own.written > part.limit:
-            _cut_down(stored[-1], own.written, report, request.seed)
-        held, direction = [], stored[-1].direction
-        if set(direction) != set(main):
-            if not {direction, direction[::-1]} & others.keys():
-                held = others[direction] = _hold_out(stored[-1], own.written, request, MOST_HELD_ASIDE)
+        copies.append(copy)
+        held_out = []
+        if set(copy.direction) != set(main):
+            if not {copy.direction, copy.direction[::-1]} & other_devs.keys():
+                held_out = other_devs[copy.direction] = _hold_out(copy, count, request, MAX_OTHER_DEV)
         elif needs_dev and not dev:
-            held = _hold_out(stored[-1], own.written, request)
-            dev = held if direction == main else flipped(held)
+            held_out = _hold_out(copy, count, request)
+            dev = held_out if copy.direction == main else flipped(held_out)
         elif part.general and not general_dev:
-            held = general_dev = _hold_out(stored[-1], own.written, request)
-        report.dropped["held-out"] += len(held)
+            held_out = general_dev = _hold_out(copy, count, request)
+        report.dropped["held-out"] += len(held_out)
     if needs_dev and not dev:
         raise UsageError(f"no corpus has {'-'.join(main)} pairs to validate on; give --dev, or name a corpus's pair")
-    directions = request.directions([part.part for part in stored])
-    sets = {"in-dev": [*dev, *general_dev, *chain(*others.values())], "in-test": list(request.excluded)}
+    directions = request.directions([copy.part for copy in copies])
+    sets = {"in-dev": [*dev, *general_dev, *chain(*other_devs.values())], "in-test": list(request.excluded)}
     without = WithoutWholePairs(sets, bool(directions)) if request.legacy else WithoutHeldOut(sets)
-    kept = [_remove(without, part, report, bool(request.dev)) for part in stored]
+    copies = [_remove_overlap(without, copy, report, has_dev=bool(request.dev)) for copy in copies]
     report.dropped["in-dev"] -= report.dropped["held-out"]
-    report.dropped, report.details["dev_pairs"] = +report.dropped, len(dev)
-    balanced = [replace(p, weight=p.weight * kept[0].size / p.size) if p.part.balanced else p for p in kept]
-    report.settings["weights"] = [part.weight for part in balanced]
-    return Data(balanced, dev, general_dev, report, directions, others)
+    report.dropped = +report.dropped  # without the reasons whose count is zero
+    report.details["dev_pairs"] = len(dev)
+    for index, copy in enumerate(copies):
+        if copy.part.balanced:
+            copies[index] = replace(copy, weight=copy.weight * copies[0].size / copy.size)
+    report.settings["weights"] = [copy.weight for copy in copies]
+    return Data(copies, dev, general_dev, report, directions, other_devs)
+
+
+def _copy_usable(copy: CorpusCopy, request: Request, report: Report, progress: Callable[[str], None]) -> int:
+    """Write the copy's file, and return the number of usable pairs. Only an empty standard input may have none."""
+    part = copy.part
+    usable = _UsablePairs(part, copy.columns, needs_ids=bool(request.settings.get("history")))
+    counts = run(usable, part.source, copy.file, progress=lambda now: progress(f"{now.read:,} pairs read"))
+    if not counts.read and part.source.files == ("-",) and len(request.parts) > 1:
+        report.notes.append("standard input was empty, so only the named corpora are trained on")
+        return 0
+    if not counts.written:
+        problem = f"{part.source.name} has no usable pair ({counts.summary()[0]})"
+        raise NoPairsError(f"{problem}; give source TAB target on each line")
+    if request.check_columns:
+        first_block = untagged(next(copy.source.blocks()))
+        check_column_order(part.source.name, first_block.records(), copy.direction)
+    report.add(counts)
+    if part.limit and counts.written > part.limit:
+        _subsample(copy, counts.written, report, request.seed)
+    return counts.written
 
 
 def flipped(pairs: Sequence[Pair]) -> list[Pair]:
@@ -139,11 +160,11 @@ def flipped(pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def read_dev(request: Request, source: Source, report: Report) -> list[Pair]:
-    """A dev set, without the pairs that have more words than the model takes subwords."""
+    """A dev set, without the pairs that have more than `max_length` words on a side."""
     pairs = read_pairs(source, report.notes)
     if request.check_columns:
         check_column_order(source.name, pairs, request.languages)
-    short = _short(pairs, request)
+    short = _without_long(pairs, request)
     count_long_dev(report, len(pairs) - len(short))
     return short
 
@@ -154,7 +175,7 @@ def count_long_dev(report: Report, count: int) -> None:
         report.notes.append(f"dev pairs that are longer than max_length, and so are not scored: {count:,}")
 
 
-def _short(pairs: list[Pair], request: Request) -> list[Pair]:
+def _without_long(pairs: list[Pair], request: Request) -> list[Pair]:
     """If every pair is long, all stay: the limit is then at fault, which is reported once subwords are known."""
     if request.legacy:
         return pairs
@@ -164,13 +185,14 @@ def _short(pairs: list[Pair], request: Request) -> list[Pair]:
 
 def read_pairs(source: Source, notes: list[str]) -> list[Pair]:
     """A dev or test set; a note counts the lines that it has to leave out."""
-    pairs, lines = list[Pair](), 0
+    pairs: list[Pair] = []
+    lines = 0
     for block in source.blocks():
         require_pairs(block.columns, f"scoring on {source.name}")
         lines += len(block)
         for index, (first, second) in enumerate(_pairs(block)):
             if block.widths[index] > block.columns or (block.widths[index] < 2 and first.strip()):
-                raise DataError(f"{block.place(index)}: not {block.columns} columns; mend the tabs of this dev pair")
+                raise DataError(f"{block.place(index)}: not {block.columns} columns; fix the tabs of this dev pair")
             if first.strip() and second.strip():
                 pairs.append((first.strip(), second.strip()))
     if not pairs:
@@ -185,7 +207,7 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class _Chain(Source):
+class _ChainedSource(Source):
     def __init__(self, sources: Sequence[Source]) -> None:
         super().__init__(*sources[0].files)
         self._sources = sources
@@ -196,8 +218,8 @@ class _Chain(Source):
 
 
 @dataclass
-class _Usable(Filter):
-    """Keeps the two sides of each record that has them, turned and tagged as its corpus asks."""
+class _UsablePairs(Filter):
+    """Keeps the two sides of each record that has them, reversed and tagged as its corpus asks."""
 
     part: Part
     columns: int
@@ -211,8 +233,8 @@ class _Usable(Filter):
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)
         outcome.drop(block.widths > block.columns, "extra-column")  # a stray tab would shift the sides
-        turned = untagged(block) if self.part.reverse else block  # a tag must not become target text
-        pairs = [(source.strip(), target.strip()) for source, target in _pairs(turned)]
+        cleaned = untagged(block) if self.part.reverse else block  # a tag must not become target text
+        pairs = [(source.strip(), target.strip()) for source, target in _pairs(cleaned)]
         outcome.drop([index for index, pair in enumerate(pairs) if not all(pair)], "empty")
         if self.part.reverse:
             pairs = [pair[::-1] for pair in pairs]
@@ -225,13 +247,15 @@ class _Usable(Filter):
         outcome.data = "".join([f"{source}\t{target}\n" for source, target in pairs]).encode()
 
 
-def _remove(without: WithoutHeldOut, part: Stored, report: Report, given: bool) -> Stored:
+def _remove_overlap(without: WithoutHeldOut, part: CorpusCopy, report: Report, has_dev: bool) -> CorpusCopy:
     kept = replace(part, file=part.file.with_stem(part.file.stem.replace("usable", "train")))
     result = run(without, part.source, kept.file)
     part.file.unlink()
     if not result.written:
         option = "--test" if result.dropped["in-test"] else "--dev"
-        remedy = f"give a {option} that is not the training data" if given or option == "--test" else "give more pairs"
+        remedy = "give more pairs"
+        if has_dev or option == "--test":
+            remedy = f"give a {option} that is not the training data"
         name = part.part.source.name
         raise NoPairsError(f"no pair of {name} is left to train on once dev and test pairs are removed; {remedy}")
     report.written -= result.dropped.total()
@@ -240,7 +264,7 @@ def _remove(without: WithoutHeldOut, part: Stored, report: Report, given: bool) 
     return kept
 
 
-def _cut_down(part: Stored, pairs: int, report: Report, seed: int) -> None:
+def _subsample(part: CorpusCopy, pairs: int, report: Report, seed: int) -> None:
     lines = sample(part.source.blocks(), part.part.limit or pairs, seed)
     with errors_named(part.file):
         part.file.write_bytes(b"".join(lines))
@@ -252,9 +276,9 @@ def _pairs(block: Block) -> Iterator[Pair]:
     return zip(block.texts(0), block.texts(1), strict=True)
 
 
-def _hold_out(part: Stored, pairs: int, request: Request, most: int = MOST_HELD_OUT) -> list[Pair]:
+def _hold_out(part: CorpusCopy, pairs: int, request: Request, max_count: int = MAX_HELD_OUT) -> list[Pair]:
     """A sample to validate on. It has no test sentence, since the dev set chooses the model."""
-    count = min(most, max(1, round(HELD_OUT_SHARE * pairs)))
+    count = min(max_count, max(1, round(HELD_OUT_SHARE * pairs)))
     blocks: Iterable[Block] = part.source.blocks()
     if request.excluded and not request.legacy:
         without_test = WithoutHeldOut({"in-test": request.excluded})
@@ -263,4 +287,4 @@ def _hold_out(part: Stored, pairs: int, request: Request, most: int = MOST_HELD_
     if not lines:
         name = part.part.source.name
         raise NoPairsError(f"no pair of {name} is left once test pairs are removed; give a --test that is not in it")
-    return _short(list(_pairs(untagged(Block(b"".join(lines), part.columns)))), request)
+    return _without_long(list(_pairs(untagged(Block(b"".join(lines), part.columns)))), request)

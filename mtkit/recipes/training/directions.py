@@ -1,7 +1,7 @@
-"""A model with several directions: what it can be asked, and how well it does each."""
+"""The directions of a multilingual model: their default settings, checks and scores."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 from msgspec import UNSET
@@ -15,65 +15,70 @@ from mtkit.inference.translator import Translator
 from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import DirectionScore, Manifest
-from mtkit.recipes.training.data import MOST_HELD_ASIDE, Data, Pair, flipped
+from mtkit.recipes.training.data import MAX_OTHER_DEV, Data, Pair, flipped
 from mtkit.recipes.training.request import Request
 from mtkit.text.preprocessor import Direction
 from mtkit.training.job import Budget, decoding_options
 
-MOST_SCORED = 30  # directions
-# Left alone, a model learns that a source language tells the target, and ignores the tag in a zero-shot direction.
+MAX_SCORED_DIRECTIONS = 30
+# Without this, a model infers the target language from the source language, and zero-shot output is off-target.
 ZERO_SHOT = {"online_backtranslation": 0.3}
 SYNTHETIC_SOURCES = ("online_backtranslation", "denoising")
 
 
 def defaults(request: Request, text: Data, known: list[Direction], backend: Backend) -> dict[str, Any]:
-    """The settings that these directions call for; `known` holds a parent's too."""
+    """The default settings for these directions. `known` also has those of a parent."""
     languages = {source for source, _ in text.directions}
-    untaught = len(text.directions) < len(languages) * (len(languages) - 1)
-    able = Capability.ONLINE_BACKTRANSLATION in backend.capabilities and "denoising" not in request.settings
-    return dict(ZERO_SHOT) if untaught and able and _both_ways(text.directions) and _both_ways(known) else {}
+    has_zero_shot = len(text.directions) < len(languages) * (len(languages) - 1)
+    supported = Capability.ONLINE_BACKTRANSLATION in backend.capabilities and "denoising" not in request.settings
+    return dict(ZERO_SHOT) if has_zero_shot and supported and _both_ways(text.directions) and _both_ways(known) else {}
 
 
-def learnt(request: Request, text: Data, parent: ModelFolder | None) -> list[Direction]:
+def of_new_model(request: Request, text: Data, parent: ModelFolder | None) -> list[Direction]:
     """The directions of the new model, with those of a parent whose vocabulary and weights it keeps."""
     inherited = parent.manifest.directions if parent else []
-    own = text.directions or ([request.direction()] if inherited else [])
+    own = text.directions
+    if inherited and not own:
+        own = [request.direction()]
     return list(dict.fromkeys(own if request.from_scratch else [*own, *inherited]))
 
 
 def check(manifest: Manifest) -> None:
-    settings = manifest.config
-    sources, targets = ({direction[side] for direction in manifest.directions} for side in (0, 1))
+    """Refuse settings that do not suit the model's directions."""
+    settings, known = manifest.config, manifest.directions
     source, target = manifest.languages
-    clashes = {
-        f"no corpus teaches the model to read {source} and write {target}; name a corpus's pair, or add "
-        "--bidirectional": sources and (source not in sources or target not in targets),
-        "online_backtranslation and denoising need every language in both directions; add --bidirectional": (
-            (settings.online_backtranslation or settings.denoising) and not _both_ways(manifest.directions)
-        ),
-        "language_embeddings need several directions; add --bidirectional, or --corpus FILE,langs=A-B": (
-            settings.language_embeddings and not sources
-        ),
-        "a simultaneous model has one direction; drop --simultaneous": sources and settings.simultaneous,
-    }
-    for clash, found in clashes.items():
-        if found:
-            raise UsageError(clash)
+    if known and (source not in {first for first, _ in known} or target not in {second for _, second in known}):
+        raise UsageError(
+            f"no corpus teaches the model to read {source} and write {target}; "
+            "name a corpus's pair, or add --bidirectional"
+        )
+    if (settings.online_backtranslation or settings.denoising) and not _both_ways(known):
+        raise UsageError(
+            "online_backtranslation and denoising need every language in both directions; add --bidirectional"
+        )
+    if settings.language_embeddings and not known:
+        raise UsageError("language_embeddings need several directions; add --bidirectional, or --corpus FILE,langs=A-B")
+    if settings.simultaneous and known:
+        raise UsageError("a simultaneous model has one direction; drop --simultaneous")
 
 
 def cost(manifest: Manifest, text: Data) -> float:
     """The time that `evaluate` takes, in validations."""
-    lines = sum(len(sources) for sources, _ in _tests(manifest, text).values()) if text.directions else 0
-    return lines and 2 + lines / len(text.dev)
+    if not text.directions:
+        return 0
+    lines = sum(len(sources) for sources, _ in _test_sets(manifest, text).values())
+    return 2 + lines / len(text.dev)
 
 
 def evaluate(folder: ModelFolder, text: Data, budget: Budget) -> list[DirectionScore]:
     """Each direction's greedy score, where it has references, and its share of output in the wrong language."""
-    manifest, metric, scores = folder.manifest, folder.manifest.config.metric, []
+    manifest = folder.manifest
+    metric = manifest.config.metric
+    scores = []
     # The checksums of an earlier, shorter run would not match the new weights.
     model = Translator(folder.changed(checksums={}), options=decoding_options(manifest.config))
     languages = [*manifest.languages_of(0), *manifest.languages_of(1)]
-    for (source, target), (sources, references) in _tests(manifest, text).items():
+    for (source, target), (sources, references) in _test_sets(manifest, text).items():
         if budget.seconds and budget.spent() > budget.seconds - 2:
             break
         lines = model.with_direction(source, target).translate(sources, beam=1)
@@ -107,16 +112,19 @@ def _both_ways(directions: Sequence[Sequence[str]]) -> bool:
     return bool(directions) and {source for source, _ in directions} == {target for _, target in directions}
 
 
-def _tests(manifest: Manifest, text: Data) -> dict[Direction, tuple[Sequence[str], Sequence[str]]]:
-    """Sources and references for each direction; a zero-shot one borrows another's sources."""
-    sets: dict[Direction, list[Pair]] = {(manifest.languages[0], manifest.languages[1]): text.dev, **text.other_devs}
-    sets |= {(target, source): flipped(pairs) for (source, target), pairs in sets.items()}
-    sides = {direction: list(zip(*pairs[:MOST_HELD_ASIDE], strict=True)) for direction, pairs in sets.items()}
-    readable = {source: sources for (source, _), (sources, _) in sides.items()}
-    tests = {
-        (source, target): (readable[source], ()) if (source, target) not in sides else (*sides[source, target],)
-        for source, target in product(manifest.languages_of(0), manifest.languages_of(1))
-        if source != target and source in readable
-    }
-    first = sorted(tests, key=lambda direction: direction not in sides)[:MOST_SCORED]
-    return {direction: (tests[direction][0], tests[direction][1]) for direction in first}
+def _test_sets(manifest: Manifest, text: Data) -> dict[Direction, tuple[list[str], list[str]]]:
+    """Sources and references for each direction. A zero-shot one has another's sources, and no references."""
+    dev_sets: dict[Direction, list[Pair]] = {(manifest.languages[0], manifest.languages[1]): text.dev}
+    dev_sets |= text.other_devs
+    dev_sets |= {(target, source): flipped(pairs) for (source, target), pairs in dev_sets.items()}
+    dev_sets = {direction: pairs[:MAX_OTHER_DEV] for direction, pairs in dev_sets.items()}
+    by_source = {source: pairs for (source, _), pairs in dev_sets.items()}
+    supervised, zero_shot = {}, {}
+    for source, target in product(manifest.languages_of(0), manifest.languages_of(1)):
+        if source == target or source not in by_source:
+            continue
+        if pairs := dev_sets.get((source, target)):
+            supervised[source, target] = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        else:
+            zero_shot[source, target] = [pair[0] for pair in by_source[source]], list[str]()
+    return dict(islice((supervised | zero_shot).items(), MAX_SCORED_DIRECTIONS))

@@ -13,7 +13,7 @@ from mtkit.models.folder import ModelFolder
 from mtkit.streams.files import errors_named, write_text
 from mtkit.training.job import Progress
 
-_POINTS = 400  # on a curve, at most
+_MAX_POINTS = 400  # on a curve
 
 
 class History:
@@ -55,14 +55,14 @@ class History:
     def plot(self) -> None:
         losses = [(float(entry.step), entry.loss) for entry in self.entries if entry.loss is not None]
         metric = metric_name(self._folder)
-        curves = {"Training loss": losses[:: len(losses) // _POINTS + 1], f"Dev {metric}": self.scores}
+        curves = {"Training loss": losses[:: len(losses) // _MAX_POINTS + 1], f"Dev {metric}": self.scores}
         width = height = 0
         panels = []
         for title, points in curves.items():
             svg = plots.lines(title, {title: points}, "step")
             panels.append(f'<g transform="translate({width})">{svg}</g>')
-            across, height = map(int, re.findall(r'viewBox="0 0 (\d+) (\d+)"', svg)[0])
-            width += across
+            panel_width, height = map(int, re.findall(r'viewBox="0 0 (\d+) (\d+)"', svg)[0])
+            width += panel_width
         frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}">'
         write_text(self._folder.curve, f"{frame}{''.join(panels)}</svg>\n")
 

@@ -1,4 +1,4 @@
-"""The --steps and --minutes of a run, beside those of the earlier runs in its folder."""
+"""The --steps and --minutes of a run, compared with those of the earlier runs in its folder."""
 
 from pathlib import Path
 

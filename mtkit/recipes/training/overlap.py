@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mtkit.filters.keys import record_keys
-from mtkit.filters.overlap import HeldOut, cell_keys, comparable
+from mtkit.filters.overlap import HeldOut, cell_keys, comparable, inner_sentence_keys
 from mtkit.streams import Block, Filter, Outcome, Report, Source
 from mtkit.text.preprocessor import untagged
 
@@ -13,7 +13,7 @@ Sets = Mapping[str, Sequence[tuple[str, str]]]  # held-out pairs, by the reason 
 
 
 class WithoutHeldOut(Filter):
-    """Drops each pair that shares a side with a held-out pair."""
+    """Drops each pair that shares a side with a held-out pair, or has a held-out sentence among several."""
 
     def __init__(self, sets: Sets) -> None:
         self._sets = {
@@ -21,9 +21,12 @@ class WithoutHeldOut(Filter):
         }
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        keys = cell_keys(untagged(block))
+        block = untagged(block)
+        keys = cell_keys(block)
+        sentences, records = inner_sentence_keys(block)
         for reason, held_out in self._sets.items():
             outcome.drop(held_out.overlaps(block, keys), reason)
+            outcome.drop(records[held_out.holds(sentences)], reason)
 
 
 class WithoutWholePairs(WithoutHeldOut):

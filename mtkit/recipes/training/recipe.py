@@ -26,7 +26,7 @@ from mtkit.training.job import Budget
 class Trained(NamedTuple):
     report: Report
     folder: ModelFolder
-    data: data.Data  # only its dev sets outlast the training
+    data: data.Data  # only its dev sets are still usable after training
 
 
 def train(request: Request, on_progress: OnProgress = no_progress) -> Report:
@@ -46,7 +46,8 @@ def run_job(request: Request, on_progress: OnProgress) -> Trained:
         asked = limits.asked(request, folder)
         if earlier:
             limits.check(folder, asked)
-        history, result = History(folder), folder.manifest.result
+        history = History(folder)
+        result = folder.manifest.result
         stopped_early = folder.manifest.finished and result is not None and result.stopped_early
         if limits.reached(folder, asked) or stopped_early:
             _remove_encoded_data(folder)
@@ -79,7 +80,8 @@ def run_job(request: Request, on_progress: OnProgress) -> Trained:
 
 def finish_from_checkpoint(folder: ModelFolder, on_progress: OnProgress, python: Path | None = None) -> Report:
     """Export the best checkpoint of a stopped run, and train no further. The caller holds the folder's lock."""
-    backend, history = get_backend(folder.manifest.trained_by), History(folder)
+    backend = get_backend(folder.manifest.trained_by)
+    history = History(folder)
     if not backend.has_checkpoint(folder) or not preparation.encoded_data(folder).is_dir():
         raise DataError(f"{folder.path} has no checkpoint to finish from; run its command again to resume")
     backend.check(python)
@@ -122,7 +124,9 @@ def dry_run(request: Request) -> str:
 
 def _open(request: Request) -> tuple[Request, Backend, ModelFolder | None]:
     request = versions.as_begun(request, versions.stored_identity(stored_model(request.output)))
-    backend, parent = request.checked_backend(), request.open_parent()
+    parent = request.open_parent()
+    request = replace(request, parent=parent)  # so that it is not opened again
+    backend = request.checked_backend()
     return vocabulary.with_parent_tags(request, parent), backend, parent
 
 

@@ -1,4 +1,4 @@
-"""What a training job tells its user: progress while it runs, and the report at its end."""
+"""What a training job reports: progress while it runs, and the report at its end."""
 
 from dataclasses import asdict
 from typing import Any

@@ -22,7 +22,7 @@ from mtkit.training.distributed import ranks
 from mtkit.training.hardware import Hardware
 from mtkit.training.presets import Resources, check_preset, required_capabilities
 
-MOST_WEIGHT = 1000
+MAX_WEIGHT = 1000
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Part:
     """A corpus among several."""
 
     source: Source
-    weight: float = 1.0  # how often each pair comes, beside each pair of the main input
+    weight: float = 1.0  # how often each pair is sampled, relative to a pair of the main input
     tag: str | None = None  # put before each source
     reverse: bool = False  # its columns are target, source
     general: bool = False  # it supplies the general dev set, if there is none
-    balanced: bool = False  # `weight` is that of its whole text, beside the whole main input
+    balanced: bool = False  # `weight` applies to the whole corpus, relative to the whole main input
     limit: int | None = None  # take a sample of at most this many pairs
     languages: Direction | None = None  # its own direction, if that is not the request's
     kept: bool = False  # online back-translation leaves its sources alone
@@ -42,20 +42,17 @@ class Part:
     def __post_init__(self) -> None:
         if self.languages:
             object.__setattr__(self, "languages", tuple(map(normalized_tag, self.languages)))
-        if not 1 / MOST_WEIGHT <= self.weight <= MOST_WEIGHT:
-            raise UsageError(f"the weight of {self.source.name} must be from {1 / MOST_WEIGHT} to {MOST_WEIGHT:,}")
+        if not 1 / MAX_WEIGHT <= self.weight <= MAX_WEIGHT:
+            raise UsageError(f"the weight of {self.source.name} must be from {1 / MAX_WEIGHT} to {MAX_WEIGHT:,}")
 
 
 @dataclass(frozen=True)
 class Plan:
     """Another recipe's way to choose the settings and the default number of steps, in place of the presets."""
 
-    name: Mapping[str, Any]  # what tells it from other plans
+    name: Mapping[str, Any]  # becomes a part of the job's identity
     fit: Callable[[Resources], tuple[Settings, int]]
-    check_pairs: Callable[
-        [str, Sequence[tuple[str, ...]]], None
-    ]  # sees each corpus's name and first pairs, and may raise
-    reserved_validations: float  # the time that it needs once training has ended
+    reserved_validations: float  # the time that it needs after training, as a number of validations
     full_finetuning: OptimizerChoice
 
 
@@ -75,7 +72,7 @@ class Request:
     python: Path | None = None
     backend_args: Sequence[str] = ()
     corpora: Sequence[Part] = ()
-    general_dev: Source | None = None  # watched for forgetting
+    general_dev: Source | None = None  # measures catastrophic forgetting
     excluded: Sequence[tuple[str, str]] = ()  # test pairs, kept out of training
     from_scratch: bool = False  # take only the parent's preprocessing and architecture
     plan: Plan | None = None
@@ -108,14 +105,15 @@ class Request:
     def direction(self, part: Part | None = None) -> Direction:
         return (part and part.languages) or (self.languages[0], self.languages[1])
 
-    def turned(self, part: Part) -> bool:
-        """Is this corpus also used backwards? Made-up text must not become a target."""
+    def uses_both_directions(self, part: Part) -> bool:
+        """Is this corpus also used in reverse? Synthetic text must not become a target."""
         return self.bidirectional and not part.tag
 
     def directions(self, parts: Sequence[Part]) -> list[Direction]:
-        """Those that these corpora teach; none if that is only the request's own."""
-        taught = [*map(self.direction, parts), *(self.direction(part)[::-1] for part in parts if self.turned(part))]
-        return [] if set(taught) <= {self.direction()} else list(dict.fromkeys(taught))
+        """The directions of these corpora; empty if there is only that of the request."""
+        found = [self.direction(part) for part in parts]
+        found += [self.direction(part)[::-1] for part in parts if self.uses_both_directions(part)]
+        return [] if set(found) <= {self.direction()} else list(dict.fromkeys(found))
 
     @property
     def documents(self) -> bool:
@@ -128,10 +126,13 @@ class Request:
         return self.settings.get("max_length", self._inherited().max_length)
 
     def _inherited(self) -> Settings:
-        if self.parent is None:
-            return Settings()
-        parent = self.parent if isinstance(self.parent, ModelFolder) else ModelFolder.open(Path(self.parent))
-        return parent.manifest.config
+        parent = self._parent_folder()
+        return parent.manifest.config if parent else Settings()
+
+    def _parent_folder(self) -> ModelFolder | None:
+        if self.parent is None or isinstance(self.parent, ModelFolder):
+            return self.parent
+        return ModelFolder.open(Path(self.parent))
 
     def checked_backend(self) -> Backend:
         """The backend, if it can do this job."""
@@ -159,9 +160,10 @@ class Request:
         return Resources(size, self.steps, self.seconds, hardware, backend.capabilities, main_size)
 
     def open_parent(self) -> ModelFolder | None:
-        if self.parent is None:
+        """The parent, if it suits this job. This reads its files to verify them, so call it only once."""
+        parent = self._parent_folder()
+        if parent is None:
             return None
-        parent = self.parent if isinstance(self.parent, ModelFolder) else ModelFolder.open(Path(self.parent))
         stored = parent.manifest
         if self.output.resolve().is_relative_to(parent.path.resolve()):
             raise UsageError(f"{parent.path} cannot be its own parent, or hold its child; give -o a new folder")
@@ -171,6 +173,11 @@ class Request:
             raise UsageError(f"{parent.path} translates {' to '.join(stored.languages)}; a child must do the same")
         if stored.pretrained and not self.plan:
             raise UsageError(f"{parent.path} is a pretrained model; adapt it with `mtkit finetune`")
+        if not self.from_scratch and Capability.PARENT not in get_backend(stored.trained_by).capabilities:
+            raise UsageError(
+                f"{parent.path} is a {stored.trained_by} model, which cannot be a parent; "
+                "drop --parent, and add the pairs that it was trained on with --corpus"
+            )
         if stored.trained_by != self.backend:
             raise UsageError(f"{parent.path} was trained by {stored.trained_by}; add --backend {stored.trained_by}")
         parent.verify(*filter(Path.exists, (parent.preprocessing, parent.weights, parent.shortlist)))

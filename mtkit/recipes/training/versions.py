@@ -19,9 +19,13 @@ def stored_identity(folder: ModelFolder | None) -> Mapping[str, Any] | None:
     return folder.manifest.job.identity if folder else None
 
 
+def is_legacy(stored_job: Mapping[str, Any] | None) -> bool:
+    return stored_job is not None and "version" not in stored_job
+
+
 def as_begun(request: Request, stored_job: Mapping[str, Any] | None) -> Request:
     """The request under the rules of the job that its output folder holds, if it holds one."""
-    if stored_job is None or "version" in stored_job:
+    if not is_legacy(stored_job):
         return replace(request, legacy=False)
     corpora = [
         replace(part, languages=part.languages and (language_code(part.languages[0]), language_code(part.languages[1])))
@@ -37,7 +41,7 @@ def version_of(request: Request) -> dict[str, int]:
 
 def with_stored_mono(job: dict[str, Any], stored_job: Mapping[str, Any] | None, notes: list[str]) -> dict[str, Any]:
     """Monolingual text is hashed after it is filtered. The filters have changed, so old hashes cannot be compared."""
-    if stored_job is None or "version" in stored_job:
+    if stored_job is None or not is_legacy(stored_job):
         return job
     adopted = dict(job)
     for section, names in (("method", ["mono"]), ("data", ["lines", "held", "tuning"])):
