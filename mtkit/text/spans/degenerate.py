@@ -12,7 +12,7 @@ _NAMED_PLACEHOLDER = re.compile(r"%[\d$.]*[a-z]")
 
 # Lengths are in bytes of UTF-8, which differ less between scripts than characters do.
 _MIN_CUT_SHORT_BYTES = 40
-_MIN_LENGTH_RATIO = 0.4
+MIN_LENGTH_RATIO = 0.4
 _MULTIBYTE_SLACK = 0.6  # a source in a script of three bytes a letter may have an English translation a third its size
 
 
@@ -24,10 +24,10 @@ def is_looping(source: str, target: str) -> bool:
 def is_cut_short(source: str, target: str) -> bool:
     """Whether the target is far too short to be a translation of the whole source."""
     size = len(source.encode())
-    if size < _MIN_CUT_SHORT_BYTES or len(target) >= _MIN_LENGTH_RATIO * size:
+    if size < _MIN_CUT_SHORT_BYTES or len(target) >= MIN_LENGTH_RATIO * size:
         return False
     expected = max(len(source), size * _MULTIBYTE_SLACK)
-    return len(target.encode()) < _MIN_LENGTH_RATIO * expected
+    return len(target.encode()) < MIN_LENGTH_RATIO * expected
 
 
 def _loops_anywhere(text: bytes) -> bool:

@@ -8,7 +8,7 @@ from mtkit.errors import UsageError
 from mtkit.text.spans import icu, tags
 
 # Every built-in span has one of these, so most lines need no other test.
-_SIGN = re.compile(r"[<`@/\\%{$#&_~\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\.[A-Za-z]{2}|--[a-z]|\(\)|\]\]>")
+SIGN = re.compile(r"[<`@/\\%{$#&_~\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\.[A-Za-z]{2}|--[a-z]|\(\)|\]\]>")
 _ACCELERATOR = re.compile(
     r"""(?<![^\s("'>-])[&_~](?=[^\W\d_])(?!\w*_|\w+;)"""  # &Help
     r"|(?<=[^\W\d_])(?:~|&(?=\w\w|(?<=\w\w&)))(?=[a-zß-ÿа-я])(?!\w+[;=])"  # E&xit, but not R&D or b&w
@@ -50,7 +50,7 @@ class SpanFinder:
             for match in pattern.finditer(text)
             if match[0].strip()
         ]
-        if not own and not _SIGN.search(text):
+        if not own and not SIGN.search(text):
             return []
         syntax = [Span(start, end, kind, text[start:end]) for start, end, kind in icu.syntax_spans(text)]
         found = _with_tags_resolved(text, list(_built_in(text, syntax)))
