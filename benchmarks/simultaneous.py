@@ -19,6 +19,7 @@ import time
 
 from harness import DATA, MTKIT, ROOT, WORK, made, main, measure, show, unpacked
 
+from mtkit.inference.translator import Translator
 from mtkit.simultaneous.live import Interpreter
 from mtkit.simultaneous.model import load_model
 
@@ -26,8 +27,8 @@ KS = [1, 3, 5, 7, 9]
 STEPS = {"offline": 700, "multi-path": 700}  # about the same CPU time
 
 
-def lines(most):
-    return min(most, int(os.environ.get("SLICE", most)))
+def lines(limit):
+    return min(limit, int(os.environ.get("SLICE", limit)))
 
 
 def multi30k(part, language):
@@ -44,7 +45,9 @@ def trained(kind, language="fr"):
     if not (WORK / f"{name}.cpu").exists():
         data = f"{multi30k('train', 'en')} {multi30k('train', language)}"
         dev = f"--dev {multi30k('val', 'en')} --dev {multi30k('val', language)}"
-        options = f"--preset tiny --set threads=1 --steps {STEPS[kind]}" + " --simultaneous" * (kind == "multi-path")
+        options = f"--preset tiny --set threads=1 --steps {STEPS[kind]}"
+        if kind == "multi-path":
+            options += " --simultaneous"
         timing = measure(f"{MTKIT} train en {language} {data} {dev} {options} -o {name} -q", one_core=True)
         (WORK / f"{name}.cpu").write_text(f"{timing.cpu:.0f}")
     return name
@@ -140,17 +143,17 @@ def live():
     """An hour's words, without marks. Each goes down the pipe once the output of the one before has come back."""
     words = _bare_words()[:9000]
     for kind in STEPS:
-        model = load_model(str(WORK / trained(kind)), live=True)
-        freed = list(map(Interpreter(model, model.policies(["wait-k"], [3])[0]).hear, words))
+        model = load_model(Translator(WORK / trained(kind)), live=True)
+        freed = list(map(Interpreter(model, model.policies(["wait-k"], [3])[0]).push, words))
         command = f"exec taskset -c {max(os.sched_getaffinity(0))} {MTKIT} translate {model.name} --live --pause 0 -q"
         waits, memory = [], []
         with subprocess.Popen(command, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
             for word, text in zip(words, freed, strict=True):
-                started, heard = time.perf_counter(), b""
+                started, received = time.perf_counter(), b""
                 process.stdin.write(f"{word} ".encode())
-                while len(heard) < len(text.encode()) and select.select([process.stdout], [], [], 60)[0]:
-                    heard += process.stdout.read(4096)
-                assert heard.decode() == text
+                while len(received) < len(text.encode()) and select.select([process.stdout], [], [], 60)[0]:
+                    received += process.stdout.read(4096)
+                assert received.decode() == text
                 waits += [1000 * (time.perf_counter() - started)] * len(text.split())
                 with open(f"/proc/{process.pid}/statm") as status:  # noqa: PTH123
                     memory.append(int(status.read().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20)

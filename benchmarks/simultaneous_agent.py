@@ -15,11 +15,11 @@ from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import ReadAction, WriteAction
 from simuleval.utils import entrypoint
 
-END = "</s>"
+EOS_TOKEN = "</s>"
 
 
 def opens(piece):
-    return piece == END or bool(re.fullmatch(r"▁.*|[.,;:!?…)\]»”]+", piece))
+    return piece == EOS_TOKEN or bool(re.fullmatch(r"▁.*|[.,;:!?…)\]»”]+", piece))
 
 
 class Export:
@@ -34,25 +34,25 @@ class Export:
     def extend(self, source, target, take):
         """Give `take` greedy pieces until it has enough."""
 
-        def search(prefix, hear, **options):
+        def search(prefix, on_step, **options):
             self.model.translate_batch(
                 [source],
                 [prefix],
                 beam_size=1,
                 disable_unk=True,
-                min_decoding_length=int(source[-1] == END and not target),
-                callback=lambda step: step.step >= len(prefix) and hear(step),
+                min_decoding_length=int(source[-1] == EOS_TOKEN and not target),
+                callback=lambda step: step.step >= len(prefix) and on_step(step),
                 **options,
             )
 
-        def hear(step):
+        def on_step(step):
             if target and step.step == len(target) and not opens(step.token):
                 first.append(None)
                 return True
             return take(step.token)
 
         first = []
-        search(target, hear)
+        search(target, on_step)
         if first:
             search(target, lambda step: first.append(step.token) or True, suppress_sequences=self.barred)
             if not take(first[-1]):
@@ -84,13 +84,16 @@ class Torch:
 
         from mtkit.models.networks.packing import Batch
 
-        words, written = [self.ids[piece] for piece in source if piece != END], [self.ids[piece] for piece in target]
+        words, written = (
+            [self.ids[piece] for piece in source if piece != EOS_TOKEN],
+            [self.ids[piece] for piece in target],
+        )
         del self.seen[len(target) :]
         while True:
             self.seen.append(len(source))
             batch = Batch.build(np.array(words + written), np.array([[len(words), len(written)]]), "cpu")
             logits = self.model.embeddings @ self.model(batch)[len(written)]
-            logits[[0, 1, 3, self.ids["<sep>"]] + [2] * (source[-1] == END and not written)] = -math.inf
+            logits[[0, 1, 3, self.ids["<sep>"]] + [2] * (source[-1] == EOS_TOKEN and not written)] = -math.inf
             if target and len(written) == len(target):
                 logits[self.barred] = -math.inf
             written.append(int(logits.argmax()))
@@ -103,18 +106,18 @@ class WaitK(TextToTextAgent):
     def __init__(self, args):
         folder, self.k, self.own = Path(args.model), args.wait, None
         manifest = json.loads((folder / "model.json").read_text())
-        self.gamma, self.longest = manifest["origin"].get("gamma", 1), manifest["settings"]["max_length"] + 1
+        self.gamma = manifest["length_ratio"] or 1
+        self.max_length = manifest["config"]["max_length"] + 1
         if args.runtime == "mtkit":
+            from mtkit.inference.translator import Translator
             from mtkit.simultaneous.model import load_model
 
-            self.own = load_model(args.model, live=True)
+            self.own = load_model(Translator(args.model), live=True)
         else:
             self.pieces = sentencepiece.SentencePieceProcessor(str(folder / "preprocessing/subwords.model"))
             reserved = json.loads((folder / "preprocessing/steps.json").read_text()).get("reserved", [])
             vocabulary = self.pieces.id_to_piece(list(range(len(self.pieces)))) + reserved
-            self.runtime = {"ctranslate2": Export, "torch": Torch}[args.runtime](
-                folder, manifest["settings"], vocabulary
-            )
+            self.runtime = {"ctranslate2": Export, "torch": Torch}[args.runtime](folder, manifest["config"], vocabulary)
         super().__init__(args)
 
     @staticmethod
@@ -127,9 +130,9 @@ class WaitK(TextToTextAgent):
         super().reset()
         self.target, self.written = [], 0
         if self.own:
-            from mtkit.simultaneous.streams import Batch, Heard, History
+            from mtkit.simultaneous.streams import Batch, History, SourcePrefix
 
-            self.heard = Heard
+            self.source_prefix = SourcePrefix
             self.batch = Batch(self.own, self.own.policies(["wait-k"], [self.k]), [[History()]])
 
     def policy(self):
@@ -137,7 +140,7 @@ class WaitK(TextToTextAgent):
         due = math.inf if ended else math.ceil((len(self.states.source) - self.k + 1) * self.gamma - 1e-9)
         words = []
         if self.own:
-            self.batch.read([self.heard(0, text, ended)])
+            self.batch.read([self.source_prefix(0, text, ended)])
             words = self.batch.streams[0][0].state.written[self.written :]
         elif due > self.written:
             words = self.translate(self.pieces.encode(text, out_type=str), ended, due - self.written)
@@ -146,7 +149,7 @@ class WaitK(TextToTextAgent):
 
     def translate(self, source, ended, wanted):
         words, word = [], []
-        limit = self.longest if ended else min(self.longest, max(len(self.target), 2 * len(source)) + 32)
+        limit = self.max_length if ended else min(self.max_length, max(len(self.target), 2 * len(source)) + 32)
 
         def close():
             words.extend(self.pieces.decode(word).split())
@@ -154,9 +157,9 @@ class WaitK(TextToTextAgent):
             word.clear()
 
         def take(piece):
-            if word and (piece == END or piece.startswith("▁")):
+            if word and (piece == EOS_TOKEN or piece.startswith("▁")):
                 close()
-            if piece == END or len(words) >= wanted:
+            if piece == EOS_TOKEN or len(words) >= wanted:
                 return True
             word.append(piece)
             full = len(self.target) + len(word) >= limit
@@ -164,5 +167,5 @@ class WaitK(TextToTextAgent):
                 close()
             return full
 
-        self.runtime.extend(source + [END] * ended, self.target.copy(), take)
+        self.runtime.extend(source + [EOS_TOKEN] * ended, self.target.copy(), take)
         return words

@@ -80,7 +80,7 @@ def one_job():
 def twenty_minutes():
     for backend in TUNED:
         model = tuned(backend)
-        greedy = ModelFolder.open(WORK / model).manifest.origin["result"]["dev_score"]
+        greedy = ModelFolder.open(WORK / model).manifest.result.dev_score
         show(f"{backend}, dev BLEU, greedy", greedy, note=f"[{metrics(model)[-1]['step']:,} steps]")
         for part in ("val", "test_2016"):
             show(f"{backend}, {part} BLEU, beam {BEAM}", bleu(translation(model, part), part))

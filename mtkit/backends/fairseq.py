@@ -16,7 +16,7 @@ from mtkit.training.distributed import ranks
 from mtkit.training.job import Job
 
 _BLOCK = 100_000  # pairs converted at a time
-_END, _UNKNOWN = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
+_FAIRSEQ_EOS, _FAIRSEQ_UNK = 2, 3  # fairseq's ids; from 4 on, they are the same as ours
 
 
 class Fairseq(ToolkitBackend):
@@ -31,10 +31,14 @@ class Fairseq(ToolkitBackend):
     )
     program = "fairseq-train"
     data_files = "dict.{src,tgt}.txt and train.src-tgt.{src,tgt}.{bin,idx}, as fairseq-preprocess would write them"
-    sharing = "fairseq deals out the batches and sums the gradients"
+    parallelism = "fairseq distributes the batches and sums the gradients"
     scheduler = "--lr-scheduler"
-    rate_options = "lr warmup-updates warmup-init-lr"
-    taken_options = MappingProxyType(
+    learning_rate_options = "lr warmup-updates warmup-init-lr"
+    architecture_options = (
+        r"arch|activation-fn|layernorm-embedding|no-scale-embedding|no-token-positional-embeddings"
+        r"|(en|de)coder-(layers|embed-dim|ffn-embed-dim|attention-heads|normalize-before|learned-pos)"
+    )
+    reserved_options = MappingProxyType(
         {
             "max-update max-epoch stop-time-hours stop-min-lr": "use --steps or --minutes",
             "patience eval-bleu best-checkpoint-metric valid-subset validate-interval validate-interval-updates "
@@ -55,13 +59,17 @@ class Fairseq(ToolkitBackend):
     def arguments(self, job: Job, checkpoint: str | None) -> list[str]:
         s, processes = job.settings, ranks.count()
         # fairseq skips a pair that is longer than a batch.
-        longest = max(int(lengths.max()) for _, lengths in _blocks(job.corpus)) + 1
+        max_length = max(int(lengths.max()) for _, lengths in _blocks(job.corpus)) + 1
         stack = "--{0}-layers {1} --{0}-embed-dim {2} --{0}-ffn-embed-dim {3} --{0}-attention-heads {4}"
-        stack += " --{0}-normalize-before" * (s.norm == "pre")
+        if s.norm == "pre":
+            stack += " --{0}-normalize-before"
         positions = max(1024, s.max_length + 2)
-        # Its default, torch's own wrapper, runs only on GPUs, and objects to weights that a step leaves unused.
-        sharing = f"--distributed-world-size {processes}" + " --ddp-backend legacy_ddp" * (processes > 1)
+        distributed = f"--distributed-world-size {processes}"
+        if processes > 1:  # the default, torch's own DDP, runs only on GPUs and refuses unused weights
+            distributed += " --ddp-backend legacy_ddp"
         start = f"--finetune-from-model {PARENT}" if job.parent else ""
+        if checkpoint:
+            start = f"--restore-file {checkpoint}"
         return f"""
             data --source-lang src --target-lang tgt --arch transformer --share-all-embeddings
             {stack.format("encoder", s.encoder_layers, s.width, s.feed_forward, s.heads)}
@@ -71,10 +79,10 @@ class Fairseq(ToolkitBackend):
             --criterion label_smoothed_cross_entropy --label-smoothing {s.label_smoothing}
             --optimizer adam --adam-betas (0.9,{s.adam_beta2}) --weight-decay {s.weight_decay} --lr {s.learning_rate}
             --clip-norm {s.clip_norm}
-            --max-tokens {max(s.batch_tokens // processes, longest)} --required-batch-size-multiple 1
-            --update-freq {s.accumulate} --seed {job.seed % 2**31} {sharing} --num-workers 0 --log-format json
+            --max-tokens {max(s.batch_tokens // processes, max_length)} --required-batch-size-multiple 1
+            --update-freq {s.accumulate} --seed {job.seed % 2**31} {distributed} --num-workers 0 --log-format json
             --disable-validation --valid-subset train --save-dir checkpoints
-            {f"--restore-file {checkpoint}" if checkpoint else start}
+            {start}
         """.split()
 
     def device_arguments(self, job: Job, gpu: bool) -> list[str]:
@@ -84,7 +92,7 @@ class Fairseq(ToolkitBackend):
 
 
 def _blocks(corpus: EncodedCorpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The numbers of some pairs, and their lengths as two columns."""
+    """The indices of a block of pairs, and their lengths as two columns."""
     for first in range(0, len(corpus), _BLOCK):
         pairs = np.arange(first, min(first + _BLOCK, len(corpus)))
         yield pairs, corpus.lengths(pairs)
@@ -92,16 +100,16 @@ def _blocks(corpus: EncodedCorpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def _write_side(corpus: EncodedCorpus, side: int, vocabulary_size: int, stem: str) -> None:
     """Write fairseq's memory-mapped format directly: fairseq-preprocess would need text, and work line by line."""
-    kind, code = ("<u2", 8) if vocabulary_size < 65500 else ("<u4", 9)
+    dtype, code = ("<u2", 8) if vocabulary_size < 65500 else ("<u4", 9)
     blocks = []
     with Path(f"{stem}.bin").open("wb") as file:
         for pairs, lengths in _blocks(corpus):
             ids = corpus.take(pairs)[np.repeat(np.tile([side == 0, side == 1], len(pairs)), lengths.ravel())]
-            ids = np.insert(np.where(ids < 4, _UNKNOWN, ids), lengths[:, side].cumsum(), _END)
-            file.write(ids.astype(kind).tobytes())
+            ids = np.insert(np.where(ids < 4, _FAIRSEQ_UNK, ids), lengths[:, side].cumsum(), _FAIRSEQ_EOS)
+            file.write(ids.astype(dtype).tobytes())
             blocks.append((lengths[:, side] + 1).astype("<i4"))
     sizes = np.concatenate(blocks)
-    offsets = (sizes.cumsum(dtype="<i8") - sizes) * np.dtype(kind).itemsize
+    offsets = (sizes.cumsum(dtype="<i8") - sizes) * np.dtype(dtype).itemsize
     with Path(f"{stem}.idx").open("wb") as file:
         file.writelines([b"MMIDIDX\0\0", struct.pack("<QBQ", 1, code, len(sizes)), sizes.data, offsets.data])
 

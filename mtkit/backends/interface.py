@@ -26,7 +26,7 @@ class Backend(ABC):
         """Train, or resume from the checkpoint in `job.folder.work`; then write the final weights."""
 
     def state(self) -> str:
-        """ "ready", or the command that makes it so."""
+        """The string "ready", or the command that installs the backend."""
         return "ready"
 
     def check(self, python: Path | None) -> None:  # noqa: B027

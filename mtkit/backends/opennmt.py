@@ -33,10 +33,15 @@ class OpenNMT(ToolkitBackend):
     )
     program = "onmt_train"
     data_files = "vocabulary.txt, and train.src and train.tgt: shuffled text, split into subwords"
-    sharing = "each reads its share of the lines, and OpenNMT-py's trainer sums the gradients"
+    parallelism = "each reads its share of the lines, and OpenNMT-py's trainer sums the gradients"
     scheduler = "-decay_method"
-    rate_options = "learning_rate warmup_steps learning_rate_decay start_decay_steps decay_steps"
-    taken_options = MappingProxyType(
+    learning_rate_options = "learning_rate warmup_steps learning_rate_decay start_decay_steps decay_steps"
+    architecture_options = (
+        r"(enc_|dec_)?layers|heads|hidden_size|word_vec_size|transformer_ff|pos_ffn_activation_fn|layer_norm|norm_eps"
+        r"|add_qkvbias|add_ffnbias|max_relative_positions|relative_positions_buckets|rotary_\w+|position_encoding\w*"
+        r"|multiquery|num_kv|parallel_residual|shared_layer_norm"
+    )
+    reserved_options = MappingProxyType(
         {
             "train_steps single_pass": "use --steps or --minutes",
             "early_stopping early_stopping_criteria valid_metrics valid_steps save_checkpoint_steps": (
@@ -60,7 +65,7 @@ class OpenNMT(ToolkitBackend):
     def write_data(self, job: Job, pieces: Sequence[str], folder: Path) -> None:
         (folder / "vocabulary.txt").write_text("".join(f"{piece}\n" for piece in pieces[4:]), "utf-8")
         words = np.array([piece.encode() for piece in pieces], object)
-        # OpenNMT-py reads in file order, so a corpus of one domain after another would be learnt that way.
+        # OpenNMT-py reads in file order, so a corpus of one domain after another must be shuffled first.
         order = np.random.default_rng(job.seed % 2**31).permutation(len(job.corpus))
         with (folder / "train.src").open("wb") as sources, (folder / "train.tgt").open("wb") as targets:
             for pairs in np.split(order, range(_BLOCK, len(order), _BLOCK)):
@@ -106,8 +111,11 @@ class OpenNMT(ToolkitBackend):
         return {"config.yaml": "".join(f"{name}: {json.dumps(value)}\n" for name, value in options.items())}
 
     def arguments(self, job: Job, checkpoint: str | None) -> list[str]:
-        start = f"-train_from {PARENT} -reset_optim all" if job.parent else ""
-        return f"-config config.yaml {f'-train_from {checkpoint}' if checkpoint else start}".split()
+        if checkpoint:
+            return ["-config", "config.yaml", "-train_from", checkpoint]
+        if job.parent:
+            return ["-config", "config.yaml", "-train_from", PARENT, "-reset_optim", "all"]
+        return ["-config", "config.yaml"]
 
     def device_arguments(self, job: Job, gpu: bool) -> list[str]:
         precision = "fp32" if job.settings.precision == "fp32" else "fp16"

@@ -26,8 +26,8 @@ class Phrase(Backend):
 
         if (size := sum(len(block.data) for block in pairs.blocks())) > MAX_BYTES:
             raise DataError(
-                f"the phrase backend learns in memory, from at most {MAX_BYTES // 10**6} MB of pairs, and these "
-                f"are {size // 10**6:,} MB; take some with `mtkit select` or `mtkit shuffle` and head"
+                f"the phrase backend trains in memory, from at most {MAX_BYTES // 10**6} MB of pairs, and these "
+                f"are {size // 10**6:,} MB; select a subset with `mtkit select` or `mtkit shuffle` and head"
             )
         WordTokenizer.learn(lambda side: (untagged(block).texts(side) for block in pairs.blocks()), languages, path)
 

@@ -26,7 +26,7 @@ class _Bicleaner(Environment):
 
     def variables(self, chosen: Path | None = None) -> dict[str, str]:
         found = super().variables(chosen)
-        # KenLM's programs are sought on the PATH, and language packs hold models of order 7.
+        # KenLM's programs are looked up on the PATH, and language packs hold models of order 7.
         return found | {"PATH": f"{self.python.parent}{os.pathsep}{found.get('PATH', os.defpath)}", "MAX_ORDER": "7"}
 
     def _stages(self) -> Iterator[Stage]:
@@ -37,7 +37,7 @@ class _Bicleaner(Environment):
         yield "compiling KenLM", [*pip, "--no-cache-dir", _KENLM]  # a cached build may be of a lower order
         yield f"importing {self.package}", [self.python, "-c", "import bicleaner.bicleaner_classifier_full"]
 
-    def _recipe(self) -> str:
+    def _fingerprint(self) -> str:
         pins = " ".join([self.python_version, self.version, self.pins, self.build_pins, _KENLM]).split()
         return hashlib.sha256(repr((pins, str(self.folder.resolve()))).encode()).hexdigest()
 
@@ -59,6 +59,6 @@ def launch(module: str, arguments: Command, folder: Path, *, workers: int | None
     os.close(handle)
     python: Command = [ENVIRONMENT.python, "-I", "-X", "utf8", Path(__file__).with_name("scripts") / "run_bicleaner.py"]
     command = [*python, langid.absolute() if langid else "", module, *arguments, "-p", str(workers or cores())]
-    with scratch() as litter:  # it leaves temporary files behind
-        run("Bicleaner", command, Path(log), cwd=folder, env=ENVIRONMENT.variables() | {"TMPDIR": str(litter)})
+    with scratch() as temporary:  # it leaves temporary files behind
+        run("Bicleaner", command, Path(log), cwd=folder, env=ENVIRONMENT.variables() | {"TMPDIR": str(temporary)})
     Path(log).unlink()

@@ -1,13 +1,11 @@
 """A toolkit's own Python environment: the pinned one in the cache, or the user's."""
 
-import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -17,8 +15,9 @@ from mtkit.cache import cache_folder
 from mtkit.errors import JobError, UsageError
 from mtkit.external.process import Command, run
 from mtkit.streams.files import write_text
+from mtkit.streams.locks import waiting_for_lock
 
-Stage = tuple[str, Command]  # what to tell the user, and what to run
+Stage = tuple[str, Command]  # a progress message, and the command to run
 
 PYTHON = "3.11"  # the one version that the pins are tested on
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -46,7 +45,7 @@ class Environment:
     package: str
     version: str
     pins: str  # what the package really needs, whatever it declares
-    build_pins: str = ""  # what compiles it, if it has no wheel
+    build_pins: str = ""  # its build dependencies, if it has no wheel
 
     python_version: ClassVar[str] = PYTHON
 
@@ -67,15 +66,15 @@ class Environment:
         return f"mtkit backend install {self.name}"
 
     def installed(self) -> bool:
-        """Was it made to the end, in this place, from today's pins, on a Python that is still there?"""
-        mark = self.folder / "complete"
-        return mark.is_file() and mark.read_text() == self._recipe() and self.python.exists()
+        """Was the installation completed, at this path, from the current pins, on a Python that still exists?"""
+        marker = self.folder / "complete"
+        return marker.is_file() and marker.read_text() == self._fingerprint() and self.python.exists()
 
     def interpreter(self, chosen: Path | None) -> Path:
         """The user's Python, named itself or by its environment's folder; by default, the pinned one."""
         if chosen is None:
             return self.python
-        # Never resolve the link: an environment is known by the place of its own `python`.
+        # Never resolve the link: an environment is identified by the path of its own `python`.
         return Path(shutil.which(chosen / "bin" / "python" if chosen.is_dir() else chosen) or chosen).absolute()
 
     def check(self, chosen: Path | None) -> None:
@@ -83,7 +82,7 @@ class Environment:
             if not self.installed():
                 raise JobError(f"the {self.name} backend is not installed; run: {self.remedy}")
             return
-        versions = _ask([self.interpreter(chosen), "-c", _VERSIONS, self.package, "ctranslate2"])
+        versions = _output_lines([self.interpreter(chosen), "-c", _VERSIONS, self.package, "ctranslate2"])
         if len(versions) != 2:
             raise UsageError(f"--python {chosen} is not a Python of version 3.8 or later; name an environment's")
         wanted = {self.package: self.version.rpartition(".")[0], "ctranslate2": "4"}
@@ -97,19 +96,21 @@ class Environment:
     def variables(self, chosen: Path | None = None) -> dict[str, str]:
         """A child's environment variables."""
         # In the pinned environment, foreign packages must not come first, and modules are compiled on first use.
-        unwanted = ("PYTHONSAFEPATH", *(() if chosen else ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")))
+        unwanted = ["PYTHONSAFEPATH"]
+        if not chosen:
+            unwanted += ["PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE"]
         kept = {name: value for name, value in os.environ.items() if name not in unwanted}
-        # glibc would hand each step's tensors back to the kernel, and fault them in again.
+        # By default glibc returns each step's tensors to the kernel, which causes page faults in the next step.
         memory = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
-        # The toolkits' checkpoints are pickles of their own classes, which torch no longer loads unasked.
+        # The toolkits' checkpoints are pickles of their own classes, which torch no longer loads by default.
         return memory | kept | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
 
-    def install(self, base: Path | None = None, force: bool = False, tell: Callable[[str], None] = print) -> None:
+    def install(
+        self, base: Path | None = None, force: bool = False, on_progress: Callable[[str], None] = print
+    ) -> None:
         """Make the environment on the Python `base`, unless it is there already."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with self.folder.with_suffix(".lock").open("w") as lock:
-            with suppress(OSError):  # some cluster file systems have no locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        with waiting_for_lock(self.folder.with_suffix(".lock")):
             if self.installed() and not force:
                 return
             python = _base_python(base, self.remedy, self.python_version)
@@ -117,26 +118,26 @@ class Environment:
                 raise JobError(f"{self.package} must be compiled, but there is no C++ compiler; install g++ or clang")
             self._remove()
             try:
-                self._build(python, tell)
+                self._build(python, on_progress)
             except BaseException:
                 self._remove()
                 raise
 
-    def _build(self, base: str, tell: Callable[[str], None]) -> None:
+    def _build(self, base: str, on_progress: Callable[[str], None]) -> None:
         log = self.folder.with_suffix(".log")
         log.unlink(missing_ok=True)
         making: Stage = (f"making {self.folder}", [base, "-m", "venv", self.folder])
-        for what, command in chain([making], self._stages()):
-            tell(what)
-            run(what, command, log, env=self.variables(), cwd=self.folder.parent)
-        write_text(self.folder / "complete", self._recipe())
+        for message, command in chain([making], self._stages()):
+            on_progress(message)
+            run(message, command, log, env=self.variables(), cwd=self.folder.parent)
+        write_text(self.folder / "complete", self._fingerprint())
 
     @property
     def _pip(self) -> Command:
         return [self.python, "-m", "pip", "install", "--no-compile", "--disable-pip-version-check"]
 
     def _stages(self) -> Iterator[Stage]:
-        """What fills the new environment. Each command has run by the time the next is asked for."""
+        """The installation commands. Each one has run before the next is generated."""
         yield "installing build tools", [*self._pip, "--no-deps", *BASE.split(), *self.build_pins.split()]
         # Before torch, or fairseq would also compile extensions that translation never uses.
         toolkit = [f"{self.package}=={self.version}", *self.pins.split()]
@@ -148,10 +149,10 @@ class Environment:
         yield f"importing {self.package}", [self.python, "-c", _IMPORT, self.script]
 
     def _remove(self) -> None:
-        (self.folder / "complete").unlink(missing_ok=True)  # first, in case the removal is cut short
+        (self.folder / "complete").unlink(missing_ok=True)  # first, in case the removal is interrupted
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _recipe(self) -> str:
+    def _fingerprint(self) -> str:
         pins = " ".join([PYTHON, BASE, LIBRARIES, self.version, self.pins, self.build_pins]).split()
         return hashlib.sha256(repr((pins, str(self.folder.resolve()), PATCHES.read_bytes())).encode()).hexdigest()
 
@@ -165,14 +166,16 @@ def _base_python(chosen: Path | None, command: str, version: str = PYTHON) -> st
     # A pyenv shim runs only a version that has been selected.
     candidates: list[Command] = [[sys.executable], [named], ["env", f"PYENV_VERSION={version}", named]]
     for candidate in [[chosen]] if chosen else candidates:
-        found = _ask([*candidate, "-c", "import sys; print('%d.%d' % sys.version_info[:2]); print(sys.executable)"])
+        found = _output_lines(
+            [*candidate, "-c", "import sys; print('%d.%d' % sys.version_info[:2]); print(sys.executable)"]
+        )
         if found[:1] == [version]:
             return found[1]
     cause = f"{chosen} is not that" if chosen else f"there is no {named} on the PATH"
     raise UsageError(f"this toolkit needs Python {version}, and {cause}; install it, then run: {command} --python PATH")
 
 
-def _ask(command: Command) -> list[str]:
+def _output_lines(command: Command) -> list[str]:
     """The lines that a quick command prints; none if it cannot be run."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60)

@@ -18,13 +18,13 @@ Command = Sequence[str | Path]
 _RANK = re.compile(r"^\[rank\d+\]: ", re.MULTILINE)  # torch puts it before the traceback of one process among several
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(\S+: )?(error|ERROR): ")
 _TAIL = 20_000  # bytes of a log in which to look for the cause
-_GUARD = "trap '' TERM HUP USR1 USR2; read _; kill -s KILL 0"  # a scheduler's signals reach it too
+_GUARD = "trap '' TERM HUP USR1 USR2; read _; kill -s KILL 0"  # it ignores a job scheduler's signals
 
 
 @contextmanager
 def child(command: Command, log: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Start a command, adding its output to the log. It and all its descendants end with the block."""
-    # The guard leads their process group and kills it when our end of its pipe closes, as `kill -9` also makes it.
+    # The guard leads their process group and kills it when our end of its pipe closes, even after `kill -9`.
     guard = subprocess.Popen(["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, process_group=0)
     with guard, log.open("ab", buffering=0) as output:
         output.write(os.fsencode(f"$ {shlex.join(map(str, command))}\n"))
@@ -49,7 +49,7 @@ def failure(what: str, status: int, log: Path) -> JobError:
 
 def _cause(status: int, log: Path) -> str:
     if status < 0:
-        hint = ", perhaps for want of memory" if -status == signal.SIGKILL else ""
+        hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
         return f"it was ended by signal {-status}{hint}"
     if status == 0:
         return "it stopped before its work was done"

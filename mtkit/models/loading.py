@@ -1,4 +1,4 @@
-"""Open whatever stands as MODEL on a command line, and choose its direction."""
+"""Open the MODEL argument of a command, and choose its direction."""
 
 from pathlib import Path
 

@@ -62,9 +62,10 @@ class TrainResult(Struct, kw_only=True, omit_defaults=True):
     dev_lines: int | None = None  # set if there was time to score only a sample of the dev set
     averaged_steps: list[int] = []
     last_learning_rate: float | None = None
-    blend: float = 1.0  # the share of the new weights, beside the parent's
+    blend: float = 1.0  # the weight of the new model in its interpolation with the parent
     stopped_early: bool = False
     sampled_pairs: int | None = None  # set if there was time for only so many pairs
+    architecture_args: list[str] = []  # the toolkit options, inherited ones too, that a child model needs
     device: str = "cpu"
     versions: dict[str, str] = {}  # of the libraries that trained it
 

@@ -1,4 +1,4 @@
-"""From subwords to whole words: what a model is asked for, and when it has given enough."""
+"""From subwords to whole words. A draft is a request to the decoder for some more words."""
 
 import re
 from collections.abc import Sequence
@@ -14,19 +14,19 @@ from mtkit.text.subwords.spm import MARK as SPACE
 
 Pieces = tuple[str, ...]
 
-_BYTE, _LATER_BYTE = re.compile(r"<0x[0-9A-F]{2}>"), re.compile(r"<0x[89AB][0-9A-F]>")
-_STOPS = re.compile(r"[.,;:!?…)\]»”،؟।]+")
+_BYTE, _CONTINUATION_BYTE = re.compile(r"<0x[0-9A-F]{2}>"), re.compile(r"<0x[89AB][0-9A-F]>")
+_CLOSING_PUNCTUATION = re.compile(r"[.,;:!?…)\]»”،؟।]+")
 
 
 class Word(NamedTuple):
-    """What is written in one go: a word or, in unspaced text, the characters of a subword."""
+    """The unit of output: a word or, in unspaced text, the characters of a subword."""
 
     end: int  # in the output's subwords
     text: str
     units: list[str]
 
 
-class Spelling:
+class WordBoundaries:
     """Where a model's output breaks into words."""
 
     def __init__(self, tokenizer: Tokenizer, unit: Unit, *, marks_joins: bool = False, rewritten: bool = False) -> None:
@@ -36,41 +36,41 @@ class Spelling:
         self._text = lru_cache(1 << 14)(lambda pieces: tokenizer.decode([pieces], TARGET)[0])
         self._endings = tokenizer.pieces(["X", 'X "'], SOURCE) if rewritten and unit == "word" else []
 
-    def may_open(self, piece: str) -> bool:
-        """Can this follow a written word, which nothing may lengthen? A late stop stands by itself."""
+    def can_follow_word(self, piece: str) -> bool:
+        """Can this follow a written word, which must not be extended? Late punctuation is a separate word."""
         if self.unit == "char":
-            return not _LATER_BYTE.fullmatch(piece)
-        return self._marks_joins or piece.startswith(SPACE) or bool(_STOPS.fullmatch(piece))
+            return not _CONTINUATION_BYTE.fullmatch(piece)
+        return self._marks_joins or piece.startswith(SPACE) or bool(_CLOSING_PUNCTUATION.fullmatch(piece))
 
     def word_end(self, pieces: list[str], start: int, piece: str | None) -> int:
-        """Where the word at `start` ends, if the next piece (None for the end token) shows that; or else 0."""
-        if piece is not None and not self._parts(pieces[-1], piece):
+        """Where the word at `start` ends, if the next piece (None for EOS) shows that; or else 0."""
+        if piece is not None and not self._is_boundary(pieces[-1], piece):
             return 0
         if not self._endings:
             return len(pieces)
-        # A token need not be a word, as with a comma, and only the whole of it tells. Quotation marks are
-        # placed by their partners, so the detokeniser is shown a sentence that goes on and closes any open one.
-        token = next((n for n in range(len(pieces) - 1, start, -1) if self._parts(pieces[n - 1], pieces[n])), 0)
-        ahead = (*pieces, *self._endings[self._text(tuple(pieces)).count('"') % 2])
-        return token if token and self._after(pieces[:token], ahead)[:1].isspace() else 0
+        # A token such as a comma is not a word, and that is known only when it is complete. The spacing of quotation
+        # marks depends on their pairs, so the detokeniser gets a sentence that continues and closes any open one.
+        token = next((n for n in range(len(pieces) - 1, start, -1) if self._is_boundary(pieces[n - 1], pieces[n])), 0)
+        continued = (*pieces, *self._endings[self._text(tuple(pieces)).count('"') % 2])
+        return token if token and self._text_after(pieces[:token], continued)[:1].isspace() else 0
 
     def word(self, pieces: list[str], start: int) -> Word:
         """The text that `pieces[start:]` adds."""
         if not self._in_context:
             text = self._text(tuple(pieces[start:]))
         elif self.unit == "word":
-            text = "".join(self._after(pieces[:start], tuple(pieces)).split())
+            text = "".join(self._text_after(pieces[:start], tuple(pieces)).split())
         else:
-            text = self._after(pieces[:start], tuple(pieces)).rstrip()  # with any space before it
+            text = self._text_after(pieces[:start], tuple(pieces)).rstrip()  # with any space before it
         return Word(len(pieces), text, units(text, self.unit))
 
-    def _parts(self, last: str, piece: str) -> bool:
+    def _is_boundary(self, last: str, piece: str) -> bool:
         """Do these neighbours belong to different tokens or, in unspaced text, characters?"""
         if self.unit == "char":
-            return last != SPACE and not _LATER_BYTE.fullmatch(piece)
+            return last != SPACE and not _CONTINUATION_BYTE.fullmatch(piece)
         return not (last.endswith(JOINED) or _BYTE.fullmatch(last)) if self._marks_joins else piece.startswith(SPACE)
 
-    def _after(self, first: list[str], whole: Pieces) -> str:
+    def _text_after(self, first: list[str], whole: Pieces) -> str:
         """The text of `whole` beyond that of its first pieces, whose spacing and case may have changed."""
         text, count = self._text(whole), len(units(self._text(tuple(first)), "char"))
         return text[[0, *unit_ends(text, "char")[:count]][-1] :]
@@ -84,24 +84,24 @@ class Draft:
     stream: int
     source: Pieces
     ended: bool
-    pieces: list[str]  # those that are written, then the new ones
+    pieces: list[str]  # those already written, then the new ones
     wanted: int  # units
     limit: int  # pieces
-    spelling: Spelling
-    start: int  # of the word under way
+    word_boundaries: WordBoundaries
+    start: int  # of the current word
     words: list[Word] = field(default_factory=list)  # new and complete
-    steps: int = 0  # of the decoder, to share out the time by
+    steps: int = 0  # of the decoder, for attributing the batch's time
 
     @property
     def after_word(self) -> bool:
-        """Is the next piece the first after written text, and so bound by `Spelling.may_open`?"""
+        """Is the next piece the first after written text, and so bound by `WordBoundaries.can_follow_word`?"""
         return 0 < self.start == len(self.pieces)
 
-    def take(self, piece: str | None) -> bool:
-        """Add the model's next piece, or None for its end token. True once the draft is done."""
+    def add_piece(self, piece: str | None) -> bool:
+        """Add the model's next piece, or None for EOS. True once the draft is done."""
         self.steps += 1
         if len(self.pieces) > self.start:
-            self._close(self.spelling.word_end(self.pieces, self.start, piece))
+            self._close(self.word_boundaries.word_end(self.pieces, self.start, piece))
         if self.wanted <= 0:
             return True
         if piece is not None:
@@ -114,7 +114,7 @@ class Draft:
 
     def _close(self, end: int) -> None:
         if end > self.start:
-            self.words.append(word := self.spelling.word(self.pieces[:end], self.start))
+            self.words.append(word := self.word_boundaries.word(self.pieces[:end], self.start))
             self.start, self.wanted = end, self.wanted - len(word.units)
 
 
@@ -131,7 +131,7 @@ class Session(Protocol):
 
 
 class StreamingEngine(Protocol):
-    room: int  # the number of streams that is best run together
+    max_streams: int  # the number of streams in an efficient batch
 
     def open(self, histories: Sequence[Sequence[History]]) -> Session:
-        """Start on new sentences, each with a history for each of its streams. Streams are numbered throughout."""
+        """Start on new sentences, each with a history for each of its streams. Stream numbers are global."""

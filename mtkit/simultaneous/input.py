@@ -1,4 +1,4 @@
-"""Words from a pipe, each given up as soon as it is whole."""
+"""Words from a pipe, each yielded as soon as it is complete."""
 
 import re
 import select
@@ -10,30 +10,30 @@ from mtkit.streams.chunks import COMPRESSED, decompressed
 from mtkit.streams.decoding import incremental_decoder
 from mtkit.streams.files import errors_named
 
-LONGEST_WORD = 100  # characters; a longer run is cut, so that nothing piles up
+MAX_WORD_LENGTH = 100  # characters; a longer run is cut, so that memory stays bounded
 BREAK = "\n"
 
-_UNITS = {"word": re.compile(rf"(\s*)(\S{{0,{LONGEST_WORD}}})"), "char": re.compile(r"(\s*)(\S?)")}
+_UNITS = {"word": re.compile(rf"(\s*)(\S{{0,{MAX_WORD_LENGTH}}})"), "char": re.compile(r"(\s*)(\S?)")}
 
 
 def listen(file: str, unit: Unit, pause: float = 0, encoding: str | None = None) -> Iterator[str]:
     """Each word or character, with a space before it if it had one, and `BREAK` for an empty line or a pause."""
-    rest = ""
-    for text in _arrivals(file, pause, encoding):
-        # A pause ends the word under way too.
-        text, rest = rest + ("\n\n" if text is None else text), ""
+    pending = ""
+    for text in _read_chunks(file, pause, encoding):
+        # A pause ends the current word too.
+        text, pending = pending + ("\n\n" if text is None else text), ""
         for found in _UNITS[unit].finditer(text):
             space, word = found.groups()
             if space.count("\n") > 1:
                 yield BREAK
                 space = ""
             if found.end() == len(text) and (not word or unit == "word"):
-                rest = ("\n" if "\n" in space else space[:1]) + word
+                pending = ("\n" if "\n" in space else space[:1]) + word
                 break
             yield " " + word if unit == "word" or space.strip("\r\n") else word
 
 
-def _arrivals(file: str, pause: float, encoding: str | None) -> Iterator[str | None]:
+def _read_chunks(file: str, pause: float, encoding: str | None) -> Iterator[str | None]:
     """Text as it comes, and None for each pause and for the end."""
     name, line = "standard input" if file == "-" else file, 1
     decoder = incremental_decoder(encoding)

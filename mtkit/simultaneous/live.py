@@ -11,12 +11,12 @@ from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.input import BREAK
 from mtkit.simultaneous.model import Context, SimultaneousModel
 from mtkit.simultaneous.segmenter import Segmenter
-from mtkit.simultaneous.streams import Batch, Heard, warm_up
+from mtkit.simultaneous.streams import Batch, SourcePrefix, warm_up
 from mtkit.streams import Report, Sink
 
 
 class Interpreter:
-    """Hears one word at a time, and returns the text that this frees. Each segment's output ends in a line feed."""
+    """Reads one word at a time, and returns the output that becomes final. Each segment ends in a line feed."""
 
     def __init__(self, model: SimultaneousModel, policy: Policy, segmenter: Segmenter | None = None) -> None:
         self.model, self.policy, self._segmenter = model, policy, segmenter or model.segmenter()
@@ -24,7 +24,7 @@ class Interpreter:
         warm_up(model)
         self._start()
 
-    def hear(self, word: str) -> str:
+    def push(self, word: str) -> str:
         """In unspaced text, `word` is a character, after a space if it has one."""
         word = " " + word.strip() if self.model.source_unit == "word" else word
         cut = self._words and (self._segmenter.ends_before(self._words, word) or self._overflows(word))
@@ -33,7 +33,7 @@ class Interpreter:
         return earlier + (self.end() if self._segmenter.ends_after(self._words) else self._read(ended=False))
 
     def end(self) -> str:
-        """Close the segment under way, if there is one."""
+        """Close the current segment, if there is one."""
         if not self._words:
             return ""
         text, stream = self._read(ended=True), self._batch.streams[0][0]
@@ -46,16 +46,14 @@ class Interpreter:
         self._batch = Batch(self.model, [self.policy], [[self._context.history]], live=True)
 
     def _overflows(self, word: str) -> bool:
-        return (
-            len(self.model.tokenizer.pieces(["".join([*self._words, word]).strip()], SOURCE)[0])
-            > self.model.longest_source
-        )
+        text = "".join([*self._words, word]).strip()
+        return len(self.model.tokenizer.pieces([text], SOURCE)[0]) > self.model.max_source_length
 
     def _read(self, ended: bool) -> str:
         written = self._batch.streams[0][0].words
         before = len(written)
-        self._batch.read([Heard(0, self._segmenter.dress("".join(self._words).strip(), ended), ended)])
-        if self.model.spelling.unit == "char":
+        self._batch.read([SourcePrefix(0, self._segmenter.dress("".join(self._words).strip(), ended), ended)])
+        if self.model.word_boundaries.unit == "char":
             return "".join(word.text for word in written[before:])
         return "".join(f"{unit} " for word in written[before:] for unit in word.units)
 
@@ -65,16 +63,17 @@ def translate_live(interpreter: Interpreter, words: Iterable[str], sink: Sink, a
     report, segments = Report(), 0
     with sink, Sink(actions) if actions else nullcontext() as log:
         for word in chain(words, [BREAK]):
-            text = interpreter.end() if word == BREAK else interpreter.hear(word)
-            read, written = word != BREAK, len(units(text, interpreter.model.spelling.unit))
+            text = interpreter.end() if word == BREAK else interpreter.push(word)
+            read, written = word != BREAK, len(units(text, interpreter.model.word_boundaries.unit))
             if text:
                 sink.write(text.encode())
             if log and (read or written):
-                log.write(" ".join("R" * read + "W" * written).encode() + b"\n")
+                steps = (["R"] if read else []) + ["W"] * written
+                log.write(" ".join(steps).encode() + b"\n")
             report.read += read
             report.written += written
             segments += text.count("\n")
     report.settings = {"live": True, "beam": 1, "policy": interpreter.policy.name, **vars(interpreter.policy)}
-    report.details = {"segments": segments, "unit": interpreter.model.spelling.unit}
+    report.details = {"segments": segments, "unit": interpreter.model.word_boundaries.unit}
     report.notes = [f"those are words, in {segments:,} segment(s)"]
     return report

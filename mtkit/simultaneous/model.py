@@ -14,7 +14,7 @@ from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
 from mtkit.inference.runtimes.numpy.runtime import NumpyRuntime
 from mtkit.inference.translator import Translator
 from mtkit.models.tokenizer import Tokenizer, prompt_template
-from mtkit.simultaneous.drafts import History, Pieces, Spelling, StreamingEngine
+from mtkit.simultaneous.drafts import History, Pieces, StreamingEngine, WordBoundaries
 from mtkit.simultaneous.segmenter import FILE, Boundaries, Segmenter
 from mtkit.streams import Source
 from mtkit.text.languages import known_code
@@ -28,17 +28,17 @@ class SimultaneousModel:
     name: str
     engine: StreamingEngine
     tokenizer: Tokenizer
-    spelling: Spelling
+    word_boundaries: WordBoundaries
     source_unit: Unit
     languages: list[str | None]
-    longest_source: int  # subwords
-    longest_output: int
+    max_source_length: int  # subwords
+    max_output_length: int
     gamma: float | None  # output units for each source unit in the training data
     history: int  # source words of context that it was trained with
     boundaries_file: Path
 
     def segmenter(self, sample: Source | None = None, longest: int | None = None) -> Segmenter:
-        """It knows where sentences tend to end from column 1 of a sample, or else from training, if the model does."""
+        """A segmenter with sentence boundary statistics from column 1 of a sample, or else from the training data."""
         boundaries = None
         if sample:
             boundaries = Boundaries.learn((record[0] for record in sample.records()), self.source_unit)
@@ -47,9 +47,9 @@ class SimultaneousModel:
         return Segmenter(boundaries, longest, self.languages[0])
 
     def policies(self, names: Sequence[str], ks: Sequence[int], gamma: float | None = None) -> list[Policy]:
-        """Each named policy at each k; wait-k catches up by `gamma`, or else by the training data's."""
-        pace = (self.gamma or 1) if gamma is None else gamma
-        return [named_policy(name, k, pace) for name in names for k in ks]
+        """Each named policy at each k; the catch-up rate of wait-k is `gamma`, or else that of the training data."""
+        catch_up = (self.gamma or 1) if gamma is None else gamma
+        return [named_policy(name, k, catch_up) for name in names for k in ks]
 
     def notes(self, names: Sequence[str], gamma: float | None) -> list[str]:
         if WaitK.name in names and gamma is None and not self.gamma:
@@ -67,35 +67,35 @@ def load_model(
     decoder, manifest, config = translator.decoder, translator.folder.manifest, translator.folder.manifest.config
     languages = list(map(known_code, translator.languages))
     source_unit, unit = units or map(_unit, languages)
-    spelling = Spelling(
+    word_boundaries = WordBoundaries(
         decoder.tokenizer, unit, marks_joins=config.subwords == "bpe", rewritten=config.tokenize or config.truecase
     )
     return SimultaneousModel(
         name=translator.name,
-        engine=_open_engine(translator, spelling, live),
+        engine=_open_engine(translator, word_boundaries, live),
         tokenizer=decoder.tokenizer,
-        spelling=spelling,
+        word_boundaries=word_boundaries,
         source_unit=source_unit,
         languages=languages,
-        longest_source=decoder.max_source_length,
-        longest_output=decoder.max_output_length,
+        max_source_length=decoder.max_source_length,
+        max_output_length=decoder.max_output_length,
         gamma=manifest.length_ratio,
         history=config.history,
         boundaries_file=translator.folder.preprocessing / FILE,
     )
 
 
-def _open_engine(translator: Translator, spelling: Spelling, live: bool) -> StreamingEngine:
+def _open_engine(translator: Translator, word_boundaries: WordBoundaries, live: bool) -> StreamingEngine:
     runtime = translator.runtime
     if isinstance(runtime, CTranslate2Runtime):
         from mtkit.simultaneous.forced import ForcedEngine
 
-        return ForcedEngine(runtime, prompt_template(translator.decoder.tokenizer), spelling, alone=live)
+        return ForcedEngine(runtime, prompt_template(translator.decoder.tokenizer), word_boundaries, alone=live)
     if isinstance(runtime, NumpyRuntime) and translator.folder.manifest.config.simultaneous:
         from mtkit.inference.runtimes.numpy.transformer import CausalTransformer
         from mtkit.simultaneous.cached import CachedEngine
 
-        return CachedEngine(cast(CausalTransformer, runtime.network), spelling)
+        return CachedEngine(cast(CausalTransformer, runtime.network), word_boundaries)
     raise UsageError(
         f"{translator.name} is not a Transformer, which simultaneous translation needs; train one with --simultaneous"
     )
@@ -106,7 +106,7 @@ def _unit(language: str | None) -> Unit:
 
 
 class Context:
-    """The latest sentences of a document that fit the model's history; the oldest leaves both sides together."""
+    """The latest sentences of a document that fit the model's history. The oldest is dropped from both sides."""
 
     def __init__(self, model: SimultaneousModel) -> None:
         self._model = model
@@ -115,10 +115,10 @@ class Context:
     def add(self, text: str, source: Pieces, target: Pieces) -> None:
         if words := len(text.split()):
             self._sentences.append((words, History((*source, SEPARATOR), (*target, SEPARATOR))))
-        # Training had room for the history and the sentence together, so half is left for the sentence.
+        # In training, the history and the sentence shared the length limit, so half is left for the sentence.
         while (
             sum(words for words, _ in self._sentences) > self._model.history
-            or max(map(len, self.history)) > self._model.longest_source // 2
+            or max(map(len, self.history)) > self._model.max_source_length // 2
         ):
             self._sentences.popleft()
 

@@ -1,4 +1,4 @@
-"""Where the sentences of a running text end, whether or not it has sentence marks."""
+"""Online sentence segmentation of a running text, with or without punctuation."""
 
 import json
 import math
@@ -18,9 +18,10 @@ from mtkit.text.sentences import SentenceSplitter
 
 FORMAT = 1
 FILE = "boundaries.json"  # in a model's preprocessing folder
-SAMPLE = 500_000  # words to learn from
-LONGEST, LONGEST_BLIND = 50, 20  # words in a segment; the latter where nothing shows a sentence's end
-SMOOTHING = 3  # the weight, in sightings, of what is believed before a word is seen
+SAMPLE_WORDS = 500_000  # words to learn from
+MAX_SEGMENT_WORDS = 50  # words in a segment
+MAX_UNPUNCTUATED_WORDS = 20  # the same, if there is neither punctuation nor a boundary model
+SMOOTHING = 3  # the pseudo-count of the prior
 
 _PUNCTUATION = regex.compile(r"\p{P}")
 _STOP = regex.compile(r"\s?\p{Sentence_Terminal}$")
@@ -28,13 +29,13 @@ _STOP = regex.compile(r"\s?\p{Sentence_Terminal}$")
 
 @dataclass(frozen=True)
 class Boundaries:
-    """What sample sentences show of their edges. The tables hold log-odds, added as in naive Bayes."""
+    """A naive Bayes model of sentence boundaries, from sample sentences. The tables hold log-odds."""
 
     base: float  # of a boundary between any two words
     after: dict[str, float]  # by the last word, or the last two
     before: dict[str, float]  # by the next word
     lengths: list[float]  # by the number of words so far
-    capitals: bool  # do the sentences start with one?
+    capitals: bool  # do the sentences start with a capital?
     stop: str  # their usual last mark, if any
     format: int = FORMAT
 
@@ -47,7 +48,7 @@ class Boundaries:
         seen, last, first = Counter[str](), Counter[str](), Counter[str]()
         lengths, stops, capitals, total = Counter[int](), Counter[str](), 0, 0
         for line in map(str.strip, lines):
-            if words := units(_plain(line), unit):
+            if words := units(_normalized(line), unit):
                 pairs = list(map(" ".join, pairwise(words)))
                 seen.update(words + pairs)
                 last.update(words[-1:] + pairs[-1:])
@@ -55,27 +56,29 @@ class Boundaries:
                 lengths[len(words)] += 1
                 stops.update(_STOP.findall(line[-2:]))
                 capitals += line[0].isupper()
-                if (total := total + len(words)) >= SAMPLE:
+                if (total := total + len(words)) >= SAMPLE_WORDS:
                     break
         count = lengths.total()
         prior = (count + 1) / (total + 2)
 
-        def chance(hits: int, trials: int, belief: float = prior) -> float:
-            return (hits + SMOOTHING * belief) / (trials + SMOOTHING)
+        def smoothed(hits: int, trials: int, backoff: float = prior) -> float:
+            return (hits + SMOOTHING * backoff) / (trials + SMOOTHING)
 
         def odds(probability: float) -> float:
             return round(math.log(probability / (1 - probability) * (1 - prior) / prior), 2)
 
-        after = {word: chance(last[word], times) for word, times in seen.items() if " " not in word}
-        before = {word: chance(first[word], seen[word]) for word in after}
+        after = {word: smoothed(last[word], times) for word, times in seen.items() if " " not in word}
+        before = {word: smoothed(first[word], seen[word]) for word in after}
         for pair in (key for key, times in seen.items() if " " in key and times > 2):
-            after[pair] = chance(last[pair], seen[pair], after[pair.partition(" ")[2]])
-        reaching = [sum(n for size, n in lengths.items() if size >= length) for length in range(1, LONGEST + 1)]
+            after[pair] = smoothed(last[pair], seen[pair], after[pair.partition(" ")[2]])
+        reaching = [
+            sum(n for size, n in lengths.items() if size >= length) for length in range(1, MAX_SEGMENT_WORDS + 1)
+        ]
         return cls(
             base=math.log(prior / (1 - prior)),
             after={key: odds(value) for key, value in after.items()},
             before={key: odds(value) for key, value in before.items()},
-            lengths=[odds(chance(lengths[length], trials)) for length, trials in enumerate(reaching, 1)],
+            lengths=[odds(smoothed(lengths[length], trials)) for length, trials in enumerate(reaching, 1)],
             capitals=capitals > count / 2,
             stop=next((mark for mark, times in stops.items() if times > count / 2), ""),
         )
@@ -89,43 +92,47 @@ class Boundaries:
 
     def odds(self, words: Sequence[str], following: str) -> float:
         """The log-odds that a sentence of these words ends before the following one."""
-        last = [_plain(word).strip() for word in words[-2:]]
+        last = [_normalized(word).strip() for word in words[-2:]]
         after = self.after.get(" ".join(last), self.after.get(last[-1], 0))
         length = self.lengths[min(len(words), len(self.lengths)) - 1]
-        return self.base + after + self.before.get(_plain(following).strip(), 0) + length
+        return self.base + after + self.before.get(_normalized(following).strip(), 0) + length
 
 
 class Segmenter:
-    """Trusts sentence marks while the text has them, and `boundaries` otherwise. It looks one word ahead at most."""
+    """Uses sentence punctuation while the text has it, and `boundaries` otherwise. It looks one word ahead at most."""
 
     def __init__(
         self, boundaries: Boundaries | None = None, longest: int | None = None, language: str | None = None
     ) -> None:
-        self._boundaries, self._longest, self._split = boundaries, longest, SentenceSplitter(language)
-        self._since_mark: int | None = None
+        self._boundaries, self._max_words, self._split = boundaries, longest, SentenceSplitter(language)
+        self._words_since_punctuation: int | None = None
 
     def ends_before(self, words: Sequence[str], following: str) -> bool:
-        return self._learnt is not None and self._learnt.odds(words, following) > 0
+        return self._active_boundaries is not None and self._active_boundaries.odds(words, following) > 0
 
     def ends_after(self, words: Sequence[str]) -> bool:
-        """To be asked once for each word."""
-        if self._since_mark is None:  # a text that opens with a capital is given time to show its marks
-            self._since_mark = 0 if words[0].lower() != words[0] else LONGEST
+        """Call this once for each word."""
+        if self._words_since_punctuation is None:  # a text that starts with a capital is assumed to have punctuation
+            self._words_since_punctuation = 0 if words[0].lower() != words[0] else MAX_SEGMENT_WORDS
         marked = len(self._split(f"Words {words[-1]} Words")) > 1
-        self._since_mark = 0 if marked else self._since_mark + 1
-        blind = self._since_mark > LONGEST and not self._boundaries
-        return marked or len(words) >= (self._longest or (LONGEST_BLIND if blind else LONGEST))
+        self._words_since_punctuation = 0 if marked else self._words_since_punctuation + 1
+        no_evidence = self._words_since_punctuation > MAX_SEGMENT_WORDS and not self._boundaries
+        return marked or len(words) >= (
+            self._max_words or (MAX_UNPUNCTUATED_WORDS if no_evidence else MAX_SEGMENT_WORDS)
+        )
 
     def dress(self, text: str, ended: bool) -> str:
-        """Give bare words the capital and the stop that the model is used to."""
-        if self._learnt is None:
+        """Add the initial capital and the final punctuation that the model saw in training."""
+        if self._active_boundaries is None:
             return text
-        return (text[:1].title() + text[1:] if self._learnt.capitals else text) + self._learnt.stop * ended
+        if self._active_boundaries.capitals:
+            text = text[:1].title() + text[1:]
+        return text + self._active_boundaries.stop if ended else text
 
     @property
-    def _learnt(self) -> Boundaries | None:
-        return self._boundaries if (self._since_mark or 0) > LONGEST else None
+    def _active_boundaries(self) -> Boundaries | None:
+        return self._boundaries if (self._words_since_punctuation or 0) > MAX_SEGMENT_WORDS else None
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return _PUNCTUATION.sub("", unicodedata.normalize("NFC", text.lower()))

@@ -1,4 +1,4 @@
-"""A test set through a model under many policies at once."""
+"""Simulate simultaneous translation of a test set, under several policies at once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
@@ -11,7 +11,7 @@ from mtkit.evaluation.policies import Policy, WaitK
 from mtkit.evaluation.resegment import unit_ends
 from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.model import Context, SimultaneousModel
-from mtkit.simultaneous.streams import Batch, Heard, Stream, warm_up
+from mtkit.simultaneous.streams import Batch, SourcePrefix, Stream, warm_up
 
 
 def evaluate(
@@ -26,18 +26,18 @@ def evaluate(
     """A point for each policy, with its outputs and delays in `instances`."""
     sources = [pair.source for pair in pairs]
     for number, pieces in enumerate(model.tokenizer.pieces(sources, SOURCE), 1):
-        if len(pieces) > model.longest_source:
+        if len(pieces) > model.max_source_length:
             raise DataError(
-                f"line {number} has {len(pieces):,} subwords, and {model.name} takes {model.longest_source}; "
-                "give one sentence a line, or run a whole talk through `mtkit translate --live`"
+                f"line {number} has {len(pieces):,} subwords, and {model.name} takes {model.max_source_length}; "
+                "put one sentence on each line, or run a whole talk through `mtkit translate --live`"
             )
     warm_up(model)
     ends = [unit_ends(source, model.source_unit) for source in sources]
     outputs: list[dict[int, Instance]] = [{} for _ in policies]
-    seconds, unit = [0.0] * len(policies), unit or model.spelling.unit
+    seconds, unit = [0.0] * len(policies), unit or model.word_boundaries.unit
     for line, streams in _simulate(model, pairs, ends, policies, progress):
         for column, stream in enumerate(streams):
-            output = _output(stream, model.spelling.unit, unit)
+            output = _output(stream, model.word_boundaries.unit, unit)
             outputs[column][line] = Instance(sources[line], len(ends[line]), pairs[line].reference, *output)
             seconds[column] += stream.seconds
     points = []
@@ -68,39 +68,40 @@ def _simulate(
     policies: Sequence[Policy],
     progress: Callable[[float], None],
 ) -> Iterator[tuple[int, list[Stream]]]:
-    """Each line's finished streams. All the sentences of a batch are read in step."""
+    """Each line's finished streams. All the sentences of a batch are read in lockstep."""
     contexts: dict[int, list[Context]] = {}  # by the line that they lead up to
-    room, read, total = max(1, model.engine.room // len(policies)), 0, sum(map(len, ends))
-    for wave in _waves(pairs, model.history > 0):
-        wave.sort(key=lambda line: len(ends[line]))
-        for lines in (wave[start : start + room] for start in range(0, len(wave), room)):
+    batch_size = max(1, model.engine.max_streams // len(policies))
+    read, total = 0, sum(map(len, ends))
+    for group in _line_groups(pairs, model.history > 0):
+        group.sort(key=lambda line: len(ends[line]))
+        for lines in (group[start : start + batch_size] for start in range(0, len(group), batch_size)):
             before = [contexts.pop(line, []) or [Context(model) for _ in policies] for line in lines]
             batch = Batch(model, policies, [[context.history for context in row] for row in before])
             for count in range(1, len(ends[lines[-1]]) + 1):
-                news = [
-                    Heard(row, pairs[line].source[: ends[line][count - 1]], count == len(ends[line]))
+                prefixes = [
+                    SourcePrefix(row, pairs[line].source[: ends[line][count - 1]], count == len(ends[line]))
                     for row, line in enumerate(lines)
                     if count <= len(ends[line])
                 ]
-                batch.read(news)
-                progress((read := read + len(news)) / total)
+                batch.read(prefixes)
+                progress((read := read + len(prefixes)) / total)
             for line, streams, row in zip(lines, batch.streams, before, strict=True):
-                if model.history and _goes_on(pairs, line):
+                if model.history and _document_continues(pairs, line):
                     for stream, context in zip(streams, row, strict=True):
                         context.add(pairs[line].source, stream.source, tuple(stream.pieces))
                     contexts[line + 1] = row
                 yield line, streams
 
 
-def _goes_on(pairs: Sequence[Pair], line: int) -> bool:
+def _document_continues(pairs: Sequence[Pair], line: int) -> bool:
     return line + 1 < len(pairs) and "" != pairs[line].document == pairs[line + 1].document
 
 
-def _waves(pairs: Sequence[Pair], with_history: bool) -> list[list[int]]:
-    """Lines that can go together: with a history, the first of every document, then the second, and so on."""
-    waves: dict[int, list[int]] = {}
-    place = 0
+def _line_groups(pairs: Sequence[Pair], with_history: bool) -> list[list[int]]:
+    """Groups of lines that can be batched: with a history, the first of every document, then the second, and so on."""
+    groups: dict[int, list[int]] = {}
+    position = 0
     for line in range(len(pairs)):
-        waves.setdefault(place, []).append(line)
-        place = place + 1 if with_history and _goes_on(pairs, line) else 0
-    return list(waves.values())
+        groups.setdefault(position, []).append(line)
+        position = position + 1 if with_history and _document_continues(pairs, line) else 0
+    return list(groups.values())

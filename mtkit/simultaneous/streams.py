@@ -12,8 +12,8 @@ from mtkit.simultaneous.drafts import Draft, History, Pieces, Word
 from mtkit.simultaneous.model import SimultaneousModel
 
 
-class Heard(NamedTuple):
-    """All of a sentence that has been read so far. Nothing else of it reaches the model."""
+class SourcePrefix(NamedTuple):
+    """The part of a sentence that has been read so far. The model sees nothing else of it."""
 
     sentence: int
     text: str
@@ -33,7 +33,7 @@ class Stream:
     delays: list[int] = field(default_factory=list)
     seconds: float = 0.0  # its share of the batches that it was in
 
-    def settle(self, draft: Draft) -> None:
+    def commit(self, draft: Draft) -> None:
         """Write as much of a draft as the policy accepts."""
         state = self.state
         state.drafts.append(state.written + [unit for word in draft.words for unit in word.units])
@@ -62,50 +62,50 @@ class Batch:
             for row in range(len(histories))
         ]
 
-    def read(self, news: Sequence[Heard]) -> None:
-        """Tell some sentences of one more word, or of their end, and write what that frees."""
+    def read(self, prefixes: Sequence[SourcePrefix]) -> None:
+        """Read one more word, or the end, of some sentences, and write the output that becomes final."""
         started = time.perf_counter()
-        asking = {heard: wishes for heard in news if (wishes := list(self._wishes(heard)))}
-        sources = map(tuple, self._model.tokenizer.pieces([heard.text for heard in asking], SOURCE))
+        pending = {prefix: requests for prefix in prefixes if (requests := list(self._requests(prefix)))}
+        sources = map(tuple, self._model.tokenizer.pieces([prefix.text for prefix in pending], SOURCE))
         work = [
-            (stream, self._draft(heard, source, stream, wanted))
-            for (heard, wishes), source in zip(asking.items(), sources, strict=True)
+            (stream, self._draft(prefix, source, stream, wanted))
+            for (prefix, requests), source in zip(pending.items(), sources, strict=True)
             if source  # a word can vanish in preprocessing
-            for stream, wanted in wishes
+            for stream, wanted in requests
         ]
         if not work:
             return
         self._session.fill([draft for _, draft in work])
-        each = (time.perf_counter() - started) / max(1, sum(draft.steps for _, draft in work))
+        seconds_per_step = (time.perf_counter() - started) / max(1, sum(draft.steps for _, draft in work))
         for stream, draft in work:
-            stream.settle(draft)
-            stream.source, stream.seconds = draft.source, stream.seconds + each * draft.steps
+            stream.commit(draft)
+            stream.source, stream.seconds = draft.source, stream.seconds + seconds_per_step * draft.steps
 
-    def _wishes(self, heard: Heard) -> Iterable[tuple[Stream, int]]:
-        words = units(heard.text, self._model.source_unit)
-        for stream in self.streams[heard.sentence]:
+    def _requests(self, prefix: SourcePrefix) -> Iterable[tuple[Stream, int]]:
+        words = units(prefix.text, self._model.source_unit)
+        for stream in self.streams[prefix.sentence]:
             stream.state.source = words
-            wanted = ALL if heard.ended else stream.policy.ask(stream.state)
-            if wanted > 0 and len(stream.pieces) < self._model.longest_output:
+            wanted = ALL if prefix.ended else stream.policy.ask(stream.state)
+            if wanted > 0 and len(stream.pieces) < self._model.max_output_length:
                 yield stream, wanted
 
-    def _draft(self, heard: Heard, source: Pieces, stream: Stream, wanted: int) -> Draft:
-        written, limit = len(stream.pieces), self._model.longest_output
-        if self._live or not heard.ended:  # half a sentence, or one badly cut, easily sets a model looping
+    def _draft(self, prefix: SourcePrefix, source: Pieces, stream: Stream, wanted: int) -> Draft:
+        written, limit = len(stream.pieces), self._model.max_output_length
+        if self._live or not prefix.ended:  # half a sentence, or one badly cut, often makes a model loop
             limit = min(limit, max(written, 2 * len(source)) + 32)
         return Draft(
-            sentence=heard.sentence,
+            sentence=prefix.sentence,
             stream=stream.number,
             source=source,
-            ended=heard.ended,
+            ended=prefix.ended,
             pieces=stream.pieces.copy(),
             wanted=wanted,
             limit=limit,
-            spelling=self._model.spelling,
+            word_boundaries=self._model.word_boundaries,
             start=written,
         )
 
 
 def warm_up(model: SimultaneousModel) -> None:
     """The first search is slow, which should neither keep a speaker waiting nor count as time for each word."""
-    Batch(replace(model, longest_output=2), [Policy()], [[History()]]).read([Heard(0, "a", True)])
+    Batch(replace(model, max_output_length=2), [Policy()], [[History()]]).read([SourcePrefix(0, "a", True)])

@@ -1,7 +1,7 @@
-"""Phrase pairs that agree with the word links, counted and scored.
+"""Phrase extraction: the phrase pairs that are consistent with the word alignment, counted and scored.
 
-The corpus is walked once for each shard of the source words that a phrase may start with, so that memory holds
-one shard's pairs and the finished table, never all the pairs of the corpus.
+The corpus is read once for each shard of the source words that a phrase may start with. So memory holds one shard's
+pairs and the finished table, never all the pairs of the corpus.
 """
 
 from typing import NamedTuple
@@ -11,15 +11,23 @@ from numba import njit
 
 from mtkit.lexicon.alignment import RaggedIds
 from mtkit.smt.symmetrization import WordAlignment
-from mtkit.smt.table import LONGEST_PHRASE, MOST_TARGETS, PhraseTable, best_of, mixed, span_keys, turn_scores
+from mtkit.smt.table import (
+    MAX_PHRASE_LENGTH,
+    TABLE_LIMIT,
+    PhraseTable,
+    mix_hash,
+    span_keys,
+    top_k_by_group,
+    turn_scores,
+)
 
 SHARD_WORDS = 1_500_000
-DISCOUNT = 0.7  # of each pair's count: one seen once is less likely than it looks
-TURN_PRIOR = 1.0  # occurrences' worth of the usual order
+DISCOUNT = 0.7  # absolute discounting of each pair's count, as rare pairs are overestimated
+REORDERING_PRIOR = 1.0  # smooths the reordering probabilities towards the corpus mean, as a pseudo-count
 _NONE = np.iinfo(np.int32).max
 
 
-class _Found(NamedTuple):
+class _Occurrences(NamedTuple):
     """Each occurrence of a phrase pair."""
 
     row: np.ndarray
@@ -35,12 +43,12 @@ def extract(
     source: RaggedIds, target: RaggedIds, links: WordAlignment, weights: np.ndarray, prune: bool = False
 ) -> PhraseTable:
     """`weights` says how often each row counts. With `prune`, a pair that counts once needs a source of one word."""
-    reach = (*_reach(links, len(source.ids)), *_reach(links.turned(), len(target.ids)))
-    lexical = _lexical(source, target, links), _lexical(target, source, links.turned())
+    aligned_spans = (*_aligned_spans(links, len(source.ids)), *_aligned_spans(links.turned(), len(target.ids)))
+    lexical = _lexical_weights(source, target, links), _lexical_weights(target, source, links.turned())
     shards = len(source.ids) // SHARD_WORDS + 1
 
-    def find(shard: int) -> _Found:
-        return _Found(*_phrases(source.bounds, target.bounds, *reach, source.ids % shards == shard).T)
+    def find(shard: int) -> _Occurrences:
+        return _Occurrences(*_phrases(source.bounds, target.bounds, *aligned_spans, source.ids % shards == shard).T)
 
     parts, counts, keys = zip(
         *(_score(find(shard), source, target, lexical, weights, prune) for shard in range(shards)), strict=True
@@ -49,50 +57,54 @@ def extract(
     kept = np.unique(np.concatenate(keys))
     totals = np.zeros(len(kept) + 1)
     for found in map(find, range(shards if len(kept) else 0)):
-        seen, which = np.unique(span_keys(target.ids, found.target, found.target_length), return_inverse=True)
-        places = kept.searchsorted(seen)
-        places[kept.take(places, mode="clip") != seen] = len(kept)
-        totals += np.bincount(places[which], weights[found.row], len(totals))
+        seen, inverse = np.unique(span_keys(target.ids, found.target, found.target_length), return_inverse=True)
+        positions = kept.searchsorted(seen)
+        positions[kept.take(positions, mode="clip") != seen] = len(kept)
+        totals += np.bincount(positions[inverse], weights[found.row], len(totals))
     for part, count, key in zip(parts, counts, keys, strict=True):
         part.scores[:, 1] = np.log(count / totals[kept.searchsorted(key)])
     return PhraseTable.joined(parts)
 
 
 def _score(
-    found: _Found,
+    found: _Occurrences,
     source: RaggedIds,
     target: RaggedIds,
     lexical: tuple[np.ndarray, np.ndarray],
     weights: np.ndarray,
     prune: bool,
 ) -> tuple[PhraseTable, np.ndarray, np.ndarray]:
-    """A shard's best pairs, without their backward scores; and for those, each one's count and target's hash."""
+    """A shard's best pairs, without their backward scores; and for those, each one's count and target hash."""
     sources = span_keys(source.ids, found.source, found.source_length)
     targets = span_keys(target.ids, found.target, found.target_length)
-    pairs, which, times = np.unique(mixed(sources) + targets, return_inverse=True, return_counts=True)
-    one, weight = np.empty(len(pairs), np.int64), weights[found.row]  # an occurrence of each pair
-    one[which] = np.arange(len(which))
-    counts = np.bincount(which, weight)
-    phrases = np.unique(sources[one], return_inverse=True)[1]
-    left = counts * (1 - DISCOUNT / times)
+    pairs, inverse, occurrences = np.unique(mix_hash(sources) + targets, return_inverse=True, return_counts=True)
+    examples, weight = np.empty(len(pairs), np.int64), weights[found.row]  # an occurrence of each pair
+    examples[inverse] = np.arange(len(inverse))
+    counts = np.bincount(inverse, weight)
+    phrases = np.unique(sources[examples], return_inverse=True)[1]
+    discounted = counts * (1 - DISCOUNT / occurrences)
     scores = np.full((len(pairs), 5), -np.inf)
-    scores[:, 0], scores[:, 1], scores[:, 4] = np.log(left / np.bincount(phrases, counts)[phrases]), 0, 1 / times
+    scores[:, 0] = np.log(discounted / np.bincount(phrases, counts)[phrases])
+    scores[:, 1] = 0  # the backward score needs the counts of all shards
+    scores[:, 4] = 1 / occurrences
     spans = (found.target, found.target_length), (found.source, found.source_length)
     for column, sums, (starts, lengths) in zip((2, 3), lexical, spans, strict=True):
-        np.maximum.at(scores[:, column], which, sums[starts + lengths] - sums[starts])
-    usual = [(earlier.sum() + 1) / (len(earlier) + 2) for earlier in found[-2:]]
-    turns = [
-        (np.bincount(which, earlier * weight) * times / counts + TURN_PRIOR * share) / (times + TURN_PRIOR)
-        for earlier, share in zip(found[-2:], usual, strict=True)
+        np.maximum.at(scores[:, column], inverse, sums[starts + lengths] - sums[starts])
+    corpus_means = [(earlier.sum() + 1) / (len(earlier) + 2) for earlier in found[-2:]]
+    reordering = [
+        (np.bincount(inverse, earlier * weight) * occurrences / counts + REORDERING_PRIOR * mean)
+        / (occurrences + REORDERING_PRIOR)
+        for earlier, mean in zip(found[-2:], corpus_means, strict=True)
     ]
-    kept = np.flatnonzero((np.maximum(times, counts) > prune) | (found.source_length[one] == 1))
-    kept = kept[best_of(phrases[kept], (scores[:, 0] + 0.1 * (scores[:, 2] + scores[:, 3]))[kept], MOST_TARGETS)]
-    one, columns = one[kept], np.hstack([scores[kept], turn_scores(turns[0][kept], turns[1][kept])])
-    words = target.spans(found.target[one], found.target_length[one])
-    return PhraseTable(sources[one], words, columns.astype(np.float16)), left[kept], targets[one]
+    threshold = 1 if prune else 0
+    kept = np.flatnonzero((np.maximum(occurrences, counts) > threshold) | (found.source_length[examples] == 1))
+    kept = kept[top_k_by_group(phrases[kept], (scores[:, 0] + 0.1 * (scores[:, 2] + scores[:, 3]))[kept], TABLE_LIMIT)]
+    examples, columns = examples[kept], np.hstack([scores[kept], turn_scores(reordering[0][kept], reordering[1][kept])])
+    words = target.spans(found.target[examples], found.target_length[examples])
+    return PhraseTable(sources[examples], words, columns.astype(np.float16)), discounted[kept], targets[examples]
 
 
-def _reach(links: WordAlignment, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _aligned_spans(links: WordAlignment, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last target position that each source word is linked to; _NONE and -1 if there is none."""
     first, last = np.full(size, _NONE, np.int32), np.full(size, -1, np.int32)
     np.minimum.at(first, links.sources, links.targets)
@@ -100,18 +112,18 @@ def _reach(links: WordAlignment, size: int) -> tuple[np.ndarray, np.ndarray]:
     return first, last
 
 
-def _lexical(source: RaggedIds, target: RaggedIds, links: WordAlignment) -> np.ndarray:
+def _lexical_weights(source: RaggedIds, target: RaggedIds, links: WordAlignment) -> np.ndarray:
     """Running sums of each target word's log-probability given the words that it is linked to.
 
-    No link leaves a phrase pair, so its lexical weight is the difference of two of these.
+    No link crosses the boundary of a phrase pair, so its lexical weight is the difference of two of these sums.
     """
     linked = np.bincount(links.targets, minlength=len(target.ids))
-    places = np.concatenate([links.targets, np.flatnonzero(linked == 0)])
-    given = np.full(len(places), source.size)
+    positions = np.concatenate([links.targets, np.flatnonzero(linked == 0)])
+    given = np.full(len(positions), source.size)
     given[: len(links.sources)] = source.ids[links.sources]
-    _, which, counts = np.unique(given * target.size + target.ids[places], return_inverse=True, return_counts=True)
-    chances = np.bincount(places, counts[which] / np.bincount(given)[given]) / np.maximum(linked, 1)
-    return np.concatenate(([0], np.log(chances).cumsum()))
+    _, inverse, counts = np.unique(given * target.size + target.ids[positions], return_inverse=True, return_counts=True)
+    probs = np.bincount(positions, counts[inverse] / np.bincount(given)[given]) / np.maximum(linked, 1)
+    return np.concatenate(([0], np.log(probs).cumsum()))
 
 
 @njit(cache=True)
@@ -124,19 +136,23 @@ def _phrases(
     back_lasts: np.ndarray,
     wanted: np.ndarray,
 ) -> np.ndarray:
-    """The columns of _Found, for the pairs whose source starts at a wanted position."""
+    """The columns of _Occurrences, for the pairs whose source starts at a wanted position."""
     found, count = np.empty((1024, 7), np.int32), 0
     for row in range(len(source_bounds) - 1):
-        while count + LONGEST_PHRASE**3 * (source_bounds[row + 1] - source_bounds[row]) > len(found):
+        while count + MAX_PHRASE_LENGTH**3 * (source_bounds[row + 1] - source_bounds[row]) > len(found):
             found = np.concatenate((found, found))
         for start in range(source_bounds[row], source_bounds[row + 1]):
+            if not wanted[start]:
+                continue
             low, high = _NONE, -1
-            for end in range(start, min(start + LONGEST_PHRASE, source_bounds[row + 1]) * wanted[start]):
+            for end in range(start, min(start + MAX_PHRASE_LENGTH, source_bounds[row + 1])):
                 low, high = min(low, firsts[end]), max(high, lasts[end])
-                agrees = 0 <= high < low + LONGEST_PHRASE
-                for at in range(low, (high + 1) * agrees):
-                    agrees &= back_firsts[at] >= start and back_lasts[at] <= end
-                if not agrees:
+                consistent = 0 <= high < low + MAX_PHRASE_LENGTH
+                if not consistent:
+                    continue
+                for at in range(low, high + 1):
+                    consistent &= back_firsts[at] >= start and back_lasts[at] <= end
+                if not consistent:
                     continue
                 left, right = start - 1, end + 1  # the nearest linked words
                 while left >= source_bounds[row] and lasts[left] < 0:
@@ -145,10 +161,10 @@ def _phrases(
                     right += 1
                 left_earlier = left < source_bounds[row] or firsts[left] < low
                 right_earlier = right < source_bounds[row + 1] and firsts[right] < low
-                for first in range(low, max(high - LONGEST_PHRASE, target_bounds[row] - 1), -1):
+                for first in range(low, max(high - MAX_PHRASE_LENGTH, target_bounds[row] - 1), -1):
                     if first < low and back_lasts[first] >= 0:
                         break
-                    for last in range(high, min(first + LONGEST_PHRASE, target_bounds[row + 1])):
+                    for last in range(high, min(first + MAX_PHRASE_LENGTH, target_bounds[row + 1])):
                         if last > high and back_lasts[last] >= 0:
                             break
                         found[count, 0], found[count, 1], found[count, 2] = row, start, end - start + 1

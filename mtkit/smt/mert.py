@@ -1,4 +1,4 @@
-"""Minimum error rate training (Och 2003): the weights under which lists of translations score best."""
+"""Minimum error rate training (MERT; Och 2003): find the feature weights that maximise BLEU on n-best lists."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,12 +11,12 @@ from mtkit.lexicon.alignment import RaggedIds
 
 RESTARTS = 4
 ORDERS = 4
-_GAIN = 0.002  # BLEU; a smaller one is not worth a move
+_MIN_GAIN = 0.002  # in BLEU; the line search ignores smaller gains
 Objective = Callable[[np.ndarray], np.ndarray]  # scores each row of summed counts
 
 
 class Pool(NamedTuple):
-    """Every distinct translation seen so far, in order of their sentences."""
+    """The merged n-best lists of all rounds so far, in the order of their sentences."""
 
     sentences: np.ndarray
     features: np.ndarray
@@ -24,9 +24,9 @@ class Pool(NamedTuple):
 
     def merged(self, other: "Pool") -> "Pool":
         pool = Pool(*map(np.concatenate, zip(self, other, strict=True)))
-        marks = (pool.features * np.sqrt(np.arange(2, pool.features.shape[1] + 2))).sum(axis=1).round(3)
-        order = np.lexsort((marks, pool.sentences))
-        kept = order[np.append(True, (np.diff(marks[order]) != 0) | (np.diff(pool.sentences[order]) != 0))]
+        hashes = (pool.features * np.sqrt(np.arange(2, pool.features.shape[1] + 2))).sum(axis=1).round(3)
+        order = np.lexsort((hashes, pool.sentences))
+        kept = order[np.append(True, (np.diff(hashes[order]) != 0) | (np.diff(pool.sentences[order]) != 0))]
         return Pool(*(column[kept] for column in pool))
 
 
@@ -45,19 +45,18 @@ def bleu(sums: np.ndarray) -> np.ndarray:
 
 
 def optimize(pool: Pool, start: np.ndarray, random: np.random.Generator, objective: Objective = bleu) -> np.ndarray:
-    """The mean of several climbs from around `start`, which holds better on new text than the highest of them."""
+    """The mean of several optimisations from random points near `start`, which generalises better than the best one."""
     bounds = np.flatnonzero(np.diff(pool.sentences, prepend=-1, append=-1))
     columns = np.ascontiguousarray(pool.features.T, np.float64)
-    climbs = [
-        _climb(
-            columns, bounds, pool.counts, start * random.normal(1, 0.3 * bool(number), len(start)), random, objective
-        )
-        for number in range(RESTARTS)
-    ]
-    return np.mean([weights / abs(weights).sum() for weights in climbs], axis=0)
+    optima = []
+    for restart in range(RESTARTS):
+        noise = 0.3 if restart else 0.0
+        initial = start * random.normal(1, noise, len(start))
+        optima.append(_coordinate_ascent(columns, bounds, pool.counts, initial, random, objective))
+    return np.mean([weights / abs(weights).sum() for weights in optima], axis=0)
 
 
-def _climb(
+def _coordinate_ascent(
     columns: np.ndarray,
     bounds: np.ndarray,
     counts: np.ndarray,
@@ -65,21 +64,23 @@ def _climb(
     random: np.random.Generator,
     objective: Objective,
 ) -> np.ndarray:
-    """Move along one feature at a time, each time to the middle of the best interval, until none gains."""
-    scores, reach = (weights[:, None] * columns).sum(axis=0), abs(weights).mean()
+    """Line search along one feature at a time, to the middle of the best interval, until there is no gain."""
+    scores, max_step = (weights[:, None] * columns).sum(axis=0), abs(weights).mean()
     for _ in range(5):
         moved = False
         for feature in random.permutation(len(weights)):
-            # The lists hold only what some weights so far have favoured, so they tell little of distant ones.
-            first, places, old, new = _envelopes(scores, columns[feature], bounds, reach)
-            order = places.argsort(kind="stable")
+            # The n-best lists say little about weights far from those that produced them, so the step is limited.
+            first, breakpoints, old, new = _envelopes(scores, columns[feature], bounds, max_step)
+            order = breakpoints.argsort(kind="stable")
             changes = np.vstack([counts[first].sum(axis=0, dtype=float), counts[new[order]] - counts[old[order]]])
-            edges = np.concatenate(([-reach], places[order], [reach]))
-            values = np.where(np.diff(edges) > 1e-6 * reach, objective(changes.cumsum(axis=0)), -np.inf)
-            best, present = values.argmax(), edges.searchsorted(0, "right") - 1
-            if values[best] > values[present] + _GAIN:
-                weights[feature] += (step := (edges[best] + edges[best + 1]) / 2)
-                scores, moved = scores + step * columns[feature], True
+            edges = np.concatenate(([-max_step], breakpoints[order], [max_step]))
+            values = np.where(np.diff(edges) > 1e-6 * max_step, objective(changes.cumsum(axis=0)), -np.inf)
+            best, current = values.argmax(), edges.searchsorted(0, "right") - 1
+            if values[best] > values[current] + _MIN_GAIN:
+                step = (edges[best] + edges[best + 1]) / 2
+                weights[feature] += step
+                scores = scores + step * columns[feature]
+                moved = True
         if not moved:
             break
     return weights
@@ -87,26 +88,26 @@ def _climb(
 
 @njit(cache=True, error_model="numpy")
 def _envelopes(
-    scores: np.ndarray, slopes: np.ndarray, bounds: np.ndarray, reach: float
+    scores: np.ndarray, slopes: np.ndarray, bounds: np.ndarray, max_step: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each sentence's best translation at a step of -reach; then each step up to +reach at which one gives way."""
-    first, places = np.empty(len(bounds) - 1, np.int64), np.empty(len(scores))
+    """Upper envelopes: each sentence's best translation at -max_step, and each later step where it changes."""
+    first, breakpoints = np.empty(len(bounds) - 1, np.int64), np.empty(len(scores))
     old, new, count = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64), 0
     for sentence in range(len(first)):
         best = bounds[sentence]
         for line in range(bounds[sentence], bounds[sentence + 1]):
-            if scores[line] - reach * slopes[line] > scores[best] - reach * slopes[best]:
+            if scores[line] - max_step * slopes[line] > scores[best] - max_step * slopes[best]:
                 best = line
-        first[sentence], place = best, -reach
+        first[sentence], position = best, -max_step
         while True:
-            nearest, winner = reach, -1
+            nearest, winner = max_step, -1
             for line in range(bounds[sentence], bounds[sentence + 1]):
                 steeper = slopes[line] - slopes[best]
                 if scores[best] - scores[line] < nearest * steeper and steeper > 0:
                     nearest, winner = (scores[best] - scores[line]) / steeper, line
             if winner < 0:
                 break
-            place = max(place, nearest)
-            places[count], old[count], new[count] = place, best, winner
+            position = max(position, nearest)
+            breakpoints[count], old[count], new[count] = position, best, winner
             best, count = winner, count + 1
-    return first, places[:count], old[:count], new[:count]
+    return first, breakpoints[:count], old[:count], new[:count]

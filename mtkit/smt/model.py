@@ -17,15 +17,15 @@ from mtkit.streams.stored import arrays as read_arrays
 FORMAT = 1
 TABLE, LANGUAGE, WEIGHTS = "phrases.npz", "language.npz", "weights.json"
 ORDER = 5  # of the language model
-LARGE = 2_000_000  # words a side, beyond which what is seen only once is not worth its memory
+LARGE = 2_000_000  # words per side, above which singletons are pruned to save memory
 FEATURES = (*SCORES, *REORDERING, "words", "phrases", "fluency", "distortion")
-_FIRST = {"doubt": -0.1, "words": 0.6, "phrases": 0.1, "fluency": 0.5, "distortion": -0.1}
-_HEAVIEST = 1000
+_INITIAL_WEIGHTS = {"doubt": -0.1, "words": 0.6, "phrases": 0.1, "fluency": 0.5, "distortion": -0.1}
+_MAX_WEIGHT = 1000
 
 
 def weights_of(**named: float) -> np.ndarray:
-    """The weights that tuning starts from, but for those named."""
-    return np.array([(_FIRST | named).get(name, 0.2) for name in FEATURES])
+    """The initial weights for tuning; keywords override the defaults."""
+    return np.array([(_INITIAL_WEIGHTS | named).get(name, 0.2) for name in FEATURES])
 
 
 def language_model(text: RaggedIds) -> NGrams:
@@ -45,15 +45,15 @@ class PhraseModel(NamedTuple):
 
     @classmethod
     def load(cls, folder: Path, size: int) -> "PhraseModel":
-        """`size` is that of the vocabulary. The search trusts every index, so all are checked here."""
+        """`size` is that of the vocabulary. The decoder does not check indices, so all are checked here."""
         file = folder / WEIGHTS
         try:
             stored = json.loads(file.read_bytes())
             if stored["format"] > FORMAT:
                 raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
             weights = np.array([float(stored["weights"][name]) for name in FEATURES])
-            if not (abs(weights) <= _HEAVIEST).all():
-                raise ValueError(f"weights must be from -{_HEAVIEST} to {_HEAVIEST}")
+            if not (abs(weights) <= _MAX_WEIGHT).all():
+                raise ValueError(f"weights must be from -{_MAX_WEIGHT} to {_MAX_WEIGHT}")
             arrays = load_arrays(file := folder / TABLE)
             table = PhraseTable(arrays["sources"], RaggedIds(arrays["ids"], arrays["bounds"], size), arrays["scores"])
             table.check()

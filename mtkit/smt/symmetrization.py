@@ -1,4 +1,4 @@
-"""Word links for phrase extraction: both directions' alignments, joined by grow-diag-final-and."""
+"""Word alignment for phrase extraction: both directions, symmetrised by grow-diag-final-and."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class WordAlignment(NamedTuple):
 def symmetrize(
     forward: np.ndarray, backward: np.ndarray, source_bounds: np.ndarray, target_bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`forward` gives each target word its source position or -1, and `backward` the reverse."""
+    """`forward` maps each target word to its source position or -1, and `backward` the reverse."""
     sources, targets = (
         np.empty(len(forward) + len(backward), np.int32),
         np.empty(len(forward) + len(backward), np.int32),
@@ -37,30 +37,31 @@ def symmetrize(
     source_linked, target_linked = np.zeros(len(backward), np.bool_), np.zeros(len(forward), np.bool_)
     count = 0
     for row in range(len(source_bounds) - 1):
-        left, top, first = source_bounds[row], target_bounds[row], count
-        across, down = source_bounds[row + 1] - left, target_bounds[row + 1] - top
-        phase = 0  # the links of both directions; then their neighbours, while any are found; then lone ones
+        source_start, target_start, first = source_bounds[row], target_bounds[row], count
+        source_length, target_length = source_bounds[row + 1] - source_start, target_bounds[row + 1] - target_start
+        phase = 0  # 0: the intersection; 1: grow to neighbours until none is added; 2: final-and
         while phase < 3:
             before = count
-            for at in range(down + across):
-                source = forward[top + at] if at < down else left + at - down
-                target = top + at if at < down else backward[source]
+            for at in range(target_length + source_length):
+                source = forward[target_start + at] if at < target_length else source_start + at - target_length
+                target = target_start + at if at < target_length else backward[source]
                 if source < 0 or target < 0 or (source_linked[source] and target_linked[target]):
                     continue
-                x, y = source - left + 1, target - top + 1
+                x, y = source - source_start + 1, target - target_start + 1
                 if phase == 0:
-                    wanted = forward[target] == source and backward[source] == target
+                    accept = forward[target] == source and backward[source] == target
                 elif phase == 1:
-                    wanted = False
-                    for near in range(9):
-                        wanted |= taken[x + near // 3 - 1, y + near % 3 - 1]
+                    accept = False
+                    for neighbour in range(9):
+                        accept |= taken[x + neighbour // 3 - 1, y + neighbour % 3 - 1]
                 else:
-                    wanted = not (source_linked[source] or target_linked[target])
-                if wanted:
+                    accept = not (source_linked[source] or target_linked[target])
+                if accept:
                     taken[x, y] = source_linked[source] = target_linked[target] = True
                     sources[count], targets[count] = source, target
                     count += 1
-            phase += phase != 1 or count == before
+            if phase != 1 or count == before:
+                phase += 1
         for link in range(first, count):
-            taken[sources[link] - left + 1, targets[link] - top + 1] = False
+            taken[sources[link] - source_start + 1, targets[link] - target_start + 1] = False
     return sources[:count], targets[:count]

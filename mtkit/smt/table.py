@@ -7,15 +7,15 @@ import numpy as np
 
 from mtkit.lexicon.alignment import RaggedIds
 
-LONGEST_PHRASE = 5  # words
-MOST_TARGETS = 30  # for a source phrase
+MAX_PHRASE_LENGTH = 5  # words
+TABLE_LIMIT = 30  # the table limit: translations for each source phrase
 
-# The first four are logarithms. `doubt` grows as the evidence for a pair shrinks.
+# The first four are log-probabilities. The last is the count penalty: one over the count of the pair.
 SCORES = ("forward", "backward", "lexical_forward", "lexical_backward", "doubt")
-# The log-probabilities that the source word on either side of the phrase is translated after it, or before it.
+# Lexicalised reordering: log-probabilities that the source word on either side is translated later or earlier.
 REORDERING = ("left_later", "left_earlier", "right_later", "right_earlier")
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class PhraseTable(NamedTuple):
@@ -36,29 +36,28 @@ class PhraseTable(NamedTuple):
     def check(self) -> None:
         sources, (ids, bounds, _), scores = self
         shapes = (sources.size,), (ids.size,), (sources.size + 1,), (sources.size, len(SCORES) + len(REORDERING))
-        kinds = np.uint64, np.int32, np.int64, np.float16
-        if [(array.shape, array.dtype) for array in (sources, ids, bounds, scores)] != [
-            *zip(shapes, map(np.dtype, kinds), strict=True)
-        ]:
+        dtypes = np.uint64, np.int32, np.int64, np.float16
+        arrays = zip((sources, ids, bounds, scores), shapes, dtypes, strict=True)
+        if any(array.shape != shape or array.dtype != dtype for array, shape, dtype in arrays):
             raise ValueError("the phrase table has the wrong shape")
         self.targets.check()
-        if self.targets.lengths.min(initial=1) < 1 or self.targets.lengths.max(initial=1) > LONGEST_PHRASE:
+        if self.targets.lengths.min(initial=1) < 1 or self.targets.lengths.max(initial=1) > MAX_PHRASE_LENGTH:
             raise ValueError("a phrase is empty or too long")
         if not len(sources) or (sources[1:] < sources[:-1]).any() or not np.isfinite(scores).all():
-            raise ValueError("the phrase table is empty, out of order, or holds a score that is no number")
+            raise ValueError("the phrase table is empty, out of order, or holds a score that is not finite")
 
 
 def span_keys(ids: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The hash of each stretch of `ids`."""
+    """The hash of each span of `ids`."""
     keys = np.zeros(len(starts), np.uint64)
     for offset in range(lengths.max(initial=0)):
         words = ids.take(starts + offset, mode="clip").astype(np.uint64) + np.uint64(1)
-        keys = np.where(lengths > offset, mixed(keys + words), keys)
+        keys = np.where(lengths > offset, mix_hash(keys + words), keys)
     return keys
 
 
-def mixed(keys: np.ndarray) -> np.ndarray:
-    keys = keys * _MIXER
+def mix_hash(keys: np.ndarray) -> np.ndarray:
+    keys = keys * _HASH_MULTIPLIER
     return keys ^ (keys >> np.uint64(29))
 
 
@@ -67,8 +66,8 @@ def turn_scores(left_earlier: np.ndarray, right_earlier: np.ndarray) -> np.ndarr
     return np.log(np.stack([1 - left_earlier, left_earlier, 1 - right_earlier, right_earlier], axis=1))
 
 
-def best_of(groups: np.ndarray, merits: np.ndarray, limit: int) -> np.ndarray:
-    """The indices of each group's best few, by group and then best first."""
-    order = np.lexsort((-merits, groups))
+def top_k_by_group(groups: np.ndarray, scores: np.ndarray, limit: int) -> np.ndarray:
+    """The indices of the `limit` best items of each group, by group and then best first."""
+    order = np.lexsort((-scores, groups))
     ordered = groups[order]
     return order[np.arange(len(order)) - ordered.searchsorted(ordered) < limit]

@@ -1,4 +1,4 @@
-"""A phrase model's way from raw text to words and back: tokens, true case, and one vocabulary for both languages."""
+"""The tokenizer of a phrase-based model: Moses tokens, truecasing, and one vocabulary for both languages."""
 
 import json
 import shutil
@@ -23,13 +23,13 @@ _TAGS = tuple(f"{tag} " for tag in TAGS)
 # In a script without spaces each character is a word, and phrases put them together again.
 _CJK = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
 _SCRIPTS = rf"{_CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"
-_SIGNS = "。、，！？：；「」（）"
-_UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*|[{_SIGNS}]")
-_BESIDE_UNSPACED = regex.compile(rf"(?<=[{_SCRIPTS}{_SIGNS}]\p{{M}}*) +| +(?=[{_SCRIPTS}{_SIGNS}])")
+_PUNCTUATION = "。、，！？：；「」（）"
+_UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*|[{_PUNCTUATION}]")
+_SPACES_AT_UNSPACED = regex.compile(rf"(?<=[{_SCRIPTS}{_PUNCTUATION}]\p{{M}}*) +| +(?=[{_SCRIPTS}{_PUNCTUATION}])")
 # Chinese and Japanese text has these only if a tool has split it into words.
-_WITHIN_CJK = regex.compile(rf"(?<=[{_CJK}{_SIGNS}]) +(?=[{_CJK}{_SIGNS}])")
+_WITHIN_CJK = regex.compile(rf"(?<=[{_CJK}{_PUNCTUATION}]) +(?=[{_CJK}{_PUNCTUATION}])")
 _SPACE_TOKENS = regex.compile(rf" *{SPACE}[ {SPACE}]*")
-_APART = regex.compile(
+_ADDED_SPACES = regex.compile(
     rf"(?<=[{_SCRIPTS}]\p{{M}}*) (?=[{_SCRIPTS}])| (?=[。、，！？：；」）])|(?<=[。、，！？：；「（]) "
 )
 
@@ -57,7 +57,7 @@ class WordTokenizer:
         unspaced: Sequence[bool] = (False, False),
     ) -> None:
         self.languages, self.vocabulary = list(languages), vocabulary
-        self._capitals = list(capitals)  # does each side start its sentences with one?
+        self._capitals = list(capitals)  # does each side start its sentences with a capital?
         self._unspaced = list(unspaced)  # is each side mostly in a script without spaces?
         self._casings = [folder / f"truecase.{side}" for side in (0, 1)]
         self._steps = [WordSteps(language, True, file) for language, file in zip(languages, self._casings, strict=True)]
@@ -67,17 +67,19 @@ class WordTokenizer:
     def learn(
         cls, texts: Callable[[int], Iterable[list[str]]], languages: Sequence[str], folder: Path
     ) -> "WordTokenizer":
-        """`texts` gives a side's lines in batches, each time that it is called. The result is saved in `folder`."""
+        """Each call of `texts` yields a side's lines in batches. The result is saved in `folder`."""
         folder.mkdir(parents=True, exist_ok=True)
         unspaced = [_is_mostly_unspaced(texts(side)) for side in (0, 1)]
-        blank, counts, capitals = cls(folder, languages, [], [], unspaced), Counter[str](), []
-        for side, steps in enumerate(blank._steps):
+        untrained = cls(folder, languages, [], [], unspaced)
+        counts = Counter[str]()
+        capitals = []
+        for side, steps in enumerate(untrained._steps):
             steps.learn_casing(texts(side))
-            lead = 0
+            upper_minus_lower = 0
             for lines in texts(side):
-                counts.update(chain.from_iterable(blank.pieces(lines, side)))
-                lead += sum(line[:1].isupper() - line[:1].islower() for line in lines)
-            capitals.append(lead > 0)
+                counts.update(chain.from_iterable(untrained.pieces(lines, side)))
+                upper_minus_lower += sum(line[:1].isupper() - line[:1].islower() for line in lines)
+            capitals.append(upper_minus_lower > 0)
         vocabulary = [UNKNOWN, *(word for word, _ in counts.most_common() if word != UNKNOWN)]
         words = cls(folder, languages, capitals, vocabulary, unspaced)
         words.save(folder)
@@ -85,8 +87,8 @@ class WordTokenizer:
 
     @classmethod
     def load(cls, folder: Path) -> "WordTokenizer":
-        kept = load(_Stored, folder / "words.json", FORMAT)
-        return cls(folder, kept.languages, kept.capitals, kept.vocabulary.split(" "), kept.unspaced)
+        stored = load(_Stored, folder / "words.json", FORMAT)
+        return cls(folder, stored.languages, stored.capitals, stored.vocabulary.split(" "), stored.unspaced)
 
     def save(self, folder: Path, reverse: bool = False) -> None:
         """With `reverse`, as the preprocessing of the other direction."""
@@ -102,9 +104,9 @@ class WordTokenizer:
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
         texts = [(line.partition(" ")[2] if line.startswith(_TAGS) else line).replace("\n", " ") for line in lines]
         if self._unspaced[side]:
-            texts = [_BESIDE_UNSPACED.sub(f" {SPACE} ", _WITHIN_CJK.sub("", text.strip())) for text in texts]
+            texts = [_SPACES_AT_UNSPACED.sub(f" {SPACE} ", _WITHIN_CJK.sub("", text.strip())) for text in texts]
         texts = self._steps[side].do(texts)
-        return [(_UNSPACED.sub(r" \g<0> ", text) if _is_wide(text) else text).split() for text in texts]
+        return [(_UNSPACED.sub(r" \g<0> ", text) if _has_unspaced_script(text) else text).split() for text in texts]
 
     def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
         return [list(map(self._ids.get, words, repeat(0))) for words in self.pieces(lines, side)]
@@ -121,21 +123,21 @@ class WordTokenizer:
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
         steps = self._steps[side] if self._capitals[side] else WordSteps(self.languages[side], True, None)
         if self._unspaced[side]:
-            texts = [_BESIDE_UNSPACED.sub("", text) for text in steps.undo(list(map(" ".join, piece_lists)))]
+            texts = [_SPACES_AT_UNSPACED.sub("", text) for text in steps.undo(list(map(" ".join, piece_lists)))]
             return [_SPACE_TOKENS.sub(" ", text).strip() for text in texts]
         # A space token that has no translation is copied like any unknown word.
         texts = steps.undo([" ".join(piece for piece in pieces if piece != SPACE) for pieces in piece_lists])
-        return [_APART.sub("", text) if _is_wide(text) else text for text in texts]
+        return [_ADDED_SPACES.sub("", text) if _has_unspaced_script(text) else text for text in texts]
 
 
 def _is_mostly_unspaced(batches: Iterable[list[str]]) -> bool:
     lines = unspaced = 0
     for batch in batches:
         lines += len(batch)
-        unspaced += sum(map(_is_wide, batch))
+        unspaced += sum(map(_has_unspaced_script, batch))
     return unspaced > lines / 2
 
 
-def _is_wide(text: str) -> bool:
+def _has_unspaced_script(text: str) -> bool:
     """Might it hold a script without spaces? Each of those takes three bytes a character."""
     return not text.isascii() and len(text.encode()) > len(text) + 1 and bool(_UNSPACED.search(text))

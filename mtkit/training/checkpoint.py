@@ -18,7 +18,7 @@ from mtkit.training.batches import Position
 
 @dataclass
 class State:
-    """All that an engine needs, beside its tensors, to go on exactly as it would have."""
+    """What an engine needs, in addition to its tensors, to resume exactly."""
 
     position: Position = (0, 0)
     loss_scale: float = 1.0  # above 1 only in fp16
@@ -32,7 +32,7 @@ def save(path: Path, tensors: Mapping[str, Tensor], state: State | None = None) 
         try:
             save_file({name: tensor.cpu() for name, tensor in tensors.items()}, draft, metadata)
         except SafetensorError as error:
-            raise JobError(f"cannot write {path} ({error}); make room, and run the command again") from None
+            raise JobError(f"cannot write {path} ({error}); free some disk space, and run the command again") from None
         draft.chmod(mode)
         with draft.open("rb") as file:
             os.fsync(file.fileno())

@@ -27,7 +27,8 @@ class _RuntimeByTag:
     """Sends each prompt to the export for the language that its first piece asks for."""
 
     def __init__(self, runtimes: Mapping[str, Runtime]) -> None:
-        self._runtimes, first = runtimes, next(iter(runtimes.values()))
+        self._runtimes = runtimes
+        first = next(iter(runtimes.values()))
         self.features, self.device, self.precision = first.features, first.device, first.precision
 
     def generate(
@@ -35,6 +36,6 @@ class _RuntimeByTag:
     ) -> list[list[Output]]:
         found: dict[int, list[Output]] = {}
         for tag, runtime in self._runtimes.items():
-            if own := [index for index, prompt in enumerate(prompts) if prompt.source[0] == tag]:
-                found |= zip(own, runtime.generate([prompts[index] for index in own], options), strict=True)
+            if indices := [index for index, prompt in enumerate(prompts) if prompt.source[0] == tag]:
+                found |= zip(indices, runtime.generate([prompts[index] for index in indices], options), strict=True)
         return [found[index] for index in range(len(prompts))]

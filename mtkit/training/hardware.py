@@ -15,27 +15,31 @@ class Hardware:
 
     @classmethod
     def detect(cls, device: str = "auto", precision: str = "auto", threads: int = 0) -> "Hardware":
-        """What these settings come to here. Without torch, only what they state is known."""
+        """Resolve the "auto" settings for this machine. Without torch, only explicit values are known."""
         gpu, bf16 = device == "cuda", False
         if (device == "auto" or precision == "auto") and find_spec("torch"):
             import torch
 
-            # Without instructions of its own, bf16 is emulated, and far slower than fp32.
+            # Without hardware support, bf16 is emulated, and far slower than fp32.
             if device != "cpu" and torch.cuda.is_available():
                 gpu, bf16 = True, torch.cuda.is_bf16_supported(including_emulation=False)
             else:
                 # ATEN_CPU_CAPABILITY, or an old build, can keep torch from using what the processor has.
                 bf16 = torch.backends.cpu.get_cpu_capability() == "AVX512" and _cpu_has_bf16()
-        return cls(gpu, bf16 if precision == "auto" else precision == "bf16", threads or cores())
+        if precision != "auto":
+            bf16 = precision == "bf16"
+        return cls(gpu, bf16, threads or cores())
 
     @property
     def flops(self) -> float:
-        """A rough rate of useful work in training, good enough to choose a model's size by."""
-        return 2e13 if self.gpu else (1.6e11 if self.bf16 else 6e10) * self.threads**0.8
+        """A rough estimate of the training FLOPS, used to choose the model size."""
+        if self.gpu:
+            return 2e13
+        return (1.6e11 if self.bf16 else 6e10) * self.threads**0.8
 
 
 def _cpu_has_bf16() -> bool:
-    """Linux is asked, as only recent versions of torch can tell."""
+    """Read from /proc, because only recent versions of torch report it."""
     try:
         flags = Path("/proc/cpuinfo").read_bytes().split()
     except OSError:

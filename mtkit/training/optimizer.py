@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from mtkit.models.config import Settings
 
 BETA1 = 0.9
-RMS_DECAY = 0.9  # Keras's
+RMS_DECAY = 0.9  # the default of Keras
 MOMENTUM = 0.95
-ADAM_SHARE = 0.6  # beside Muon, the embeddings and norms learn at this share of its rate
-# Minimax quintics that take singular values from 0.02..1 to 0.89..1.11; more steps train no better.
+ADAM_LR_FACTOR = 0.6  # with Muon, Adam trains the embeddings and norms at this fraction of the learning rate
+# Minimax quintic coefficients that map singular values from 0.02..1 to 0.89..1.11; more iterations do not help.
 NEWTON_SCHULZ = (7.507, -20.3126, 14.0721), (3.1689, -2.2497, 0.4402), (2.2174, -1.5317, 0.371)
 
 
 class Optimizer:
-    """Owns the trained weights as one flat tensor. Matrices of one shape lie together, for Muon to take at once."""
+    """Holds the trainable weights in one flat tensor. Matrices of one shape are adjacent, so Muon can batch them."""
 
     def __init__(self, model: nn.Module, settings: Settings, dtype: torch.dtype) -> None:
         self.settings = settings
@@ -30,12 +30,12 @@ class Optimizer:
         embeddings = named.keys() & {"embeddings"}
         self.shapes = {name: named[name].shape for name in [*matrices, *embeddings, *vectors]}
         self.weights = torch.cat([named[name].detach().flatten() for name in self.shapes])
-        self._decayed = len(self.weights) - sum(named[name].numel() for name in vectors)
+        self._decayed_size = len(self.weights) - sum(named[name].numel() for name in vectors)
         muon = [self.shapes[name] for name in matrices] if settings.optimizer == "muon" else []
         self._groups = [(len(list(same)), shape) for shape, same in groupby(muon)]
-        self._split = sum(shape.numel() for shape in muon)  # Muon before it, Adam after
+        self._muon_size = sum(shape.numel() for shape in muon)  # Muon before it, Adam after
         self.momentum = torch.zeros_like(self.weights)
-        self.variance = torch.zeros_like(self.weights[self._split :])
+        self.variance = torch.zeros_like(self.weights[self._muon_size :])
         self._frozen = torch.zeros_like(self.weights, dtype=torch.bool) if settings.freeze_embeddings else None
         if self._frozen is not None and embeddings:
             self.named(self._frozen)["embeddings"][model.get_buffer("frozen_rows")] = True
@@ -55,60 +55,63 @@ class Optimizer:
         return gradient
 
     def clip(self, gradients: Sequence[Tensor]) -> None:
-        """Scale the gradients so that the norm of their sum is at most `clip_norm`."""
-        if most := self.settings.clip_norm:
+        """Gradient clipping: scale the gradients so that the norm of their sum is at most `clip_norm`."""
+        if max_norm := self.settings.clip_norm:
             total = reduce(Tensor.add, gradients)
             norm = float((total if self._frozen is None else total.masked_fill(self._frozen, 0)).norm())
-            for gradient in gradients if norm > most else ():
-                gradient.mul_(most / norm)
+            if norm > max_norm:
+                for gradient in gradients:
+                    gradient.mul_(max_norm / norm)
 
-    def update(self, gradients: Sequence[Tensor], step: int, rate: float, share: int) -> None:
-        """Apply the sum of the gradients, which are spoilt, to share `share` of as many shares of the weights."""
+    def update(self, gradients: Sequence[Tensor], step: int, learning_rate: float, shard: int) -> None:
+        """Update one of `len(gradients)` shards of the weights with the summed gradients, which are overwritten."""
 
         def summed(start: int, count: int, size: int) -> tuple[slice, Tensor]:
-            first, last = (start + count * part // len(gradients) * size for part in (share, share + 1))
+            first, last = (start + count * part // len(gradients) * size for part in (shard, shard + 1))
             return slice(first, last), reduce(Tensor.add_, (gradient[first:last] for gradient in gradients))
 
         start = 0
         for count, shape in self._groups:
-            self._muon(*summed(start, count, shape.numel()), shape, rate)
+            self._muon(*summed(start, count, shape.numel()), shape, learning_rate)
             start += count * shape.numel()
         span, gradient = summed(start, len(self.variance), 1)
         before = None if self._frozen is None else self.weights[span].clone()
         if self.settings.optimizer == "rmsprop":
-            self._rmsprop(span, gradient, rate)
+            self._rmsprop(span, gradient, learning_rate)
         else:
-            self._adam(span, gradient, step, rate * ADAM_SHARE if self._groups else rate)
+            self._adam(span, gradient, step, learning_rate * ADAM_LR_FACTOR if self._groups else learning_rate)
         if self._frozen is not None and before is not None:
             self.weights[span] = torch.where(self._frozen[span], before, self.weights[span])
 
-    def _muon(self, span: slice, gradient: Tensor, shape: torch.Size, rate: float) -> None:
+    def _muon(self, span: slice, gradient: Tensor, shape: torch.Size, learning_rate: float) -> None:
         momentum = self.momentum[span].lerp_(gradient, 1 - MOMENTUM)
         direction = _orthogonalize(gradient.lerp_(momentum, MOMENTUM).view(-1, *shape), self.dtype)
-        self._decay(span, rate)
-        self.weights[span].sub_(direction.flatten(), alpha=rate * max(1, shape[0] / shape[1]) ** 0.5)
+        self._decay(span, learning_rate)
+        self.weights[span].sub_(direction.flatten(), alpha=learning_rate * max(1, shape[0] / shape[1]) ** 0.5)
 
-    def _adam(self, span: slice, gradient: Tensor, step: int, rate: float) -> None:
+    def _adam(self, span: slice, gradient: Tensor, step: int, learning_rate: float) -> None:
         momentum = self.momentum[span].lerp_(gradient, 1 - BETA1)
-        variance = self.variance[span.start - self._split : span.stop - self._split]
+        variance = self.variance[span.start - self._muon_size : span.stop - self._muon_size]
         variance.lerp_(gradient.square_(), 1 - self.settings.adam_beta2)
         correction = (1 - self.settings.adam_beta2**step) ** 0.5
         deviation = torch.sqrt(variance, out=gradient).add_(1e-8 * correction)
-        self._decay(span, rate)
-        self.weights[span].addcdiv_(momentum, deviation, value=-rate * correction / (1 - BETA1**step))
+        self._decay(span, learning_rate)
+        self.weights[span].addcdiv_(momentum, deviation, value=-learning_rate * correction / (1 - BETA1**step))
 
-    def _rmsprop(self, span: slice, gradient: Tensor, rate: float) -> None:
+    def _rmsprop(self, span: slice, gradient: Tensor, learning_rate: float) -> None:
         variance = self.variance[span].lerp_(gradient.square(), 1 - RMS_DECAY)
-        self._decay(span, rate)
-        self.weights[span].addcdiv_(gradient, variance.sqrt().add_(1e-8), value=-rate)
+        self._decay(span, learning_rate)
+        self.weights[span].addcdiv_(gradient, variance.sqrt().add_(1e-8), value=-learning_rate)
 
-    def _decay(self, span: slice, rate: float) -> None:
+    def _decay(self, span: slice, learning_rate: float) -> None:
         if self.settings.weight_decay:
-            self.weights[span.start : min(span.stop, self._decayed)].mul_(1 - rate * self.settings.weight_decay)
+            self.weights[span.start : min(span.stop, self._decayed_size)].mul_(
+                1 - learning_rate * self.settings.weight_decay
+            )
 
 
 def _orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Bring each matrix's singular values near 1."""
+    """Newton-Schulz iteration: bring each matrix's singular values close to 1."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.div_(torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12).to(dtype)
     for a, b, c in NEWTON_SCHULZ:

@@ -1,4 +1,4 @@
-"""For each source subword, the target subwords that it may call for; a search then scores only those."""
+"""A lexical shortlist: the likely target subwords for each source subword. Decoding then scores only those."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,31 +11,35 @@ from mtkit.streams.files import write_text
 from mtkit.training.dataset import EncodedCorpus
 
 LEAST_VOCABULARY = 6000  # below it, a batch's list would hold most subwords
-MOST_PAIRS = 300_000  # to align
-ALWAYS = 500  # the commonest target subwords are on every list
-MOST_CHOICES, LEAST_CHANCE = 30, 0.003
+MAX_PAIRS = 300_000  # to align
+ALWAYS = 500  # the most frequent target subwords are on every list
+MAX_TARGETS = 30  # for each source subword
+MIN_PROB = 0.003
 
 
 def suits(settings: Settings) -> bool:
-    """Only CTranslate2 takes a shortlist, and only from beside its one export."""
+    """Only CTranslate2 supports a shortlist, and only for a model with a single export."""
     return not (settings.recurrent or settings.simultaneous or settings.language_embeddings)
 
 
 def write(folder: ModelFolder, corpus: EncodedCorpus, vocabulary: Sequence[str], parent: ModelFolder | None) -> None:
-    """Write CTranslate2's vocabulary map: `source TAB targets` on each line; no source means always."""
+    """Write CTranslate2's vocabulary map: `source TAB targets` on each line. An empty source matches all."""
     if len(vocabulary) < LEAST_VOCABULARY or (parent and not parent.shortlist.exists()):
         return
     from mtkit.lexicon.alignment import RaggedIds, learn
 
-    pairs = np.linspace(0, len(corpus) - 1, min(corpus.distinct, MOST_PAIRS)).round().astype(np.int64)
+    pairs = np.linspace(0, len(corpus) - 1, min(corpus.distinct, MAX_PAIRS)).round().astype(np.int64)
     cells = RaggedIds(corpus.take(pairs), np.append(0, corpus.lengths(pairs).cumsum()), len(vocabulary))
     source, target = (cells.take(np.arange(side, 2 * len(pairs), 2)) for side in (0, 1))
-    table, pieces = learn(source, target, model1=2, model2=1, least=LEAST_CHANCE), np.array(vocabulary, object)
-    commonest = np.argsort(-np.bincount(target.ids, minlength=len(pieces)), kind="stable")[:ALWAYS]
-    lists: dict[str, list[str]] = defaultdict(list, {"": list(pieces[commonest])})
-    for number, piece in enumerate(vocabulary):  # a name or a number may simply be copied
-        lists[piece] += [piece, *pieces[table.targets[table.starts[number] : table.starts[number + 1]][:MOST_CHOICES]]]
+    table = learn(source, target, model1=2, model2=1, least=MIN_PROB)
+    pieces = np.array(vocabulary, object)
+    frequent = np.argsort(-np.bincount(target.ids, minlength=len(pieces)), kind="stable")[:ALWAYS]
+    lists: dict[str, list[str]] = defaultdict(list, {"": list(pieces[frequent])})
+    for index, piece in enumerate(vocabulary):  # a name or a number may simply be copied
+        lists[piece] += [piece, *pieces[table.targets[table.starts[index] : table.starts[index + 1]][:MAX_TARGETS]]]
     for line in parent.shortlist.read_text(encoding="utf-8").split("\n")[:-1] if parent else ():
         piece, _, inherited = line.partition("\t")
         lists[piece] += inherited.split(" ")
-    write_text(folder.shortlist, "".join(f"{key}\t{' '.join(dict.fromkeys(own))}\n" for key, own in lists.items()))
+    write_text(
+        folder.shortlist, "".join(f"{key}\t{' '.join(dict.fromkeys(targets))}\n" for key, targets in lists.items())
+    )

@@ -20,17 +20,17 @@ from mtkit.training.schedule import BLENDS, SCORING_SHARE, Schedule, TrainerStat
 from mtkit.training.validation import Scores, Validator
 
 LOG_EVERY = 10  # steps
-DIVERGED = 70.0  # nats a token: only saturated logits get near it, while blind guessing costs about 10
-PARENT = 0  # the step that stands for the parent's weights
+DIVERGED = 70.0  # loss in nats per token; only saturated logits get near it, as a uniform guess costs about 10
+PARENT = 0  # the step number that means the parent's weights
 
-Mix = Mapping[int, float]  # saved steps, and the share of each in a weighted mean
+Mix = Mapping[int, float]  # checkpoint averaging: the weight of each saved step
 
 
 class TrainingEngine(Protocol):
     """A model in training. It starts from the checkpoint that `Checkpoints.resumed` names, if any."""
 
-    def step(self, number: int, rate: float) -> tuple[float, int, float]:
-        """Update once; return the loss per target token, the number of those tokens, and the rate used."""
+    def step(self, number: int, learning_rate: float) -> tuple[float, int, float]:
+        """Update once; return the loss per target token, the number of target tokens, and the learning rate used."""
 
     def save(self, path: Path) -> bool:
         """Write a checkpoint, unless some weight is not finite."""
@@ -43,26 +43,27 @@ class TrainingEngine(Protocol):
 
 
 class Checkpoints:
-    """Only the record makes a checkpoint count, so one that was cut short is never read."""
+    """A checkpoint counts only once record.json names it, so a partly written one is never read."""
 
     def __init__(self, job: Job, suffix: str) -> None:
         self.place = job.folder.work.absolute() / job.folder.manifest.trained_by
-        self._suffix, self._record = suffix, self.place / "record.json"
+        self._suffix = suffix
+        self._state_file = self.place / "record.json"
         self.export = self.place / "export"
         (self.place / "checkpoints").mkdir(parents=True, exist_ok=True)
         for draft in self.place.glob(".part-*/"):  # left by kill -9
             try_remove(draft)
-        self.record = TrainerState.load(self._record) if self._record.exists() else None
-        self.resumed = self.path(self.record.step) if self.record else None
+        self.state = TrainerState.load(self._state_file) if self._state_file.exists() else None
+        self.resumed = self.path(self.state.step) if self.state else None
         if self.resumed and not self.resumed.is_file():
             raise DataError(f"{self.resumed} is missing; restore it, or train into a new folder")
 
     def path(self, step: int) -> Path:
         return self.place / "checkpoints" / f"step-{step}{self._suffix}"
 
-    def commit(self, record: TrainerState, averaged: int) -> None:
-        record.save(self._record)
-        needed = {self.path(step).stem for step in (record.step, *record.best(), *record.validated[-averaged:])}
+    def commit(self, state: TrainerState, averaged: int) -> None:
+        state.save(self._state_file)
+        needed = {self.path(step).stem for step in (state.step, *state.best(), *state.validated[-averaged:])}
         for file in (self.place / "checkpoints").iterdir():
             if file.is_file() and file.stem not in needed:
                 try_remove(file)
@@ -74,63 +75,67 @@ def has_checkpoint(folder: ModelFolder) -> bool:
 
 class Trainer:
     def __init__(self, job: Job, engine: TrainingEngine, checkpoints: Checkpoints, on_event: OnEvent) -> None:
-        self.job, self.engine, self.checkpoints, self.on_event = job, engine, checkpoints, on_event
+        self.job = job
+        self.engine = engine
+        self.checkpoints = checkpoints
+        self.on_event = on_event
         self.dev = Validator(job)
-        self.record = checkpoints.record or TrainerState(began=job.budget.spent())
-        self.schedule = Schedule(job.settings, job.budget, self.record, self.dev.tokens)
+        self.state = checkpoints.state or TrainerState(began=job.budget.spent())
+        self.schedule = Schedule(job.settings, job.budget, self.state, self.dev.tokens)
         if job.budget.seconds and job.folder.manifest.job.recipe == "finetune":
-            self.schedule.rationed, self.dev.seconds = True, SCORING_SHARE * job.budget.seconds
-        self.dev.sample_sizes = self.record.sample_sizes  # scores compare only on the same lines
-        self._saved_step = self.record.step
+            self.schedule.limit_overhead = True
+            self.dev.seconds = SCORING_SHARE * job.budget.seconds
+        self.dev.sample_sizes = self.state.sample_sizes  # scores are comparable only on the same lines
+        self._saved_step = self.state.step
         self._exported: Mix = {}
         self._scored: tuple[Mix, Scores] | None = None  # the latest
         self._recent: list[tuple[float, int, float]] = []  # loss, tokens and seconds of each step not yet logged
 
     def train(self) -> TrainResult:
-        if self.job.parent and not self.record.step and self.schedule.scoring_fits():
-            self.record.parent_scores = self._score({PARENT: 1})
-            self._log(self.record.parent_scores)
-        with _sigterm_put_off() as warned:
-            while not self.schedule.over() and not warned:
+        if self.job.parent and not self.state.step and self.schedule.scoring_fits():
+            self.state.parent_scores = self._score({PARENT: 1})
+            self._log(self.state.parent_scores)
+        with _deferred_sigterm() as signals:
+            while not self.schedule.should_stop() and not signals:
                 self._step()
-                self._pause()
-            self._save()
+                self._after_step()
+            self._save_checkpoint()
         return self._finish()
 
     def _step(self) -> None:
         with self.schedule.timing("step"):
-            loss, tokens, self.record.rate = self.engine.step(self.record.step + 1, self.schedule.rate())
-        self.record.step += 1
+            loss, tokens, self.state.rate = self.engine.step(self.state.step + 1, self.schedule.learning_rate())
+        self.state.step += 1
         if not loss < DIVERGED:
             raise self._diverged(f"loss {loss:.3g}")
         self._recent.append((loss, tokens, self.schedule.costs["step"]))
 
-    def _pause(self) -> None:
+    def _after_step(self) -> None:
         """Validate, log and save as due."""
-        schedule, record = self.schedule, self.record
-        if "export" not in schedule.costs:  # learn now that the model can be exported, and how long it takes
-            self._save()
-            self._export({record.step: 1})
+        schedule, state = self.schedule, self.state
+        if "export" not in schedule.costs:  # check early that the model can be exported, and measure how long it takes
+            self._save_checkpoint()
+            self._export({state.step: 1})
         if schedule.validation_due():
-            self._save()
-            scores = self._score({record.step: 1})
-            record.validated.append(record.step)
-            record.scores.append(scores[0])
+            self._save_checkpoint()
+            scores = self._score({state.step: 1})
+            state.validated.append(state.step)
+            state.scores.append(scores[0])
             self._log(scores)
-            self._save()
-        elif (record.step < LOG_EVERY or record.step % LOG_EVERY == 0) and not schedule.over():
+            self._save_checkpoint()
+        elif (state.step < LOG_EVERY or state.step % LOG_EVERY == 0) and not schedule.should_stop():
             self._log()
             if schedule.save_due():
-                self._save()
+                self._save_checkpoint()
 
     def _finish(self) -> TrainResult:
-        """Deliver the weights that are best on the dev set, blended with the parent's if asked."""
-        record, settings = self.record, self.job.settings
+        """Save the weights that are best on the dev set, interpolated with the parent's if asked."""
+        state, settings = self.state, self.job.settings
         steps, scores = self._choose_checkpoints()
         mix = _mean(steps)
         share = settings.blend
-        if settings.keep_gain and scores and record.parent_scores:
-            share, scores = self._choose_blend(mix, record.parent_scores[0])
+        if settings.keep_gain and scores and state.parent_scores:
+            share, scores = self._choose_blend(mix, state.parent_scores[0])
         elif share < 1 and scores:
             scores = self._score(_blended(mix, share))
         self._export(_blended(mix, share))
@@ -139,52 +144,52 @@ class Trainer:
             step=steps[-1],
             averaged_steps=steps,
             dev_score=scores[0] if scores else None,
-            dev_lines=record.sample_sizes[0] if record.sample_sizes else None,
-            last_learning_rate=record.rate,
+            dev_lines=state.sample_sizes[0] if state.sample_sizes else None,
+            last_learning_rate=state.rate,
             blend=share,
             stopped_early=self.schedule.should_stop_early(),
         )
 
     def _choose_checkpoints(self) -> tuple[list[int], Scores | None]:
         """The best checkpoint, or the last few if their average beats it. With no time to score, the last one."""
-        record = self.record
-        steps = [record.step]
+        state = self.state
+        steps = [state.step]
         scores = self._score(_mean(steps)) if self.schedule.scoring_fits() else None
-        best_earlier = max(record.scores, default=0)
-        recent = sorted({*record.validated, record.step})[-self.job.settings.average_checkpoints :]
+        best_earlier = max(state.scores, default=0)
+        recent = sorted({*state.validated, state.step})[-self.job.settings.average_checkpoints :]
         if scores and len(recent) > 1 and self.schedule.scoring_fits():
             averaged = self._score(_mean(recent))
             if averaged[0] > max(scores[0], best_earlier):
                 steps, scores = recent, averaged
         self._log(scores)
         earlier_wins = scores[0] < best_earlier if scores else not self.job.dev
-        if record.scores and earlier_wins:
-            return record.best(), (best_earlier, None)
+        if state.scores and earlier_wins:
+            return state.best(), (best_earlier, None)
         return steps, scores
 
     def _choose_blend(self, mix: Mix, before: float) -> tuple[float, Scores]:
-        """Of the blends that keep enough of the dev gain, the best in general, else the nearest the parent."""
+        """Among interpolations that keep enough of the dev gain: the best in general, else the nearest the parent."""
         tried: dict[float, Scores] = {}
-        least = best = -np.inf
+        threshold = best = -np.inf
         for share in BLENDS:
             tried[share] = self._score(_blended(mix, share))
             best = max(best, tried[share][0])
-            least = best - (1 - self.job.settings.keep_gain) * max(0, best - before)
-            if tried[share][0] < least or not self.schedule.blend_fits():
+            threshold = best - (1 - self.job.settings.keep_gain) * max(0, best - before)
+            if tried[share][0] < threshold or not self.schedule.blend_fits():
                 break
-        good = [share for share, scores in tried.items() if scores[0] >= least]
-        chosen = max(good, key=lambda share: (tried[share][1] or 0, -share))
+        acceptable = [share for share, scores in tried.items() if scores[0] >= threshold]
+        chosen = max(acceptable, key=lambda share: (tried[share][1] or 0, -share))
         return chosen, tried[chosen]
 
-    def _save(self) -> None:
-        if self._saved_step != self.record.step:
+    def _save_checkpoint(self) -> None:
+        if self._saved_step != self.state.step:
             with self.schedule.timing("save"):
-                if not self.engine.save(self.checkpoints.path(self.record.step)):
+                if not self.engine.save(self.checkpoints.path(self.state.step)):
                     raise self._diverged("weights not finite")
-            self._saved_step = self.record.step
-        # A validation that is due must not count as done, so the record waits for its score.
+            self._saved_step = self.state.step
+        # A validation that is due must not count as done, so the state is saved only after its score.
         if not self.schedule.validation_due():
-            self.checkpoints.commit(self.record, self.job.settings.average_checkpoints)
+            self.checkpoints.commit(self.state, self.job.settings.average_checkpoints)
 
     def _export(self, mix: Mix) -> None:
         if mix != self._exported:
@@ -197,38 +202,38 @@ class Trainer:
             self._export(mix)
             with self.schedule.timing("score"):
                 self._scored = mix, self.dev.score(open_export(self.job, self.checkpoints.export))
-            self.record.sample_sizes = self.dev.sample_sizes
+            self.state.sample_sizes = self.dev.sample_sizes
         return self._scored[1]
 
     def _log(self, scores: Scores | None = None) -> None:
-        record, loss, speed = self.record, None, None
+        state, loss, speed = self.state, None, None
         if self._recent:
             losses, tokens, seconds = np.array(self._recent).T
             loss, speed = float(losses @ tokens / tokens.sum()), float(tokens.sum() / seconds.sum())
             self._recent.clear()
-        self.on_event(Progress(record.step, self.job.budget.spent(), loss, record.rate, speed, *(scores or ())))
+        self.on_event(Progress(state.step, self.job.budget.spent(), loss, state.rate, speed, *(scores or ())))
 
-    def _diverged(self, sign: str) -> JobError:
+    def _diverged(self, symptom: str) -> JobError:
         kept = "the last good checkpoint is intact; " if self._saved_step else ""
         return JobError(
-            f"training diverged at step {self.record.step:,} ({sign}), most likely because learning_rate "
+            f"training diverged at step {self.state.step:,} ({symptom}), most likely because learning_rate "
             f"{self.job.settings.learning_rate:g} is too high; {kept}lower it and train into a new folder"
         )
 
 
 @contextmanager
-def _sigterm_put_off() -> Iterator[list[int]]:
-    """A scheduler sends SIGTERM some seconds before it kills. Note it, and pass it on once the block has ended."""
-    warned: list[int] = []
-    if threading.current_thread() is not threading.main_thread():  # only that one hears signals
-        yield warned
+def _deferred_sigterm() -> Iterator[list[int]]:
+    """A job scheduler sends SIGTERM some seconds before SIGKILL. Record it, and raise it again after the block."""
+    signals: list[int] = []
+    if threading.current_thread() is not threading.main_thread():  # only the main thread receives signals
+        yield signals
         return
-    before = signal.signal(signal.SIGTERM, lambda number, frame: warned.append(number))
+    before = signal.signal(signal.SIGTERM, lambda number, frame: signals.append(number))
     try:
-        yield warned
+        yield signals
     finally:
         signal.signal(signal.SIGTERM, before)
-    if warned:
+    if signals:
         signal.raise_signal(signal.SIGTERM)
         raise SystemExit(128 + signal.SIGTERM)  # even if the caller's handler returns, the model is not finished
 

@@ -11,41 +11,42 @@ from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.interface import Runtime
 from mtkit.models.tokenizer import prompt_template
 from mtkit.models.tokens import Prompt
-from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL
 from mtkit.training.job import Job
 
 Scores = tuple[float, float | None]  # on the dev set, and on the general one if the job has it
 Result = TypeVar("Result")
 
-MIN_SAMPLE = 16  # lines; so many are decoded however little time there is
+MIN_SAMPLE = 16  # lines that are decoded however little time there is
 
 
 class Validator:
     """If `seconds` is set, the first scoring decodes only as many lines as fit, and later ones use the same lines."""
 
     def __init__(self, job: Job) -> None:
-        self.job, limit = job, job.settings.max_length
+        self.job = job
+        limit = job.settings.max_length
         self.seconds: float | None = None
         self.sample_sizes: list[int] = []  # for each set, once `seconds` has decided them
-        (blank,) = job.tokenizer.pieces(["."], 0)  # stands for a source with no subword
+        (placeholder,) = job.tokenizer.pieces(["."], 0)  # replaces a source that has no subwords
         self._sets: list[tuple[list[list[str]], Sequence[str], int]] = []
         for pairs in filter(None, (job.dev, job.general_dev)):
             sources, references = zip(*pairs, strict=True)
             if self._sets and job.settings.domain_tags:
                 sources = tuple(f"{GENERAL} {source}" for source in sources)
-            pieces = [line[:limit] or blank for line in job.tokenizer.pieces(sources, 0)]
-            # An untrained model never ends a sentence, and need not run far past the references.
-            longest = max(map(len, job.tokenizer.pieces(references, 1)))
-            self._sets.append((pieces, references, min(longest + 10, limit + 1)))
+            pieces = [line[:limit] or placeholder for line in job.tokenizer.pieces(sources, 0)]
+            # An untrained model never writes EOS, so stop it soon after the length of the longest reference.
+            max_length = max(map(len, job.tokenizer.pieces(references, 1)))
+            self._sets.append((pieces, references, min(max_length + 10, limit + 1)))
         self.tokens = sum(len(line) for pieces, _, _ in self._sets for line in pieces)
 
     def score(self, runtime: Runtime) -> Scores:
-        settings, language = self.job.settings, known_code(self.job.folder.manifest.languages[1])
+        settings = self.job.settings
+        language = self.job.folder.manifest.languages[1]
         scores, sizes = [], []
-        for number, (pieces, references, longest) in enumerate(self._sets):
+        for number, (pieces, references, max_length) in enumerate(self._sets):
             prompts = list(map(prompt_template(self.job.tokenizer).prompt, pieces))
-            decode = partial(_decoded, runtime, SearchOptions(beam=1, max_length=longest), prompts)
+            decode = partial(_decode, runtime, SearchOptions(beam=1, max_length=max_length), prompts)
             if self.seconds and not self.sample_sizes:
                 outputs = sample_within(self.seconds / len(self._sets), len(pieces), decode)
                 sizes.append(len(outputs))
@@ -62,7 +63,7 @@ class Validator:
 def sample_within(seconds: float, count: int, work: Callable[[list[int]], list[Result]]) -> dict[int, Result]:
     """The results of `work`, by line number, for as large a random sample of `count` lines as the time allows."""
     deadline, order = time.monotonic() + seconds, _shuffled(count)
-    results = dict(zip(order[:1], work(order[:1]), strict=True))  # this loads the model, so it tells no speed
+    results = dict(zip(order[:1], work(order[:1]), strict=True))  # this loads the model, so it is not timed
     size = MIN_SAMPLE - 1
     while size >= MIN_SAMPLE // 2 and len(results) < count:
         lines, started = order[len(results) : len(results) + size], time.monotonic()
@@ -77,5 +78,5 @@ def _shuffled(count: int) -> list[int]:
     return random.Random(0).sample(range(count), count)
 
 
-def _decoded(runtime: Runtime, options: SearchOptions, prompts: Sequence[Prompt], lines: list[int]) -> list[list[str]]:
+def _decode(runtime: Runtime, options: SearchOptions, prompts: Sequence[Prompt], lines: list[int]) -> list[list[str]]:
     return [best.pieces for best, *_ in runtime.generate([prompts[line] for line in lines], options)]

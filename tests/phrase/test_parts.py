@@ -15,7 +15,7 @@ from mtkit.smt.decoder import decode
 from mtkit.smt.model import FEATURES, PhraseModel, language_model
 from mtkit.smt.stacks import DISTORTION_LIMIT
 from mtkit.smt.symmetrization import WordAlignment, symmetrize
-from mtkit.smt.table import LONGEST_PHRASE, PhraseTable, span_keys
+from mtkit.smt.table import MAX_PHRASE_LENGTH, PhraseTable, span_keys
 
 
 def rows(draw, count, size, longest):
@@ -37,7 +37,7 @@ def test_links_grow_from_those_that_both_directions_choose():
 @pytest.mark.parametrize("shard_words", [10**6, 40])
 def test_extraction_counts_every_pair_that_no_link_leaves(monkeypatch, shard_words):
     monkeypatch.setattr(extraction, "SHARD_WORDS", shard_words)
-    monkeypatch.setattr(extraction, "MOST_TARGETS", 10**6)
+    monkeypatch.setattr(extraction, "TABLE_LIMIT", 10**6)
     draw = random.Random(0)
     sources, targets = rows(draw, 40, 5, 8), rows(draw, 40, 5, 8)
     source, target, weights = RaggedIds.of(sources, 5), RaggedIds.of(targets, 5), np.array([1.0, 3.0] * 20)
@@ -45,7 +45,7 @@ def test_extraction_counts_every_pair_that_no_link_leaves(monkeypatch, shard_wor
     for row, (left, right) in enumerate(zip(sources, targets, strict=True)):
         own = {(draw.randrange(len(left)), draw.randrange(len(right))) for _ in range(len(left) // 2 + 1)}
         links += [(source.bounds[row] + i, target.bounds[row] + j) for i, j in own]
-        for i, j, m, n in product(range(len(left)), range(len(right)), *[range(1, LONGEST_PHRASE + 1)] * 2):
+        for i, j, m, n in product(range(len(left)), range(len(right)), *[range(1, MAX_PHRASE_LENGTH + 1)] * 2):
             inside = [(i <= x < i + m, j <= y < j + n) for x, y in own]
             if i + m <= len(left) and j + n <= len(right) and (True, True) in inside and all(a == b for a, b in inside):
                 pair = int(keys([left[i : i + m]])[0]), tuple(right[j : j + n])
@@ -84,8 +84,8 @@ def test_a_wide_search_finds_the_best_distinct_translations(seed):
             stop = start + len(phrase)
             if stop - gap <= DISTORTION_LIMIT and covered.isdisjoint(range(start, stop)):
                 left, right = not start or start - 1 in covered, stop in covered
-                turns = own[5:] * [not left, left, not right, right]
-                step = np.array([*own[:5], *turns, len(target), 1, 0, abs(start - end)], float)
+                reordering = own[5:] * [not left, left, not right, right]
+                step = np.array([*own[:5], *reordering, len(target), 1, 0, abs(start - end)], float)
                 for words, features in walks(covered | set(range(start, stop)), stop):
                     yield target + words, step + features
 
@@ -114,12 +114,12 @@ def test_a_pruned_language_model_is_smaller_and_still_sums_to_one():
 def test_tuning_finds_the_feature_that_tells_good_translations():
     draw, numbers = random.Random(2), np.random.default_rng(2)
     references = [[draw.randrange(1, 50) for _ in range(12)] for _ in range(30)]
-    sentences, spoilt = np.repeat(np.arange(30), 8), np.tile(np.arange(8), 30)
-    outputs = [references[row][: 12 - lost] + [0] * (lost // 2) for row, lost in zip(sentences, spoilt, strict=True)]
+    sentences, errors = np.repeat(np.arange(30), 8), np.tile(np.arange(8), 30)
+    outputs = [references[row][: 12 - lost] + [0] * (lost // 2) for row, lost in zip(sentences, errors, strict=True)]
     counts = mert.bleu_counts(RaggedIds.of(outputs, 50), RaggedIds.of(references, 50).take(sentences))
     texts = [[" ".join(map(str, row)) for row in side] for side in (outputs[5::8], references)]
     assert mert.bleu(counts[5::8].sum(axis=0)) == pytest.approx(corpus_bleu(texts[0], texts[1:]).score, abs=0.05)
-    pool = mert.Pool(sentences, np.column_stack([numbers.normal(size=(240, 2)), spoilt]), counts)
+    pool = mert.Pool(sentences, np.column_stack([numbers.normal(size=(240, 2)), errors]), counts)
     assert len(pool.merged(pool).sentences) == 240
     weights = mert.optimize(pool, np.array([1.0, -1.0, 0.2]), numbers)
     assert (pool.features @ weights).reshape(30, 8).argmax(axis=1).mean() < 0.2

@@ -7,16 +7,17 @@ from phrase.toy import pairs
 from support import mtkit, write
 
 from mtkit.backends import phrase
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, UsageError
-from mtkit.models.loading import open_translator
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.translator import Translator
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.training import Part, Request, dry_run, train
 from mtkit.simultaneous.model import load_model
 from mtkit.smt.model import PhraseModel, load_arrays, save_arrays
 from mtkit.smt.tokenizer import WordTokenizer
 from mtkit.streams import Source
-from mtkit.training import phrase
+from mtkit.training import phrase as training
 
 PAIRS = pairs(500)
 DEV, TEST, TRAIN = PAIRS[:20], PAIRS[20:60], PAIRS[60:]
@@ -26,8 +27,8 @@ def request(path, data=TRAIN, **options):
     return Request(["en", "fr"], Source.of(data), path, Source.of(DEV), "phrase", **{"steps": 2, **options})
 
 
-def translated(model, lines, **decoding):
-    return [found[0].text for found in open_translator(str(model), Decoding(**decoding)).translate(lines)]
+def translated(model, lines, **options):
+    return Translator(model).translate(lines, **options)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,8 @@ def test_the_commands_train_and_translate_raw_text(tmp_path):
 
 def test_lists_are_distinct_and_led_by_the_best_on_any_number_of_threads(model):
     lines = [source for source, _ in TEST]
-    one, three = (open_translator(str(model), Decoding(nbest=5, threads=n)).translate(lines) for n in (1, 3))
+    translators = (Translator(model, options=RuntimeOptions(threads=threads)) for threads in (1, 3))
+    one, three = (translator.search(lines, SearchOptions(nbest=5)) for translator in translators)
     assert one == three
     assert [found[0].text for found in one] == translated(model, lines)
     assert all(len({hypothesis.text for hypothesis in found}) == 5 for found in one)
@@ -66,10 +68,10 @@ def test_a_lengthened_run_ends_like_a_long_one(model, tmp_path):
 
 
 def test_a_budget_too_short_for_the_corpus_takes_a_sample_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "FEWEST_WORDS", 2000)
+    monkeypatch.setattr(training, "MIN_SAMPLE_WORDS", 2000)
     report = train(request(tmp_path / "m", steps=None, minutes=0.0001))
     assert report.details["dev_score"] is None
-    assert 100 < json.loads((tmp_path / "m/model.json").read_text())["origin"]["sampled"] < len(TRAIN)
+    assert 100 < ModelFolder.open(tmp_path / "m").manifest.result.sampled_pairs < len(TRAIN)
     assert translated(tmp_path / "m", [TRAIN[0][0]]) == [TRAIN[0][1]]
 
 
@@ -104,7 +106,7 @@ def test_thai_keeps_its_own_spaces_and_gains_none(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "name", "spoil"),
+    ("file", "name", "damage"),
     [
         ("phrases.npz", "ids", lambda ids: ids + 10**6),
         ("phrases.npz", "ids", lambda ids: -ids),
@@ -116,11 +118,11 @@ def test_thai_keeps_its_own_spaces_and_gains_none(tmp_path):
         ("language.npz", "entries", lambda entries: entries["chance"]),
     ],
 )
-def test_damaged_arrays_are_refused_before_any_search(model, tmp_path, file, name, spoil):
-    """Whoever makes such a file can also mend its checksum."""
+def test_damaged_arrays_are_refused_before_any_search(model, tmp_path, file, name, damage):
+    """Whoever makes such a file can also update its checksum."""
     path = shutil.copytree(model, tmp_path / "m") / "weights" / file
     arrays = load_arrays(path)
-    save_arrays(path, arrays | {name: spoil(arrays[name])})
+    save_arrays(path, arrays | {name: damage(arrays[name])})
     with pytest.raises(DataError, match=f"{file} is missing or damaged"):
         PhraseModel.load(path.parent, len(WordTokenizer.load(model / "preprocessing").vocabulary))
 
@@ -135,13 +137,13 @@ def test_cut_or_newer_files_are_named(model, tmp_path, file):
 
 def test_what_a_phrase_model_cannot_do_is_refused(model, tmp_path, monkeypatch):
     assert "5-gram" in dry_run(request(tmp_path / "m"))
-    with pytest.raises(UsageError, match="--sample is for neural"):
+    with pytest.raises(UsageError, match="does not support --sample"):
         translated(model, ["The man."], sample=True)
-    with pytest.raises(UsageError, match="needs a neural one"):
-        load_model(str(model))
+    with pytest.raises(UsageError, match="is not a Transformer"):
+        load_model(Translator(model))
     with pytest.raises(UsageError, match="phrase"):
         finetune(Adaptation(str(model), Source.of(TRAIN), tmp_path / "m"))
-    monkeypatch.setattr(phrase, "MOST_BYTES", 1000)
-    with pytest.raises(DataError, match="learns in memory"):
+    monkeypatch.setattr(phrase, "MAX_BYTES", 1000)
+    with pytest.raises(DataError, match="trains in memory"):
         train(request(tmp_path / "m"))
     assert not (tmp_path / "m").exists()

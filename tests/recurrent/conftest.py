@@ -12,7 +12,7 @@ from mtkit.streams import Source
 ENGLISH = ["one", "two", "three", "four", "five", "six", "seven", "eight"]
 FRENCH = ["un", "deux", "trois", "quatre", "cinq", "six", "sept", "huit"]
 SMALL = {"architecture": "lstm", "encoder_layers": 1, "decoder_layers": 1, "width": 32, "vocab_size": 400}
-SMALL |= {"batch_tokens": 256, "threads": 1, "device": "cpu", "dropout": 0.05}
+SMALL |= {"batch_tokens": 256, "threads": 1, "device": "cpu", "dropout": 0.05, "augmentation": 0}
 
 
 @pytest.fixture(scope="session")

@@ -1,19 +1,24 @@
 """The torch network against torch's stock layers, and the NumPy network against the torch one."""
 
-from dataclasses import asdict
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError
-from mtkit.inference.runtimes.numpy.recurrent import RecurrentSearch
-from mtkit.models.tokens import BOS, EOS
-from mtkit.inference.runtimes.numpy.search import SteppedSearch
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.runtimes.interface import RuntimeSpec
+from mtkit.inference.runtimes.numpy.runtime import NumpyRuntime
+from mtkit.inference.runtimes.numpy.search import beam_search
 from mtkit.models.config import Settings
+from mtkit.models.folder import WEIGHTS_FILE
+from mtkit.models.tokens import BOS, EOS, Prompt
 from mtkit.training.dataset import flatten
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
+
+import torch
 
 from mtkit.models.networks.packing import Batch
 from mtkit.models.networks.recurrent import Layer, Recurrent
@@ -33,8 +38,12 @@ def saved(path, architecture, **changes):
     settings = Settings(architecture=architecture, **sizes | changes)
     model = Recurrent(settings, len(VOCABULARY), 1, torch.float32)
     weights = {name: weight.data.add_(0.2 * torch.randn_like(weight)) for name, weight in model.named_parameters()}
-    checkpoint.save(path, weights)
-    return model, asdict(settings)
+    checkpoint.save(path / WEIGHTS_FILE, weights)
+    return model, settings
+
+
+def open_runtime(path, settings):
+    return NumpyRuntime(RuntimeSpec(path, settings, SimpleNamespace(vocabulary=VOCABULARY), RuntimeOptions()))
 
 
 def log_probabilities(model, pairs):
@@ -67,33 +76,30 @@ def test_padding_is_skipped_as_in_packed_sequences(kind):
 
 @pytest.mark.parametrize("architecture", ["lstm", "gru"])
 @pytest.mark.parametrize("changes", VARIANTS)
-@pytest.mark.parametrize("decoding", [Decoding(beam=3, nbest=3), Decoding(sample=True, nbest=2)])
-def test_search_scores_are_the_torch_models(architecture, changes, decoding, tmp_path):
-    model, settings = saved(tmp_path / "weights", architecture, **changes)
+@pytest.mark.parametrize("options", [SearchOptions(beam=3, nbest=3), SearchOptions(sample=True, nbest=2)])
+def test_search_scores_are_the_torch_models(architecture, changes, options, tmp_path):
+    model, settings = saved(tmp_path, architecture, **changes)
     random = np.random.default_rng(0)
     sources = [random.integers(4, len(VOCABULARY), length).tolist() for length in (1, 7, 3, 12, 3)]
-    search = RecurrentSearch(tmp_path / "weights", settings, VOCABULARY, decoding, 15)
-    found = search([[VOCABULARY[number] for number in source] for source in sources], "")
+    prompts = [Prompt(tuple(VOCABULARY[number] for number in source)) for source in sources]
+    found = open_runtime(tmp_path, settings).generate(prompts, replace(options, max_length=15))
     for source, outputs in zip(sources, found, strict=True):
-        assert len(outputs) == decoding.nbest
+        assert len(outputs) == options.nbest
         logs = log_probabilities(model, [(source, list(map(VOCABULARY.index, one.pieces))) for one in outputs])
         for one, own in zip(outputs, logs, strict=True):
-            assert one.log_probability == pytest.approx(float(own[: one.steps].sum()), rel=1e-3)
+            assert one.log_probability == pytest.approx(float(own[: one.length].sum()), rel=1e-3)
 
 
 def test_weights_that_do_not_fit_are_refused(tmp_path):
-    _, settings = saved(tmp_path / "weights", "lstm", attention=False)
+    _, settings = saved(tmp_path, "lstm", attention=False)
     for wrong in {"attention": True}, {"architecture": "gru"}, {"encoder_layers": 3}:
         with pytest.raises(DataError, match="cannot load"):
-            RecurrentSearch(tmp_path / "weights", settings | wrong, VOCABULARY, Decoding(), 10)
+            open_runtime(tmp_path, replace(settings, **wrong))
 
 
 def test_the_beam_waits_for_a_sure_model_to_end():
-    class Spelling(SteppedSearch):
+    class Alphabet:
         """All but sure of the alphabet; its second choice is always to end."""
-
-        def start(self, sources):
-            return self
 
         def reorder(self, rows):
             pass
@@ -104,4 +110,5 @@ def test_the_beam_waits_for_a_sure_model_to_end():
             logits[np.arange(len(ids)), np.where(ids == BOS, 4, np.where(ids == 23, EOS, ids + 1))] = 15
             return logits
 
-    assert Spelling(VOCABULARY, Decoding(beam=4), 30)([["a"]], "")[0][0].pieces == VOCABULARY[4:]
+    (paths,) = beam_search(Alphabet(), 1, SearchOptions(beam=4, max_length=30))
+    assert max(paths, key=lambda path: path.log_probability).ids == [*range(4, len(VOCABULARY)), EOS]

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from mtkit.backends.interface import Decoding
 from mtkit.backends import get_backend
 from mtkit.errors import UsageError
+from mtkit.inference.translator import Translator
 from mtkit.models.tokens import BOS
-from mtkit.models.loading import open_translator
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training.embeddings import fitted
 
@@ -70,9 +69,9 @@ def test_an_opennmt_model_gives_its_own_log_probabilities(fit, numbers, vector_f
     (vectors, file), model = vector_file, tmp_path / "model"
     quick = {"learning_rate": 0.03, "warmup_steps": 1, "weight_decay": 0.1, "freeze_embeddings": True}
     fit(model, 20, settings | quick, backend="opennmt", embeddings=[file])
-    translator = open_translator(str(model), Decoding())
-    sources, pieces = translator.codec.encode([source for source, _ in numbers[:6]]), translator.search.vocabulary
-    stepper = translator.search.start(sources)
+    tokenizer, lines = Preprocessor.load(model / "preprocessing"), [source for source, _ in numbers[:6]]
+    sources, pieces = tokenizer.pieces(lines, 0), tokenizer.vocabulary
+    stepper = Translator(model).runtime.network.start(tokenizer.ids(lines, 0))
     logits = [stepper.step(np.full(6, number)) for number in (BOS, pieces.index("▁deux"))][1]
     allowed = np.flatnonzero(np.isfinite(logits[0]))
     ours = logits[:, allowed] - np.logaddexp.reduce(logits[:, allowed], 1, keepdims=True)

@@ -7,11 +7,11 @@ from dataclasses import asdict
 import pytest
 from support import ROOT, mtkit
 
-from mtkit.backends.interface import Decoding
 from mtkit.backends import get_backend
 from mtkit.errors import UsageError
+from mtkit.inference.options import SearchOptions
+from mtkit.inference.translator import Translator
 from mtkit.models.config import Settings, read_settings
-from mtkit.models.loading import open_translator
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.simultaneous.model import load_model
 from mtkit.streams import Source
@@ -42,7 +42,7 @@ def test_a_model_learns_and_translates_without_torch(model, numbers):
 
 def test_batches_do_not_change_the_translations(model, numbers):
     sources = [source for source, _ in numbers[:12]]
-    found = [open_translator(str(model), Decoding(nbest=2, batch_size=size)).translate(sources) for size in (1, None)]
+    found = [Translator(model).search(sources, SearchOptions(nbest=2, batch_size=size)) for size in (1, None)]
     alone, together = ([one.text for line in lines for one in line] for lines in found)
     assert alone == together and len(alone) == 24
 
@@ -55,14 +55,18 @@ def test_backtranslate_runs_it(model, numbers):
 def test_finetuning_starts_from_the_parent(model, numbers, tmp_path):
     source, dev = Source.of(numbers[20:200]), Source.of(numbers[:20])
     finetune(Adaptation(str(model), source, tmp_path / "child", dev=dev, steps=2))
-    assert open_translator(str(tmp_path / "child"), Decoding()).translate([numbers[30][0]])[0][0].text == numbers[30][1]
+    assert Translator(tmp_path / "child").translate(numbers[30][0]) == numbers[30][1]
     with pytest.raises(UsageError, match="for Transformers"):
         finetune(Adaptation(str(model), source, tmp_path / "lora", dev=dev, steps=2, method="lora"))
 
 
 def test_simultaneous_translation_is_refused(model):
-    with pytest.raises(UsageError, match=r"is recurrent \(lstm\)"):
-        load_model(str(model))
+    with pytest.raises(UsageError, match="is not a Transformer"):
+        load_model(Translator(model))
+
+
+def test_a_precision_that_the_runtime_lacks_is_refused(model):
+    assert "only in float32" in mtkit("translate", model, "--precision", "int8", stdin="one\n", status=2).err
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "rmsprop"])
@@ -78,8 +82,8 @@ def test_one_model_writes_both_languages_and_back_translates_online(fit, numbers
     settings = {"architecture": "gru", "language_embeddings": True, "online_backtranslation": 0.1}
     fit(tmp_path / "model", 200, settings, bidirectional=True)
     english, french = zip(*numbers[:20], strict=True)
-    found = open_translator(str(tmp_path / "model"), Decoding(), "fr", "en").translate(french)
-    assert sum(line[0].text == right for line, right in zip(found, english, strict=True)) >= 14
+    found = Translator(tmp_path / "model", "fr", "en").translate(french)
+    assert sum(line == right for line, right in zip(found, english, strict=True)) >= 14
 
 
 @pytest.mark.parametrize(

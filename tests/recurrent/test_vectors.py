@@ -43,7 +43,7 @@ def test_frozen_rows_stay_and_the_others_learn(fit, vector_file, settings, tmp_p
 
 
 @pytest.mark.parametrize("name", ["adam", "rmsprop"])
-def test_clipped_updates_in_lanes_are_torchs_own(name):
+def test_clipped_updates_in_shards_are_torchs_own(name):
     torch = pytest.importorskip("torch")
     from mtkit.training.optimizer import Optimizer
 
@@ -58,6 +58,6 @@ def test_clipped_updates_in_lanes_are_torchs_own(name):
         torch.nn.utils.clip_grad_norm_(weights, 2.0)
         stock.step()
         ours.clip(gradients)
-        for lane in range(2):
-            ours.update(gradients, step, 0.01, lane)
+        for shard in range(2):
+            ours.update(gradients, step, 0.01, shard)
     torch.testing.assert_close(ours.weights, weights.detach())

@@ -17,6 +17,7 @@ WORDS = {
 SETTINGS = {
     **{"encoder_layers": 1, "decoder_layers": 2, "width": 48, "feed_forward": 48, "heads": 2, "dropout": 0},
     **{"batch_tokens": 384, "warmup_steps": 20, "threads": 1, "device": "cpu", "max_length": 40},
+    "augmentation": 0,
 }
 
 

@@ -12,7 +12,8 @@ from support import COMMAND, mtkit, write
 
 from mtkit.errors import DataError
 from mtkit.evaluation.policies import WaitK
-from mtkit.simultaneous.input import BREAK, LONGEST_WORD, listen
+from mtkit.inference.translator import Translator
+from mtkit.simultaneous.input import BREAK, MAX_WORD_LENGTH, listen
 from mtkit.simultaneous.live import Interpreter
 from mtkit.simultaneous.model import load_model
 from mtkit.simultaneous.segmenter import Boundaries, Segmenter
@@ -56,7 +57,7 @@ def test_files_as_people_save_them(tmp_path):
     assert heard("packed.gz", gzip.compress("un été\n\nlà".encode()), pause=1) == expected
     assert heard("unspaced", "下雨\n了 ok", "char") == "下|雨|了| o|k|\n"
     assert heard("long", "été " * 30_000).split("|") == [" été"] * 30_000 + [BREAK]
-    assert max(map(len, heard("endless", "x" * 200_000).split("|"))) == LONGEST_WORD + 1
+    assert max(map(len, heard("endless", "x" * 200_000).split("|"))) == MAX_WORD_LENGTH + 1
     with pytest.raises(DataError, match="line 2: not valid UTF-8"):
         heard("latin", "un\nété".encode("latin-1"))
 
@@ -89,10 +90,10 @@ def test_a_talk_without_marks_is_translated_and_scored(causal, pairs, tmp_path):
 
 
 def test_earlier_segments_are_the_history_and_nothing_else_is_kept(causal):
-    interpreter = Interpreter(load_model(str(causal), live=True), WaitK(1))
+    interpreter = Interpreter(load_model(Translator(causal), live=True), WaitK(1))
 
     def speak(times):
-        text = "".join(map(interpreter.hear, ["hello", "two", "stop."] * times))
+        text = "".join(map(interpreter.push, ["hello", "two", "stop."] * times))
         gc.collect()
         return text.splitlines()[:2], tracemalloc.get_traced_memory()[0]
 
@@ -106,8 +107,8 @@ def test_earlier_segments_are_the_history_and_nothing_else_is_kept(causal):
 
 
 def test_a_segment_never_outgrows_the_model(exported):
-    interpreter = Interpreter(load_model(str(exported), live=True), WaitK(99), Segmenter(longest=999))
-    assert "".join(map(interpreter.hear, ["one"] * 81)).count("\n") == 2
+    interpreter = Interpreter(load_model(Translator(exported), live=True), WaitK(99), Segmenter(longest=999))
+    assert "".join(map(interpreter.push, ["one"] * 81)).count("\n") == 2
 
 
 def test_options_that_do_not_go_together():

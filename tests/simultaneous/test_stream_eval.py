@@ -12,24 +12,24 @@ import pytest
 from support import ROOT, mtkit, write
 from typer.testing import CliRunner
 
-from mtkit.backends.interface import Decoding
 from mtkit.cli import build
 from mtkit.errors import DataError, MtkitError
 from mtkit.evaluation.pairs import Pair
 from mtkit.evaluation.policies import ALL, LocalAgreement, Policy, WaitK
 from mtkit.evaluation.simuleval_logs import score_log
-from mtkit.models.loading import open_translator
+from mtkit.inference.options import GREEDY, RuntimeOptions
+from mtkit.inference.translator import Translator
 from mtkit.simultaneous.cached import CachedEngine
 from mtkit.simultaneous.drafts import Draft, History
 from mtkit.simultaneous.model import Context, load_model
 from mtkit.simultaneous.simulation import evaluate
 
-GREEDY = Decoding(beam=1, threads=1, precision="float32", device="cpu")
+EXACT = RuntimeOptions(threads=1, precision="float32", device="cpu")
 STRANGE = ["Zebra one, two?", "ten ten ten ten ten ten", "☃ three été stop. four", "\u200b", "", "nine"]
 
 
-def run(folder, pairs, *policies, decoding=GREEDY):
-    points = evaluate(load_model(str(folder), decoding), [Pair(*pair) for pair in pairs], policies)
+def run(folder, pairs, *policies, options=EXACT):
+    points = evaluate(load_model(Translator(folder, options=options)), [Pair(*pair) for pair in pairs], policies)
     return [point.instances for point in points]
 
 
@@ -56,7 +56,8 @@ def test_local_agreement_waits_for_a_second_opinion(exported, pairs):
 
 def test_a_long_wait_equals_greedy_translation(folder, pairs):
     sources = [source for source, _ in pairs] + STRANGE[:3]
-    expected = [" ".join(found[0].text.split()) for found in open_translator(str(folder), GREEDY).translate(sources)]
+    greedy = Translator(folder, options=EXACT).decoder.decode(sources, GREEDY)  # the model alone, without other stages
+    expected = [" ".join(found[0].text.split()) for found in greedy]
     for instances in run(folder, [(source, "x") for source in sources], WaitK(7), Policy()):
         assert [one.prediction for one in instances] == expected
 
@@ -71,34 +72,34 @@ def test_unread_words_change_nothing(folder, pairs, policy):
 
 def test_company_and_threads_change_nothing(folder, pairs):
     lines, policies = [*pairs[:4], *((line, "x") for line in STRANGE)], [WaitK(1), WaitK(2), LocalAgreement(1)]
-    together = run(folder, lines, *policies, decoding=Decoding(threads=3, precision="float32", device="cpu"))
+    together = run(folder, lines, *policies, options=RuntimeOptions(threads=3, precision="float32", device="cpu"))
     for policy, instances in zip(policies, together, strict=True):
         assert instances == [run(folder, [line], policy)[0][0] for line in lines]
         assert all(len(one.delays) == len(one.prediction.split()) for one in instances)
 
 
 def test_a_written_word_is_never_lengthened(folder):
-    model = load_model(str(folder), GREEDY)
-    source, (*written, stop) = model.codec.encode(["two stop.", "deux fin."])
+    model = load_model(Translator(folder, options=EXACT))
+    source, (*written, stop) = model.tokenizer.pieces(["two stop.", "deux fin."], 0)
 
-    def goes_on(engine):
+    def continuation(engine):
         session = engine.open([[History()]])
-        session.fill([Draft(0, 0, tuple(source), True, [], ALL, len(written), model.spelling, 0)])
-        draft = Draft(0, 0, tuple(source), True, written.copy(), ALL, 20, model.spelling, len(written))
+        session.fill([Draft(0, 0, tuple(source), True, [], ALL, len(written), model.word_boundaries, 0)])
+        draft = Draft(0, 0, tuple(source), True, written.copy(), ALL, 20, model.word_boundaries, len(written))
         session.fill([draft])
         return [word.text for word in draft.words]
 
-    assert goes_on(model.engine) == [stop] == ["."]
-    model.spelling.may_open = lambda piece: piece == "▁neuf"  # so that the stop is barred too
-    barred = CachedEngine(model.engine.network, model.spelling) if model.history else model.engine
-    assert goes_on(barred)[:1] in ([], ["neuf"])
+    assert continuation(model.engine) == [stop] == ["."]
+    model.word_boundaries.can_follow_word = lambda piece: piece == "▁neuf"  # so that the stop is barred too
+    barred = CachedEngine(model.engine.network, model.word_boundaries) if model.history else model.engine
+    assert continuation(barred)[:1] in ([], ["neuf"])
 
 
 def test_history_follows_the_document_ids(causal):
     lines = [("hello two stop.", "x", document) for document in ("a", "a", "b", "b", "", "")]
     for instances in run(causal, lines, WaitK(1), Policy()):
         assert [one.prediction.split()[0] for one in instances] == ["salut", "encore"] * 2 + ["salut"] * 2
-    context = Context(load_model(str(causal)))
+    context = Context(load_model(Translator(causal)))
     for letter, words in ("a", 4), ("b", 4), ("c", 1):
         context.add("word " * words, (letter,), (letter.upper(),))
     assert context.history == (("b", "<sep>", "c", "<sep>"), ("B", "<sep>", "C", "<sep>"))
@@ -126,7 +127,7 @@ def test_two_models_as_json_logs_and_a_plot(exported, causal, pairs, tmp_path):
 def test_a_table_in_characters_and_a_png(exported, pairs, tmp_path):
     old = shutil.copytree(exported, tmp_path / "<old> 模型")
     manifest = json.loads((old / "model.json").read_text())
-    del manifest["origin"]["gamma"]
+    del manifest["length_ratio"]
     write(old / "model.json", json.dumps(manifest))
     result = mtkit("stream-eval", old, "--unit", "char", "--plot", tmp_path / "plot.png", stdin=table(pairs))
     assert result.lines[0].split()[2:] == ["k", "BLEU", "chrF", "TER", "AP", "AL", "LAAL", "DAL", "ATD", "ms/word"]

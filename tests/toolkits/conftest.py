@@ -9,6 +9,7 @@ import pytest
 from support import mtkit, write
 
 from mtkit.backends import get_backend
+from mtkit.models.folder import ModelFolder
 from mtkit.recipes import training
 from mtkit.streams import Source
 
@@ -51,8 +52,8 @@ class Task:
         return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
 
     @staticmethod
-    def origin(model):
-        return json.loads((model / "model.json").read_text())["origin"]
+    def manifest(model):
+        return ModelFolder.open(model).manifest
 
 
 @pytest.fixture(scope="session", params=["fairseq", "opennmt"])

@@ -1,5 +1,7 @@
 """Installing and finding the toolkits, and the life of a child process."""
 
+import errno
+import fcntl
 import os
 import select
 import signal
@@ -73,6 +75,15 @@ def test_a_failed_install_names_its_cause_and_leaves_nothing(cache, monkeypatch)
     assert not (cache / "environments" / "opennmt").exists()
 
 
+def test_installing_works_on_a_file_system_without_locks(cache, monkeypatch):
+    def no_locks(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    with pytest.raises(UsageError, match="needs Python"):  # which is checked under the lock
+        get_backend("opennmt").environment.install(cache / "no-python")
+
+
 def test_on_a_newer_python_the_pinned_one_is_sought(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", fake_python(tmp_path / "python3.13", "3.13"))
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -95,7 +106,7 @@ def test_bad_arguments(cache, tmp_path):
     ("code", "cause"),
     [
         ("raise ValueError('bad\\nadvice')", "ValueError: bad"),
-        ("import os; os.kill(os.getpid(), 9)", "it was ended by signal 9, perhaps for want of memory"),
+        ("import os; os.kill(os.getpid(), 9)", "it was ended by signal 9, perhaps for lack of memory"),
         ("raise SystemExit('last words')", "last words"),
         ("raise SystemExit(3)", "exit status 3"),
     ],

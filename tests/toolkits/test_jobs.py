@@ -4,21 +4,20 @@ import random
 import re
 import subprocess
 from dataclasses import fields, replace
-from typing import get_args
+from typing import Literal, get_args, get_origin
 
 import numpy as np
 import pytest
 
-from mtkit.backends import fairseq, opennmt
-from mtkit.training.job import Budget, Job
-from mtkit.backends import get_backend
+from mtkit.backends import fairseq, get_backend, opennmt
 from mtkit.backends.toolkit.vocabulary import renamed_pieces, safe_pieces
 from mtkit.errors import UsageError
 from mtkit.models.config import Settings
-from mtkit.models.manifest import Manifest
 from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import JobRecord, Manifest, TrainResult
 from mtkit.training.dataset import EncodedCorpus
 from mtkit.training.distributed import ranks
+from mtkit.training.job import Budget, Job
 
 PLAIN = Settings(optimizer="adam", positions="sinusoidal")
 PIECES = safe_pieces(["<unk>", "<s>", "</s>", "<pad>", *(f"é{number}" for number in range(50))])
@@ -40,7 +39,9 @@ def pairs():
 def job(tmp_path, pairs):
     sides = [side for pair in pairs for side in pair]
     corpus = EncodedCorpus(np.concatenate(sides).astype(np.int32), np.cumsum([0, *map(len, sides)]))
-    return Job(ModelFolder(tmp_path, Manifest("", ["en", "fr"], {})), PLAIN, None, corpus, [], Budget(10))
+    return Job(
+        ModelFolder(tmp_path, Manifest(trained_by="", languages=("en", "fr"))), PLAIN, None, corpus, [], Budget(10)
+    )
 
 
 def text(ids):
@@ -55,7 +56,10 @@ def test_a_setting_changes_the_plan_or_is_refused(job, name, setting):
     backend, value = get_backend(name), getattr(PLAIN, setting.name)
     if setting.name in RECURRENT_ONLY:
         job = replace(job, settings=replace(PLAIN, architecture="lstm"))
-    others = get_args(setting.type) or [{bool: not value, int: 2 * value or 8, float: 2 * value or 0.5}[setting.type]]
+    if get_origin(setting.type) is Literal:
+        others = get_args(setting.type)
+    else:
+        others = [{bool: not value, int: 2 * value or 8, float: 2 * value or 0.5}[type(value)]]
     for other in set(others) - {value, "fp16"}:  # "auto" is fp16 on a GPU
         changed = replace(job, settings=replace(job.settings, **{setting.name: other}))
         if changed.settings.required_capabilities() <= backend.capabilities:
@@ -105,7 +109,22 @@ def test_opennmt_data_is_shuffled_and_stays_aligned(job, pairs, tmp_path, monkey
     assert written != expected and sorted(written) == sorted(expected)
 
 
-def test_stand_ins_never_collide():
+@pytest.mark.parametrize(
+    ("name", "architecture", "other"),
+    [
+        ("fairseq", "--layernorm-embedding --activation-fn=relu", "--lr-scheduler cosine --warmup-updates 4"),
+        ("opennmt", "-max_relative_positions -1 -add_qkvbias", "-decay_method noam"),
+    ],
+)
+def test_a_child_inherits_only_the_options_that_change_the_architecture(job, name, architecture, other):
+    parent = job.folder.changed(job=JobRecord(backend_args=f"{other} {architecture} {other}".split()))
+    second_generation = job.folder.changed(result=TrainResult(architecture_args=architecture.split()))
+    for folder in parent, second_generation:
+        child = replace(job, parent=folder, backend_args=["--mine"])
+        assert get_backend(name).extra_arguments(child) == [*architecture.split(), "--mine"]
+
+
+def test_placeholders_never_collide():
     vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "a￨b", "｟4｠", "<blank>", "plain"]
     safe = safe_pieces(vocabulary)
     assert len(set(safe)) == len(vocabulary) and "￨" not in "".join(safe) and safe[-1] == "plain"

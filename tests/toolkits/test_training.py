@@ -12,22 +12,22 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, count
 from pathlib import Path
 
 import ctranslate2
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.interface import Decoding
 from mtkit.backends import get_backend
 from mtkit.backends.toolkit.vocabulary import safe_pieces
 from mtkit.errors import JobError, UsageError
 from mtkit.evaluation.metrics import corpus_score
-from mtkit.models.folder import ModelFolder
+from mtkit.inference.translator import Translator
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.training.validation import Validator
 
 MEAN = """
 import sys, torch
@@ -66,7 +66,8 @@ def processes_in(folder):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            found += [process] * (process / "cwd").readlink().is_relative_to(folder)
+            if (process / "cwd").readlink().is_relative_to(folder):
+                found.append(process)
     return found
 
 
@@ -96,7 +97,7 @@ def test_a_moved_model_translates_without_its_toolkit(task, trained, tmp_path):
     lines = mtkit("translate", moved, "--beam", 1, stdin="\n".join(sources) + "\n\n", env=no_toolkit).lines
     score = corpus_score("bleu", lines[:-1], references, "fr")
     assert lines[-1] == "" and score > 85
-    assert task.origin(trained)["result"]["dev_score"] == pytest.approx(score, abs=1)
+    assert task.manifest(trained).result.dev_score == pytest.approx(score, abs=1)
     assert {"￨", "<blank>", "#fairseq:overwrite"} <= set(" ".join(lines).split())
 
 
@@ -137,13 +138,24 @@ def test_progress_is_logged(task, trained):
     assert rates == pytest.approx([0.005, 0.01, 0.01, 0.01 * 91 / 180, 0.01 / 180])
     assert log[300]["loss"] < 1.5 < 4 < log[1]["loss"] < 8
     assert all(entry["tokens_per_second"] > 0 for entry in log.values())
-    assert get_backend(task.backend).environment.version in task.origin(trained)["versions"].values()
+    assert get_backend(task.backend).environment.version in task.manifest(trained).provenance.versions.values()
 
 
-def test_the_weights_are_the_mean_of_the_last_checkpoints(task, trained):
-    parts = [trained / "work" / task.backend / "checkpoints" / f"step-{step}.pt" for step in (250, 300)]
-    run_inside(task, "python", "-c", MEAN, trained / "weights" / "model.pt", *parts)
-    assert task.origin(trained)["result"]["averaged_steps"] == [250, 300]
+def test_an_average_that_wins_is_shipped_and_a_child_inherits_the_architecture(task, tmp_path, monkeypatch):
+    """Each validation scores higher than the one before, and the average is validated last."""
+    rising = count(1.0)
+    monkeypatch.setattr(Validator, "score", lambda *_: (next(rising), None))
+    model, child = tmp_path / "model", tmp_path / "child"
+    more_weights = {"fairseq": ["--layernorm-embedding"], "opennmt": ["-add_qkvbias"]}[task.backend]
+    task.train(model, {"validate_every": 2, "average_checkpoints": 2}, steps=4, backend_args=more_weights)
+    assert task.manifest(model).result.averaged_steps == [2, 4]
+    parts = [model / "work" / task.backend / "checkpoints" / f"step-{step}.pt" for step in (2, 4)]
+    run_inside(task, "python", "-c", MEAN, model / "weights" / "model.pt", *parts)
+
+    task.train(child, steps=1, parent=model)
+    assert task.manifest(child).result.architecture_args == more_weights
+    sizes = [(folder / "ctranslate2" / "model.bin").stat().st_size for folder in (model, child)]
+    assert sizes[0] == sizes[1]
 
 
 @pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
@@ -188,12 +200,9 @@ def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, t
     saved = json.loads((model / "work" / task.backend / "record.json").read_text())["step"]
     assert task.metrics(model)[-1]["step"] <= saved < 400
     assert "resumed" in mtkit(*command, cwd=tmp_path).err
-    assert 0 < task.origin(model)["lineage"][-1]["rows_kept"] < 1
-    folder = ModelFolder.open(model)
+    assert 0 < task.manifest(model).provenance.lineage[-1].rows_kept < 1
     for source, target in ("en", "de"), ("en", "cs"), ("de", "en"), ("cs", "en"):
-        directed = replace(folder, manifest=replace(folder.manifest, languages=[source, target]))
-        found = get_backend(task.backend).load(directed, Decoding(beam=1)).translate(said[source][:20])
-        lines = [one[0].text for one in found]
+        lines = Translator(model, source, target).translate(said[source][:20], beam=1)
         assert set(" ".join(lines).split()) <= set(NUMBERS[target])  # the tag is obeyed, with the child's own pieces
         assert corpus_score("chrf", lines, said[target][:20], target) > 75  # other lines' translations score 45
 
@@ -210,8 +219,8 @@ def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, tra
     best = max(log, key=lambda entry: entry["dev_score"] or 0)
     assert log[-1]["step"] == best["step"] + 15 and log[-1]["dev_score"] < best["dev_score"] > 70
     sources, references = zip(*task.dev, strict=True)
-    found = get_backend(task.backend).load(ModelFolder.open(child), Decoding(beam=1)).translate(sources)
-    assert corpus_score("chrf", [one[0].text for one in found], references, "fr") == pytest.approx(best["dev_score"])
+    found = Translator(child).translate(sources, beam=1)
+    assert corpus_score("chrf", found, references, "fr") == pytest.approx(best["dev_score"])
 
 
 def test_finetune_blends_and_judges_and_backtranslate_runs(task, trained, tmp_path):

@@ -7,7 +7,9 @@ import ctranslate2
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
+
+import torch
 
 from mtkit.models.config import Settings
 from mtkit.models.networks import ops
@@ -64,16 +66,16 @@ def test_the_export_gives_the_same_log_probabilities(settings, tmp_path):
 @pytest.mark.parametrize("settings", VARIANTS)
 def test_a_packed_batch_has_the_gradient_of_its_sentences_under_plain_autograd(settings, monkeypatch):
     model, _, gradient = build(settings)
-    model.learn(*flatten(sentences()), 0.5)
+    model.forward_backward(*flatten(sentences()), 0.5)
     packed = gradient.clone()
 
-    def gather(rows, there, back, turns):
-        moved = rows[there]
-        if turns is None:
+    def gather(rows, index, inverse_index, rope_freqs):
+        moved = rows[index]
+        if rope_freqs is None:
             return moved
-        turned, values = moved.tensor_split([len(moved) // 3 * 2])
-        turned = torch.view_as_real(torch.view_as_complex(turned.view(-1, *turns.shape, 2)) * turns)
-        return torch.cat([turned.view(-1, moved.shape[1]), values])
+        rotated, values = moved.tensor_split([len(moved) // 3 * 2])
+        rotated = torch.view_as_real(torch.view_as_complex(rotated.view(-1, *rope_freqs.shape, 2)) * rope_freqs)
+        return torch.cat([rotated.view(-1, moved.shape[1]), values])
 
     monkeypatch.setattr(ops._Gather, "apply", gather)
     gradient.zero_()
@@ -87,12 +89,12 @@ def test_half_precision_points_the_same_way(dtype, scale):
     gradients = []
     for kind in (torch.float32, dtype):
         model, _, gradient = build(BASE, kind)
-        model.learn(*flatten(sentences()), scale / 100)
+        model.forward_backward(*flatten(sentences()), scale / 100)
         gradients.append(gradient)
     assert (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()
 
 
-def test_lanes_and_accumulation_do_not_change_a_step():
+def test_replicas_and_accumulation_do_not_change_a_step():
     pairs, weights = sentences(), []
     whole, parts = [flatten(pairs)], [flatten(pairs[:2]), flatten(pairs[2:8]), flatten(pairs[8:])]
     for shares in (whole, parts):
@@ -124,7 +126,7 @@ def test_adam_is_torchs_adamw():
 def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
     ones, first, second = torch.ones(300, 128), ops.Dropout(0.25, 1), ops.Dropout(0.25, 1)
     first(torch.ones(1_500_000))
-    first.start(7), second.start(7)
+    first.reseed(7), second.reseed(7)
     masked = first(ones)
     assert torch.equal(masked, second(ones)) and not torch.equal(masked, first(ones))
     assert masked.mean() == pytest.approx(1, abs=0.02)
@@ -137,7 +139,7 @@ def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():
     # After one word of history, the source has the words "ab a a", and the target "a ab".
     pair = flatten([([4, 6, 4, 5, 4, 4], [4, 6, 4, 4, 5])])
     for step in range(30):
-        paths.start(step)
+        paths.reseed(step)
         seen.add(tuple(paths.visible(Batch.build(*pair, CPU).grid)[0, :6].sum(1)))
     assert seen == {(2, 2, 4, 5, 5, 7), (2, 2, 5, 7, 7, 7), (2, 2, 7, 7, 7, 7)}
     model = Transformer(replace(BASE, simultaneous=True), len(vocabulary), 1, torch.float32)

@@ -46,7 +46,7 @@ def test_two_processes_have_the_loss_curve_of_one_and_save_on_sigterm(job, tmp_p
 
 
 def settings_of(model):
-    return json.loads((model / "model.json").read_text())["settings"]
+    return json.loads((model / "model.json").read_text())["config"]
 
 
 def test_sigterm_saves_the_step_under_way(job, tmp_path):

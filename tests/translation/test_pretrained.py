@@ -12,11 +12,12 @@ import pytest
 import sentencepiece
 from support import mtkit, write
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, UsageError
-from mtkit.models.loading import open_model, open_translator
-from mtkit.models.pretrained.languages import directed, frame
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.translator import Translator
+from mtkit.models.loading import choose_direction, open_model
 from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
+from mtkit.models.tokenizer import SOURCE, TARGET
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.streams import Source
 
@@ -41,8 +42,8 @@ SIZES = {"d_model": 32, "max_position_embeddings": 128, "scale_embedding": True}
     for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 64}.items()
 }
 T5_SIZES = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2}
-EXACT = Decoding(precision="float32", device="cpu", threads=1)
-GREEDY = Decoding(beam=1, threads=1)
+EXACT = RuntimeOptions(precision="float32", device="cpu", threads=1)
+INT8 = RuntimeOptions(threads=1)
 STEPS = 150  # of fine-tuning; half as many are enough
 
 
@@ -172,15 +173,15 @@ def tiny(tmp_path_factory):
     return get
 
 
-def texts(translator, lines):
-    return [best.text for best, *_ in translator.translate(lines)]
+def tokenizer_of(model, source, target):
+    return PretrainedTokenizer(choose_direction(open_model(str(model)), source, target))
 
 
 @pytest.mark.parametrize("family", ["opus", "opus-multi", "m2m", "nllb", "nllb-legacy", "mbart", "madlad", "t5"])
 def test_each_family_translates_as_transformers_does(tiny, family):
     folder, model, tokenizer = tiny(family)
     for source, target in directions(family):
-        found = open_translator(str(folder), EXACT, source, target).translate(PHRASES[source])
+        found = Translator(folder, source, target, EXACT).search(PHRASES[source])
         for line, (best,) in zip(PHRASES[source], found, strict=True):
             ids, opening = request(family, tokenizer, source, target, line)
             theirs = model.generate(
@@ -196,7 +197,7 @@ def test_each_family_translates_as_transformers_does(tiny, family):
             assert best.text == tokenizer.decode(written, skip_special_tokens=True)
             # Marian has no <pad>, so its export shares out the probability that Transformers gives to that.
             assert best.score == pytest.approx(theirs.sequences_scores.item(), abs=2e-3 if "opus" in family else 5e-4)
-        assert texts(open_translator(str(folder), GREEDY, source, target), PHRASES[source]) == PHRASES[target]
+        assert Translator(folder, source, target, INT8).translate(PHRASES[source], beam=1) == PHRASES[target]
 
 
 @pytest.mark.parametrize(
@@ -240,8 +241,7 @@ def test_each_family_translates_as_transformers_does(tiny, family):
     ],
 )
 def test_any_usual_code_finds_the_models_own(tiny, family, asked, code):
-    folder = directed(open_model(str(tiny(family)[0])), "en", asked)
-    before, _, opening = frame(folder, PretrainedTokenizer(folder))
+    before, _, opening = tokenizer_of(tiny(family)[0], "en", asked).template
     assert (opening or before)[-1] == code
 
 
@@ -250,26 +250,30 @@ def test_any_usual_code_finds_the_models_own(tiny, family, asked, code):
 )
 def test_two_spellings_of_one_tag_are_not_ambiguous(tiny, asked, code):
     folder = open_model(str(tiny("opus-multi")[0]))
-    folder.manifest.config.targets = ["fr", "pt", "pt_BR", "pt_PT", "pt_br"]
-    assert directed(folder, "en", asked).manifest.languages[1] == code
+    folder.manifest.tokenizer.targets = ["fr", "pt", "pt_BR", "pt_PT", "pt_br"]
+    assert choose_direction(folder, "en", asked).manifest.languages[1] == code
 
 
 def test_a_model_reads_a_script_that_it_does_not_write(tiny):
-    assert directed(open_model(str(tiny("m2m")[0])), "zh-TW", "en").manifest.languages == ["zh", "en"]
+    assert choose_direction(open_model(str(tiny("m2m")[0])), "zh-TW", "en").manifest.languages == ("zh", "en")
 
 
 def test_nllb_gets_the_punctuation_that_its_subwords_were_learnt_on(tiny):
     typeset, plain = "“the dog’s cat” – here…", '"the dog\'s cat" - here...'
-    codec = open_translator(str(tiny("nllb")[0]), EXACT, "en", "fr").codec
-    assert codec.encode([typeset]) == codec.encode([plain])
-    assert codec.encode(["the—dog"]) == codec.encode(["the - dog"]) != codec.encode_targets(["the—dog"])
-    other = open_translator(str(tiny("t5")[0]), EXACT, "en", "fr").codec
-    assert other.encode([typeset]) != other.encode([plain])
+    tokenizer = tokenizer_of(tiny("nllb")[0], "en", "fr")
+    assert tokenizer.pieces([typeset], SOURCE) == tokenizer.pieces([plain], SOURCE)
+    assert (
+        tokenizer.pieces(["the—dog"], SOURCE)
+        == tokenizer.pieces(["the - dog"], SOURCE)
+        != tokenizer.pieces(["the—dog"], TARGET)
+    )
+    other = tokenizer_of(tiny("t5")[0], "en", "fr")
+    assert other.pieces([typeset], SOURCE) != other.pieces([plain], SOURCE)
 
 
 def test_byte_pieces_are_written_as_text(tiny):
-    codec = open_translator(str(tiny("madlad")[0]), EXACT, None, "fr").codec
-    assert codec.decode([["▁c", "<0xC5>", "<0x93>", "ur"]]) == ["cœur"]
+    tokenizer = tokenizer_of(tiny("madlad")[0], None, "fr")
+    assert tokenizer.decode([["▁c", "<0xC5>", "<0x93>", "ur"]], TARGET) == ["cœur"]
 
 
 @pytest.mark.parametrize(
@@ -290,24 +294,24 @@ def test_byte_pieces_are_written_as_text(tiny):
 )
 def test_a_direction_is_never_guessed(tiny, family, source, target, message):
     with pytest.raises(UsageError, match=message):
-        open_translator(str(tiny(family)[0]), EXACT, source, target)
+        Translator(tiny(family)[0], source, target, EXACT)
 
 
 @pytest.mark.parametrize("family", ["opus", "m2m", "nllb", "mbart", "madlad", "t5"])
 def test_special_tokens_in_the_input_are_text(tiny, family):
-    codec = open_translator(str(tiny(family)[0]), EXACT, "en", "fr").codec
-    (pieces,) = codec.encode(["a </s> <pad> fra_Latn __fr__ fr_XX <2fr> dog"])
+    tokenizer = tokenizer_of(tiny(family)[0], "en", "fr")
+    (pieces,) = tokenizer.pieces(["a </s> <pad> fra_Latn __fr__ fr_XX <2fr> dog"], SOURCE)
     assert not {"</s>", "<pad>", "fra_Latn", "__fr__", "fr_XX", "<2fr>"} & set(pieces)
 
 
 def test_a_folder_is_converted_once_and_again_when_it_changes(tiny, tmp_path):
     folder = shutil.copytree(tiny("opus")[0], tmp_path / "my model")
-    weights = open_model(str(folder)).ctranslate2 / "model.bin"
+    weights = open_model(str(folder)).path / "ctranslate2" / "model.bin"
     before = weights.stat().st_mtime_ns
-    assert texts(open_translator(str(folder), GREEDY), ["good morning"]) == ["bonjour à tous"]
+    assert Translator(folder, options=INT8).translate(["good morning"], beam=1) == ["bonjour à tous"]
     assert weights.stat().st_mtime_ns == before
     shutil.copytree(tiny("opus-multi")[0], folder, dirs_exist_ok=True)
-    assert texts(open_translator(str(folder), GREEDY, None, "de"), ["good morning"]) == ["guten Morgen"]
+    assert Translator(folder, None, "de", INT8).translate(["good morning"], beam=1) == ["guten Morgen"]
 
 
 def test_a_converted_model_is_movable_and_needs_no_torch(tiny, tmp_path):
@@ -330,7 +334,7 @@ def test_code_in_a_folder_is_never_run(tiny, tmp_path):
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
     edit(folder / "config.json", auto_map={"AutoConfig": "own.Config", "AutoModelForSeq2SeqLM": "own.Model"})
     edit(folder / "tokenizer_config.json", auto_map={"AutoTokenizer": ["own.Tokenizer", "own.Tokenizer"]})
-    assert texts(open_translator(str(folder), GREEDY, None, "de"), ["good morning"]) == ["guten Morgen"]
+    assert Translator(folder, None, "de", INT8).translate(["good morning"], beam=1) == ["guten Morgen"]
     edit(folder / "config.json", model_type="own")
     with pytest.raises(DataError, match="custom code"):
         open_model(str(folder))
@@ -373,7 +377,7 @@ def test_t5_small_translates_english_to_french_and_german_offline():
             [f"translate English to {language}: {line}" for line in lines], padding=True, return_tensors="pt"
         )
         theirs = tokenizer.batch_decode(model.generate(**batch, num_beams=4, max_length=40), skip_special_tokens=True)
-        assert texts(open_translator(f"hf:{name}", EXACT, "en", code), lines) == theirs
+        assert Translator(f"hf:{name}", "en", code, EXACT).translate(lines) == theirs
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": os.environ["MTKIT_CACHE"]}
     result = mtkit("translate", f"hf:{name}", "--to", "de", "-j", 1, stdin=f"{lines[0]}\n\n", env=offline)
     assert result.lines == ["Das Haus ist wunderbar.", ""]
@@ -396,7 +400,7 @@ def test_each_family_learns_new_characters_and_stays_what_transformers_reads(tin
     asked = adaptation(tiny(family)[0], list(zip(sources, targets, strict=True)), tmp_path / "new", steps=STEPS)
     report, _ = finetune(replace(asked, method=method))
     assert report.details["added_characters"] == list("{}øœ’") and "{ } ø œ ’" in " ".join(report.notes)
-    assert texts(open_translator(str(asked.output), EXACT), sources) == targets
+    assert Translator(asked.output, options=EXACT).translate(sources) == targets
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(asked.output / "weights")
     tokenizer = transformers.AutoTokenizer.from_pretrained(asked.output / "weights")
     assert tokenizer.unk_token_id not in tokenizer("cœur").input_ids
@@ -407,7 +411,7 @@ def test_each_family_learns_new_characters_and_stays_what_transformers_reads(tin
     child = adaptation(asked.output, [("good dog", "le chien ß"), *zip(sources, targets, strict=True)], tmp_path / "2")
     report, _ = finetune(replace(child, settings=child.settings | {"learning_rate": 1e-6}, languages=(None, None)))
     assert report.details["added_characters"] == ["ß"]
-    assert texts(open_translator(str(child.output), EXACT), sources) == targets
+    assert Translator(child.output, options=EXACT).translate(sources) == targets
     with pytest.raises(UsageError, match="a native model can"):
         finetune(replace(child, method="adapter"))
 
@@ -426,7 +430,7 @@ def test_a_model_that_cannot_be_told_a_target_keeps_the_one_it_was_finetuned_on(
     edit(folder / "config.json", task_specific_params=None)
     finetune(adaptation(folder, [("good dog", "le chien")], tmp_path / "new"))
     with pytest.raises(UsageError, match="no --to de; choose from fr"):
-        open_translator(str(tmp_path / "new"), EXACT, None, "de")
+        Translator(tmp_path / "new", None, "de", EXACT)
 
 
 def test_a_revision_is_the_one_that_is_finetuned_and_recorded(tiny, tmp_path):
@@ -439,7 +443,7 @@ def test_a_revision_is_the_one_that_is_finetuned_and_recorded(tiny, tmp_path):
     options = ["--dev", write(tmp_path / "dev.tsv", "a cat\tun chat\n"), "--steps", 1, "--set", "threads=1"]
     mtkit("finetune", "hf:org/model@v1", *options, "-o", tmp_path / "new", stdin="good dog\tle cœur\n", env=offline)
     assert json.loads((tmp_path / "new/weights/config.json").read_text())["model_type"] == "marian"
-    assert open_model(str(tmp_path / "new")).manifest.config.commit == commits["v1"]
+    assert open_model(str(tmp_path / "new")).manifest.provenance.commit == commits["v1"]
 
 
 # A thread of Gloo's that outlives the command aborts the process only now and then, so this looks for the thread.

@@ -1,1 +1,1 @@
-"""What the fairseq and OpenNMT-py adapters share: environments, child processes, and the training loop."""
+"""What the fairseq and OpenNMT-py adapters share: the toolkit's process, and its engine for the training loop."""

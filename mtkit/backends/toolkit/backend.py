@@ -33,19 +33,19 @@ class ToolkitBackend(Toolkit, Backend):
     def describe(self, job: Job) -> str:
         self._check_job(job)
         on_cpu, on_gpu = (shlex.join(self.device_arguments(job, gpu)) or "nothing" for gpu in (False, True))
-        rate = "" if self.keeps_rate(job) else f"sets the learning rate ({job.settings.schedule} schedule), "
+        schedule = "" if self.uses_own_schedule(job) else f"sets the learning rate ({job.settings.schedule} schedule), "
         python, script = self.environment.interpreter(job.python), self.environment.script
-        several = f"# Each of the {ranks.count()} ranks runs it, on one GPU with NCCL or on the CPU with Gloo;"
+        distributed = f"# Each of the {ranks.count()} ranks runs it, on one GPU with NCCL or on the CPU with Gloo;"
         return "\n".join(
             [
-                f"# Data, in {self.workplace(job) / 'data'}: {len(job.corpus):,} pairs",
+                f"# Data, in {self.work_dir(job) / 'data'}: {len(job.corpus):,} pairs",
                 self.data_files,
                 *(f"# Configuration, in {name}\n{text.rstrip()}" for name, text in self.configuration(job).items()),
-                f"# Command, in {self.workplace(job)}; the script runs {self.program} with these arguments",
-                shlex.join([str(python), str(script), *self.arguments(job, None), *job.backend_args]),
+                f"# Command, in {self.work_dir(job)}; the script runs {self.program} with these arguments",
+                shlex.join([str(python), str(script), *self.arguments(job, None), *self.extra_arguments(job)]),
                 f"# On a CPU it adds {on_cpu}; on a GPU, {on_gpu}.",
-                *([several, f"# {self.sharing}."] if ranks.count() > 1 else []),
-                f"# Between steps, mtkit {rate}saves checkpoints, validates and stops the run.",
+                *([distributed, f"# {self.parallelism}."] if ranks.count() > 1 else []),
+                f"# Between steps, mtkit {schedule}saves checkpoints, validates and stops the run.",
             ]
         )
 
@@ -65,10 +65,12 @@ class ToolkitBackend(Toolkit, Backend):
             raise UsageError(f"{job.parent.path} was not trained by {self.name}; continue it on its own backend")
         if job.parent and not (job.parent.weights / WEIGHTS).is_file():
             raise DataError(f"{job.parent.weights / WEIGHTS} is missing; copy the model folder again")
-        taken = dict(self.taken_options)
-        if not self.keeps_rate(job):
-            taken[self.rate_options] = f"use --set learning_rate= and warmup_steps=, or pass {self.scheduler} as well"
+        reserved = dict(self.reserved_options)
+        if not self.uses_own_schedule(job):
+            reserved[self.learning_rate_options] = (
+                f"use --set learning_rate= and warmup_steps=, or pass {self.scheduler} as well"
+            )
         for option in options_in(job.backend_args):
-            for group, remedy in taken.items():
+            for group, remedy in reserved.items():
                 if option_name(option) in group.split():
-                    raise UsageError(f"--backend-arg {option} would clash with what mtkit does itself; {remedy}")
+                    raise UsageError(f"--backend-arg {option} conflicts with what mtkit does itself; {remedy}")

@@ -1,7 +1,7 @@
-"""A running toolkit, seen from mtkit: it takes a step, saves or exports when told to.
+"""The client of a running toolkit process, which takes a step, saves or exports on request.
 
-Under torchrun each rank has a toolkit process of its own, and passes it rank 0's orders. So between steps they wait
-on mtkit, for any length of time, and within a step on each other, in the toolkit's own distributed code.
+Under torchrun, each rank has its own toolkit process and forwards the requests of rank 0 to it. Between steps the
+processes wait for mtkit, without a timeout. Within a step they synchronise in the toolkit's own distributed code.
 """
 
 import json
@@ -24,57 +24,58 @@ from mtkit.backends.toolkit.vocabulary import renamed_pieces
 from mtkit.errors import JobError
 from mtkit.external.environment import Environment
 from mtkit.external.process import Command, child, failure
+from mtkit.streams.files import try_remove
 from mtkit.streams.parallel import cores
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training.distributed import ranks
 from mtkit.training.job import Job
 
-_MEETING = "rendezvous"  # the file by which the toolkit's processes find each other
-_GRACE = 5  # seconds for rank 0 to meet the same failure and tidy up; torchrun ends it once another rank has ended
+_RENDEZVOUS = "rendezvous"  # the file by which the toolkit's processes find each other
+_GRACE_SECONDS = 5  # seconds for rank 0 to hit the same failure and clean up, before torchrun terminates it
 
 
 @dataclass
-class Remote:
-    """The other end is inside/mtkit_link.py. Paths are relative to the toolkit's workplace."""
+class ToolkitProcess:
+    """The other end is external/scripts/mtkit_link.py. Paths are relative to the toolkit's working directory."""
 
     environment: Environment
     process: subprocess.Popen[bytes]
-    line: socket.socket
-    answers: BinaryIO
+    connection: socket.socket
+    replies: BinaryIO
     log: Path
-    worked: bool  # has the job, in this run or an earlier one, taken a step and been exported?
+    has_exported: bool  # has the job, in this run or an earlier one, taken a step and been exported?
 
-    def step(self, rate: float | None) -> tuple[float, int, float]:
-        """The loss per target token, the number of those tokens, and the rate that was used."""
-        answer = self._ask_all(do="step", rate=rate)
-        return answer["loss"], answer["tokens"], answer["rate"]
+    def step(self, learning_rate: float | None) -> tuple[float, int, float]:
+        """The loss per target token, the number of those tokens, and the learning rate that was used."""
+        reply = self._request_all(do="step", learning_rate=learning_rate)
+        return reply["loss"], reply["tokens"], reply["learning_rate"]
 
     def save(self, path: str) -> bool:
         """Write a checkpoint, unless some weight is not finite."""
-        return self._ask_all(do="save", path=path)["finite"]
+        return self._request_all(do="save", path=path)["finite"]
 
     def export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
-        """Average the checkpoints, each with its share, into the file `weights`, and convert that into `folder`."""
-        self.ask(do="export", checkpoints=checkpoints, weights=weights, folder=folder)
-        self.worked = True
+        """Average the checkpoints, each with its weight, into the file `weights`, and convert that into `folder`."""
+        self.request(do="export", checkpoints=checkpoints, weights=weights, folder=folder)
+        self.has_exported = True
 
     def versions(self) -> dict[str, str]:
-        return self.ask(do="versions", packages=[self.environment.package, "torch", "ctranslate2"])
+        return self.request(do="versions", packages=[self.environment.package, "torch", "ctranslate2"])
 
-    def ask(self, **order: object) -> dict[str, Any]:
+    def request(self, **message: object) -> dict[str, Any]:
         with suppress(ConnectionError):
-            self.line.sendall(f"{json.dumps(order)}\n".encode())
-            if answer := self.answers.readline():
-                return json.loads(answer)
+            self.connection.sendall(f"{json.dumps(message)}\n".encode())
+            if reply := self.replies.readline():
+                return json.loads(reply)
         status, log = self.process.wait(), self.log
-        if not self.worked:
-            # Nothing is worth keeping in the model folder, so it is left free for the mended command.
+        if not self.has_exported:
+            # Nothing is worth keeping in the model folder, so it is left free for the corrected command.
             log = Path(shutil.move(log, _temporary_log(self.environment)))
         raise failure(self.environment.name, status, log)
 
-    def _ask_all(self, **order: object) -> dict[str, Any]:
-        ranks.tell(order)
-        return self.ask(**order)
+    def _request_all(self, **message: object) -> dict[str, Any]:
+        ranks.broadcast(message)
+        return self.request(**message)
 
 
 @dataclass(frozen=True)
@@ -84,20 +85,20 @@ class _Launch:
     environment: Environment
     python: Path | None
     arguments: list[str]
-    workplace: Path
+    work_dir: Path
     threads: int
     setup: dict[str, Any]
 
     @contextmanager
-    def start(self, log: Path, worked: bool) -> Iterator[Remote]:
+    def start(self, log: Path, has_exported: bool) -> Iterator[ToolkitProcess]:
         command: Command = [self.environment.interpreter(self.python), self.environment.script, *self.arguments]
         ours, theirs = socket.socketpair()
         variables = self._variables() | {"MTKIT_LINK": str(theirs.fileno())}
-        options = {"cwd": self.workplace, "env": variables, "pass_fds": [theirs.fileno()]}
-        with ours, theirs, ours.makefile("rb") as answers, child(command, log, **options) as process:
+        options = {"cwd": self.work_dir, "env": variables, "pass_fds": [theirs.fileno()]}
+        with ours, theirs, ours.makefile("rb") as replies, child(command, log, **options) as process:
             theirs.close()
-            remote = Remote(self.environment, process, ours, answers, log, worked)
-            remote.ask(**self.setup)
+            remote = ToolkitProcess(self.environment, process, ours, replies, log, has_exported)
+            remote.request(**self.setup)
             yield remote
 
     def _variables(self) -> dict[str, str]:
@@ -107,18 +108,20 @@ class _Launch:
             if not threads and "OMP_NUM_THREADS" not in variables:
                 threads = cores()  # torch itself ignores a container's CPU quota
         else:
-            # Each sees one GPU, so that it drives it just as a lone process does.
+            # Each sees one GPU, so that it uses it just as a single process does.
             local, visible = int(variables.get("LOCAL_RANK", 0)), variables.get("CUDA_VISIBLE_DEVICES")
             devices = [str(local)] if visible is None else visible.split(",")
             variables |= {"CUDA_VISIBLE_DEVICES": devices[local % len(devices)], "LOCAL_RANK": "0"}
             threads = ranks.threads(threads)
-        return variables | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS") if threads else (), str(threads))
+        if threads:
+            variables |= {"OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
+        return variables
 
 
 @contextmanager
-def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote]:
+def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[ToolkitProcess]:
     """Start the toolkit on every rank, and wait until it is ready for its first step."""
-    settings, workplace, vocabulary = job.settings, toolkit.workplace(job), job.tokenizer.vocabulary
+    settings, work_dir, vocabulary = job.settings, toolkit.work_dir(job), job.tokenizer.vocabulary
     inherited = Preprocessor.load(job.parent.preprocessing).vocabulary if job.parent else vocabulary
     setup = {
         "checkpoint": checkpoint,
@@ -131,51 +134,51 @@ def start(toolkit: Toolkit, job: Job, checkpoint: str | None) -> Iterator[Remote
         "renamed": renamed_pieces(inherited, vocabulary),
         "new_rows": [row for row, piece in enumerate(vocabulary) if piece != inherited[row]],
         "processes": ranks.count(),
-        "meeting": _MEETING,
+        "rendezvous": _RENDEZVOUS,
         "device": settings.device,
         "needs_gpu": settings.device == "cuda" or settings.precision == "fp16",
         "cpu_arguments": toolkit.device_arguments(job, gpu=False),
         "gpu_arguments": toolkit.device_arguments(job, gpu=True),
     }
-    arguments = [*toolkit.arguments(job, checkpoint), *job.backend_args]
-    launch = _Launch(toolkit.environment, job.python, arguments, workplace, settings.threads, setup)
-    (workplace / _MEETING).unlink(missing_ok=True)  # it names the ports of an earlier run
-    ranks.tell((_follow, launch))
-    with launch.start(job.folder.path / f"{toolkit.name}.log", worked=bool(checkpoint)) as remote:
+    arguments = [*toolkit.arguments(job, checkpoint), *toolkit.extra_arguments(job)]
+    launch = _Launch(toolkit.environment, job.python, arguments, work_dir, settings.threads, setup)
+    (work_dir / _RENDEZVOUS).unlink(missing_ok=True)  # it names the ports of an earlier run
+    ranks.broadcast((_run_worker, launch))
+    with launch.start(job.folder.path / f"{toolkit.name}.log", has_exported=bool(checkpoint)) as remote:
         yield remote
-        ranks.tell(None)
-    (workplace / _MEETING).unlink(missing_ok=True)
+        ranks.broadcast(None)
+    try_remove(work_dir / _RENDEZVOUS)
 
 
-def _follow(launch: _Launch) -> None:
-    """The part of a rank other than 0. The toolkits report on rank 0, so its log is kept only if it fails."""
-    from mtkit.training.distributed.group import tell
+def _run_worker(launch: _Launch) -> None:
+    """The loop of a rank other than 0. The toolkits report on rank 0, so this log is kept only after a failure."""
+    from mtkit.training.distributed.group import broadcast
 
-    if not launch.workplace.is_dir():
-        raise ranks.unseen(launch.workplace.parents[1])
+    if not launch.work_dir.is_dir():
+        raise ranks.folder_not_shared(launch.work_dir.parents[1])
     launch.environment.check(launch.python)
     with ExitStack() as stack:
         log = _temporary_log(launch.environment)
-        stack.callback(log.unlink, missing_ok=True)
-        with _named_failure(), _ended_by_sigterm():
-            remote = stack.enter_context(launch.start(log, worked=False))
-        while order := tell():
-            with _named_failure():
-                remote.ask(**order)
+        stack.callback(try_remove, log)
+        with _failure_with_rank(), _exit_on_sigterm():
+            remote = stack.enter_context(launch.start(log, has_exported=False))
+        while message := broadcast():
+            with _failure_with_rank():
+                remote.request(**message)
 
 
 @contextmanager
-def _named_failure() -> Iterator[None]:
+def _failure_with_rank() -> Iterator[None]:
     try:
         yield
     except JobError as error:
-        time.sleep(_GRACE)
+        time.sleep(_GRACE_SECONDS)
         raise JobError(f"on rank {os.environ['RANK']}, {error}") from None
 
 
 @contextmanager
-def _ended_by_sigterm() -> Iterator[None]:
-    """Before the first step there is nothing to save, and the toolkit would wait in vain for rank 0's."""
+def _exit_on_sigterm() -> Iterator[None]:
+    """Before the first step there is nothing to save, and the toolkit would wait forever for rank 0."""
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         yield

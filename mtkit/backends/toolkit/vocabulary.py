@@ -1,4 +1,4 @@
-"""The vocabulary as a toolkit may see it, and its way back into the export."""
+"""Escape the pieces that a toolkit would misread, and restore them in the export."""
 
 import json
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ _FEATURE_MARK = "￨"  # OpenNMT-py splits a token here
 
 
 def safe_pieces(vocabulary: Sequence[str]) -> list[str]:
-    """The pieces, with a stand-in for each one that a toolkit would read as more than text."""
+    """The pieces, with a placeholder for each one that has a special meaning in a toolkit."""
     reserved = {_PAD, *vocabulary[:4]}
     return [*vocabulary[:3], _PAD] + [
         f"｟{index}｠" if piece in reserved or _FEATURE_MARK in piece or "｟" in piece else piece
@@ -23,7 +23,7 @@ def renamed_pieces(inherited: Sequence[str], vocabulary: Sequence[str]) -> dict[
 
 
 def restore_pieces(export: Path, vocabulary: Sequence[str]) -> None:
-    """Give a CTranslate2 model the real pieces in place of the stand-ins."""
+    """Give a CTranslate2 model the real pieces in place of the placeholders."""
     real = dict(zip(safe_pieces(vocabulary), vocabulary, strict=True))
     for file in export.glob("*_vocabulary.json"):
         file.write_text(json.dumps([real.get(piece, piece) for piece in json.loads(file.read_bytes())]))

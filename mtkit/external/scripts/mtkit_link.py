@@ -1,4 +1,4 @@
-"""The toolkit's end of the line to mtkit: between two steps, it waits here and carries out orders."""
+"""The toolkit's end of the socket to mtkit. Between two steps, it waits here and executes mtkit's requests."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ import numpy as np
 import torch
 from torch import distributed
 
-_PATIENCE = timedelta(minutes=30)  # with another process, at the start or within a step
+_TIMEOUT = timedelta(minutes=30)  # of a wait for another process, at the start or within a step
 
 
 def to_ctranslate2(converter: Callable[..., Any], weights: str, folder: str) -> None:
-    # Only recent converters ask for leave to unpickle.
-    leave = {"unsafe_deserialization"} & set(inspect.signature(converter).parameters)
-    converter(weights, **dict.fromkeys(leave, True)).convert(folder, quantization="float32", force=True)
+    # Only recent converters need permission to unpickle.
+    permission = {"unsafe_deserialization"} & set(inspect.signature(converter).parameters)
+    converter(weights, **dict.fromkeys(permission, True)).convert(folder, quantization="float32", force=True)
 
 
 @contextmanager
@@ -45,12 +45,12 @@ class Link:
         self, load: Callable[[str], Any], convert: Callable[[str, str], None], weights: tuple[str, ...], optimizer: str
     ) -> None:
         """`load` reads a checkpoint, of which `weights` and `optimizer` are keys; `convert` exports one."""
-        # A scheduler warns every process, but mtkit needs this one to end its step and save. mtkit then kills it.
+        # A job scheduler signals every process, but this one must finish its step and save. mtkit then kills it.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self._load, self._convert, self._weights, self._optimizer = load, convert, weights, optimizer
-        self._line = socket.socket(fileno=int(os.environ["MTKIT_LINK"])).makefile("rw", encoding="utf-8")
-        self.setup = json.loads(self._line.readline())
-        self.rate: float | None = None  # for the next step; None leaves it to the toolkit
+        self._socket = socket.socket(fileno=int(os.environ["MTKIT_LINK"])).makefile("rw", encoding="utf-8")
+        self.setup = json.loads(self._socket.readline())
+        self.learning_rate: float | None = None  # for the next step; None leaves it to the toolkit
         self._frozen: list[tuple[torch.Tensor, Any, torch.Tensor]] = []  # a table, its rows and their values
         gpu = self.setup["device"] != "cpu" and torch.cuda.is_available()
         self.device = "cuda" if gpu else "cpu"
@@ -62,15 +62,15 @@ class Link:
             self._join("nccl" if gpu else "gloo")
 
     def _join(self, backend: str) -> None:
-        """Meet through a file: the toolkits' own way would take a further port, open on every interface."""
-        store = distributed.FileStore(self.setup["meeting"], self.processes)
-        store.set_timeout(_PATIENCE)
+        """Rendezvous through a file: the toolkits' own method would use another port, open on every interface."""
+        store = distributed.FileStore(self.setup["rendezvous"], self.processes)
+        store.set_timeout(_TIMEOUT)
         if not self.rank:
             store.set("backend", backend)
         if store.get("backend").decode() != backend:
             sys.exit("error: only some of the processes have a GPU; start one for each GPU, or use --set device=cpu")
         distributed.init_process_group(
-            backend, store=store, rank=self.rank, world_size=self.processes, timeout=_PATIENCE
+            backend, store=store, rank=self.rank, world_size=self.processes, timeout=_TIMEOUT
         )
 
     def gather(self, value: Any, **_: object) -> list[Any]:
@@ -80,16 +80,16 @@ class Link:
             distributed.all_gather_object(values, value)
         return values
 
-    def place_vectors(self, table: torch.Tensor) -> None:
-        """Start a new model's embeddings from the pretrained vectors, as long as the rows that were there."""
+    def init_pretrained_embeddings(self, table: torch.Tensor) -> None:
+        """Start a new model's embeddings from the pretrained vectors, scaled to the mean norm of its rows."""
         if self.setup["vectors"] and not self.setup["checkpoint"]:
             file = np.load(self.setup["vectors"])
             table.data[file["rows"]] = torch.from_numpy(file["vectors"]).to(table) * table.data.norm(dim=1).mean()
 
     def initialise_new_rows(self, table: torch.Tensor) -> None:
-        """After a transfer, give each new piece a random embedding of the mean length.
+        """After a transfer, give each new piece a random embedding of the mean norm.
 
-        The row that it inherits stands for an unrelated piece, which takes longer to unlearn than noise does.
+        The row that it inherits belongs to an unrelated piece, which takes longer to unlearn than noise does.
         """
         rows = self.setup["new_rows"]
         if rows and not self.setup["checkpoint"] and not self.setup["freeze_embeddings"]:
@@ -103,28 +103,28 @@ class Link:
             rows = np.load(self.setup["vectors"])["rows"] if self.setup["vectors"] else slice(None)
             self._frozen.append((table, rows, table.data[rows].clone()))
 
-    def wait(self, model: torch.nn.Module, save: Callable[[str], None], **answer: object) -> None:
-        """Answer the last order, and obey further ones until a step is asked for."""
+    def wait(self, model: torch.nn.Module, save: Callable[[str], None], **reply: object) -> None:
+        """Reply to the last request, and execute further ones until a step is requested."""
         for table, rows, values in self._frozen:
             table.data[rows] = values
         while True:
-            print(json.dumps(answer), file=self._line, flush=True)
-            order = json.loads(self._line.readline())
-            if order["do"] == "step":
-                self.rate = order["rate"]
+            print(json.dumps(reply), file=self._socket, flush=True)
+            request = json.loads(self._socket.readline())
+            if request["do"] == "step":
+                self.learning_rate = request["learning_rate"]
                 return
-            if order["do"] == "save":
-                answer = {"finite": all(parameter.isfinite().all() for parameter in model.parameters())}
-                if answer["finite"]:
-                    save(order["path"])
-            elif order["do"] == "export":
-                self._export(order["checkpoints"], order["weights"], order["folder"])
-                answer = {}
+            if request["do"] == "save":
+                reply = {"finite": all(parameter.isfinite().all() for parameter in model.parameters())}
+                if reply["finite"]:
+                    save(request["path"])
+            elif request["do"] == "export":
+                self._export(request["checkpoints"], request["weights"], request["folder"])
+                reply = {}
             else:
-                answer = {package: version(package) for package in order["packages"]} | {"device": self.device}
+                reply = {package: version(package) for package in request["packages"]} | {"device": self.device}
 
     def _export(self, checkpoints: dict[str, float], weights: str, folder: str) -> None:
-        """Write the weighted mean of the checkpoints, as one of the toolkit's own and for mtkit to search."""
+        """Write the weighted mean of the checkpoints, both in the toolkit's format and as an export."""
         *others, last = checkpoints
         mean, total = self._load(last), checkpoints[last]
         mean.pop(self._optimizer, None)

@@ -1,4 +1,4 @@
-"""onmt_train, pausing after each step for mtkit's orders. The arguments are onmt_train's own."""
+"""onmt_train, pausing after each step for mtkit's requests. The arguments are onmt_train's own."""
 
 from __future__ import annotations
 
@@ -27,20 +27,20 @@ from onmt.utils import Statistics, distributed
 class Batches:
     """This process's batches, from where it stopped.
 
-    Left alone, a resumed run would start at the first pair, and every node would read the same lines.
+    By default, a resumed run would start at the first pair, and every node would read the same lines.
     """
 
     def __init__(self, source: Any, link: Link) -> None:
         self.source, self.link = source, link
         resumed = link.setup["checkpoint"]
-        places: list[int] = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
-        same = len(places) == 2 * link.processes  # else the batches are others, and the bucket is begun again
-        self.bucket, self.taken = places[2 * link.rank :][:2] if same else (places[0], 0)
+        positions: list[int] = json.loads(Path(resumed).with_suffix(".json").read_text()) if resumed else [0, 0]
+        same = len(positions) == 2 * link.processes  # otherwise the batches differ, and the bucket is restarted
+        self.bucket, self.taken = positions[2 * link.rank :][:2] if same else (positions[0], 0)
 
     def save(self, checkpoint: str) -> None:
-        places = [number for place in self.link.gather([self.bucket, self.taken]) for number in place]
+        positions = [number for position in self.link.gather([self.bucket, self.taken]) for number in position]
         if not self.link.rank:
-            Path(checkpoint).with_suffix(".json").write_text(json.dumps(places))
+            Path(checkpoint).with_suffix(".json").write_text(json.dumps(positions))
 
     def __iter__(self) -> Iterator[Any]:
         source, link, seed = self.source, self.link, self.link.setup["seed"]
@@ -57,7 +57,7 @@ class Batches:
             yield batch, bucket
 
 
-def share_steps(trainer: Any, link: Link) -> None:
+def enable_data_parallel(trainer: Any, link: Link) -> None:
     """Turn on the trainer's data parallelism. Its own launcher would do so only for GPUs."""
     trainer.n_gpu, trainer.gpu_rank = link.processes, link.rank
     distributed.all_gather_list = link.gather  # its own takes only CUDA tensors
@@ -68,8 +68,8 @@ def share_steps(trainer: Any, link: Link) -> None:
 
 def main() -> None:
     def load(ckpt_path: str) -> Any:
-        """After a transfer the parent's rows stand for other pieces, and OpenNMT-py goes by a checkpoint's own list."""
-        checkpoint, renamed = stock_load(ckpt_path), link.setup["renamed"]
+        """After a transfer, rows belong to other pieces, and OpenNMT-py uses the checkpoint's vocabulary."""
+        checkpoint, renamed = original_load(ckpt_path), link.setup["renamed"]
         for side in ("src", "tgt"):
             checkpoint["vocab"][side] = [renamed.get(piece, piece) for piece in checkpoint["vocab"][side]]
         return checkpoint
@@ -81,7 +81,11 @@ def main() -> None:
             to_ctranslate2(OpenNMTPyConverter, weights, folder)
 
     link = Link(load, convert, ("model", "generator"), "optim")
-    stock_load, stock_train, stock_step = train_single.load_checkpoint, Trainer.train, Trainer._gradient_accumulation
+    original_load, original_train, original_step = (
+        train_single.load_checkpoint,
+        Trainer.train,
+        Trainer._gradient_accumulation,
+    )
     batches: Batches
 
     def save(trainer: Any, path: str) -> None:
@@ -94,37 +98,39 @@ def main() -> None:
         nonlocal batches
         batches = Batches(source, link)
         if link.processes > 1:
-            share_steps(trainer, link)
+            enable_data_parallel(trainer, link)
         # The trainer catches what these three raise, so each needs the guard itself.
         for owner, method in (trainer.model, "forward"), (trainer.train_loss, "forward"), (trainer.optim, "backward"):
             setattr(owner, method, exit_if_out_of_memory()(getattr(owner, method)))
         table = trainer.model.encoder.embeddings.word_lut.weight
-        link.place_vectors(table)
+        link.init_pretrained_embeddings(table)
         link.initialise_new_rows(table)
         link.freeze(table)
         link.wait(trainer.model, partial(save, trainer))
-        return stock_train(trainer, batches, *others, **options)
+        return original_train(trainer, batches, *others, **options)
 
     def step(trainer: Any, group: list[Any], normalization: int, total: Any, recent: Any) -> None:
-        optimizer, counted = trainer.optim, Statistics()
-        if link.rate is not None:
-            optimizer.learning_rate = lambda: link.rate
-        rate = optimizer.learning_rate()
-        turn = optimizer.training_step * link.processes + link.rank
-        torch.manual_seed(link.setup["seed"] * 1_000_003 + turn)  # dropout survives a resume
+        optimizer, statistics = trainer.optim, Statistics()
+        if link.learning_rate is not None:
+            optimizer.learning_rate = lambda: link.learning_rate
+        learning_rate = optimizer.learning_rate()
+        step_seed = optimizer.training_step * link.processes + link.rank
+        torch.manual_seed(link.setup["seed"] * 1_000_003 + step_seed)  # the same dropout after resuming
         # It divides by the tokens of all processes and again by their number, which would loosen clip_norm.
         with exit_if_out_of_memory():
-            stock_step(trainer, group, normalization / link.processes, counted, recent)
-        total.update(counted, update_n_src_words=True)
+            original_step(trainer, group, normalization / link.processes, statistics, recent)
+        total.update(statistics, update_n_src_words=True)
         if decay := link.setup["weight_decay"]:  # OpenNMT-py's Adam has none
             for parameter in trainer.model.parameters():
                 if parameter.requires_grad:
-                    parameter.data.mul_(1 - rate * decay)
-        shares = link.gather(counted)
-        loss, tokens = sum(share.loss for share in shares), sum(share.n_words for share in shares)
-        link.wait(trainer.model, partial(save, trainer), loss=loss / tokens, tokens=tokens, rate=rate)
+                    parameter.data.mul_(1 - learning_rate * decay)
+        by_rank = link.gather(statistics)
+        loss, tokens = sum(part.loss for part in by_rank), sum(part.n_words for part in by_rank)
+        link.wait(trainer.model, partial(save, trainer), loss=loss / tokens, tokens=tokens, learning_rate=learning_rate)
 
-    train_single.load_checkpoint, Trainer.train, Trainer._gradient_accumulation = load, start, step
+    train_single.load_checkpoint = load
+    Trainer.train = start
+    Trainer._gradient_accumulation = step
     train.train(train._get_parser().parse_args())  # onmt_train itself ignores an option that it does not know
 
 

@@ -9,7 +9,8 @@ from ctranslate2 import specs
 from torch import Tensor
 
 from mtkit.models.config import Settings
-from mtkit.models.networks.transformer import ROTARY_BASE, sinusoids
+from mtkit.models.networks.transformer import sinusoids
+from mtkit.models.positions import ROTARY_BASE
 
 POSITIONS = 4096  # rows of the sinusoid table: well past the longest input or output
 
@@ -19,8 +20,8 @@ def export(
 ) -> None:
     """Write a float32 model into the new folder `path`. The embedding of `tag` is added to the decoder's."""
     arrays = {name: weight.cpu().numpy() for name, weight in weights.items()}
-    stride = 2 if settings.adapter_width else 1  # layers of the export to one of ours
-    spec = _blank(settings, stride)
+    stride = 2 if settings.adapter_width else 1  # exported layers for each of ours
+    spec = _empty_spec(settings, stride)
     spec.encoder.embeddings[0].weight = arrays["embeddings"]
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = arrays["embeddings"]
     if tag:
@@ -44,7 +45,7 @@ def export(
     spec.save(str(path))
 
 
-def _blank(settings: Settings, stride: int) -> Any:
+def _empty_spec(settings: Settings, stride: int) -> Any:
     shared: dict[str, Any] = {
         "num_heads": settings.heads,
         "pre_norm": settings.norm == "pre",
@@ -59,10 +60,10 @@ def _blank(settings: Settings, stride: int) -> Any:
 
 
 def _adapter_as_layer(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    """CTranslate2 has no adapters, but one is a layer whose attention adds nothing."""
-    own = {name: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
-    adapter = {name.replace(".adapter.", ".feed_forward."): own[name] for name in own if ".adapter." in name}
-    return {name: np.zeros_like(array) for name, array in own.items()} | adapter
+    """CTranslate2 has no adapters, so each is exported as a layer whose attention weights are zero."""
+    layer = {name: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+    adapter = {name.replace(".adapter.", ".feed_forward."): layer[name] for name in layer if ".adapter." in name}
+    return {name: np.zeros_like(array) for name, array in layer.items()} | adapter
 
 
 def _fill_layer(layer: Any, arrays: Mapping[str, Any], prefix: str) -> None:

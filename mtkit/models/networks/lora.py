@@ -1,4 +1,4 @@
-"""Low-rank adaptation: train W + (ALPHA / rank) * up @ down, with W and all else frozen."""
+"""LoRA (low-rank adaptation): train W + (ALPHA / rank) * up @ down, with W and all else frozen."""
 
 from collections.abc import Callable, Mapping
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 ALPHA = 16
-_INNER = ".parametrizations.weight."  # where torch moves a weight and its additions
+_INNER = ".parametrizations.weight."  # where torch moves a weight and its parametrizations
 
 
 class _LowRank(nn.Module):
@@ -22,7 +22,7 @@ class _LowRank(nn.Module):
 
 
 def add(model: nn.Module, chosen: Callable[[str], bool], rank: int) -> None:
-    """Freeze the model, and give a low-rank addition to each linear layer whose name is chosen."""
+    """Freeze the model, and add LoRA factors to each linear layer whose name `chosen` accepts."""
     model.requires_grad_(False)
     for name, module in list(model.named_modules()):
         if chosen(name) and type(module).__name__ == "Linear":
@@ -30,7 +30,7 @@ def add(model: nn.Module, chosen: Callable[[str], bool], rank: int) -> None:
 
 
 def merged(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The weights of the plain model that computes the same."""
+    """The weights of the equivalent model without LoRA."""
     plain = {name: weight for name, weight in weights.items() if _INNER not in name}
     for stem in dict.fromkeys(name.partition(_INNER)[0] for name in weights if _INNER in name):
         plain[f"{stem}.weight"] = _sum(*(weights[stem + _INNER + part] for part in ("original", "0.up", "0.down")))

@@ -13,61 +13,64 @@ from mtkit.models.networks.shapes import padded
 from mtkit.models.tokens import BOS, EOS, PAD
 
 # The CPU's matrix library compiles a kernel for each new shape, so N takes few values.
-ROUND = 32
+TOKEN_MULTIPLE = 32
 
 
 class Layout:
-    """Where one side's packed tokens lie in the (B, L) grid.
+    """The positions of one side's packed tokens in the padded (B, L) grid.
 
-    A few padding cells stay among the packed tokens. Their gradient is exactly zero, so every other
-    padding cell can stand for one of them, and both directions of the move are plain gathers.
+    A few padding cells are kept among the packed tokens. Their gradient is exactly zero, so all other padding cells
+    can map to one of them, and both packing and unpacking are plain gathers.
     """
 
     def __init__(self, real: np.ndarray, device: torch.device) -> None:
         self.sentences, self.length = real.shape
         self.real = torch.from_numpy(real).to(device)  # (B, L)
         self.count = int(real.sum())
-        padding = np.flatnonzero(~real)[: ROUND - self.count % ROUND]
+        padding = np.flatnonzero(~real)[: TOKEN_MULTIPLE - self.count % TOKEN_MULTIPLE]
         self.cells = np.concatenate([np.flatnonzero(real), padding])  # (N,), the real tokens first
         self.positions = torch.from_numpy(self.cells % self.length).to(device)
-        self._routes: dict[tuple[int, int], tuple[Tensor, Tensor]] = {}
+        self._gather_indices: dict[tuple[int, int], tuple[Tensor, Tensor]] = {}
 
     def pack(self, grid: np.ndarray) -> Tensor:
         return torch.from_numpy(grid.ravel()[self.cells]).to(self.real.device)
 
-    def routes(self, parts: int, heads: int) -> tuple[Tensor, Tensor]:
-        """Row numbers that turn (N, parts, H) into (parts, B, H, L), and those that turn it back."""
-        if (parts, heads) not in self._routes:
+    def gather_indices(self, parts: int, heads: int) -> tuple[Tensor, Tensor]:
+        """Row indices that rearrange (N, parts, H) into (parts, B, H, L), and the inverse indices."""
+        if (parts, heads) not in self._gather_indices:
             sentences, length, packed = self.sentences, self.length, len(self.cells)
             part, head = np.arange(parts), np.arange(heads)
             token = np.full(sentences * length, packed - 1)
             token[self.cells] = np.arange(packed)
             within = part[:, None, None, None] * heads + head[:, None]
-            spread = token.reshape(sentences, 1, length) * (parts * heads) + within
+            index = token.reshape(sentences, 1, length) * (parts * heads) + within
             first = self.cells // length * (heads * length) + self.cells % length
-            back = first[:, None] + ((part[:, None] * sentences * heads + head) * length).ravel()
-            there, here = (torch.from_numpy(rows.ravel()).to(self.real.device) for rows in (spread, back))
-            self._routes[parts, heads] = there, here
-        return self._routes[parts, heads]
+            inverse_index = first[:, None] + ((part[:, None] * sentences * heads + head) * length).ravel()
+            device = self.real.device
+            self._gather_indices[parts, heads] = (
+                torch.from_numpy(index.ravel()).to(device),
+                torch.from_numpy(inverse_index.ravel()).to(device),
+            )
+        return self._gather_indices[parts, heads]
 
 
 @dataclass(frozen=True)
 class Batch:
     source: Layout
     target: Layout
-    source_ids: Tensor  # with an end token
-    inputs: Tensor  # the target after a start token
-    labels: Tensor  # the target and an end token; real tokens only
+    source_ids: Tensor  # with EOS
+    inputs: Tensor  # the target after BOS
+    labels: Tensor  # the target and EOS, without padding
     grid: np.ndarray  # (B, 2, L) sources and labels
 
     @classmethod
     def build(cls, ids: np.ndarray, lengths: np.ndarray, device: torch.device) -> "Batch":
-        """From (B, 2) lengths, and the ids of each source and its target laid end to end."""
-        places = np.arange(padded(lengths.max() + 1).item())
-        grid = np.full((len(lengths), 2, len(places)), PAD)
-        grid[places < lengths[..., None]] = ids
-        grid[places == lengths[..., None]] = EOS
-        source, target = (Layout(places <= lengths[:, side, None], device) for side in (0, 1))
+        """From (B, 2) lengths, and the concatenated ids of each source and its target."""
+        positions = np.arange(padded(lengths.max() + 1).item())
+        grid = np.full((len(lengths), 2, len(positions)), PAD)
+        grid[positions < lengths[..., None]] = ids
+        grid[positions == lengths[..., None]] = EOS
+        source, target = (Layout(positions <= lengths[:, side, None], device) for side in (0, 1))
         inputs = np.roll(grid[:, 1], 1, axis=1)
         inputs[:, 0] = BOS
         labels = target.pack(grid[:, 1])[: target.count]

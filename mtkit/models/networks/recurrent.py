@@ -17,7 +17,7 @@ from mtkit.models.networks.packing import Batch
 from mtkit.models.networks.transformer import Linear, Norm
 from mtkit.models.tokens import BOS
 
-SHUT = 40.0  # added to a gate, it makes it exactly 1; taken from it, all but 0
+GATE_SATURATION = 40.0  # a bias that makes a sigmoid gate exactly 1, or almost 0 if it is negative
 
 State = list[Tensor]  # a layer's (B, D) output and, in an LSTM, its cell
 
@@ -34,23 +34,23 @@ class Direction(nn.Module):
         self.input_weight = nn.Parameter(torch.randn(gates, inputs) * (2 * inputs) ** -0.5)
         self.state_weight = nn.Parameter(torch.randn(gates, size) * (2 * size) ** -0.5)
         self.input_bias, self.state_bias = nn.Parameter(torch.zeros(gates)), nn.Parameter(torch.zeros(gates))
-        self.input_bias.data[size : 2 * size] = float(lstm)  # remember at first
+        self.input_bias.data[size : 2 * size] = 1.0 if lstm else 0.0  # the usual initial bias of the forget gate
 
-    def weights(self, dtype: torch.dtype, hold: Tensor | None) -> list[Tensor]:
-        first = self.input_weight if hold is None else torch.cat([self.input_weight, hold], 1)
+    def weights(self, dtype: torch.dtype, padding_gates: Tensor | None) -> list[Tensor]:
+        first = self.input_weight if padding_gates is None else torch.cat([self.input_weight, padding_gates], 1)
         return [weight.to(dtype) for weight in (first, self.state_weight, self.input_bias, self.state_bias)]
 
 
 class Layer(nn.ModuleList):
     """One direction or two, which share the width."""
 
-    hold: Tensor
+    padding_gates: Tensor
 
     def __init__(self, lstm: bool, inputs: int, width: int, directions: int = 1) -> None:
         self.lstm, self.size = lstm, width // directions
         super().__init__(Direction(lstm, inputs, self.size) for _ in range(directions))
-        gates = torch.tensor([-SHUT, SHUT, 0, 0] if lstm else [0, SHUT, 0])
-        self.register_buffer("hold", gates.repeat_interleave(self.size)[:, None])
+        gates = torch.tensor([-GATE_SATURATION, GATE_SATURATION, 0, 0] if lstm else [0, GATE_SATURATION, 0])
+        self.register_buffer("padding_gates", gates.repeat_interleave(self.size)[:, None])
 
     def encode(self, x: Tensor, real: Tensor) -> tuple[Tensor, State]:
         """The (L, B, D) outputs and the last state; `real` is (L, B).
@@ -59,8 +59,9 @@ class Layer(nn.ModuleList):
         weights set the gates so that the state passes through unchanged.
         """
         marked = torch.cat([x, ~real[..., None]], 2)
-        zeros = [x.new_zeros(len(self), x.shape[1], self.size)] * (1 + self.lstm)
-        outputs, _, *cell = self._run(marked, zeros, self.hold)
+        zero = x.new_zeros(len(self), x.shape[1], self.size)
+        zeros = [zero, zero] if self.lstm else [zero]
+        outputs, _, *cell = self._run(marked, zeros, self.padding_gates)
         last = outputs[real.sum(0) - 1, torch.arange(x.shape[1], device=x.device), : self.size]
         return outputs, [torch.cat([last, outputs[0, :, self.size :]], 1), *(torch.cat(list(c), 1) for c in cell)]
 
@@ -68,9 +69,11 @@ class Layer(nn.ModuleList):
         outputs, *after = self._run(x, [part[None] for part in state], None)
         return outputs, [part[0] for part in after]
 
-    def _run(self, x: Tensor, state: list[Tensor], hold: Tensor | None) -> tuple[Tensor, ...]:
-        weights = [weight for one in self if isinstance(one, Direction) for weight in one.weights(x.dtype, hold)]
-        options = True, 1, 0.0, True, len(self) == 2, False  # biases, layers, dropout, training, both ways, batch first
+    def _run(self, x: Tensor, state: list[Tensor], padding_gates: Tensor | None) -> tuple[Tensor, ...]:
+        weights = [
+            weight for one in self if isinstance(one, Direction) for weight in one.weights(x.dtype, padding_gates)
+        ]
+        options = True, 1, 0.0, True, len(self) == 2, False  # biases, layers, dropout, training, two-way, batch first
         return torch.lstm(x, state, weights, *options) if self.lstm else torch.gru(x, state[0], weights, *options)
 
 
@@ -79,20 +82,21 @@ class Recurrent(TrainableModel):
         """`dtype` is that of the activations."""
         super().__init__()
         torch.manual_seed(seed)
-        self.settings, self.dtype, self.dropout = settings, dtype, Dropout(settings.dropout, 2 * seed)
-        lstm, width, narrow = settings.architecture == "lstm", settings.width, settings.embedding_size
-        self.embeddings = nn.Parameter(torch.randn(vocabulary, narrow) * narrow**-0.5)
+        self.settings, self.dtype = settings, dtype
+        self.dropout = Dropout(settings.dropout, 2 * seed)
+        lstm, width, embedding_size = settings.architecture == "lstm", settings.width, settings.embedding_size
+        self.embeddings = nn.Parameter(torch.randn(vocabulary, embedding_size) * embedding_size**-0.5)
         self.encoder = nn.ModuleList(
-            Layer(lstm, width if layer else narrow, width, 1 + settings.bidirectional_encoder)
+            Layer(lstm, width if layer else embedding_size, width, 2 if settings.bidirectional_encoder else 1)
             for layer in range(settings.encoder_layers)
         )
+        decoder_input = embedding_size + width if settings.input_feeding else embedding_size
         self.decoder = nn.ModuleList(
-            Layer(lstm, width if layer else narrow + width * settings.input_feeding, width)
-            for layer in range(settings.decoder_layers)
+            Layer(lstm, width if layer else decoder_input, width) for layer in range(settings.decoder_layers)
         )
         if settings.attention:
             self.query, self.combine = Linear(width, width), Linear(2 * width, width)
-        self.projection, self.norm = Linear(width, narrow), Norm(narrow)
+        self.projection, self.norm = Linear(width, embedding_size), Norm(embedding_size)
 
     def forward(self, batch: Batch) -> Tensor:
         """The decoder's (N, E) states."""
@@ -102,8 +106,8 @@ class Recurrent(TrainableModel):
             assert isinstance(layer, Layer)
             memory, state = layer.encode(self.dropout(memory), batch.source.real.T)
             states.append(state)
-        # The top layers pair up; any further ones of the decoder start as the lowest of the encoder ends.
-        states = [states[max(-len(states), place)] for place in range(-len(self.decoder), 0)]
+        # Layers are matched from the top. Extra decoder layers start from the final state of the lowest encoder layer.
+        states = [states[max(-len(states), index)] for index in range(-len(self.decoder), 0)]
         memory = memory.transpose(0, 1).contiguous()
         mask = torch.where(batch.source.real, 0, -torch.inf).to(self.dtype)[:, None]
         x = self._embed(functional.pad(labels[:-1], (0, 0, 1, 0), value=BOS))
@@ -118,10 +122,10 @@ class Recurrent(TrainableModel):
         cells = torch.from_numpy(batch.target.cells).to(x.device)
         return self.norm(self.projection(x.flatten(0, 1).index_select(0, cells)))
 
-    def start(self, step: int) -> None:
-        self.dropout.start(step)
+    def reseed(self, step: int) -> None:
+        self.dropout.reseed(step)
 
-    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
         batch = Batch.build(ids, lengths, self.embeddings.device)
         states = self(batch)
         loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
@@ -133,7 +137,7 @@ class Recurrent(TrainableModel):
         return x.to(self.dtype).view(*ids.shape, -1)
 
     def _decode(self, x: Tensor, states: list[State], memory: Tensor, mask: Tensor) -> Tensor:
-        """(B, L, D) outputs, given the (B, L, D) memory. The states move on."""
+        """(B, L, D) outputs, given the (B, L, D) memory. `states` is updated in place."""
         for index, layer in enumerate(self.decoder):
             assert isinstance(layer, Layer)
             x, states[index] = layer.decode(self.dropout(x) if index else x, states[index])

@@ -12,11 +12,10 @@ from torch.nn import functional
 
 from mtkit.models.config import Settings
 from mtkit.models.networks.base import TrainableModel
-from mtkit.models.networks.ops import Dropout, attend, collect, output_loss, spread
+from mtkit.models.networks.ops import Dropout, attend, merge_heads, output_loss, split_heads
 from mtkit.models.networks.packing import Batch, Layout
 from mtkit.models.networks.wait_k import MultiPathWaitK
-
-ROTARY_BASE = 100  # sentences are short, so the usual 10,000 would leave most dimensions unturned
+from mtkit.models.positions import ROTARY_BASE, SINUSOID_BASE
 
 
 def angles(length: int, size: int, base: float) -> Tensor:
@@ -25,17 +24,17 @@ def angles(length: int, size: int, base: float) -> Tensor:
 
 
 def sinusoids(length: int, width: int) -> Tensor:
-    angle = angles(length, width, 10_000)
+    angle = angles(length, width, SINUSOID_BASE)
     return torch.cat([angle.sin(), angle.cos()], dim=1)
 
 
 @dataclass(frozen=True)
-class View:
+class AttentionContext:
     """What attention needs to know of one side of a batch."""
 
     layout: Layout
-    mask: Tensor  # added to the scores of whoever attends to this side
-    turns: Tensor | None  # rotary positions
+    mask: Tensor  # added to the attention scores over this side
+    rope_freqs: Tensor | None  # None without RoPE
 
 
 class Linear(nn.Module):
@@ -50,8 +49,8 @@ class Linear(nn.Module):
 
 class Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        kind = x.dtype if x.is_cuda else torch.float32  # only the CPU kernel takes mixed types
-        return functional.layer_norm(x, self.normalized_shape, self.weight.to(kind), self.bias.to(kind))
+        dtype = x.dtype if x.is_cuda else torch.float32  # only the CPU kernel takes mixed types
+        return functional.layer_norm(x, self.normalized_shape, self.weight.to(dtype), self.bias.to(dtype))
 
 
 class SelfAttention(nn.Module):
@@ -62,9 +61,9 @@ class SelfAttention(nn.Module):
         self.query_key_value = Linear(settings.width, 3 * settings.width)
         self.output = Linear(settings.width, settings.width)
 
-    def forward(self, x: Tensor, own: View, source: View, memory: Tensor | None) -> Tensor:
-        query, key, value = spread(self.query_key_value(x), own.layout, 3, self.heads, own.turns)
-        return self.output(collect(attend(query, key, value, own.mask, self.dropout), own.layout))
+    def forward(self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None) -> Tensor:
+        query, key, value = split_heads(self.query_key_value(x), own.layout, 3, self.heads, own.rope_freqs)
+        return self.output(merge_heads(attend(query, key, value, own.mask, self.dropout), own.layout))
 
 
 class CrossAttention(nn.Module):
@@ -76,10 +75,10 @@ class CrossAttention(nn.Module):
         self.key_value = Linear(settings.width, 2 * settings.width)
         self.output = Linear(settings.width, settings.width)
 
-    def forward(self, x: Tensor, own: View, source: View, memory: Tensor | None) -> Tensor:
-        (query,) = spread(self.query(x), own.layout, 1, self.heads)
-        key, value = spread(self.key_value(memory), source.layout, 2, self.heads)
-        return self.output(collect(attend(query, key, value, source.mask, self.dropout), own.layout))
+    def forward(self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None) -> Tensor:
+        (query,) = split_heads(self.query(x), own.layout, 1, self.heads)
+        key, value = split_heads(self.key_value(memory), source.layout, 2, self.heads)
+        return self.output(merge_heads(attend(query, key, value, source.mask, self.dropout), own.layout))
 
 
 class FeedForward(nn.Module):
@@ -90,7 +89,7 @@ class FeedForward(nn.Module):
         self.inner = Linear(settings.width, size)
         self.output = Linear(size, settings.width, gain)
 
-    def forward(self, x: Tensor, own: View, source: View, memory: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None) -> Tensor:
         return self.output(self.activation(self.inner(x)))
 
 
@@ -111,7 +110,9 @@ class Stack(nn.Module):
             self.layers.append(layer)
         self.norm = Norm(settings.width) if settings.norm == "pre" else None
 
-    def forward(self, x: Tensor, own: View, source: View, memory: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None = None
+    ) -> Tensor:
         x = self.dropout(x)  # (N, D) throughout
         for layer in self.layers:
             for block in layer.children():
@@ -133,29 +134,32 @@ class Transformer(TrainableModel):
         self.embeddings = nn.Parameter(torch.randn(vocabulary, settings.width) * settings.width**-0.5)
         self.encoder = Stack(settings, False, *self.dropouts)
         self.decoder = Stack(settings, True, *self.dropouts)
-        self.paths: MultiPathWaitK | None = None  # without them, a simultaneous model's decoder sees the whole source
+        self.paths: MultiPathWaitK | None = None  # without it, a simultaneous model's decoder sees the whole source
 
     def forward(self, batch: Batch) -> Tensor:
         """The decoder's (N, D) states."""
-        source, target = self._view(batch.source, causal=False), self._view(batch.target, causal=True)
-        own = self._view(batch.source, causal=True) if self.settings.simultaneous else source
+        source, target = (
+            self._attention_context(batch.source, causal=False),
+            self._attention_context(batch.target, causal=True),
+        )
+        own = self._attention_context(batch.source, causal=True) if self.settings.simultaneous else source
         memory = self.encoder(self._embed(batch.source_ids, batch.source), own, own)
         if self.paths:
             visible = torch.from_numpy(self.paths.visible(batch.grid)).to(memory.device)
             source = replace(source, mask=torch.where(visible[:, None], source.mask, -torch.inf))
         inputs = self._embed(batch.inputs, batch.target)
-        if self.settings.language_embeddings:  # that of the tag which opens each source
+        if self.settings.language_embeddings:  # add the embedding of the tag that starts each source
             tags = batch.target.pack(batch.grid[:, 0, :1].repeat(batch.target.length, axis=1))
             inputs = inputs + (self.embeddings.index_select(0, tags) * self.settings.width**0.5).to(self.dtype)
         return self.decoder(inputs, target, source, memory)
 
-    def start(self, step: int) -> None:
+    def reseed(self, step: int) -> None:
         for dropout in self.dropouts:
-            dropout.start(step)
+            dropout.reseed(step)
         if self.paths:
-            self.paths.start(step)
+            self.paths.reseed(step)
 
-    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
         batch = Batch.build(ids, lengths, self.embeddings.device)
         states = self(batch)
         loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
@@ -168,14 +172,14 @@ class Transformer(TrainableModel):
             x += sinusoids(layout.length, self.settings.width).to(x.device).index_select(0, layout.positions)
         return x.to(self.dtype)
 
-    def _view(self, layout: Layout, causal: bool) -> View:
+    def _attention_context(self, layout: Layout, causal: bool) -> AttentionContext:
         device, length = layout.real.device, layout.length
         # Padding follows the words, so the causal mask hides it too.
-        seen = layout.real.new_ones(length, length).tril() if causal else layout.real[:, None, None, :]
-        mask = torch.where(seen, 0, -torch.inf).to(self.dtype)
+        visible = layout.real.new_ones(length, length).tril() if causal else layout.real[:, None, None, :]
+        mask = torch.where(visible, 0, -torch.inf).to(self.dtype)
         if device.type == "cpu":  # where broadcasting over short rows is slow
             mask = mask.expand(layout.sentences, self.settings.heads, length, length).contiguous()
         if self.settings.positions != "rotary":
-            return View(layout, mask, None)
+            return AttentionContext(layout, mask, None)
         angle = angles(length, self.settings.width // self.settings.heads, ROTARY_BASE).to(device)
-        return View(layout, mask, torch.polar(torch.ones_like(angle), angle))
+        return AttentionContext(layout, mask, torch.polar(torch.ones_like(angle), angle))

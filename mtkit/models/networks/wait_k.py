@@ -14,14 +14,14 @@ class MultiPathWaitK:
         self.gamma, self.seed = gamma, seed
         self._separator = vocabulary.index(SEPARATOR)
         self._tag = np.array([piece in TAGS for piece in vocabulary])
-        # A word starts at a piece that opens one, or after a piece that closes one.
-        self._opens = np.array([piece[0] == "▁" or not script_of(piece[0]).spaced for piece in vocabulary])
-        self._closes = np.array(
+        # SentencePiece marks the first piece of a word; subword-nmt marks all but the last.
+        self._starts_word = np.array([piece[0] == "▁" or not script_of(piece[0]).spaced for piece in vocabulary])
+        self._ends_word = np.array(
             [subwords == "bpe" and piece[-2:] != "@@" and piece[:3] != "<0x" for piece in vocabulary]
         )
-        self.start(0)
+        self.reseed(0)
 
-    def start(self, step: int) -> None:
+    def reseed(self, step: int) -> None:
         self._random = np.random.default_rng([self.seed, 5, step])
 
     def visible(self, grid: np.ndarray) -> np.ndarray:
@@ -35,9 +35,9 @@ class MultiPathWaitK:
         """Each piece's word number in its sentence, from 1; history and tags have 0."""
         current = (grid == self._separator)[..., ::-1].cumsum(-1)[..., ::-1] == 0
         current &= ~self._tag[grid]
-        starts = self._opens[grid] | (current.cumsum(-1) == 1)
-        starts[..., 1:] |= self._closes[grid[..., :-1]]
+        starts = self._starts_word[grid] | (current.cumsum(-1) == 1)
+        starts[..., 1:] |= self._ends_word[grid[..., :-1]]
         ended = (grid == EOS).cumsum(-1) > 0
         starts &= current & ~ended
-        starts[:, 1] |= grid[:, 1] == EOS  # the source's end comes with its last word; the target's is a choice
+        starts[:, 1] |= grid[:, 1] == EOS  # the source's EOS comes with its last word; the target's counts as a word
         return starts.cumsum(-1)

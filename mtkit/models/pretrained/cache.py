@@ -1,6 +1,5 @@
 """The cache of converted models."""
 
-import fcntl
 import hashlib
 import re
 from pathlib import Path
@@ -9,8 +8,9 @@ from mtkit.cache import cache_folder
 from mtkit.errors import UsageError, require
 from mtkit.models.folder import ModelFolder
 from mtkit.streams.files import atomic
+from mtkit.streams.locks import waiting_for_lock
 
-LAYOUT = 2  # raise it when conversion changes, and models are converted again
+LAYOUT = 2  # increase it when the conversion changes, so that cached models are converted again
 _HUB_NAME = re.compile(r"(?P<name>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".spm", ".model")
 
@@ -35,8 +35,7 @@ def _converted(model: str | Path, revision: str | None, stamp: str) -> ModelFold
     if folder := _current(path, stamp):
         return folder
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_name(f".{path.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # commands started together share one conversion
+    with waiting_for_lock(path.with_name(f".{path.name}.lock")):  # commands started together share one conversion
         if not _current(path, stamp):
             require("torch", "pretrained")
             require("transformers", "pretrained")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-NOISE = 0.3  # of an embedding table's standard deviation; it tells the new rows apart
+NOISE = 0.3  # of an embedding table's standard deviation; it makes the new rows differ
 _TOKEN_IDS = ("pad_token_id", "decoder_start_token_id", "forced_bos_token_id")  # that may follow the new rows
 
 
@@ -70,7 +70,7 @@ def embedding_tables(model: Any) -> dict[str, nn.Parameter]:
 
 
 def extend_model(model: Any, extension: Extension) -> None:
-    """New rows start near the unknown token's, which stood for these characters in pretraining."""
+    """New rows start near the unknown token's, which replaced these characters in pretraining."""
     ids, unknown = extension.ids, extension.tokenizer.unk_token_id
     if not ids:
         return

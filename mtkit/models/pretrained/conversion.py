@@ -61,7 +61,7 @@ def convert(name: str | Path, revision: str | None, stamp: str, path: Path) -> N
 
 
 def _commit(name: str, revision: str | None) -> str:
-    """The commit that a revision stands for today. The hub's cache keeps each file under snapshots/COMMIT/."""
+    """The commit that a revision currently points to. The hub's cache keeps each file under snapshots/COMMIT/."""
     with _reading(name, revision):
         return Path(str(transformers.utils.cached_file(name, "config.json", revision=revision))).parent.name
 
@@ -71,11 +71,11 @@ def save_tokenizer(tokenizer: Any, folder: ModelFolder) -> None:
 
 
 def export(name: str | Path, revision: str | None, model: Any, tokenizer: Any, path: Path, precision: str) -> None:
-    """An int8 export spoils the model, as CTranslate2 scales its weights in place."""
+    """An int8 export leaves `model` unusable, because CTranslate2 scales its weights in place."""
     try:
         _Converter(name, revision, model, tokenizer).convert(str(path), None, precision)
     except (ValueError, KeyError, NotImplementedError) as error:
-        raise DataError(f"CTranslate2 cannot convert {name} ({_brief(error)}); choose another model") from None
+        raise DataError(f"CTranslate2 cannot convert {name} ({_first_line(error)}); choose another model") from None
 
 
 class _Converter(TransformersConverter):
@@ -103,8 +103,8 @@ class _Converter(TransformersConverter):
 
 def read(name: str | Path, revision: str | None, changes: Mapping[str, Any] | None = None) -> tuple[Any, Any]:
     """The model and its tokenizer. `changes` replace those values that its configuration has."""
-    with _reading(name, revision) as safely:
-        config = transformers.AutoConfig.from_pretrained(name, **safely)
+    with _reading(name, revision) as options:
+        config = transformers.AutoConfig.from_pretrained(name, **options)
         if config.model_type not in MODELS:
             raise DataError(f"{name} is a {config.model_type} model; mtkit opens {FAMILIES}")
         tokenizer = read_tokenizer(name, revision)
@@ -117,21 +117,21 @@ def read(name: str | Path, revision: str | None, changes: Mapping[str, Any] | No
             weights_only=True,
             output_loading_info=True,
             **{key: value for key, value in (changes or {}).items() if hasattr(config, key)},
-            **safely,
+            **options,
         )
     _check(name, model, tokenizer, sorted(loading["missing_keys"]))
     return model, tokenizer
 
 
 def read_tokenizer(name: str | Path, revision: str | None) -> Any:
-    with _reading(name, revision) as safely:
-        return transformers.AutoTokenizer.from_pretrained(name, **safely)
+    with _reading(name, revision) as options:
+        return transformers.AutoTokenizer.from_pretrained(name, **options)
 
 
 @contextmanager
 def _reading(name: str | Path, revision: str | None) -> Iterator[dict[str, Any]]:
     """Yield the options that every load takes."""
-    _quieten()
+    _silence_transformers()
     if isinstance(name, str) and Path(name).exists():  # Transformers would take the folder instead
         raise DataError(f"hf:{name} is also a path here; drop hf: to use it, or run from another folder")
     try:
@@ -140,11 +140,11 @@ def _reading(name: str | Path, revision: str | None) -> Iterator[dict[str, Any]]
         raise
     except Exception as error:  # the hub, and each file format, has errors of its own
         remedy = "copy the folder again" if isinstance(name, Path) else "check the name and the connection"
-        raise DataError(f"cannot load {name} ({_brief(error)}); {remedy}") from None
+        raise DataError(f"cannot load {name} ({_first_line(error)}); {remedy}") from None
 
 
 def _check(name: str | Path, model: Any, tokenizer: Any, missing: list[str]) -> None:
-    """Transformers makes up weights and vocabularies that it does not find."""
+    """Transformers silently initialises weights and vocabularies that it does not find."""
     if missing:
         raise DataError(f"{name} lacks {len(missing)} weight(s), such as {missing[0]}; save the whole model")
     if len(tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()) < 2:
@@ -153,7 +153,7 @@ def _check(name: str | Path, model: Any, tokenizer: Any, missing: list[str]) -> 
         raise DataError(f"{name} has two vocabularies, which CTranslate2 cannot convert; choose another model")
 
 
-def _quieten() -> None:
+def _silence_transformers() -> None:
     # Otherwise Transformers asks the hub to convert old checkpoints, in the background.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
     transformers.logging.set_verbosity_error()
@@ -161,5 +161,5 @@ def _quieten() -> None:
         transformers.logging.disable_progress_bar()
 
 
-def _brief(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__

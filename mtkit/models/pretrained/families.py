@@ -1,4 +1,4 @@
-"""What each family of models says about its languages, and how it is told them."""
+"""For each model family, how to find its languages and how to select one."""
 
 import re
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from mtkit.models.manifest import PretrainedSpec
 from mtkit.text.languages import known_code
 
-Facts = dict[str, Any]  # fields of a PretrainedSpec, and the language tokens under "tags"
+SpecFields = dict[str, Any]  # fields of a PretrainedSpec, and the language tokens under "tags"
 
 ANY_SOURCE = "*"  # the key in `prompts` for a model whose prompt names only the target
 # MADLAD also has tags for scripts, regions and tasks, such as <2Latn>, <2CA> and <2translate>.
@@ -15,12 +15,12 @@ _MADLAD_TAG = re.compile(r"<2([a-z]{2,3}(_[A-Z][a-z]{3})?(_[A-Z]{2})?)>")
 
 def describe(model: Any, tokenizer: Any) -> PretrainedSpec:
     readers = {"marian": _opus_mt, "m2m_100": _m2m_or_nllb, "mbart": _mbart50, "t5": _t5}
-    facts = readers[model.config.model_type](model.config, tokenizer)
-    special = {*tokenizer.all_special_tokens, *facts.pop("tags", ())} - {tokenizer.unk_token}
-    return PretrainedSpec(special_tokens=sorted(special), **facts)
+    fields = readers[model.config.model_type](model.config, tokenizer)
+    special = {*tokenizer.all_special_tokens, *fields.pop("tags", ())} - {tokenizer.unk_token}
+    return PretrainedSpec(special_tokens=sorted(special), **fields)
 
 
-def _opus_mt(config: Any, tokenizer: Any) -> Facts:
+def _opus_mt(config: Any, tokenizer: Any) -> SpecFields:
     sources, tags = _single(tokenizer.source_lang), tokenizer.supported_language_codes
     if not tags:
         return {"sources": sources, "targets": _single(tokenizer.target_lang)}
@@ -33,24 +33,24 @@ def _single(name: str | None) -> list[str]:
     return [code] if code and len(code) == 2 else []
 
 
-def _m2m_or_nllb(config: Any, tokenizer: Any) -> Facts:
+def _m2m_or_nllb(config: Any, tokenizer: Any) -> SpecFields:
     if hasattr(tokenizer, "lang_code_to_token"):
         style, tags = "m2m", tokenizer.lang_code_to_token
     else:
         style = "nllb-legacy" if tokenizer.legacy_behaviour else "nllb"
         tags = {tag: tag for tag in tokenizer.get_added_vocab() if re.fullmatch(r"[a-z]{3}_[A-Z][a-z]{3}", tag)}
-    facts: Facts = {"style": style, "sources": sorted(tags), "targets": sorted(tags), "tags": tags.values()}
+    fields: SpecFields = {"style": style, "sources": sorted(tags), "targets": sorted(tags), "tags": tags.values()}
     # NLLB's subwords were learnt after Moses's punctuation normaliser, so they lack curly quotes and long dashes.
-    return facts | {"normalize_punctuation": style != "m2m"}
+    return fields | {"normalize_punctuation": style != "m2m"}
 
 
-def _mbart50(config: Any, tokenizer: Any) -> Facts:
-    """Its language tokens stand where NLLB's do."""
+def _mbart50(config: Any, tokenizer: Any) -> SpecFields:
+    """Its language tokens have the same positions as NLLB's."""
     tags = sorted(tokenizer.lang_code_to_id)
     return {"style": "nllb", "sources": tags, "targets": tags, "tags": tags}
 
 
-def _t5(config: Any, tokenizer: Any) -> Facts:
+def _t5(config: Any, tokenizer: Any) -> SpecFields:
     if tags := {found[1]: found[0] for found in map(_MADLAD_TAG.fullmatch, sorted(tokenizer.get_vocab())) if found}:
         return {"style": "prompt", "prompts": {ANY_SOURCE: tags}, "tags": tags.values()}
     prompts: dict[str, dict[str, str]] = {}

@@ -9,7 +9,7 @@ from mtkit.models.tokens import PromptTemplate
 from mtkit.text.languages import known_code, language_code
 
 EOS_TOKEN = "</s>"
-_STANDARD = {"pob": "pt-BR", "ns": "nso"}  # for codes that OPUS and M2M-100 made up
+_STANDARD = {"pob": "pt-BR", "ns": "nso"}  # for codes of OPUS and M2M-100 that are not standard
 # Models name these languages either as a whole or by their standard variety, and CLDR does not join the two.
 _SAME = [{"no", "nb"}, {"ps", "pbt"}, {"qu", "quy"}, {"ff", "fuv"}, {"kok", "gom"}]
 _SAME_SCRIPT = {"Hang": "Kore"}
@@ -17,16 +17,16 @@ _SAME_SCRIPT = {"Hang": "Kore"}
 
 def choose_languages(manifest: Manifest, source: str | None, target: str | None) -> tuple[str, str]:
     """The model's codes for this direction. The direction that it was fine-tuned on is the default."""
-    source, target = _own_codes(manifest, source, target)
+    source, target = _model_codes(manifest, source, target)
     return _STANDARD.get(source, source), _STANDARD.get(target, target)
 
 
 def prompt_template(manifest: Manifest, split: Callable[[str], list[str]]) -> PromptTemplate:
-    """What asks for the manifest's direction. `split` gives the pieces of a text."""
+    """The tokens that select the manifest's direction. `split` tokenises a text."""
     spec = pretrained_spec(manifest)
     if spec.style == "plain":
         return PromptTemplate(source_suffix=(EOS_TOKEN,))
-    source, target = _own_codes(manifest, None, None)
+    source, target = _model_codes(manifest, None, None)
     match spec.style:
         case "prompt":
             prompt = _prompts(spec, source)[target].strip()
@@ -47,12 +47,12 @@ def pretrained_spec(manifest: Manifest) -> PretrainedSpec:
     return manifest.tokenizer
 
 
-def _own_codes(manifest: Manifest, source: str | None, target: str | None) -> tuple[str, str]:
+def _model_codes(manifest: Manifest, source: str | None, target: str | None) -> tuple[str, str]:
     spec = pretrained_spec(manifest)
     default_source, default_target = manifest.languages or (None, None)
     source = _choose("--from", source or default_source, spec.sources)
     targets = list(_prompts(spec, source)) or spec.targets
-    if not targets and default_target:  # it cannot be told a target, so it writes the one that it was fine-tuned on
+    if not targets and default_target:  # it has no target tags, so it writes the language it was fine-tuned on
         targets = [default_target]
     return source, _choose("--to", target or default_target, targets)
 
@@ -62,7 +62,7 @@ def _prompts(spec: PretrainedSpec, source: str) -> dict[str, str]:
 
 
 def _choose(option: str, asked: str | None, codes: Sequence[str]) -> str:
-    """The model's code for a language. A model that lists none takes whatever it is given."""
+    """The model's code for a language. A model that lists none accepts any."""
     if not codes:
         return language_code(asked) if asked and asked != "und" else "und"
     found = _matches(asked, codes, writing=option == "--to") if asked else codes
@@ -72,8 +72,8 @@ def _choose(option: str, asked: str | None, codes: Sequence[str]) -> str:
         raise UsageError(f"this model has several languages; add {option} with one of {_listed(codes)}")
     if found:
         raise UsageError(f"{option} {asked} is ambiguous in this model; choose from {_listed(found)}")
-    alike = [code for code in codes if known_code(code) == known_code(asked)]
-    raise UsageError(f"this model has no {option} {asked}; choose from {_listed(alike or codes)}")
+    similar = [code for code in codes if known_code(code) == known_code(asked)]
+    raise UsageError(f"this model has no {option} {asked}; choose from {_listed(similar or codes)}")
 
 
 def _matches(asked: str, codes: Sequence[str], writing: bool) -> list[str]:
@@ -94,7 +94,7 @@ def _matches(asked: str, codes: Sequence[str], writing: bool) -> list[str]:
     same = next((group for group in _SAME if language in group), {language})
     tags = {code: Language.get(spelling(code)) for code in codes if known_code(spelling(code)) in same}
     script = _script(asked)
-    if wanted.script or script != _script(language):  # stated, or implied as in zh-TW, so no other will do
+    if wanted.script or script != _script(language):  # stated, or implied as in zh-TW, so it must match
         tags = {code: tag for code, tag in tags.items() if _script(str(tag)) == script or not (writing or tag.script)}
     fit = {
         code: (

@@ -23,11 +23,9 @@ _BYTE = re.compile(r"<0x[0-9A-F]{2}>")  # SentencePiece's byte fallback
 class PretrainedTokenizer:
     def __init__(self, folder: ModelFolder) -> None:
         spec = pretrained_spec(folder.manifest)
-        self._folder, self._special, self._added = (
-            folder,
-            frozenset(spec.special_tokens),
-            frozenset(spec.added_characters),
-        )
+        self._folder = folder
+        self._special = frozenset(spec.special_tokens)
+        self._added = frozenset(spec.added_characters)
         self._punctuation = _moses_punctuation() if spec.normalize_punctuation else str
         self._split, self.normalize = _load(folder.preprocessing)
         self.template = prompt_template(folder.manifest, lambda text: self.pieces([text], 0)[0])

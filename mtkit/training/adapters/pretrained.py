@@ -1,4 +1,4 @@
-"""A pretrained model as a family that the torch engine can go on training."""
+"""The adapter with which the torch engine fine-tunes a pretrained Transformers model."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -25,11 +25,11 @@ from mtkit.models.tokenizer import SOURCE
 from mtkit.streams.files import atomic
 from mtkit.training.adapters.interface import ModelAdapter
 from mtkit.training.job import Job
-from mtkit.training.learner import share_of
+from mtkit.training.learner import shard_of
 
-_IGNORED = -100  # a label that Transformers takes for padding
+_IGNORED = -100  # the label that Transformers treats as padding
 _DROPOUTS = ("dropout", "dropout_rate")  # as the families name it
-CPU_TOKENS = 512  # a side in one forward pass; a larger one takes more memory, and is no faster on a CPU
+CPU_TOKENS = 512  # per side in one forward pass; more take more memory, and are no faster on a CPU
 NEW_ROW_STEP = 0.01  # how far an update can move a new character's embedding, in standard deviations of its table
 
 
@@ -62,7 +62,7 @@ class TrainingTokenizer(PretrainedTokenizer):
             split = self._tokenizer.spm_target.encode(list(lines), out_type=str, num_threads=1)
         else:
             split = super().pieces(lines, side)
-        # A subword that has no id is spelt out, or the model would learn to write its unknown token.
+        # A subword that has no id is split into characters, or the model would learn to write its unknown token.
         return [[part for piece in line for part in ([piece] if piece in self._ids else piece)] for line in split]
 
     def _to_ids(self, pieces: list[str]) -> list[int]:
@@ -70,44 +70,50 @@ class TrainingTokenizer(PretrainedTokenizer):
 
 
 class _PretrainedModel(TrainableModel):
-    """New characters start far from where they belong, and LoRA freezes the embeddings. So their rows are trained
-    through offsets, which are scaled to learn faster than the pretrained weights.
+    """The embeddings of new characters start far from their optimum, and LoRA freezes the embeddings. So those rows
+    are trained through offsets, which are scaled to learn faster than the pretrained weights.
     """
 
     def __init__(self, model: Any, new_ids: range, settings: Settings, seed: int, dtype: torch.dtype) -> None:
         super().__init__()
-        self.model, self.smoothing, self.seed, self.dtype = model.train(), settings.label_smoothing, seed, dtype
+        self.model = model.train()
+        self.smoothing = settings.label_smoothing
+        self.seed = seed
+        self.dtype = dtype
         self.new_ids = new_ids
         tables = embedding_tables(model) if new_ids else {}
         self.offsets = nn.ParameterList(torch.zeros(len(new_ids), table.shape[1]) for table in tables.values())
         step = NEW_ROW_STEP / settings.learning_rate
         self.offset_scales = {name: step * float(table.data.std()) for name, table in tables.items()}
 
-    def start(self, step: int) -> None:
+    def reseed(self, step: int) -> None:
         torch.manual_seed(self.seed * 1_000_003 + step)
 
-    def learn(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
         padded = len(lengths) * int(lengths.max())
-        passes = min(len(lengths), -(-padded // CPU_TOKENS)) if self.model.device.type == "cpu" else 1
-        return torch.stack([self._pass(share_of((ids, lengths), n, passes), scale) for n in range(passes)]).sum()
+        micro_batches = min(len(lengths), -(-padded // CPU_TOKENS)) if self.model.device.type == "cpu" else 1
+        return torch.stack(
+            [self._micro_batch(shard_of((ids, lengths), n, micro_batches), scale) for n in range(micro_batches)]
+        ).sum()
 
-    def _pass(self, pairs: PairIds, scale: float) -> Tensor:
-        (ids, lengths), model, device = pairs, self.model, self.model.device
+    def _micro_batch(self, pairs: PairIds, scale: float) -> Tensor:
+        ids, lengths = pairs
+        model, device = self.model, self.model.device
         rows = torch.from_numpy(ids.astype(np.int64)).to(device).split(lengths.ravel().tolist())
         sources = nn.utils.rnn.pad_sequence(list(rows[0::2]), True, model.config.pad_token_id)
         labels = nn.utils.rnn.pad_sequence(list(rows[1::2]), True, _IGNORED)
         inputs = labels.roll(1, 1).masked_fill_(labels == _IGNORED, model.config.pad_token_id)
         inputs[:, 0] = model.config.decoder_start_token_id
-        real = torch.arange(sources.shape[1], device=device) < torch.from_numpy(lengths[:, :1]).to(device)
+        mask = torch.arange(sources.shape[1], device=device) < torch.from_numpy(lengths[:, :1]).to(device)
         tables = _with_offsets(dict(self.named_parameters()), self.new_ids, self.offset_scales)
-        options = {"attention_mask": real, "decoder_input_ids": inputs, "use_cache": False}
+        options = {"attention_mask": mask, "decoder_input_ids": inputs, "use_cache": False}
         # T5 overflows fp16, so a GPU without bf16 computes in fp32.
         with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             logits = torch.func.functional_call(model, tables, sources, options).logits
-        wanted = labels != _IGNORED
-        logs = logits[wanted].log_softmax(-1, dtype=torch.float32)
-        loss = -logs.gather(1, labels[wanted][:, None]).sum()
-        (scale * ((1 - self.smoothing) * loss - self.smoothing * logs.mean(-1).sum())).backward()
+        not_padding = labels != _IGNORED
+        log_probs = logits[not_padding].log_softmax(-1, dtype=torch.float32)
+        loss = -log_probs.gather(1, labels[not_padding][:, None]).sum()
+        (scale * ((1 - self.smoothing) * loss - self.smoothing * log_probs.mean(-1).sum())).backward()
         return loss.detach()
 
 
@@ -122,7 +128,7 @@ def _with_offsets(weights: Mapping[str, Tensor], new_ids: range, scales: Mapping
 
 
 class PretrainedAdapter(ModelAdapter):
-    most_lanes = 1  # its layers are large enough to share among threads, and too large to copy
+    most_lanes = 1  # its layers are large enough for intra-op threads, and too large to copy
 
     def __init__(self, job: Job) -> None:
         assert job.parent and isinstance(job.tokenizer, TrainingTokenizer)
@@ -151,31 +157,31 @@ class PretrainedAdapter(ModelAdapter):
         return network
 
     def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
-        conversion.export(*self._location, *self._holding(weights), path, "int8")
+        conversion.export(*self._location, *self._model_with(weights), path, "int8")
 
     def save_final(self, weights: Mapping[str, Tensor], path: Path) -> None:
-        folder, (model, tokenizer) = self.job.folder, self._holding(weights)
+        folder, (model, tokenizer) = self.job.folder, self._model_with(weights)
         with (
-            atomic(folder.weights) as own,
-            atomic(folder.path / artifacts.CTRANSLATE2.path) as exact,
-            atomic(folder.path / artifacts.CTRANSLATE2_INT8.path) as small,
+            atomic(folder.weights) as weights_dir,
+            atomic(folder.path / artifacts.CTRANSLATE2.path) as float32_dir,
+            atomic(folder.path / artifacts.CTRANSLATE2_INT8.path) as int8_dir,
         ):
-            model.save_pretrained(own)
-            tokenizer.save_pretrained(own)
-            conversion.export(*self._location, model, tokenizer, exact, "float32")
-            path.replace(small)
+            model.save_pretrained(weights_dir)
+            tokenizer.save_pretrained(weights_dir)
+            conversion.export(*self._location, model, tokenizer, float32_dir, "float32")
+            path.replace(int8_dir)
 
     def result(self) -> TrainResult:
         return TrainResult(artifacts=artifacts.PRETRAINED, versions={"transformers": transformers.__version__})
 
-    def _holding(self, weights: Mapping[str, Tensor]) -> tuple[Any, Any]:
+    def _model_with(self, weights: Mapping[str, Tensor]) -> tuple[Any, Any]:
         tables = _with_offsets(weights, self._extension.ids, self._offset_scales)
-        for name, weight in self._plain.named_parameters():
+        for name, weight in self._export_model.named_parameters():
             weight.data.copy_(tables.get(name, weights[f"model.{name}"]))
-        return self._plain, self._extension.tokenizer
+        return self._export_model, self._extension.tokenizer
 
     @cached_property
-    def _plain(self) -> Any:
+    def _export_model(self) -> Any:
         """A model without LoRA's additions, to hold the weights that are exported."""
         return self._read({})
 

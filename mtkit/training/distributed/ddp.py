@@ -1,7 +1,7 @@
-"""Training in several processes under torchrun.
+"""Distributed data parallel (DDP) training under torchrun.
 
-Rank 0 runs the whole command. The others only follow its orders: build this model, learn your share of these
-batches, update. So there is one reader, one writer and one clock, and the batches are those of a lone process.
+Rank 0 runs the whole command. The other ranks only execute its messages: build the model, compute the gradient of a
+shard of the batches, update. So one process reads, writes and keeps time, and the batches do not depend on the ranks.
 """
 
 from collections.abc import Sequence
@@ -14,69 +14,69 @@ from torch import distributed
 from mtkit.models.networks.base import PairIds
 from mtkit.training.adapters.interface import ModelAdapter
 from mtkit.training.distributed import ranks
-from mtkit.training.distributed.group import in_touch, tell
+from mtkit.training.distributed.group import broadcast, connection_errors
 from mtkit.training.job import Job
-from mtkit.training.learner import Learner, share_of
+from mtkit.training.learner import Learner, shard_of
 
 
 def learner(job: Job, adapter: ModelAdapter) -> Learner:
-    """One that has the other processes with it, if there are any."""
+    """A distributed learner under torchrun, and otherwise a local one."""
     if not distributed.is_initialized():
         return Learner(job.settings, adapter.build, job.seed, adapter.most_lanes)
-    bare: Any = dict.fromkeys(["tokenizer", "corpus", "dev", "general_dev"])
-    tell((_follow, replace(job, **bare), type(adapter)))
-    return _Leader(job, adapter)
+    omitted: Any = dict.fromkeys(["tokenizer", "corpus", "dev", "general_dev"])  # other ranks do not need these
+    broadcast((_run_worker, replace(job, **omitted), type(adapter)))
+    return _MainLearner(job, adapter)
 
 
-class _Member(Learner):
+class _DistributedLearner(Learner):
     def __init__(self, job: Job, adapter: ModelAdapter) -> None:
-        self._rank, self._size = distributed.get_rank(), distributed.get_world_size()
+        self._rank, self._world_size = distributed.get_rank(), distributed.get_world_size()
         threads = ranks.threads(job.settings.threads)
         super().__init__(replace(job.settings, threads=threads), adapter.build, job.seed + 1000 * self._rank, 1)
 
-    def catch_up(self) -> None:
-        """Take rank 0's state, which may come from a checkpoint."""
-        with in_touch():
+    def sync_state(self) -> None:
+        """Copy the weights and optimizer state of rank 0, which may come from a checkpoint."""
+        with connection_errors():
             for tensor in (self.optimizer.weights, self.optimizer.momentum, self.optimizer.variance):
                 distributed.broadcast(tensor, 0)
 
-    def _learn_share(self, lane: int, batches: Sequence[PairIds], scale: float) -> float:
-        # With fewer pairs than processes, some have no share.
-        shares = [share_of(pairs, self._rank, self._size) for pairs in batches if len(pairs[1]) > self._rank]
-        loss = torch.tensor(float(sum(self._models[0].learn(*share, scale) for share in shares)))
-        # One sum of the whole gradient. DistributedDataParallel would need every process to use every weight,
-        # and LayerDrop, as in M2M-100, skips other layers in each.
-        with in_touch():
+    def _forward_backward_shard(self, replica: int, batches: Sequence[PairIds], scale: float) -> float:
+        # With fewer pairs than processes, some have no shard.
+        shards = [shard_of(pairs, self._rank, self._world_size) for pairs in batches if len(pairs[1]) > self._rank]
+        loss = torch.tensor(float(sum(self._models[0].forward_backward(*shard, scale) for shard in shards)))
+        # One all-reduce of the whole gradient. DistributedDataParallel would need every process to use every weight,
+        # and LayerDrop, as in M2M-100, skips different layers in each.
+        with connection_errors():
             distributed.all_reduce(self._gradients[0])
             distributed.all_reduce(loss)
         return float(loss)
 
 
-class _Leader(_Member):
+class _MainLearner(_DistributedLearner):
     _started = False
 
     def __exit__(self, *failure: object) -> None:
         super().__exit__(*failure)
         if not failure[0]:
-            tell(None)
+            broadcast(None)
 
     def learn(self, batches: Sequence[PairIds], step: int, scale: float) -> tuple[float, int]:
         if not self._started:
-            tell(("catch_up",))
-            self.catch_up()
+            broadcast(("sync_state",))
+            self.sync_state()
             self._started = True
-        tell(("learn", batches, step, scale))
+        broadcast(("learn", batches, step, scale))
         return super().learn(batches, step, scale)
 
-    def update(self, step: int, rate: float, scale: float) -> bool:
-        tell(("update", step, rate, scale))
-        return super().update(step, rate, scale)
+    def update(self, step: int, learning_rate: float, scale: float) -> bool:
+        broadcast(("update", step, learning_rate, scale))
+        return super().update(step, learning_rate, scale)
 
 
-def _follow(job: Job, adapter: type[ModelAdapter]) -> None:
+def _run_worker(job: Job, adapter: type[ModelAdapter]) -> None:
     if not job.folder.preprocessing.exists() and not job.parent:
-        raise ranks.unseen(job.folder.path)
+        raise ranks.folder_not_shared(job.folder.path)
     job = replace(job, tokenizer=adapter.open_tokenizer(job.folder, job.parent))
-    with _Member(job, adapter(job)) as member:
-        while order := tell():
-            getattr(member, order[0])(*order[1:])
+    with _DistributedLearner(job, adapter(job)) as worker:
+        while message := broadcast():
+            getattr(worker, message[0])(*message[1:])

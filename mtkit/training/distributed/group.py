@@ -1,4 +1,4 @@
-"""The processes that torchrun started. Rank 0 runs the whole command, and hands the others tasks and orders."""
+"""The process group that torchrun started. Rank 0 runs the whole command, and broadcasts tasks to the others."""
 
 import os
 import signal
@@ -16,53 +16,55 @@ from torch import distributed
 
 from mtkit.errors import JobError
 
-PATIENCE = timedelta(days=7)  # the others wait while rank 0 prepares a large corpus
+TIMEOUT = timedelta(days=7)  # the others wait while rank 0 prepares a large corpus
 
 
-class _Lost(JobError):
+class _ConnectionLost(JobError):
     pass
 
 
 @contextmanager
-def joined() -> Iterator[bool]:
-    """Rank 0 gets True at once. The others call each (function, *arguments) that it tells them, then get False."""
+def process_group() -> Iterator[bool]:
+    """Rank 0 gets True at once. The others call each (function, *arguments) that it broadcasts, then get False."""
     if os.environ.get("LOCAL_WORLD_SIZE") == os.environ["WORLD_SIZE"]:  # one machine needs no outside port
         for library in ("GLOO", "NCCL"):
             os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo")
     if gpu := torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-    with in_touch():
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if gpu else "gloo", timeout=PATIENCE)
+    with connection_errors():
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if gpu else "gloo", timeout=TIMEOUT)
     try:
         if distributed.get_rank():
-            # A scheduler warns every process, but rank 0 needs the others to end its step and save.
+            # A job scheduler signals every process, but rank 0 needs the others to finish its step and save.
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            while task := tell():
+            while task := broadcast():
                 task[0](*task[1:])
             yield False
         else:
             yield True
-            tell(None)
-    except _Lost:
+            broadcast(None)
+    except _ConnectionLost:
         if not distributed.get_rank():
             raise
-        raise SystemExit(1) from None  # rank 0 says why
-    distributed.destroy_process_group()  # a thread of its own that is still busy as Python exits would abort it
+        raise SystemExit(1) from None  # rank 0 reports the cause
+    distributed.destroy_process_group()  # otherwise one of its threads may still run at exit, and abort the process
 
 
-def tell(message: Any = None) -> Any:
+def broadcast(message: Any = None) -> Any:
     """Rank 0's message, on every rank."""
-    carried = [message]
-    with in_touch():
-        distributed.broadcast_object_list(carried, 0, device=torch.device("cpu"))
-    return carried[0]
+    objects = [message]
+    with connection_errors():
+        distributed.broadcast_object_list(objects, 0, device=torch.device("cpu"))
+    return objects[0]
 
 
 @contextmanager
-def in_touch() -> Iterator[None]:
+def connection_errors() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
             raise
-        raise _Lost("lost touch with another training process; run the command again to resume") from None
+        raise _ConnectionLost(
+            "lost the connection to another training process; run the command again to resume"
+        ) from None
