@@ -1,109 +1,110 @@
-"""Score pairs by the cosine of their multilingual sentence embeddings, from a Sentence Transformers model."""
+"""Score pairs by the cosine similarity of their multilingual sentence embeddings, with Sentence Transformers."""
 
 import json
-import sys
 import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from safetensors.torch import load_file
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.base.modules import Transformer
 
+from mtkit.cache import library_path
 from mtkit.errors import DataError
+from mtkit.external.transformers_settings import quiet_transformers
+from mtkit.filters.pairs.copies import is_copy
 from mtkit.filters.pairs.ranking import WINDOW
 from mtkit.filters.pairs.steps import Scored
 from mtkit.streams import Block
 from mtkit.streams.parallel import cores
 
 THRESHOLD = 0.5
-_TOKENS = 2048  # in a batch
-_POOLINGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
-_ACTIVATIONS = {"Tanh": torch.nn.Tanh, "Identity": torch.nn.Identity}
+MAX_TOKENS = 256  # of a side
+_MAX_TOKEN_LENGTH = 20  # characters; longer text is cut before it is tokenised
+_MODULE_TYPES = ("Transformer", "Pooling", "Dense", "Normalize")
+# With these settings a repository passes its own arguments to Transformers, which can unpickle or fetch code.
+_LOADER_SETTINGS = ("model_args", "model_kwargs", "config_args", "config_kwargs", "tokenizer_args", "processor_kwargs")
 
 
 class Embeddings:
     """`model` is a folder, or a hub name as `ORG/NAME` or `ORG/NAME@REVISION`. None of its own code is run."""
 
     def __init__(self, model: str | Path) -> None:
-        name, _, revision = model.partition("@") if isinstance(model, str) else (str(model), "", "")
-        self._name, self._revision = name, revision or None
-        transformers.logging.set_verbosity_error()
-        if not sys.stderr.isatty():
-            transformers.logging.disable_progress_bar()
+        if isinstance(model, Path):
+            self._name = str(model)
+            location, revision = library_path(model), ""
+        else:
+            self._name, _, revision = model.partition("@")
+            location = self._name
         try:
-            self._load()
-        except Exception as error:  # the hub, and each file format, has errors of its own
+            with quiet_transformers():
+                self._model = _load(location, revision or None)
+        except Exception as error:  # the hub and each file format raise their own errors
             cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
             raise DataError(
                 f"cannot load {model} ({cause}); name a Sentence Transformers model, such as "
                 "hf:sentence-transformers/LaBSE, and check the connection"
             ) from None
 
-    def _load(self) -> None:
-        self._pooling, self._head = "mean", torch.nn.Sequential()
-        for module in self._json("modules.json"):
-            kind, folder = module["type"].rpartition(".")[2], module["path"]
-            if kind == "Pooling":
-                settings = self._json(f"{folder}/config.json")
-                modes = [key for key, on in settings.items() if key.startswith("pooling_mode_") and on]
-                self._pooling = settings.get("pooling_mode") or "+".join(_POOLINGS.get(mode, mode) for mode in modes)
-            elif kind == "Dense":
-                settings = self._json(f"{folder}/config.json")
-                layer = torch.nn.Linear(settings["in_features"], settings["out_features"], settings["bias"])
-                torch.nn.ModuleDict({"linear": layer}).load_state_dict(
-                    load_file(self._file(f"{folder}/model.safetensors"))
-                )
-                self._head.extend([layer, _ACTIVATIONS[settings["activation_function"].rpartition(".")[2]]()])
-            elif kind not in ("Transformer", "Normalize"):
-                raise ValueError(f"it has a {kind} module")
-        if self._pooling not in _POOLINGS.values():
-            raise ValueError(f"it pools by {self._pooling}")
-        safely: dict[str, Any] = {"revision": self._revision, "trust_remote_code": False}
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(self._name, padding_side="right", **safely)
-        self._encoder, loading = transformers.AutoModel.from_pretrained(
-            self._name,
-            dtype=torch.float32,
-            attn_implementation="eager",  # a configuration could name a kernel to fetch and run
-            use_safetensors=True,
-            output_loading_info=True,
-            **safely,
-        )
-        if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:
-            raise ValueError(f"it lacks the weight {missing[0]}")
-        self._longest = min(256, self._tokenizer.model_max_length, self._encoder.config.max_position_embeddings - 2)
-
-    def _file(self, name: str) -> Path:
-        return Path(str(transformers.utils.cached_file(self._name, name, revision=self._revision)))
-
-    def _json(self, name: str) -> Any:
-        return json.loads(self._file(name).read_bytes())
-
     def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
+        """An untranslated copy would have the highest similarity of all, so it scores 0."""
         torch.set_num_threads(min(workers or cores(), cores()))
-        pairs = (pair for block in blocks for pair in zip(block.texts(0), block.texts(1), strict=True))
+        pairs = (pair for block in blocks for pair in zip(block.texts(0), block.texts(1), is_copy(block), strict=True))
         scores = [np.zeros(0, np.float32)]
-        # Windows are fixed by line number, since a batch's shape moves the last digits.
+        copies = [np.zeros(0, bool)]
+        # Windows are fixed by line number, because the shape of a batch changes the last digits.
         while window := list(islice(pairs, WINDOW)):
-            vectors = self.embed([side for pair in window for side in pair])
-            scores.append((vectors[::2] * vectors[1::2]).sum(1).clip(0, 1))
-        return Scored(self._name, np.concatenate(scores), THRESHOLD, {})
+            vectors = self.embed([side for source, target, _ in window for side in (source, target)])
+            copies.append(np.array([copied for _, _, copied in window]))
+            scores.append(np.where(copies[-1], 0, (vectors[::2] * vectors[1::2]).sum(1).clip(0, 1)))
+        return Scored(self._name, np.concatenate(scores), THRESHOLD, {"copy": np.concatenate(copies)})
 
-    @torch.inference_mode()
     def embed(self, texts: list[str]) -> np.ndarray:
         """A vector of unit length for each text."""
-        texts = [unicodedata.normalize("NFC", text[: 20 * self._longest]) for text in texts]
-        ids = self._tokenizer(texts, truncation=True, max_length=self._longest)["input_ids"]
-        order = sorted(range(len(ids)), key=lambda text: -len(ids[text]))
-        parts, done = [], 0
-        while done < len(order):
-            chosen = order[done : done + _TOKENS // max(1, len(ids[order[done]]))]
-            batch = self._tokenizer.pad({"input_ids": [ids[text] for text in chosen]}, return_tensors="pt")
-            states, mask = self._encoder(**batch).last_hidden_state, batch["attention_mask"][:, :, None]
-            pooled = states[:, 0] if self._pooling == "cls" else (states * mask).sum(1) / mask.sum(1).clamp(min=1)
-            parts.append(torch.nn.functional.normalize(self._head(pooled)))
-            done += len(chosen)
-        return torch.cat(parts).numpy()[np.argsort(order)]
+        texts = [unicodedata.normalize("NFC", text[: _MAX_TOKEN_LENGTH * MAX_TOKENS]) for text in texts]
+        return np.asarray(self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False))
+
+
+def _load(location: str, revision: str | None) -> SentenceTransformer:
+    _check_modules(location, revision)
+    model = SentenceTransformer(
+        location,
+        revision=revision,
+        device="cpu",
+        trust_remote_code=False,
+        model_kwargs={
+            "dtype": torch.float32,
+            "attn_implementation": "eager",  # a configuration could name a kernel to download and run
+            "use_safetensors": True,
+        },
+    )
+    encoder = model.transformers_model
+    assert encoder is not None
+    _check_weights(encoder)
+    model.max_seq_length = min(MAX_TOKENS, encoder.config.max_position_embeddings - 2)
+    return model
+
+
+def _check_modules(location: str, revision: str | None) -> None:
+    """Without `modules.json`, the library would take any Transformers model for a model of sentence embeddings."""
+    modules_file = transformers.utils.cached_file(location, "modules.json", revision=revision)
+    for module in json.loads(Path(str(modules_file)).read_bytes()):
+        kind = module["type"].rpartition(".")[2]
+        if kind not in _MODULE_TYPES:
+            raise ValueError(f"it has a {kind} module")
+        if kind == "Transformer":
+            settings = Transformer.load_config(location, subfolder=module["path"], revision=revision)
+            for name in _LOADER_SETTINGS:
+                if settings.get(name):
+                    raise ValueError(f"it sets {name}, which could run code")
+
+
+def _check_weights(encoder: torch.nn.Module) -> None:
+    """Transformers marks each weight that it loads, and silently gives the others random values."""
+    loaded = {name: getattr(weight, "_is_hf_initialized", False) for name, weight in encoder.named_parameters()}
+    missing = [name for name, is_loaded in loaded.items() if not is_loaded and not name.startswith("pooler.")]
+    if missing and any(loaded.values()):
+        raise ValueError(f"it lacks the weight {missing[0]}")

@@ -1,7 +1,5 @@
 """Turn a Transformers model into a model folder. Only Transformers' own classes run, never a repository's code."""
 
-import os
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -14,6 +12,7 @@ import transformers
 from ctranslate2.converters import TransformersConverter
 
 from mtkit.errors import DataError, MtkitError
+from mtkit.external.transformers_settings import quiet_transformers
 from mtkit.models import artifacts
 from mtkit.models.config import Settings
 from mtkit.models.folder import ModelFolder
@@ -131,11 +130,11 @@ def read_tokenizer(name: str | Path, revision: str | None) -> Any:
 @contextmanager
 def _reading(name: str | Path, revision: str | None) -> Iterator[dict[str, Any]]:
     """Yield the options that every load takes."""
-    _silence_transformers()
     if isinstance(name, str) and Path(name).exists():  # Transformers would take the folder instead
         raise DataError(f"hf:{name} is also a path here; drop hf: to use it, or run from another folder")
     try:
-        yield {"revision": revision, "trust_remote_code": False}
+        with quiet_transformers():
+            yield {"revision": revision, "trust_remote_code": False}
     except MtkitError:
         raise
     except Exception as error:  # the hub, and each file format, has errors of its own
@@ -151,14 +150,6 @@ def _check(name: str | Path, model: Any, tokenizer: Any, missing: list[str]) -> 
         raise DataError(f"{name} has no tokenizer files; add them with tokenizer.save_pretrained")
     if getattr(tokenizer, "separate_vocabs", False):
         raise DataError(f"{name} has two vocabularies, which CTranslate2 cannot convert; choose another model")
-
-
-def _silence_transformers() -> None:
-    # Otherwise Transformers asks the hub to convert old checkpoints, in the background.
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
-    transformers.logging.set_verbosity_error()
-    if not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()
 
 
 def _first_line(error: Exception) -> str:
