@@ -1,6 +1,6 @@
 """Every long command through kill -9, Ctrl-C and a full disk; every reader and model folder through fuzzing.
 
-The work is done by tests/faults/crashes.py and fuzzing.py, which the tests run in small.
+The work is done by tests/faults/crashes.py and fuzzing.py, which the tests run on fewer cases.
 """
 
 import json
@@ -22,7 +22,7 @@ def results(module, *options):
 
 
 def stops():
-    """Without the right to mount a tmpfs, a limit on the size of files stands in for the full disk."""
+    """Without the right to mount a tmpfs, a limit on the size of files simulates the full disk."""
     total = Counter()
     for result in results("crashes", "--mount"):
         total.update(result["done"])

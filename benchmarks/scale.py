@@ -1,7 +1,7 @@
 """Two workers against one, and a corpus of millions of pairs from the filters to the start of training.
 
 workers         needs two quiet cores. MTKIT_MODEL names a model, and MTKIT_MODEL_TEXT text in its source language.
-twenty-million  MTKIT_PAIRS sets another size. It needs about 600 bytes of disk a pair, and frees them.
+twenty-million  MTKIT_PAIRS sets another size. It needs about 600 bytes of disk a pair, and deletes its files.
 MTKIT_SCALE shrinks the other inputs, for a trial: 0.1 is a tenth.
 """
 
@@ -19,10 +19,10 @@ from harness import MTKIT, WORK, europarl, main, measure, show
 
 PAIRS = int(os.environ.get("MTKIT_PAIRS", 20_000_000))
 SCALE = float(os.environ.get("MTKIT_SCALE", 1))
-SHORT = 110  # bytes in a pair
-CERN = 309_000_000
+SHORT_PAIR_BYTES = 110  # bytes in a pair
+PROJECTED_PAIRS = 309_000_000
 FILTERS = ["clean", "langid fr en", "ratio-filter", "dedup"]
-ALONE_SECONDS = 28  # what one worker should take, so that starting is a small part
+ONE_WORKER_SECONDS = 28  # the target time for one worker, so that start-up is a small part
 
 
 @contextmanager
@@ -32,12 +32,12 @@ def scratch():
         yield Path(folder)
 
 
-def write_pairs(path, pairs, longest=math.inf):
-    """Europarl's distinct pairs over and over, each time round with a new number at the end of both sides."""
+def write_pairs(path, pairs, max_bytes=math.inf):
+    """Europarl's distinct pairs over and over, on each pass with a new number at the end of both sides."""
     with europarl("tsv").open("rb") as file:
-        lines = dict.fromkeys(line[:-1] for line in file if len(line) <= longest and line.count(b"\t") == 1)
+        lines = dict.fromkeys(line[:-1] for line in file if len(line) <= max_bytes and line.count(b"\t") == 1)
     rows = [line.split(b"\t") for line in lines]
-    made = (b"%b %d\t%b %d\n" % (source, turn, target, turn) for turn in count(1) for source, target in rows)
+    made = (b"%b %d\t%b %d\n" % (source, repeat, target, repeat) for repeat in count(1) for source, target in rows)
     with path.open("wb") as file:
         file.writelines(islice(made, round(pairs)))
     return path
@@ -62,21 +62,21 @@ def workers():
         start = measure(f"{command} -j 1").wall
         write(2000)
         window = max(0.1, measure(f"{command} -j 1").wall - start)
-        windows = 2 * max(1, round(ALONE_SECONDS * SCALE / window / 2))  # a worker takes 2,000 lines at a time
+        windows = 2 * max(1, round(ONE_WORKER_SECONDS * SCALE / window / 2))  # a worker takes 2,000 lines at a time
         write(2000 * windows)
         _two_against_one(f"backtranslate, {2000 * windows:,} lines", command)
 
 
 def _two_against_one(what, command):
-    for place, option in ("local", "-j "), ("Dask", "--cluster local:"):
+    for where, option in ("local", "-j "), ("Dask", "--cluster local:"):
         one, two = (measure(f"{command} {option}{size}").wall for size in (1, 2))
-        show(f"{what}: two workers against one, {place}", one / two, at_least=1.7, note=f"[{two:.1f} s, {one:.1f} s]")
+        show(f"{what}: two workers against one, {where}", one / two, at_least=1.7, note=f"[{two:.1f} s, {one:.1f} s]")
 
 
 def twenty_million():
     with scratch() as folder:
-        _line(folder, 5000)  # fills the caches
-        fixed, small, large = (_line(folder, pairs) for pairs in (5000, PAIRS // 10, PAIRS))
+        _run_pipeline(folder, 5000)  # fills the caches
+        fixed, small, large = (_run_pipeline(folder, pairs) for pairs in (5000, PAIRS // 10, PAIRS))
         for name, (timing, _) in large.items():
             tenth = small[name][0]
             show(f"{name}: seconds for {PAIRS:,} pairs", timing.wall, note=f"[{tenth.wall:.1f} s for a tenth]")
@@ -86,13 +86,13 @@ def twenty_million():
         length = _project_filters(folder)
     for name in list(large)[1:]:
         (timing, size), (tenth, tenth_size) = large[name], small[name]
-        seconds = timing.cpu + (timing.cpu - tenth.cpu) / (size - tenth_size) * (CERN * length - size)
+        seconds = timing.cpu + (timing.cpu - tenth.cpu) / (size - tenth_size) * (PROJECTED_PAIRS * length - size)
         show(f"PROJECTED minutes for 309M pairs: {name}, on one core", seconds / 60, note="[scaled by bytes]")
 
 
-def _line(folder, pairs):
+def _run_pipeline(folder, pairs):
     """Each stage's timing on one core, and the bytes that it read."""
-    write_pairs(folder / "raw", pairs, SHORT)
+    write_pairs(folder / "raw", pairs, SHORT_PAIR_BYTES)
     filters = " | ".join(f"{MTKIT} {name} -q" for name in FILTERS)
     stages = {
         "filter line": ("raw", f"cat raw | {filters} --report report -o kept"),
@@ -100,7 +100,7 @@ def _line(folder, pairs):
         "spm-train": ("mixed", f"{MTKIT} spm-train mixed -q -o pieces.model --vocab-size 8000"),
         "start of train": ("mixed", f"{MTKIT} train fr en mixed -q -o model --dev dev --preset tiny --steps 1"),
     }
-    write_pairs(folder / "dev", 10, SHORT)
+    write_pairs(folder / "dev", 10, SHORT_PAIR_BYTES)
     found = {}
     for name, (file, command) in stages.items():
         found[name] = measure(f"cd {folder} && {command}", one_core=True), (folder / file).stat().st_size
@@ -122,14 +122,14 @@ def _project_filters(folder):
         much, little = (
             measure(f"{MTKIT} {command} {file} -q -o {folder}/out", one_core=True) for file in (large, small)
         )
-        return max(0.01, much.cpu - little.cpu) * CERN / pairs
+        return max(0.01, much.cpu - little.cpu) * PROJECTED_PAIRS / pairs
 
     work = {name: seconds(f"{name} -j 1") for name in FILTERS}
     # Nobody waits for a local cluster's workers, so only the client and the scheduler are in its time.
     serial = {name: seconds(f"{name} --cluster local:1") for name in FILTERS}
     counting = seconds("ratio-filter --shard 1/1000000")
     for name in FILTERS:
-        note = f"[{CERN / work[name]:,.0f} pairs a second in one process]"
+        note = f"[{PROJECTED_PAIRS / work[name]:,.0f} pairs a second in one process]"
         show(f"{name}: client and scheduler, % of one process's time", 100 * serial[name] / work[name], note=note)
     for cores in 16, 256:
         on_dask = sum(max(work[name] / cores, serial[name]) for name in FILTERS)

@@ -1,4 +1,4 @@
-"""Every corpus command beside its fastest peer, as one Markdown table.
+"""Every corpus command compared with its fastest peer, as one Markdown table.
 
 python benchmarks/sweep.py [COMMAND ...] [CORPUS ...]
 
@@ -42,7 +42,7 @@ open("{clock}", "w").write(str(time.process_time() - started))
 
 @dataclass
 class Loop:
-    """A library's loop over the lines of `file`. It remembers no line, so `megabytes` of them tell its speed."""
+    """A library's loop over the lines of `file`. It caches nothing, so a sample of `megabytes` gives its speed."""
 
     file: str
     megabytes: float
@@ -51,7 +51,7 @@ class Loop:
     more: str = ""  # further arguments
 
     def seconds(self, inputs):
-        """And whether they were scaled."""
+        """The CPU seconds, and whether they were extrapolated from a sample."""
         whole = part = WORK / inputs[self.file]
         step = 1 if inputs.corpus == SMALL else round(whole.stat().st_size / 1e6 / self.megabytes)
         if step > 1:
@@ -76,13 +76,25 @@ class Race:
         ours = cpu(f"{MTKIT} {self.title.split()[0]} {self.arguments.format_map(inputs)}")
         if not self.peer:
             return f"{ours:.2f} s"
-        theirs, scaled = (
-            self.peer.seconds(inputs) if isinstance(self.peer, Loop) else (cpu(self.peer.format_map(inputs)), False)
-        )
+        if isinstance(self.peer, Loop):
+            theirs, scaled = self.peer.seconds(inputs)
+        else:
+            theirs, scaled = cpu(self.peer.format_map(inputs)), False
         if corpus == SMALL:
             return f"{ours:.2f} ({theirs:.2f}) s"
-        ratio = f"{theirs / ours:.{0 if theirs > 10 * ours else 1 if theirs > 1.5 * ours else 2}f}×{'†' * scaled}"
-        return f"{f'**{ratio}**' if theirs < ours else ratio} {ours:.2f} s"
+        return f"{format_speedup(theirs / ours, scaled)} {ours:.2f} s"
+
+
+def format_speedup(ratio, scaled):
+    if ratio > 10:
+        text = f"{ratio:.0f}×"
+    elif ratio > 1.5:
+        text = f"{ratio:.1f}×"
+    else:
+        text = f"{ratio:.2f}×"
+    if scaled:
+        text += "†"
+    return f"**{text}**" if ratio < 1 else text
 
 
 def cpu(command):
@@ -109,7 +121,7 @@ for line in lines:
     except pycld2.error:
         pass
 """
-# It is quadratic, so it is told where every 20 sentences end.
+# It is quadratic, so it is run on 20 sentences at a time.
 GALE_CHURCH = """
 sizes = [list(map(len, line.split("\\t"))) for line in lines]
 for start in range(0, len(sizes), 20):

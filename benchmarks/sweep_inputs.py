@@ -1,8 +1,8 @@
 """The sweep's inputs: pairs with English second, at any size.
 
-Only Europarl is large. The others are grown by copying, and in each copy every word that occurs once is spelt anew. New
-words thus keep coming as often as at the end of the real text. In a real corpus they would grow rarer, so this is hard
-on a cache of words. A line with no such word comes again unchanged.
+Only Europarl is large. The others are enlarged by copying, and each copy respells every word that occurs once. New
+words therefore keep appearing as often as at the end of the real text. In a real corpus they would become rarer, so
+this is a hard case for a word cache. A line with no such word is repeated unchanged.
 """
 
 import random
@@ -130,7 +130,7 @@ class Inputs:
 
     @property
     def hypothesis(self):
-        """The text less every tenth character."""
+        """The text without every tenth character."""
         path = WORK / f"{self.text}.hyp"
         if not path.exists():
             path.write_text(re.sub(r"(.{9}).", r"\1", (WORK / self.text).read_bytes().decode()))
@@ -165,7 +165,7 @@ class Inputs:
         return made(f"{self.text}.pieces", f"{MTKIT} encode -q {self.bpe} {self.text}").name
 
     def _model(self, kind, megabytes, command):
-        """Learnt from the start of the text; Europarl's also serves its first 1,000 lines."""
+        """Trained on the start of the text. Europarl's model is also used for its first 1,000 lines."""
         own = Inputs("Europarl" if self.corpus == SMALL else self.corpus, megabytes)
         name = f"{own.stem}.{kind}"
         return made(name, f"{MTKIT} {command.format_map(own)} -q -o {name}.new && cat {name}.new").name

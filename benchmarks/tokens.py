@@ -1,4 +1,4 @@
-"""Tokens and casing, beside opus-fast-mosestokenizer (C++) and sacremoses.
+"""Tokenisation and casing, compared with opus-fast-mosestokenizer (C++) and sacremoses.
 
 python benchmarks/tokens.py [tokenize] [detokenize] [casing] [other-text] [small] [api] [same-output]
 """
@@ -72,7 +72,7 @@ def casing():
 
 
 def other_text():
-    """The small sets are repeated, which does not help the tokeniser: it remembers no word."""
+    """The small sets are repeated, which does not help the tokeniser: it has no word cache."""
     crawl = unpacked("paracrawl.tsv", "paracrawl-human/*.tsv.xz").name
     for label, language, once, copies in [
         ("Chinese news", "zh", f"cat {unpacked('ntrex.zh', 'ntrex/test.zh.xz').name}", 200),

@@ -1,1 +1,1 @@
-"""What is learnt about words from counts: word alignment and n-gram models."""
+"""Word-level models: word alignment, n-gram language models, and word vectors."""

@@ -1,11 +1,11 @@
-"""Word alignment on integer ids: EM of IBM model 1, then of a model 2 that favours the diagonal (Dyer et al. 2013).
+"""Word alignment on integer ids, as in fast_align (Dyer et al. 2013): EM for IBM model 1, then a diagonal model 2.
 
-source, target = Side(ids, bounds, size), Side(ids, bounds, size)
+source, target = RaggedIds(ids, bounds, size), RaggedIds(ids, bounds, size)
 table = learn(source, target)               # p(target word | source word)
 links = best_links(table, source, target)   # for each of target.ids, a position in source.ids, or -1
 
-The corpus is walked one target word type at a time. That word's column of the table then fits a dense
-array in the cache, so no hash table is needed, and it is pruned before the next one is made.
+The E step processes one target word type at a time. That word's column of the table is then a dense array that fits
+in the CPU cache, so no hash table is needed. Each column is pruned before the next one is computed.
 """
 
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-LONGEST = 400  # ids in a row; a pair with a longer side would cost its square, so it is left unaligned
-TENSION = 4.0  # how strongly model 2 favours the diagonal
-UNLINKED = 0.08  # the prior that a word translates nothing
+LONGEST = 400  # the cost is quadratic in the length, so longer pairs are left unaligned
+DIAGONAL_TENSION = 4.0  # fast_align's diagonal tension
+NULL_PROB = 0.08  # the prior probability of alignment to NULL
 
-# An entry lasts while it holds this share of either of its words, so the table grows with the vocabularies alone.
-_SHARE = 5e-4
-_UNSEEN = 1e-8
-_STEPS = 1024  # of the distance from the diagonal
+# Entries below this fraction of both their words' counts are pruned, so table size depends only on the vocabularies.
+_PRUNE_THRESHOLD = 5e-4
+_UNSEEN_PROB = 1e-8
+_DISTANCE_STEPS = 1024  # quantisation levels of the distance from the diagonal
 
 
 class RaggedIds(NamedTuple):
@@ -54,12 +54,12 @@ class RaggedIds(NamedTuple):
         return self.spans(self.bounds[rows], self.bounds[rows + 1] - self.bounds[rows])
 
     def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "RaggedIds":
-        """Some stretches of `ids`, each as a row."""
+        """Some spans of `ids`, each as a row."""
         bounds = np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
         return RaggedIds(self.ids[np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)], bounds, self.size)
 
     def check(self) -> None:
-        """The compiled loops check nothing."""
+        """Validate the arrays, since the compiled loops do no bounds checking."""
         if self.bounds[0] or self.bounds[-1] != len(self.ids) or (self.lengths < 0).any():
             raise ValueError("the bounds do not cover the ids in order")
         if len(self.ids) and not 0 <= self.ids.min() <= self.ids.max() < self.size:
@@ -67,13 +67,13 @@ class RaggedIds(NamedTuple):
 
 
 class Table(NamedTuple):
-    """p(target | source) in CSR form: source word w has entries starts[w] to starts[w + 1], likeliest first."""
+    """p(target | source) in CSR form: source word w has entries starts[w] to starts[w + 1], most probable first."""
 
     starts: np.ndarray  # int64
     targets: np.ndarray  # int32
     chances: np.ndarray  # float32
-    counts: np.ndarray  # for each source word, the number of target words that it is expected to have made
-    unlinked: np.ndarray  # for each target word, p(target | no source word)
+    counts: np.ndarray  # for each source word, the expected number of target words aligned to it
+    null_probs: np.ndarray  # for each target word, p(target | NULL)
 
     @property
     def sources(self) -> np.ndarray:
@@ -82,7 +82,7 @@ class Table(NamedTuple):
 
 
 class _Columns(NamedTuple):
-    """A sparse table by target word. The source word numbered `size` is "no word"."""
+    """A sparse table by target word. The source word numbered `size` is NULL."""
 
     starts: np.ndarray
     sources: np.ndarray
@@ -90,38 +90,38 @@ class _Columns(NamedTuple):
 
 
 def learn(source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, least: float = 1e-3) -> Table:
-    """The table after so many rounds of each model, without entries under `least`."""
+    """The lexical translation table after this many EM iterations of each model. Entries below `least` are pruned."""
     if model1 + model2 < 1:
-        raise ValueError("word alignment needs at least one round")
-    walk = _Walk(source, target)
+        raise ValueError("word alignment needs at least one iteration")
+    corpus = _IndexedCorpus(source, target)
     columns = _Columns(np.zeros(target.size + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
-    totals = np.append(np.bincount(source.ids, minlength=source.size), UNLINKED * len(target.ids))
-    for number in range(model1 + model2):
-        counts, totals, _ = walk.sweep(columns, totals, TENSION if number >= model1 else 0.0)
-        # Fractional counts are discounted, as by a sparse prior, or a rare word would collect all those around it.
-        kept = counts.values / (counts.values + np.float32(0.5)) if number >= model1 else np.float32(1)
-        columns = counts._replace(values=counts.values * kept / totals.astype(np.float32)[counts.sources])
+    totals = np.append(np.bincount(source.ids, minlength=source.size), NULL_PROB * len(target.ids))
+    for iteration in range(model1 + model2):
+        counts, totals, _ = corpus.e_step(columns, totals, DIAGONAL_TENSION if iteration >= model1 else 0.0)
+        # Discount small counts, as a sparse prior does. Otherwise a rare word attracts all its neighbours.
+        discount = counts.values / (counts.values + np.float32(0.5)) if iteration >= model1 else np.float32(1)
+        columns = counts._replace(values=counts.values * discount / totals.astype(np.float32)[counts.sources])
     return _by_source(counts, totals, least)
 
 
 def best_links(table: Table, source: RaggedIds, target: RaggedIds) -> np.ndarray:
-    """For each of `target.ids`, the position in `source.ids` of the word that it translates, or -1."""
-    if (len(table.counts), len(table.unlinked)) != (source.size, target.size):
-        raise ValueError("the table was learnt with other vocabularies")
+    """The Viterbi alignment: for each of `target.ids`, a position in `source.ids`, or -1 for NULL."""
+    if (len(table.counts), len(table.null_probs)) != (source.size, target.size):
+        raise ValueError("the table was trained with other vocabularies")
     targets = np.append(table.targets, np.arange(target.size, dtype=np.int32))
     order = np.argsort(targets, kind="stable")
     columns = _Columns(
         _starts(targets, target.size),
         np.append(table.sources, np.full(target.size, source.size, np.int32))[order],
-        np.append(table.chances, np.maximum(table.unlinked, np.float32(100 * _UNSEEN)))[order],
+        np.append(table.chances, np.maximum(table.null_probs, np.float32(100 * _UNSEEN_PROB)))[order],
     )
-    return _Walk(source, target).sweep(columns, np.zeros(source.size + 1), TENSION, links=True)[2]
+    return _IndexedCorpus(source, target).e_step(columns, np.zeros(source.size + 1), DIAGONAL_TENSION, links=True)[2]
 
 
 def agreed_links(
     source: RaggedIds, target: RaggedIds, *, model1: int = 1, model2: int = 2
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Learn both directions, and give the links that both choose: positions in `source.ids` and in `target.ids`."""
+    """Align in both directions, and return the intersection, as positions in `source.ids` and in `target.ids`."""
     forward = best_links(learn(source, target, model1=model1, model2=model2), source, target)
     backward = best_links(learn(target, source, model1=model1, model2=model2), target, source)
     linked = np.flatnonzero(forward >= 0)
@@ -134,21 +134,22 @@ def _starts(words: np.ndarray, size: int) -> np.ndarray:
 
 
 def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> Table:
-    size, words = len(totals) - 1, len(counts.starts) - 1
+    size = len(totals) - 1
+    words = len(counts.starts) - 1
     targets = np.repeat(np.arange(words, dtype=np.int32), np.diff(counts.starts))
-    chances = (counts.values / totals[counts.sources]).astype(np.float32)
-    none = counts.sources == size
-    unlinked = np.zeros(words, np.float32)
-    unlinked[targets[none]] = chances[none]
-    kept = np.flatnonzero(~none & (chances >= least))
-    # The bits of a positive float sort as it does, so one key orders both the rows and their entries.
-    keys = (counts.sources[kept].astype(np.int64) << 32) - chances[kept].view(np.int32)
+    probs = (counts.values / totals[counts.sources]).astype(np.float32)
+    is_null = counts.sources == size
+    null_probs = np.zeros(words, np.float32)
+    null_probs[targets[is_null]] = probs[is_null]
+    kept = np.flatnonzero(~is_null & (probs >= least))
+    # Positive floats sort like their bit patterns, so one key orders both the rows and their entries.
+    keys = (counts.sources[kept].astype(np.int64) << 32) - probs[kept].view(np.int32)
     kept = kept[np.argsort(keys, kind="stable")]
-    return Table(_starts(counts.sources[kept], size), targets[kept], chances[kept], totals[:size], unlinked)
+    return Table(_starts(counts.sources[kept], size), targets[kept], probs[kept], totals[:size], null_probs)
 
 
-class _Walk:
-    """A corpus, with each target word type's occurrences."""
+class _IndexedCorpus:
+    """A corpus, with an index of the occurrences of each target word type."""
 
     def __init__(self, source: RaggedIds, target: RaggedIds) -> None:
         if len(source.bounds) != len(target.bounds):
@@ -159,90 +160,110 @@ class _Walk:
         self._bounds = np.stack((source.bounds, target.bounds), axis=1).astype(np.int64)
         self._index = _occurrences(np.ascontiguousarray(target.ids, np.int32), self._bounds, target.size)
 
-    def sweep(
+    def e_step(
         self, columns: _Columns, totals: np.ndarray, tension: float, links: bool = False
     ) -> tuple[_Columns, np.ndarray, np.ndarray]:
-        """One E step: the expected counts and each source word's total, or else the best links."""
-        nearness = np.exp(-tension * np.arange(_STEPS + 1) / _STEPS).astype(np.float32)
+        """One E step. Returns the expected counts, each source word's total, and, with `links`, the best links."""
+        diagonal_prior = np.exp(-tension * np.arange(_DISTANCE_STEPS + 1) / _DISTANCE_STEPS).astype(np.float32)
         best = np.full(self._bounds[-1, 1] if links else 0, -1, np.int64)
-        *counts, totals = _sweep(self._ids, self._bounds, *self._index, *columns, totals * _SHARE, nearness, best)
+        *counts, totals = _e_step(
+            self._ids, self._bounds, *self._index, *columns, totals * _PRUNE_THRESHOLD, diagonal_prior, best
+        )
         return _Columns(*counts), totals, best
 
 
 @njit(cache=True)
 def _occurrences(ids: np.ndarray, bounds: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A counting sort of the target words: where each type's entries start, and their rows and places."""
+    """A counting sort of the target words: where each type's entries start, and their rows and positions."""
     usable = np.zeros(len(bounds) - 1, np.bool_)
     starts = np.zeros(size + 1, np.int64)
     for row in range(len(usable)):
-        usable[row] = 0 < bounds[row + 1, 0] - bounds[row, 0] <= LONGEST >= bounds[row + 1, 1] - bounds[row, 1]
-        for at in range(bounds[row, 1], bounds[row + 1, 1]):
-            starts[ids[at] + 1] += usable[row]
+        source_length = bounds[row + 1, 0] - bounds[row, 0]
+        target_length = bounds[row + 1, 1] - bounds[row, 1]
+        usable[row] = 0 < source_length <= LONGEST and target_length <= LONGEST
+        for i in range(bounds[row, 1], bounds[row + 1, 1]):
+            starts[ids[i] + 1] += usable[row]
     for word in range(size):
         starts[word + 1] += starts[word]
-    rows, places, free = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int16), starts.copy()
+    rows = np.empty(starts[-1], np.int32)
+    positions = np.empty(starts[-1], np.int16)
+    free = starts.copy()
     for row in range(len(usable)):
-        for at in range(bounds[row, 1], bounds[row + 1, 1] if usable[row] else 0):
-            rows[free[ids[at]]], places[free[ids[at]]] = row, at - bounds[row, 1]
-            free[ids[at]] += 1
-    return starts, rows, places
+        for i in range(bounds[row, 1], bounds[row + 1, 1] if usable[row] else 0):
+            rows[free[ids[i]]] = row
+            positions[free[ids[i]]] = i - bounds[row, 1]
+            free[ids[i]] += 1
+    return starts, rows, positions
 
 
 @njit(cache=True, error_model="numpy")
-def _sweep(
+def _e_step(
     ids: np.ndarray,
     bounds: np.ndarray,
-    firsts: np.ndarray,
+    occurrence_starts: np.ndarray,
     rows: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     starts: np.ndarray,
     sources: np.ndarray,
     values: np.ndarray,
-    enough: np.ndarray,
-    nearness: np.ndarray,
+    min_counts: np.ndarray,
+    diagonal_prior: np.ndarray,
     best: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    none = len(enough) - 1
-    chance, count, totals = np.full(none + 1, _UNSEEN, np.float32), np.zeros(none + 1), np.zeros(none + 1)
-    touched, weights = np.empty(none + 2, np.uint32), np.empty(LONGEST, np.float32)
-    new_starts, filled = np.zeros(len(firsts), np.int64), 0
-    new_sources, new_values = np.empty(none + 1, np.int32), np.empty(none + 1, np.float32)
-    for word in range(len(firsts) - 1):
+    null = len(min_counts) - 1
+    prob = np.full(null + 1, _UNSEEN_PROB, np.float32)
+    count = np.zeros(null + 1)
+    totals = np.zeros(null + 1)
+    touched = np.empty(null + 2, np.uint32)  # the source words that have a count for the current target word
+    weights = np.empty(LONGEST, np.float32)
+    new_starts = np.zeros(len(occurrence_starts), np.int64)
+    filled = 0
+    new_sources, new_values = np.empty(null + 1, np.int32), np.empty(null + 1, np.float32)
+    for word in range(len(occurrence_starts) - 1):
         for entry in range(starts[word], starts[word + 1]):
-            chance[sources[entry]] = values[entry]
-        touched[0], seen = none, np.uint64(1)
-        for entry in range(firsts[word], firsts[word + 1]):
+            prob[sources[entry]] = values[entry]
+        touched[0] = null
+        touched_count = np.uint64(1)
+        for entry in range(occurrence_starts[word], occurrence_starts[word + 1]):
             row = rows[entry]
             first, length = np.uint64(bounds[row, 0]), np.uint64(bounds[row + 1, 0] - bounds[row, 0])
-            step = (_STEPS << 16) // np.int64(length)
-            away = step // 2 - (2 * places[entry] + 1) * (_STEPS << 15) // (bounds[row + 1, 1] - bounds[row, 1])
-            total = prior = np.float32(0)
-            for at in range(length):
-                near = nearness[np.uint64(abs(away) >> 16)]
-                weights[at] = near * chance[ids[first + at]]
-                total, prior, away = total + weights[at], prior + near, away + step
-            unlinked = prior * chance[none] * (UNLINKED / (1 - UNLINKED))
-            if len(best):
-                for at in range(length):
-                    if weights[at] > unlinked:
-                        best[bounds[row, 1] + places[entry]], unlinked = first + at, weights[at]
-                continue
-            scale = 1 / (total + unlinked)
-            count[none] += unlinked * scale
-            for at in range(length):
-                touched[seen] = source = ids[first + at]
-                seen += np.uint64(count[source] == 0)
-                count[source] += weights[at] * scale
-        for entry in range(starts[word], starts[word + 1]):
-            chance[sources[entry]] = _UNSEEN
-        if filled + np.int64(seen) > len(new_sources):
-            new_sources, new_values = (
-                np.concatenate((new_sources, new_sources)),
-                np.concatenate((new_values, new_values)),
+            # The distance from the diagonal is in fixed point, with 16 fractional bits.
+            step = (_DISTANCE_STEPS << 16) // np.int64(length)
+            distance = step // 2 - (2 * positions[entry] + 1) * (_DISTANCE_STEPS << 15) // (
+                bounds[row + 1, 1] - bounds[row, 1]
             )
-        for at in range(seen):
-            source = touched[at]
-            if count[source] > max(1e-6, min(enough[source], _SHARE * (firsts[word + 1] - firsts[word]))):
+            total = prior = np.float32(0)
+            for i in range(length):
+                weight = diagonal_prior[np.uint64(abs(distance) >> 16)]
+                weights[i] = weight * prob[ids[first + i]]
+                total += weights[i]
+                prior += weight
+                distance += step
+            null_weight = prior * prob[null] * (NULL_PROB / (1 - NULL_PROB))
+            if len(best):
+                best_weight = null_weight
+                for i in range(length):
+                    if weights[i] > best_weight:
+                        best[bounds[row, 1] + positions[entry]] = first + i
+                        best_weight = weights[i]
+                continue
+            scale = 1 / (total + null_weight)
+            count[null] += null_weight * scale
+            for i in range(length):
+                touched[touched_count] = source = ids[first + i]
+                touched_count += np.uint64(count[source] == 0)  # no branch, as it would be unpredictable
+                count[source] += weights[i] * scale
+        for entry in range(starts[word], starts[word + 1]):
+            prob[sources[entry]] = _UNSEEN_PROB
+        if filled + np.int64(touched_count) > len(new_sources):
+            new_sources = np.concatenate((new_sources, new_sources))
+            new_values = np.concatenate((new_values, new_values))
+        for i in range(touched_count):
+            source = touched[i]
+            if count[source] > max(
+                1e-6,
+                min(min_counts[source], _PRUNE_THRESHOLD * (occurrence_starts[word + 1] - occurrence_starts[word])),
+            ):
                 new_sources[filled], new_values[filled] = source, count[source]
                 filled += 1
             totals[source] += count[source]

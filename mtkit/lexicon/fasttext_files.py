@@ -1,4 +1,4 @@
-"""fastText's `.bin` models, read in one pass: the published ones take 7 GB, and a model needs few of their rows."""
+"""Read fastText's `.bin` models in one pass. The published ones take 7 GB, and we need few of their rows."""
 
 import os
 import struct
@@ -27,26 +27,26 @@ def is_model(path: str | os.PathLike[str]) -> bool:
 def read(
     path: str | os.PathLike[str], words: Sequence[str] | None = None, limit: int | None = None
 ) -> tuple[list[str], np.ndarray]:
-    """Vectors for these words, or for the model's first `limit`: each is the mean of its own row and its n-grams'."""
+    """Vectors for these words, or for the first `limit` words. Each is the mean of its word row and n-gram rows."""
     hashes = require("gensim.models.fasttext", "vectors").ft_ngram_hashes
     with _opened(path) as file:
         reader = _Reader(file, os.fspath(path))
-        _, _, dimensions, *_, buckets, shortest, longest, _, _ = reader.unpack("<14id")
-        entries, known, _, _, pruned = reader.unpack("<3i2q")
-        vocabulary = [reader.entry() for _ in range(entries)][:known]  # a classifier's labels come last
+        _, _, dimensions, *_, buckets, min_n, max_n, _, _ = reader.unpack("<14id")
+        entries, word_count, _, _, pruned = reader.unpack("<3i2q")
+        vocabulary = [reader.entry() for _ in range(entries)][:word_count]  # a classifier's labels come last
         if pruned >= 0 or reader.unpack("<?")[0]:
             raise DataError(f"{path} is a quantised model; use the full .bin or the .vec file")
         height, width = reader.unpack("<2q")
-        sizes_fit = min(known, buckets, shortest, longest) >= 0 and longest <= 1000
-        if not sizes_fit or width != dimensions or not 0 < width <= 100_000 or height < known + buckets:
+        sizes_fit = min(word_count, buckets, min_n, max_n) >= 0 and max_n <= 1000
+        if not sizes_fit or width != dimensions or not 0 < width <= 100_000 or height < word_count + buckets:
             raise DataError(f"{path} is a damaged fastText model; copy it again")
 
         words = list(vocabulary[:limit] if words is None else words)
-        own = {word: [row] for row, word in enumerate(vocabulary)}
+        word_rows = {word: [row] for row, word in enumerate(vocabulary)}
         parts = []
         for word in words:
-            ngrams = hashes(word, shortest, longest, buckets) if buckets and word not in ("", "</s>") else []
-            parts.append(own.get(word, []) + [known + ngram for ngram in ngrams])
+            ngrams = hashes(word, min_n, max_n, buckets) if buckets and word not in ("", "</s>") else []
+            parts.append(word_rows.get(word, []) + [word_count + ngram for ngram in ngrams])
         sizes = np.array([len(rows) for rows in parts], np.int64)
         rows = np.fromiter(chain.from_iterable(parts), np.int64)
         order = np.argsort(rows, kind="stable")
@@ -69,24 +69,28 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 class _Reader:
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._file, self._name, self._data, self._at = file, name, b"", 0
+        self._file = file
+        self._name = name
+        self._data = b""
+        self._offset = 0
 
     def take(self, size: int) -> bytes:
-        while len(self._data) - self._at < size:
+        while len(self._data) - self._offset < size:
             self._fill()
-        self._at += size
-        return self._data[self._at - size : self._at]
+        self._offset += size
+        return self._data[self._offset - size : self._offset]
 
     def unpack(self, layout: str) -> tuple[int, ...]:
         return struct.unpack(layout, self.take(struct.calcsize(layout)))
 
     def entry(self) -> str:
-        """A word, which a zero byte, a count of eight bytes and a kind of one follow."""
-        while (end := self._data.find(b"\0", self._at)) < 0:
+        """Read one word. It is followed by a zero byte, an 8-byte count and a 1-byte type."""
+        while (end := self._data.find(b"\0", self._offset)) < 0:
             self._fill()
-        return self.take(end - self._at + 10)[:-10].decode(errors="backslashreplace")
+        return self.take(end - self._offset + 10)[:-10].decode(errors="backslashreplace")
 
     def _fill(self) -> None:
         if not (more := self._file.read(_PART_BYTES)):
             raise DataError(f"{self._name} is cut off; copy it again")
-        self._data, self._at = self._data[self._at :] + more, 0
+        self._data = self._data[self._offset :] + more
+        self._offset = 0

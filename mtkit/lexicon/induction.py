@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from mtkit.lexicon.contexts import Company, shared_space
+from mtkit.lexicon.contexts import Cooccurrences, shared_space
 from mtkit.lexicon.mapping import Mapping, map_vectors
 from mtkit.lexicon.vectors import Vectors
-from mtkit.lexicon.word2vec import SMALL, Sentences, VectorTrainer
+from mtkit.lexicon.word2vec import SMALL_CORPUS_TOKENS, Sentences, VectorTrainer
 
-_MOST_COUNTED = 5_000_000  # tokens of one side held in memory
+_MAX_COUNTED_TOKENS = 5_000_000  # tokens of one side held in memory
 
 
 def shared_vectors(
@@ -19,7 +19,7 @@ def shared_vectors(
     dimensions: int = 128,
     min_count: int | None = None,
 ) -> tuple[Vectors, Vectors, dict[str, Any]]:
-    """Vectors of unit length for both languages, and facts for a report, among them `failed`."""
+    """Unit-length vectors for both languages, and a summary for the report, which includes `failed`."""
     mapping = induce(sentences_a, sentences_b, seed, dimensions=dimensions, min_count=min_count)
     return mapping.source, mapping.target, mapping.summary()
 
@@ -33,11 +33,11 @@ def induce(
     min_count: int | None = None,
     on_progress: Callable[[str], None] = lambda status: None,
 ) -> Mapping:
-    """By counts if either text is small, and otherwise by word2vec and a mapping."""
+    """Use co-occurrence counts if either text is small, and otherwise word2vec and a mapping."""
     texts = sentences_a, sentences_b
-    if min(sum(map(len, text)) for text in texts) < SMALL:
+    if min(sum(map(len, text)) for text in texts) < SMALL_CORPUS_TOKENS:
         on_progress("counting")
-        a, b = (Company(_head(text), min_count or 2) for text in texts)
+        a, b = (Cooccurrences(_head(text), min_count or 2) for text in texts)
         on_progress("matching")
         return shared_space(a, b, dimensions, seed)
     on_progress("learning vectors")
@@ -46,9 +46,11 @@ def induce(
 
 
 def _head(sentences: Sentences) -> list[list[str]]:
-    head, tokens = list[list[str]](), 0
+    head: list[list[str]] = []
+    tokens = 0
     for sentence in sentences:
-        if (tokens := tokens + len(sentence)) > _MOST_COUNTED and head:
+        tokens += len(sentence)
+        if tokens > _MAX_COUNTED_TOKENS and head:
             break
         head.append(list(sentence))
     return head

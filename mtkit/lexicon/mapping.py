@@ -13,14 +13,14 @@ from mtkit.lexicon.neighbours import centred, unit
 from mtkit.lexicon.vectors import Vectors
 
 Start = Literal["auto", "identical", "unsupervised"]
-_TRIES = 4  # random starts
+_RANDOM_STARTS = 4  # random initialisations
 
 
 @dataclass
 class Mapping:
     source: Vectors  # of unit length, in the shared space
     target: Vectors
-    start: str  # the first dictionary that won
+    start: str  # the name of the seed dictionary that gave the best result
     verdict: Verdict
 
     def summary(self) -> dict[str, Any]:
@@ -37,48 +37,51 @@ def map_vectors(
     seed: int = 1,
     on_progress: Callable[[str], None] = lambda status: None,
 ) -> Mapping:
-    """`auto` tries the words spelt alike and the unsupervised starts, and keeps the best. `unsupervised` never looks at
-    spelling. The pairs of a `dictionary` are the start instead, and stay in throughout."""
+    """Map both sets of vectors into one space.
+
+    `auto` tries identically spelt words and the unsupervised initialisations as the seed dictionary, and keeps the
+    best. `unsupervised` ignores spelling. A `dictionary` replaces both, and its pairs are kept in every iteration.
+    """
     if min(len(source), len(target)) < 2:
         raise DataError("a mapping needs vectors for many words, and one side has fewer than two")
     if dictionary is not None and start != "auto":
-        raise UsageError("a dictionary is itself the start; drop it or --start")
-    x, z = (_prepared(side.matrix, min(source.dimensions, target.dimensions)) for side in (source, target))
+        raise UsageError("--dictionary and --start both choose the seed dictionary; use only one")
+    x, z = (_normalize(side.matrix, min(source.dimensions, target.dimensions)) for side in (source, target))
     on_progress("comparing spellings")
-    words = source.words[: rotation.WORDS], target.words[: rotation.WORDS]
+    words = source.words[: rotation.MAX_WORDS], target.words[: rotation.MAX_WORDS]
     matcher = Matcher(*words, seed, spelling=start != "unsupervised")
-    known = Pairs.of([]) if dictionary is None else _known(source, target, dictionary)
+    known = Pairs.of([]) if dictionary is None else _dictionary_pairs(source, target, dictionary)
 
     def starts() -> Iterable[tuple[str, Pairs]]:
         if dictionary is not None:
             yield "dictionary", known
             return
-        same = identical(*words) | matcher.lookalikes(2000)
+        same = identical(*words) | matcher.similar_spellings(2000)
         if start == "identical" and not len(same.source):
             raise DataError("the two sides have no word in common; use --start unsupervised, or --dictionary")
         if start != "unsupervised" and len(same.source):
             yield "identical words", same
         if start != "identical":
-            yield from rotation.blind_starts(x, z, matcher, _TRIES)
+            yield from rotation.unsupervised_seeds(x, z, matcher, _RANDOM_STARTS)
 
     name, pairs = rotation.search(x, z, matcher, starts(), known, on_progress)
-    if rotation.exact(x, z, pairs):
+    if rotation.is_exact(x, z, pairs):
         verdict = Verdict(cosine=1.0, lift=1.0, agreement=None)
     else:
         on_progress("refining")
         pairs = rotation.refine(x, z, pairs, matcher, known)
         on_progress("checking")
-        verdict = rotation.judge(x, z, pairs, matcher)
+        verdict = rotation.evaluate(x, z, pairs, matcher)
     to_x, to_z = rotation.final_maps(x, z, pairs)
     return Mapping(Vectors(source.words, unit(x @ to_x)), Vectors(target.words, unit(z @ to_z)), name, verdict)
 
 
-def _prepared(matrix: np.ndarray, dimensions: int) -> np.ndarray:
+def _normalize(matrix: np.ndarray, dimensions: int) -> np.ndarray:
     matrix = centred(matrix)
     return matrix if matrix.shape[1] == dimensions else rotation.reduced(matrix, dimensions)
 
 
-def _known(source: Vectors, target: Vectors, dictionary: Iterable[tuple[str, str]]) -> Pairs:
+def _dictionary_pairs(source: Vectors, target: Vectors, dictionary: Iterable[tuple[str, str]]) -> Pairs:
     left, right = source.rows(), target.rows()
     pairs = [(left[one], right[other]) for one, other in dictionary if one in left and other in right]
     if not pairs:

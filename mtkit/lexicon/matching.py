@@ -1,4 +1,4 @@
-"""Pair the words of two languages by their vectors, with hints: translations are about as common, and often alike."""
+"""Match the words of two languages by their vectors, with priors for similar frequency and similar spelling."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -11,16 +11,16 @@ from rapidfuzz.process import cdist
 
 from mtkit.lexicon.neighbours import csls
 
-FREQUENCY = 0.05  # the CSLS lost for each unit between the logs of two words' ranks
-SPELLING = 0.3, 0.9  # the CSLS won by the same spelling, for common words and for rare ones, whose vectors are noisy
-LEAST_LIFT = 0.04  # unrelated texts reach about 0
-CHANCE_LIFT = 8  # divided by the number of words: among few words, unrelated spaces get nearly this far by chance
-_ALIKE = 0.5  # the share of letters in common from which spelling counts
-_ALIKE_WORDS = 3  # for each word
+FREQUENCY_PENALTY = 0.05  # the CSLS penalty for each unit of difference in log rank
+SPELLING_BONUS = 0.3, 0.9  # the CSLS bonus for equal spelling: for frequent words, and for rare ones
+MIN_LIFT = 0.04  # unrelated texts reach about 0
+RANDOM_LIFT = 8  # divided by the vocabulary size: unrelated small spaces nearly reach this lift
+_MIN_SIMILARITY = 0.5  # the spelling bonus starts at this similarity
+_SIMILAR_WORDS = 3  # similarly spelt candidates for each word
 
 
 class Pairs(NamedTuple):
-    """A dictionary, as rows of each language. A word may recur."""
+    """A dictionary, as row indices in each language. A word may occur several times."""
 
     source: np.ndarray
     target: np.ndarray
@@ -40,22 +40,25 @@ class Match(NamedTuple):
 
     @property
     def pairs(self) -> Pairs:
-        """Both directions joined, so that words which choose each other count twice."""
+        """The union of both directions, in which mutual nearest neighbours count twice."""
         return Pairs(np.arange(len(self.forward)), self.forward) | Pairs(self.backward, np.arange(len(self.backward)))
 
     @property
     def mutual(self) -> np.ndarray:
-        """For each source word, whether its choice chooses it too."""
+        """For each source word, whether it and its best target are mutual nearest neighbours."""
         return self.backward[self.forward] == np.arange(len(self.forward))
 
 
 class Verdict(NamedTuple):
-    """Self-learning makes any dictionary look consistent, so a result is set against that of a random start."""
+    """The quality of a mapping.
 
-    cosine: float  # the mean between common words and their translations
-    lift: float  # the share of the way from the random start's cosine to 1
-    agreement: float | None  # the share of words that the random start translates alike: it, too, may find the truth
-    min_lift: float = LEAST_LIFT
+    Self-learning makes any dictionary look consistent, so it is compared with a control run from a random dictionary.
+    """
+
+    cosine: float  # the mean between frequent words and their translations
+    lift: float  # (cosine - control's cosine) / (1 - control's cosine)
+    agreement: float | None  # the fraction of words with the same translation in the control, which may succeed too
+    min_lift: float = MIN_LIFT
 
     @property
     def failed(self) -> bool:
@@ -63,50 +66,55 @@ class Verdict(NamedTuple):
 
 
 class Matcher:
-    """For two lists of words, most frequent first. Vectors may be given for just the first so many."""
+    """For two vocabularies, most frequent word first. Vectors may be given for a prefix of each."""
 
     def __init__(
         self, source: list[str], target: list[str], seed: int, spelling: bool = True, frequency: bool = True
     ) -> None:
         self._ranks = np.log(np.arange(max(len(source), len(target)), dtype=np.float32) + 10)
-        self._alike, self._likeness = _alike(source if spelling else [], target)
-        self._bonus = self._likeness * np.interp(self._ranks[np.minimum(*self._alike)], np.log((100, 5000)), SPELLING)
-        self._ranks *= FREQUENCY * frequency
+        self._similar_pairs, self._similarity = _similar_pairs(source if spelling else [], target)
+        self._bonus = self._similarity * np.interp(
+            self._ranks[np.minimum(*self._similar_pairs)], np.log((100, 5000)), SPELLING_BONUS
+        )
+        self._ranks *= FREQUENCY_PENALTY if frequency else 0
         self._random = np.random.default_rng(seed)
 
-    def lookalikes(self, size: int) -> Pairs:
-        """Among the commonest words, those spelt nearly the same."""
-        chosen = (self._likeness >= 0.6) & (self._alike.source < size) & (self._alike.target < size)
-        return Pairs(self._alike.source[chosen], self._alike.target[chosen])
+    def similar_spellings(self, size: int) -> Pairs:
+        """The pairs with nearly the same spelling among the `size` most frequent words."""
+        chosen = (self._similarity >= 0.6) & (self._similar_pairs.source < size) & (self._similar_pairs.target < size)
+        return Pairs(self._similar_pairs.source[chosen], self._similar_pairs.target[chosen])
 
-    def match(self, x: np.ndarray, z: np.ndarray, hints: float = 1, keep: float = 1) -> Match:
-        """Rows are of unit length. Seeing only the share `keep` of all pairs shakes a search out of poor optima."""
-        lost = np.where(self._random.random(8192) < keep, 0, 100).astype(np.float32)
-        bonus, ranks = hints * self._bonus, np.float32(hints) * self._ranks
+    def match(self, x: np.ndarray, z: np.ndarray, prior_weight: float = 1, keep_prob: float = 1) -> Match:
+        """Rows must have unit length. Dropping pairs at random (`keep_prob` < 1) helps to escape local optima."""
+        dropout = np.where(self._random.random(8192) < keep_prob, 0, 100).astype(np.float32)
+        bonus = prior_weight * self._bonus
+        ranks = np.float32(prior_weight) * self._ranks
 
         def adjust(block: np.ndarray, top: int, left: int) -> None:
-            starts = self._random.integers(len(lost) - block.shape[1], size=len(block))
-            _adjust(block, top, left, ranks, *self._alike, bonus, lost, starts)
+            starts = self._random.integers(len(dropout) - block.shape[1], size=len(block))
+            _adjust(block, top, left, ranks, *self._similar_pairs, bonus, dropout, starts)
 
         forward, backward = (found.rows[:, 0] for found in csls(x, z, 1, adjust))
         cosine = np.einsum("ij,ij", x, z[forward]) / len(x) + np.einsum("ij,ij", x[backward], z) / len(z)
         return Match(forward, backward, float(cosine) / 2)
 
-    def judge(self, settle: Callable[[Pairs, float], Match], pairs: Pairs, control_rounds: Sequence[float]) -> Verdict:
-        """`settle` is one round of self-learning without hints, which sees the given share of all pairs."""
-        found = settle(pairs, 1)
+    def evaluate(
+        self, iterate: Callable[[Pairs, float], Match], pairs: Pairs, control_keep_probs: Sequence[float]
+    ) -> Verdict:
+        """`iterate` is one self-learning iteration without priors, with the given keep probability."""
+        found = iterate(pairs, 1)
         control = Match(self._random.permutation(found.forward), self._random.permutation(found.backward), 0)
-        for keep in control_rounds:
-            control = settle(control.pairs, keep)
+        for keep_prob in control_keep_probs:
+            control = iterate(control.pairs, keep_prob)
         for _ in range(5):
-            found = settle(found.pairs, 1)
+            found = iterate(found.pairs, 1)
         lift = (found.cosine - control.cosine) / max(1 - control.cosine, 1e-6)
-        min_lift = max(LEAST_LIFT, CHANCE_LIFT / min(len(found.forward), len(found.backward)))
+        min_lift = max(MIN_LIFT, RANDOM_LIFT / min(len(found.forward), len(found.backward)))
         return Verdict(found.cosine, lift, float((found.forward == control.forward).mean()), min_lift)
 
 
-def doubt(cosine: float) -> float:
-    """How much hints count: fully, unless the vectors all but agree."""
+def prior_weight_for(cosine: float) -> float:
+    """The weight of the priors: 1, falling to 0 as the mean cosine approaches 1."""
     return min(1.0, max(0.0, 5 * (1 - cosine)))
 
 
@@ -115,24 +123,26 @@ def identical(source: list[str], target: list[str]) -> Pairs:
     return Pairs.of([(row, rows[word]) for row, word in enumerate(source) if word in rows])
 
 
-def _alike(source: list[str], target: list[str]) -> tuple[Pairs, np.ndarray]:
-    """Pairs of like spelling in order of source row, and their likeness from 0 to 1."""
-    plain_source, plain_target = ([_plain(word) for word in words] for words in (source, target))
+def _similar_pairs(source: list[str], target: list[str]) -> tuple[Pairs, np.ndarray]:
+    """Pairs with similar spelling, sorted by source row, and their similarity from 0 to 1."""
+    plain_source, plain_target = ([_fold(word) for word in words] for words in (source, target))
     found = dict.fromkeys(zip(*identical(source, target), strict=True), 1.0)
     for top in range(0, len(source), 512):
         words = plain_source[top : top + 512]
         scores = cdist(words, plain_target, scorer=Indel.normalized_similarity, dtype=np.float32)
-        for _ in range(_ALIKE_WORDS):
+        for _ in range(_SIMILAR_WORDS):
             for row, column in enumerate(scores.argmax(1).tolist()):
-                if words[row] and scores[row, column] > _ALIKE:
-                    found.setdefault((top + row, column), (scores[row, column] - _ALIKE) / (1 - _ALIKE))
+                if words[row] and scores[row, column] > _MIN_SIMILARITY:
+                    found.setdefault(
+                        (top + row, column), (scores[row, column] - _MIN_SIMILARITY) / (1 - _MIN_SIMILARITY)
+                    )
                 scores[row, column] = 0
     pairs = sorted(found)
     return Pairs.of(pairs), np.array([found[pair] for pair in pairs], np.float32)
 
 
-def _plain(word: str) -> str:
-    """Letters without case or accents; nothing for a number, which only its twin translates."""
+def _fold(word: str) -> str:
+    """The word without case or accents. Empty for a number, which must match exactly."""
     if any(map(str.isdigit, word)):
         return ""
     return "".join(c for c in unicodedata.normalize("NFD", word[:64].lower()) if not unicodedata.combining(c))
@@ -147,15 +157,18 @@ def _adjust(
     rows: np.ndarray,
     columns: np.ndarray,
     bonus: np.ndarray,
-    lost: np.ndarray,
+    dropout: np.ndarray,
     starts: np.ndarray,
 ) -> None:
+    """Apply the frequency penalty, the dropout and the spelling bonus to a block of scores."""
     height, width = block.shape
-    across = ranks[left : left + width]
+    column_ranks = ranks[left : left + width]
     for i in range(height):
-        line, rank, losses = block[i], ranks[top + i], lost[starts[i] : starts[i] + width]
+        line = block[i]
+        rank = ranks[top + i]
+        row_dropout = dropout[starts[i] : starts[i] + width]
         for j in range(width):
-            line[j] -= abs(rank - across[j]) + losses[j]
+            line[j] -= abs(rank - column_ranks[j]) + row_dropout[j]
     for pair in range(np.searchsorted(rows, top), np.searchsorted(rows, top + height)):
         if left <= columns[pair] < left + width:
             block[rows[pair] - top, columns[pair] - left] += bonus[pair]

@@ -14,7 +14,7 @@ from mtkit.lexicon import fasttext_files
 from mtkit.streams.chunks import BLOCK_BYTES, COMPRESSED, LineReader
 from mtkit.streams.files import FilePath, atomic, errors_named
 
-_BATCH = 2048  # rows parsed or printed at once
+_BATCH_ROWS = 2048  # rows parsed or printed at once
 _REMEDY = "each line must hold a word and then its numbers, as `mtkit embed-train` writes them"
 
 
@@ -40,21 +40,21 @@ class Vectors:
 
     def savable(self) -> "Vectors":
         """Without the words that hold a space, which `load` reads but `save` refuses."""
-        rows = [row for row, word in enumerate(self.words) if _fits(word)]
+        rows = [row for row, word in enumerate(self.words) if _can_save(word)]
         return self if len(rows) == len(self) else Vectors([self.words[row] for row in rows], self.matrix[rows])
 
     @staticmethod
     def load(path: FilePath, limit: int | None = None) -> "Vectors":
-        """The first `limit` words of a file. Of a word's several rows, the first counts."""
+        """The first `limit` words of a file. If a word has several rows, the first is used."""
         if fasttext_files.is_model(_existing(path)):
             return Vectors(*fasttext_files.read(path, limit=limit))
-        text = _Text(path)
+        reader = _VecReader(path)
         words: list[str] = []
-        parts = [np.zeros((0, text.dimensions), np.float32)]
-        entries = islice(text.entries(), limit)
-        while batch := list(islice(entries, _BATCH)):
+        parts = [np.zeros((0, reader.dimensions), np.float32)]
+        entries = islice(reader.entries(), limit)
+        while batch := list(islice(entries, _BATCH_ROWS)):
             words += [word for _, word, _ in batch]
-            parts.append(text.numbers(batch))
+            parts.append(reader.numbers(batch))
         first = sorted({word: row for row, word in reversed(list(enumerate(words)))}.values())
         matrix = np.concatenate(parts)
         return Vectors([words[row] for row in first], matrix if len(first) == len(words) else matrix[first])
@@ -63,8 +63,10 @@ class Vectors:
         """Write a `.vec` file, compressed if its suffix says so."""
         from xopen import xopen
 
-        if odd := [word for word in self.words if not _fits(word)]:
-            raise DataError(f"a .vec file cannot hold the word {odd[0]!r}; replace its spaces, such as by _")
+        if unsavable := [word for word in self.words if not _can_save(word)]:
+            raise DataError(
+                f"a .vec file cannot hold the word {unsavable[0]!r}; replace its spaces, for example with _"
+            )
         pattern = "%s" + " %.5g" * self.dimensions + "\n"
         suffix = Path(path).suffix
         with (
@@ -74,9 +76,11 @@ class Vectors:
             xopen(raw, "wb", threads=0, format=suffix[1:]) if suffix in COMPRESSED else raw as file,
         ):
             file.write(b"%d %d\n" % self.matrix.shape)
-            for start in range(0, len(self), _BATCH):
+            for start in range(0, len(self), _BATCH_ROWS):
                 rows = zip(
-                    self.words[start : start + _BATCH], self.matrix[start : start + _BATCH].tolist(), strict=True
+                    self.words[start : start + _BATCH_ROWS],
+                    self.matrix[start : start + _BATCH_ROWS].tolist(),
+                    strict=True,
                 )
                 file.write("".join([pattern % (word, *row) for word, row in rows]).encode())
 
@@ -88,20 +92,20 @@ def look_up(path: FilePath, words: Sequence[str]) -> np.ndarray:
     """
     if fasttext_files.is_model(_existing(path)):
         return fasttext_files.read(path, words)[1]
-    text = _Text(path)
-    matrix = np.full((len(words), text.dimensions), np.nan, np.float32)
+    reader = _VecReader(path)
+    matrix = np.full((len(words), reader.dimensions), np.nan, np.float32)
     wanted = defaultdict(list)
     for row, word in enumerate(words):
         wanted[word].append(row)
-    for entry in text.entries():
+    for entry in reader.entries():
         if rows := wanted.pop(entry[1], None):
-            matrix[rows] = text.numbers([entry])
+            matrix[rows] = reader.numbers([entry])
         if not wanted:
             break
     return matrix
 
 
-def _fits(word: str) -> bool:
+def _can_save(word: str) -> bool:
     return word.encode().split() == [word.encode()]
 
 
@@ -111,8 +115,8 @@ def _existing(path: FilePath) -> FilePath:
     return path
 
 
-class _Text:
-    """One reading of a `.vec` file. Only ASCII spaces part the fields: published files have words with other spaces."""
+class _VecReader:
+    """One pass over a `.vec` file. Only ASCII spaces separate fields, since published words contain other spaces."""
 
     def __init__(self, path: FilePath) -> None:
         self.path = os.fspath(path)
@@ -120,16 +124,16 @@ class _Text:
         self._lines: Iterator[tuple[int, bytes]] = (item for item in enumerate(lines, 1) if item[1].strip())
         number, first = next(self._lines, (1, b""))
         fields = first.split()
-        self._promised = 0
+        self._header_count = 0
         if len(fields) == 2 and all(field.isdigit() and len(field) < 12 for field in fields):
-            self._promised, self.dimensions = map(int, fields)
+            self._header_count, self.dimensions = map(int, fields)
         else:
             self.dimensions = len(fields) - 1
             self._lines = chain([(number, first)], self._lines)
         if not 0 < self.dimensions <= 100_000:
             raise DataError(f"{self.path} holds no word vectors; {_REMEDY}")
-        if not self._promised and len(fields) > 2:
-            self.numbers([(number, "", b" ".join(fields[1:]))])  # plain text would pass for a file of other words
+        if not self._header_count and len(fields) > 2:
+            self.numbers([(number, "", b" ".join(fields[1:]))])  # raises if the file is ordinary text
 
     def entries(self) -> Iterator[tuple[int, str, bytes]]:
         """Line number, word, and numbers as text."""
@@ -142,8 +146,8 @@ class _Text:
                     word, rest = b" ".join([*start, last]), b" ".join(rest.split()[-self.dimensions :])
             count += 1
             yield number, word.decode(errors="backslashreplace"), rest  # word2vec cuts long words within a character
-        if count < self._promised:
-            raise DataError(f"{self.path} ends after {count:,} of its {self._promised:,} words; copy it again")
+        if count < self._header_count:
+            raise DataError(f"{self.path} ends after {count:,} of its {self._header_count:,} words; copy it again")
 
     def numbers(self, entries: list[tuple[int, str, bytes]]) -> np.ndarray:
         try:

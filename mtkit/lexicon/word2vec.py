@@ -12,14 +12,14 @@ from mtkit.streams.files import FilePath, atomic, errors_named
 
 Sentences = Iterable[Sequence[str]]  # read once to count and once for each epoch, so not a generator
 
-SMALL = 2_000_000  # tokens
-_LONGEST = 10_000  # gensim silently cuts a sentence here
-_TYPES = 5_000_000  # counted at once; past this the rarest are forgotten
+SMALL_CORPUS_TOKENS = 2_000_000
+_MAX_SENTENCE_LENGTH = 10_000  # gensim silently cuts a sentence here
+_MAX_TYPES = 5_000_000  # the maximum number of word types counted; rarer ones are pruned
 
 
 @dataclass(frozen=True)
 class VectorTrainer:
-    """Skip-gram with negative sampling. A setting left at None follows from the number of tokens."""
+    """Skip-gram with negative sampling. A setting that is None is chosen from the number of tokens."""
 
     kind: Literal["word2vec", "fasttext"] = "word2vec"
     dimensions: int | None = None
@@ -29,33 +29,33 @@ class VectorTrainer:
     negatives: int = 5
     subsample: float | None = None
     max_words: int = 500_000
-    threads: int = 1  # more are quicker, but then the seed no longer fixes the result
+    threads: int = 1  # more are faster, but the result is then not reproducible
     seed: int = 1
 
-    def suited(self, tokens: int) -> "VectorTrainer":
-        """These settings, completed for a corpus of this size."""
-        small, large = tokens < SMALL, tokens >= 100_000_000
-        defaults: dict[str, Any] = {
-            "dimensions": 64 if small else 300 if large else 128,
-            "window": 3 if small else 5,
-            "epochs": min(30, max(5, 10_000_000 // max(tokens, 1))),
-            "min_count": 2 if small else 5,
-            "subsample": 1e-3 if small else 1e-5 if large else 1e-4,
-        }
+    def for_corpus_size(self, tokens: int) -> "VectorTrainer":
+        """These settings, with the defaults for a corpus of this size filled in."""
+        defaults: dict[str, Any]
+        if tokens < SMALL_CORPUS_TOKENS:
+            defaults = {"dimensions": 64, "window": 3, "min_count": 2, "subsample": 1e-3}
+        elif tokens < 100_000_000:
+            defaults = {"dimensions": 128, "window": 5, "min_count": 5, "subsample": 1e-4}
+        else:
+            defaults = {"dimensions": 300, "window": 5, "min_count": 5, "subsample": 1e-5}
+        defaults["epochs"] = min(30, max(5, 10_000_000 // max(tokens, 1)))
         return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
 
     def learn(self, sentences: Sentences) -> Vectors:
         return self.train(sentences).vectors
 
-    def train(self, sentences: Sentences, progress: Callable[[float], None] = lambda share: None) -> "Trained":
+    def train(self, sentences: Sentences, progress: Callable[[float], None] = lambda fraction: None) -> "Trained":
         models = require("gensim.models", "vectors")
         if isinstance(sentences, Iterator):
             raise UsageError("sentences are read once for each epoch; pass a list, not a generator")
         corpus = _Corpus(sentences)
-        counter = models.Word2Vec(max_vocab_size=_TYPES)
+        counter = models.Word2Vec(max_vocab_size=_MAX_TYPES)
         tokens, pieces = counter.scan_vocab(corpus)
         counts = counter.raw_vocab
-        chosen = self.suited(tokens)
+        chosen = self.for_corpus_size(tokens)
         assert chosen.min_count and chosen.epochs
         words = sorted((word for word in counts if counts[word] >= chosen.min_count), key=lambda w: (-counts[w], w))
         del words[self.max_words :]
@@ -81,7 +81,8 @@ class VectorTrainer:
             model = models.Word2Vec(alpha=0.05, **settings)
         model.build_vocab_from_freq({word: counts[word] for word in words}, corpus_count=pieces)
         model.corpus_total_words = tokens
-        corpus.read, corpus.on_progress = 0, lambda read: progress(read / tokens / (chosen.epochs or 1))
+        corpus.read = 0
+        corpus.on_progress = lambda read: progress(read / tokens / (chosen.epochs or 1))
         model.train(corpus, total_words=tokens, epochs=chosen.epochs)
         if corpus.failure:
             raise corpus.failure
@@ -94,11 +95,11 @@ class Trained:
     vectors: Vectors
     settings: VectorTrainer
     tokens: int
-    coverage: float  # the share of tokens that have a vector
+    coverage: float  # the fraction of tokens that have a vector
     model: Any  # gensim's
 
     def save(self, path: FilePath) -> None:
-        """Write a `.vec` file, or by the suffix `.bin` a fastText model, which has vectors for unseen words too."""
+        """Write a `.vec` file, or a fastText model if the suffix is `.bin`. That also covers unseen words."""
         check_path(path, self.settings.kind)
         if Path(path).suffix != ".bin":
             return self.vectors.save(path)
@@ -108,11 +109,11 @@ class Trained:
 
 def check_path(path: FilePath, kind: str) -> None:
     if ".bin" in Path(path).suffixes[-2:] and (kind != "fasttext" or Path(path).suffix != ".bin"):
-        raise UsageError(f"cannot write {path}: .bin is for --type fasttext, uncompressed; or name a .vec file")
+        raise UsageError(f"cannot write {path}: .bin needs --type fasttext and no compression; or use .vec")
 
 
 class Tokens:
-    """A source's sentences as lists of tokens, read afresh each time. Both sides of a pair are sentences."""
+    """A source's sentences as lists of tokens, read again on each pass. Both sides of a pair are sentences."""
 
     def __init__(self, source: Source, lowercase: bool = False) -> None:
         self.source, self.lowercase = source, lowercase
@@ -121,9 +122,10 @@ class Tokens:
     def __iter__(self) -> Iterator[list[str]]:
         self.records = self.empty = 0
         for block in self.source.blocks():
-            self.records, self.sides = self.records + len(block), block.sides
+            self.records += len(block)
+            self.sides = block.sides
             for cells in zip(*map(block.cells, range(block.sides)), strict=True):
-                texts = [b" ".join(cell.split()).decode() for cell in cells]  # a no-break space parts nothing
+                texts = [b" ".join(cell.split()).decode() for cell in cells]  # split at ASCII spaces only
                 self.empty += not any(texts)
                 yield from ((text.lower() if self.lowercase else text).split(" ") for text in texts if text)
 
@@ -143,8 +145,8 @@ class _Corpus:
                 self.read += len(sentence)
                 if self.on_progress and not number % 1024:
                     self.on_progress(self.read)
-                for start in range(0, len(sentence), _LONGEST):
-                    yield sentence[start : start + _LONGEST]
+                for start in range(0, len(sentence), _MAX_SENTENCE_LENGTH):
+                    yield sentence[start : start + _MAX_SENTENCE_LENGTH]
         except Exception as error:
             if not self.on_progress:
                 raise

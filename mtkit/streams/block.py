@@ -18,7 +18,7 @@ class Range(NamedTuple):
     path: str
     offset: int
     size: int
-    skip: int = 0  # lines at the start that are not meant
+    skip: int = 0  # lines to skip at the start
 
     def after(self, lines: int) -> "Range":
         return self._replace(skip=self.skip + lines)
@@ -32,18 +32,18 @@ class Block:
     columns: int = 1
     first_line: int = 1
     names: tuple[str, ...] = ("input",)  # one file, or the file of each side
-    paused: bool = False  # no further input was waiting
+    paused: bool = False  # the input paused here: no more data was ready
     inner_tabs: int = 0  # records in which a tab became a space when two files were joined
     header_lines: int = field(default=0, kw_only=True)  # lines at the top of the input that are a header or a title
     omitted_lines: int = field(default=0, kw_only=True)  # lines of the input that `first_line` does not count
-    # Where each side can be read again, if anywhere. A changed copy of the block does not inherit this.
+    # The byte range of each side, if it can be read again. A modified copy of the block has none.
     ranges: tuple[Range, ...] = field(default=(), init=False, compare=False)
 
     def __len__(self) -> int:
         return self._length
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Workers get the bytes alone: the views are quicker to rebuild than to send."""
+        """Pickle only the fields. The cached arrays are faster to rebuild than to send."""
         return type(self), (b"",), {field.name: getattr(self, field.name) for field in fields(self) if field.init}
 
     @property
@@ -56,7 +56,7 @@ class Block:
         return list(range(min(len(self), self.header_lines - self.first_line + 1))) if self.header_lines else []
 
     def without_header(self) -> "Block":
-        """The block as if the input began after its header. `place` still gives the lines of the file."""
+        """The block without the header lines. Messages still show the line numbers of the file."""
         if not self.header_lines:
             return self
         data = cut_lines(self.data, len(self.header), len(self)) if self.header else self.data
@@ -72,7 +72,7 @@ class Block:
         return count_lines(self.data)
 
     @cached_property
-    def _breaks(self) -> tuple[np.ndarray, np.ndarray]:
+    def _separators(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets of all tabs and LFs, and which of those offsets are LFs."""
         offsets = np.flatnonzero(self.array <= LF)
         offsets = offsets[self.array[offsets] >= TAB]
@@ -81,7 +81,7 @@ class Block:
     @cached_property
     def bounds(self) -> np.ndarray:
         """Record i, with its LF, is data[bounds[i]:bounds[i + 1]]."""
-        offsets, line_ends = self._breaks
+        offsets, line_ends = self._separators
         return np.concatenate(([0], offsets[line_ends] + 1))
 
     @cached_property
@@ -89,14 +89,14 @@ class Block:
         """Each record's number of columns. In one-column text a tab is white space."""
         if self.columns == 1:
             return np.ones(len(self), np.int64)
-        return np.diff(self._breaks[1], prepend=-1)
+        return np.diff(self._separators[1], prepend=-1)
 
     @cached_property
     def cell_spans(self) -> Spans:
         """All cells in order, `sides` to a record. A missing target is an empty span."""
         if self.columns == 1:
             return self.bounds[:-1], self.bounds[1:] - 1
-        offsets, line_ends = self._breaks
+        offsets, line_ends = self._separators
         first = line_ends - self.widths + 1
         has_target = self.widths > 1
         starts = np.stack((self.bounds[:-1], offsets[first] + has_target), axis=1)
@@ -127,7 +127,7 @@ class Block:
         return self.data[starts[cell] : ends[cell]].decode()
 
     def cells_at(self, offsets: np.ndarray) -> np.ndarray:
-        """The cells that hold these bytes, once each; bytes in extras have none."""
+        """The indices of the cells that contain these byte offsets. Extra columns are ignored."""
         starts, ends = self.cell_spans
         cells = np.searchsorted(starts, offsets, side="right") - 1
         return np.flatnonzero(np.bincount(cells[offsets < ends[cells]]))
@@ -145,13 +145,14 @@ class Block:
     def with_sides(self, sides: Sequence[Sequence[bytes]]) -> bytes:
         """The records with every cell replaced and extras untouched."""
         step = 2 * self.sides
-        parts = ([b"", b"\n"] if self.sides == 1 else [b"", b"\t", b"", b"\n"]) * len(self)
+        template = [b"", b"\n"] if self.sides == 1 else [b"", b"\t", b"", b"\n"]
+        parts = template * len(self)
         for side, cells in enumerate(sides):
             parts[2 * side :: step] = cells
         last_ends = self.spans(self.sides - 1)[1]
-        uneven = np.flatnonzero(self.widths != self.sides)
-        tails = self.slices(last_ends[uneven], self.bounds[uneven + 1])
-        for index, tail in zip(uneven.tolist(), tails, strict=True):
+        irregular = np.flatnonzero(self.widths != self.sides)
+        tails = self.slices(last_ends[irregular], self.bounds[irregular + 1])
+        for index, tail in zip(irregular.tolist(), tails, strict=True):
             parts[index * step + 3] = tail
         for index in np.flatnonzero(self.widths < self.sides).tolist():
             parts[index * step + 1] = b""
@@ -176,7 +177,7 @@ class Block:
 
     @cached_property
     def beyond_ascii(self) -> str:
-        """Each run of other characters and the one that ends it: far less to decode than the block."""
+        """Only the non-ASCII characters, and the character after each run of them. This is fast to decode."""
         high = self.array > 127
         high[1:] |= high[:-1].copy()
         return self.array[high].tobytes().decode()
@@ -200,7 +201,7 @@ def count_lines(data: bytes) -> int:
 
 
 def cut_lines(data: bytes, start: int, stop: int) -> bytes:
-    """The lines from `start` to before `stop`, counted from 0, as far as there are any."""
+    """The lines[start:stop] of the data, counted from 0."""
     bounds = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == LF) + 1)
     first, last = bounds.take([start, stop], mode="clip").tolist()
     return data[first:last]
@@ -214,6 +215,6 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
-def keep_heap() -> None:
-    """Freeing one large buffer teaches glibc to reuse memory, instead of mapping each block's afresh."""
+def raise_mmap_threshold() -> None:
+    """Free one large buffer. This raises glibc's mmap threshold, so that it reuses the memory of blocks."""
     np.empty(30 << 20, np.uint8)

@@ -1,4 +1,4 @@
-"""One file as runs of whole UTF-8 lines, given up as soon as they arrive."""
+"""Read one file in chunks of whole UTF-8 lines. Each chunk is yielded as soon as it arrives."""
 
 import codecs
 import lzma
@@ -23,7 +23,7 @@ from mtkit.streams.suffixes import COMPRESSED
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
-PATIENCE = 0.1  # seconds to wait for a full block before passing on what there is
+PIPE_TIMEOUT = 0.1  # seconds to wait for a full block before yielding a partial one
 _SET_PIPE_SIZE = 1031  # Linux's F_SETPIPE_SZ
 
 
@@ -35,17 +35,17 @@ class Chunk(NamedTuple):
 
 
 class LineReader:
-    """Iterates over one file. Lines end in LF alone, and a leading BOM is gone."""
+    """Iterates over one file. CRLF becomes LF, and a leading BOM is removed."""
 
     def __init__(self, path: str, encoding: str | None, block_bytes: int) -> None:
         self.path = path
         self.name = "standard input" if path == "-" else path
         self.encoding = encoding
         self.block_bytes = block_bytes
-        self.position = 0  # bytes taken from the file as it is stored
+        self.position = 0  # bytes read from the file, before decompression
 
     def __iter__(self) -> Iterator[Chunk]:
-        chunks = self._bytes()
+        chunks = self._read_bytes()
         head = Chunk(b"", paused=True)
         for chunk in chunks:
             head = Chunk(head.data + chunk.data, chunk.paused)
@@ -54,34 +54,34 @@ class LineReader:
         codec = sniff.check(self.name, head.data[: sniff.HEAD_BYTES], self.encoding)
         chunks = chain([head], chunks)
         if codec != "utf-8":
-            yield from self._whole_lines(self._recoded(chunks, codec))
+            yield from self._whole_lines(self._transcode(chunks, codec))
             return
         path = Path(self.path).resolve()
-        plain = self.path != "-" and not self.path.endswith(COMPRESSED) and path.is_file()
-        yield from self._whole_lines(chunks, str(path) if plain else None)
+        seekable = self.path != "-" and not self.path.endswith(COMPRESSED) and path.is_file()
+        yield from self._whole_lines(chunks, str(path) if seekable else None)
 
-    def _bytes(self) -> Iterator[Chunk]:
+    def _read_bytes(self) -> Iterator[Chunk]:
         with (
             errors_named(self.name),
             open(0 if self.path == "-" else self.path, "rb", 0, closefd=self.path != "-") as raw,
         ):
             regular = stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
             if not regular and not self.path.endswith(COMPRESSED):
-                yield from self._arrivals(raw.fileno())
+                yield from self._read_pipe(raw.fileno())
                 return
             with decompressed(raw, self.path) as file:
                 while data := file.read(self.block_bytes):
                     self.position = raw.tell() if regular else 0
                     yield Chunk(data)
 
-    def _arrivals(self, pipe: int) -> Iterator[Chunk]:
-        widen(pipe)
+    def _read_pipe(self, pipe: int) -> Iterator[Chunk]:
+        enlarge_pipe(pipe)
         parts: list[bytes] = []
         size, deadline = 0, 0.0
-        patience = 0 if os.isatty(pipe) else PATIENCE
+        timeout = 0 if os.isatty(pipe) else PIPE_TIMEOUT
         while data := os.read(pipe, self.block_bytes):
             if not parts:
-                deadline = time.monotonic() + patience
+                deadline = time.monotonic() + timeout
             parts.append(data)
             size += len(data)
             paused = not select.select([pipe], [], [], max(0, deadline - time.monotonic()))[0]
@@ -90,7 +90,7 @@ class LineReader:
                 parts, size = [], 0
         yield Chunk(b"".join(parts))
 
-    def _recoded(self, chunks: Iterator[Chunk], codec: str) -> Iterator[Chunk]:
+    def _transcode(self, chunks: Iterator[Chunk], codec: str) -> Iterator[Chunk]:
         decoder = codecs.getincrementaldecoder(codec)()
         line = 1
         try:
@@ -103,46 +103,52 @@ class LineReader:
             if isinstance(error, UnicodeDecodeError):
                 line += error.object[: error.start].decode(codec, "replace").count("\n")
             raise DataError(
-                f"{self.name}, line {line}: not valid {codec}; name the right one with --encoding"
+                f"{self.name}, line {line}: not valid {codec}; give the file's encoding with --encoding"
             ) from None
 
-    def _whole_lines(self, chunks: Iterator[Chunk], stored: str | None = None) -> Iterator[Chunk]:
-        rest, done, offset = b"", 0, 0
+    def _whole_lines(self, chunks: Iterator[Chunk], seekable_path: str | None = None) -> Iterator[Chunk]:
+        rest = b""  # the start of a line that is not complete yet
+        lines_read = offset = 0
         for data, paused, *_ in chunks:
             first_end = data.find(b"\n")
             if len(rest) + (len(data) if first_end < 0 else first_end) > MAX_LINE_BYTES:
-                raise DataError(sniff.endless_line(self.name, done + 1, rest, MAX_LINE_BYTES))
+                raise DataError(sniff.long_line_message(self.name, lines_read + 1, rest, MAX_LINE_BYTES))
             if first_end < 0:
                 rest += data
                 continue
             cut = data.rfind(b"\n") + 1
             lines = b"".join((rest, memoryview(data)[:cut]))
             count = count_lines(data)
-            yield Chunk(_plain(lines, done), paused, Range(stored, offset, len(lines)) if stored else None, count)
-            rest, done, offset = data[cut:], done + count, offset + len(lines)
-        if not done:
+            byte_range = Range(seekable_path, offset, len(lines)) if seekable_path else None
+            yield Chunk(_normalize(lines, at_start=not lines_read), paused, byte_range, count)
+            rest = data[cut:]
+            lines_read += count
+            offset += len(lines)
+        if not lines_read:
             sniff.check_only_line(self.name, rest)
         if rest.removeprefix(codecs.BOM_UTF8):
-            yield Chunk(_plain(rest + b"\n", done), False, Range(stored, offset, len(rest)) if stored else None, 1)
+            byte_range = Range(seekable_path, offset, len(rest)) if seekable_path else None
+            yield Chunk(_normalize(rest + b"\n", at_start=not lines_read), range=byte_range, lines=1)
 
 
-def read_range(stored: Range) -> bytes:
-    """All the lines of a range, as `LineReader` gave them."""
-    with errors_named(stored.path), Path(stored.path).open("rb") as file:
-        file.seek(stored.offset)
-        lines = file.read(stored.size)
-    return _plain(lines if lines.endswith(b"\n") else lines + b"\n", stored.offset)
+def read_range(byte_range: Range) -> bytes:
+    """All the lines of a range, normalised as by `LineReader`."""
+    with errors_named(byte_range.path), Path(byte_range.path).open("rb") as file:
+        file.seek(byte_range.offset)
+        lines = file.read(byte_range.size)
+    return _normalize(lines if lines.endswith(b"\n") else lines + b"\n", at_start=not byte_range.offset)
 
 
-def _plain(lines: bytes, before: int) -> bytes:
+def _normalize(lines: bytes, at_start: bool) -> bytes:
+    """Replace CRLF by LF, and remove the BOM at the start of the file."""
     if b"\r" in lines:
         lines = lines.replace(b"\r\n", b"\n")
-    return lines if before else lines.removeprefix(codecs.BOM_UTF8)
+    return lines.removeprefix(codecs.BOM_UTF8) if at_start else lines
 
 
 @contextmanager
 def decompressed(raw: IO[bytes], path: str) -> Iterator[IO[bytes]]:
-    """`raw`, unpacked if the suffix of `path` says so; damage becomes a DataError."""
+    """`raw`, decompressed according to the suffix of `path`. A damaged archive raises DataError."""
     if not path.endswith(COMPRESSED):
         yield raw
         return
@@ -155,8 +161,8 @@ def decompressed(raw: IO[bytes], path: str) -> Iterator[IO[bytes]]:
             yield file
     except Exception as error:
         # Each codec has its own error class, and which codecs xopen uses depends on the machine.
-        damage = (EOFError, OSError, lzma.LZMAError, zlib.error)
-        if not isinstance(error, damage) and type(error).__name__ not in ("error", "IsalError", "ZstdError"):
+        codec_errors = (EOFError, OSError, lzma.LZMAError, zlib.error)
+        if not isinstance(error, codec_errors) and type(error).__name__ not in ("error", "IsalError", "ZstdError"):
             raise
         raise DataError(
             f"{path} is cut off or is not a {Path(path).suffix} file ({error}); copy or compress it again"
@@ -174,7 +180,7 @@ def stdin_has_data() -> bool:
         return False
 
 
-def widen(pipe: int) -> None:
-    """Let a pipe hold a whole block, where the system allows: its two ends then wait far less."""
+def enlarge_pipe(pipe: int) -> None:
+    """Enlarge a pipe's buffer to one block, where the system allows it, so that both ends block less often."""
     with suppress(OSError):
         fcntl(pipe, _SET_PIPE_SIZE, BLOCK_BYTES)

@@ -1,4 +1,4 @@
-"""The columns of an input, as its first lines show them: how many there are, and which are the sides."""
+"""Detect the number of columns from the first lines of an input, and apply `--columns`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -39,7 +39,7 @@ def move_to_front(data: bytes, chosen: tuple[int, int]) -> bytes:
     for index, line in enumerate(lines):
         if line:
             cells = line.split(b"\t", last + 1)
-            cells += [b""] * (last + 1 - len(cells))  # or another column would pass for a side
+            cells += [b""] * (last + 1 - len(cells))  # pad, or an extra column would be read as a side
             sides = [cells[source], cells[target]]
             del cells[last], cells[first]
             lines[index] = b"\t".join(sides + cells)
@@ -47,12 +47,12 @@ def move_to_front(data: bytes, chosen: tuple[int, int]) -> bytes:
 
 
 class Head:
-    """The first lines of a file. Their commonest number of columns is the file's; a tie goes to more."""
+    """The first lines of a file. The most frequent column count wins, and the higher one on a tie."""
 
     def __init__(self, indents: bool = False) -> None:
         self.lines: list[str] = []
-        self.votes: Counter[int] = Counter()
-        self._indents = indents  # whether tabs that only indent the lines leave them one column
+        self.column_counts: Counter[int] = Counter()
+        self._indents = indents  # if set, lines whose only tabs are indentation have one column
 
     def add(self, data: bytes) -> None:
         end = 0
@@ -60,7 +60,7 @@ class Head:
             end = data.find(b"\n", end) + 1 or end
         lines = data[:end].decode(errors="replace").split("\n")[:-1]
         self.lines += lines
-        self.votes.update(line.count("\t") + 1 for line in lines if line.strip(" "))
+        self.column_counts.update(line.count("\t") + 1 for line in lines if line.strip(" "))
 
     @property
     def full(self) -> bool:
@@ -70,35 +70,35 @@ class Head:
     def columns(self) -> int:
         if self._indents and not any("\t" in line.lstrip(" \t") for line in self.lines):
             return 1
-        return max(self.votes, key=lambda count: (self.votes[count], count), default=1)
+        return max(self.column_counts, key=lambda count: (self.column_counts[count], count), default=1)
 
     def rows(self) -> list[list[str]]:
         return [line.split("\t") for line in self.lines]
 
 
 def read_head(name: str, chunks: Iterator[Chunk], head: Head, check: Callable[[], None]) -> Iterator[Chunk]:
-    """Read as far as the count needs, and return all the chunks. `check` runs among them, when `head` is complete.
+    """Read enough to count the columns, and return all the chunks. `check` is called once `head` is complete.
 
-    Input that pauses while its lines all agree is not kept waiting. If later lines outvote
-    those, reading stops with an error, so a result never depends on timing.
+    If the input pauses and all lines so far agree, their count is used at once. If later lines change the majority,
+    reading stops with an error, so the result never depends on timing.
     """
-    taken = []
+    buffered = []
     for chunk in chunks:
-        taken.append(chunk)
+        buffered.append(chunk)
         head.add(chunk.data)
         if head.full:
             break
-        if chunk.paused and len(head.votes) == 1:
-            return chain(taken, _confirmed(name, chunks, head, head.columns, check))
-    return _checked(chain(taken, chunks), check)
+        if chunk.paused and len(head.column_counts) == 1:
+            return chain(buffered, _verify_column_count(name, chunks, head, head.columns, check))
+    return _check_then_yield(chain(buffered, chunks), check)
 
 
-def _checked(chunks: Iterator[Chunk], check: Callable[[], None]) -> Iterator[Chunk]:
+def _check_then_yield(chunks: Iterator[Chunk], check: Callable[[], None]) -> Iterator[Chunk]:
     check()
     yield from chunks
 
 
-def _confirmed(
+def _verify_column_count(
     name: str, chunks: Iterator[Chunk], head: Head, assumed: int, check: Callable[[], None]
 ) -> Iterator[Chunk]:
     last = []
@@ -113,4 +113,4 @@ def _confirmed(
             f"{name} began with lines of {assumed} column(s), but most have {head.columns}; "
             f"run again with --columns {head.columns}"
         )
-    yield from _checked(chain(last, chunks), check)
+    yield from _check_then_yield(chain(last, chunks), check)

@@ -18,12 +18,12 @@ def check_encoding(label: str) -> None:
 
 
 def decode_head(name: str, head: bytes, label: str | None) -> Decoded:
-    """Decode a file's first bytes by their BOM, or else as `label` says, or else as UTF-8."""
-    stated = _lookup(label or "utf-8")
-    if stated.name.startswith("utf-32"):  # the standard omits UTF-32, and would take its BOM for that of UTF-16
-        decoded = Decoded(head.decode(stated.name, "replace"), stated.name)
+    """Decode a file's first bytes. A BOM takes precedence over `label`, and the default is UTF-8."""
+    requested = _lookup(label or "utf-8")
+    if requested.name.startswith("utf-32"):  # the standard has no UTF-32, and would read its BOM as UTF-16
+        decoded = Decoded(head.decode(requested.name, "replace"), requested.name)
     else:
-        text, encoding = webencodings.decode(head, stated)
+        text, encoding = webencodings.decode(head, requested)
         decoded = Decoded(text, encoding.codec_info.name)
     if decoded.codec != "utf-8" and _is_utf8(head, decoded.codec):
         raise DataError(
@@ -37,10 +37,10 @@ def decode_head(name: str, head: bytes, label: str | None) -> Decoded:
 
 def incremental_decoder(label: str | None) -> codecs.IncrementalDecoder:
     """For text that must be decoded as it arrives."""
-    stated = _lookup(label or "utf-8")
-    if stated.name.startswith("utf-32"):
-        return stated.codec_info.incrementaldecoder()
-    return webencodings.IncrementalDecoder(stated, "strict")
+    requested = _lookup(label or "utf-8")
+    if requested.name.startswith("utf-32"):
+        return requested.codec_info.incrementaldecoder()
+    return webencodings.IncrementalDecoder(requested, "strict")
 
 
 def _lookup(label: str) -> webencodings.Encoding:

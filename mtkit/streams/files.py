@@ -1,4 +1,7 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes: a file or folder appears complete or not at all.
+
+It is written under a temporary name, the "draft", and then renamed.
+"""
 
 import errno
 import fcntl
@@ -16,14 +19,14 @@ from mtkit.errors import UsageError
 
 FilePath = str | os.PathLike[str]
 
-_LOCK = re.compile(r"\.part-[0-9a-f]{8}-")  # and with more after it, a draft
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LOCK = re.compile(r"\.part-[0-9a-f]{8}-")  # the name of a lock file; a draft has the same name plus a suffix
+_DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 @contextmanager
 def atomic(path: FilePath) -> Iterator[Path]:
-    """Yield a hidden path, for a file or a folder, that takes `path`'s place if the block succeeds."""
+    """Yield a temporary path for a file or a folder. It is renamed to `path` if the block succeeds."""
     if is_special(path):
         yield Path(path)
         return
@@ -33,9 +36,7 @@ def atomic(path: FilePath) -> Iterator[Path]:
     with _draft(final, path) as draft:
         yield draft
         if final.is_dir() and draft.is_dir():
-            with _draft(final, path) as old:  # out of the way at once, and deleted afterwards
-                final.replace(old)
-                draft.replace(final)
+            _replace_folder(draft, final, path)
             return
         if final.exists():
             with suppress(OSError):  # some network file systems have no modes
@@ -43,16 +44,27 @@ def atomic(path: FilePath) -> Iterator[Path]:
         draft.replace(final)
 
 
+def _replace_folder(draft: Path, final: Path, shown: FilePath) -> None:
+    """Move the old folder away first, and delete it last. If it cannot be deleted, as on NFS, a later sweep does it."""
+    with _draft(final, shown) as old:
+        try:
+            final.replace(old)
+            draft.replace(final)
+        finally:
+            if not final.exists():  # an error or Ctrl-C came between the two renames
+                old.replace(final)
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A private temporary folder. If `kill -9` leaves it behind, the next one to be made clears it away."""
+    """A private temporary folder. If `kill -9` leaves it behind, the next call deletes it."""
     with _draft(Path(tempfile.gettempdir(), "mtkit"), tempfile.gettempdir()) as folder:
         folder.mkdir(0o700)
         yield folder
 
 
 def remove(path: Path) -> None:
-    """Delete a file, a link or a folder, if it is there. A folder never remains in part under its name."""
+    """Delete a file, a link or a folder, if it exists. A folder is renamed first, so it is never seen half deleted."""
     if path.is_dir() and not _LOCK.match(path.name):
         with _draft(path, path) as old:
             path.replace(old)
@@ -66,35 +78,35 @@ def try_remove(path: Path) -> None:
 
 
 @contextmanager
-def _draft(beside: Path, shown: FilePath) -> Iterator[Path]:
-    """A hidden name, cleared when the block ends; errors call it `shown`.
+def _draft(target: Path, shown: FilePath) -> Iterator[Path]:
+    """Yield a temporary path next to `target`, and delete it when the block ends. Errors name `shown` instead.
 
-    A locked file stands next to it meanwhile. So a draft whose lock is free is a killed process's, and can go.
+    A lock file is held meanwhile. So a draft whose lock is free belongs to a killed process, and can be deleted.
     """
-    sweep(beside.parent)
-    lock = beside.with_name(f".part-{os.urandom(4).hex()}-")
-    draft = lock.with_name(lock.name + beside.name[-60:])
+    sweep(target.parent)
+    lock = target.with_name(f".part-{os.urandom(4).hex()}-")
+    draft = lock.with_name(lock.name + target.name[-60:])
     try:
-        with _locked(lock):
+        with _acquire_lock(lock):
             try:
                 yield draft
             finally:
-                _clear(lock, [draft])
+                _delete_drafts(lock, [draft])
     except OSError as error:
-        name = str(error.filename or (draft if error.errno in _NO_ROOM else ""))
+        name = str(error.filename or (draft if error.errno in _DISK_FULL_ERRORS else ""))
         if name.startswith(str(lock)):
             error.filename = os.fspath(shown) + name[len(str(draft)) :]
         raise
 
 
-def _locked(lock: Path) -> IO[bytes]:
-    """The lock file names this host, since some network file systems keep each host's locks apart."""
+def _acquire_lock(lock: Path) -> IO[bytes]:
+    """Create and lock the file. It holds the host name, since some network file systems lock per host."""
     while True:
         file = lock.open("xb", buffering=0)
-        owner = _host() if _flock(file, fcntl.LOCK_EX) else b"not locked"
-        with suppress(OSError):  # a full disk is reported by the draft
+        owner = _hostname() if _flock(file, fcntl.LOCK_EX) else b"not locked"
+        with suppress(OSError):  # a full disk is reported when the draft is written
             file.write(owner)
-        if lock.exists():  # or else a sweep came just before the lock was taken
+        if lock.exists():  # otherwise a sweep deleted it just before we locked it
             return file
         file.close()
 
@@ -108,24 +120,24 @@ def _flock(file: IO[bytes], operation: int) -> bool:
     return True
 
 
-def _host() -> bytes:
+def _hostname() -> bytes:
     return os.fsencode(os.uname().nodename)
 
 
 def sweep(folder: Path) -> None:
-    """Clear away the drafts that killed processes left in this folder. Those of other hosts get a week."""
+    """Delete the drafts that killed processes left in this folder. Those of other hosts are kept for a week."""
     for lock in folder.glob(".part-????????-"):
         with suppress(OSError), open(os.open(lock, os.O_RDWR | os.O_NOFOLLOW), "rb") as file:  # noqa: PTH123
             is_ours = _LOCK.match(lock.name) and os.fstat(file.fileno()).st_uid == os.geteuid()
             if is_ours and _flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 drafts = list(folder.glob(f"{lock.name}?*"))
                 age = time.time() - max(path.lstat().st_mtime for path in (lock, *drafts))
-                if file.read(256) in (b"", _host()) or age > _ABANDONED_SECONDS:
-                    _clear(lock, drafts)
+                if file.read(256) in (b"", _hostname()) or age > _ABANDONED_SECONDS:
+                    _delete_drafts(lock, drafts)
 
 
-def _clear(lock: Path, drafts: list[Path]) -> None:
-    """Tidying never fails. What cannot go yet, such as a mapped file on NFS, keeps its lock file for a later sweep."""
+def _delete_drafts(lock: Path, drafts: list[Path]) -> None:
+    """Never fails. A draft that cannot be deleted yet (NFS) keeps its lock file, so a later sweep retries."""
     with suppress(OSError):
         for draft in drafts:
             _delete(draft)
@@ -147,7 +159,7 @@ def write_text(path: FilePath, text: str) -> None:
 
 @contextmanager
 def errors_named(path: FilePath) -> Iterator[None]:
-    """Name the file in errors that lack it, such as that of a full disk."""
+    """Add the file name to an OSError that has none, such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -164,10 +176,10 @@ def is_special(path: FilePath) -> bool:
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None] = ()) -> None:
     """Refuse, before any work, files that cannot be written or that would replace an input or each other."""
-    read = {_identity("/dev/stdin" if path == "-" else path) for path in inputs if path}
+    read = {_file_id("/dev/stdin" if path == "-" else path) for path in inputs if path}
     written = set()
     for path in outputs:
-        if path == "-" and Path("/dev/stdout").is_file() and _identity("/dev/stdout") in read:
+        if path == "-" and Path("/dev/stdout").is_file() and _file_id("/dev/stdout") in read:
             raise UsageError("standard output goes to an input file; write to another file")
         if path is None or path == "-" or is_special(path):
             continue
@@ -175,15 +187,15 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath 
             raise UsageError(f"cannot write {path}: it is a folder; name a file")
         if not Path(path).parent.is_dir():
             raise UsageError(f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first")
-        if _identity(path) in read:
+        if _file_id(path) in read:
             raise UsageError(f"{path} is both an input and an output; write to another file")
-        if _identity(path) in written:
-            raise UsageError(f"{path} is named for two outputs; give each its own file")
-        written.add(_identity(path))
+        if _file_id(path) in written:
+            raise UsageError(f"{path} is given for two outputs; give each its own file")
+        written.add(_file_id(path))
 
 
-def _identity(path: FilePath) -> tuple[int, int] | Path:
-    """The same for every name of one file, links included."""
+def _file_id(path: FilePath) -> tuple[int, int] | Path:
+    """A key that is equal for all the names of one file, links included."""
     if not Path(path).exists():
         return Path(path).resolve()
     status = Path(path).stat()

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-HEADER = "header"  # the reason under which it is dropped
+HEADER = "header"  # the drop reason of a header line
 SOURCE, TARGET = "<source>", "<target>"
 ROLES = {
     **dict.fromkeys(["source", "src", "original", "msgid", "input", "quelle", "origen"], SOURCE),
@@ -16,7 +16,7 @@ ROLES = {
 }
 FILLERS = {"text", "texte", "sentence", "segment", "string", "phrase", "term", "content", "version"}
 WORDS = re.compile(r"[^\s_.:()\[\],/-]+")
-TITLE_ROWS = 20  # rows that may stand above a header
+TITLE_ROWS = 20  # the maximum number of title rows above a header
 WORDS_NOT_CODES = {"Am", "Be", "Da", "Ha", "He", "Hi", "Is", "Ja", "My", "Ne", "No", "Si", "So"}
 _LANGUAGES = """
 af afr afrikaans; am amh amharic; ar ara arabic العربية; az aze azerbaijani; be bel belarusian; bg bul bulgarian;
@@ -48,7 +48,7 @@ class Header(NamedTuple):
 
 
 def side_name(heading: str) -> str | None:
-    """The code of the language that a heading names; or else `SOURCE` or `TARGET`; or else nothing."""
+    """The language code that a heading names, or `SOURCE` or `TARGET`, or None."""
     heading = heading.strip().strip('"')
     if len(heading) > 60 or heading.endswith(".") or heading in WORDS_NOT_CODES:
         return None
@@ -70,9 +70,9 @@ def find_header(rows: Sequence[Sequence[str]], name_of: Callable[[str], str | No
         return None
     row = rows[number - 1]
     if any(" " in cell and (len(cell) > 60 or cell.endswith((".", "!"))) for cell in map(str.strip, row)):
-        return None  # a sentence is no heading
+        return None  # a sentence is not a heading
     names = {column: name for column, cell in enumerate(row) if (name := name_of(cell))}
-    if len(names) > 2:  # beside two other sides, `id` is not Indonesian
+    if len(names) > 2:  # with two other languages, `id` is an identifier and not Indonesian
         names = {column: name for column, name in names.items() if row[column].strip().lower() != "id"}
     if len(set(names.values())) < 2:
         return None
@@ -85,6 +85,6 @@ def find_header(rows: Sequence[Sequence[str]], name_of: Callable[[str], str | No
 
 
 def _is_title(row: Sequence[str]) -> bool:
-    """Has the row fewer than two filled cells, or a label and its value, such as `Date: TAB today`?"""
+    """Does the row have fewer than two non-empty cells, or a label and a value, as in `Date: TAB today`?"""
     cells = [cell.strip() for cell in row if cell.strip()]
     return len(cells) < 2 or (cells[0].endswith(":") and not cells[1].endswith((":", "：")))

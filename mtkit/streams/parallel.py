@@ -13,8 +13,8 @@ from typing import Protocol, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WARM_UP = 0.25  # seconds of work done in this process before workers are worth their start
-ALLOTTED = ContextVar("ALLOTTED", default=0)  # cores, in a cluster's worker, which shares its machine with others
+WARM_UP = 0.25  # CPU seconds of work in this process before workers are started
+WORKER_CORES = ContextVar("WORKER_CORES", default=0)  # the cores of a cluster worker, which shares its machine
 
 
 class Pool(Protocol):
@@ -22,20 +22,20 @@ class Pool(Protocol):
 
     @property
     def size(self) -> int:
-        """How many workers there are now."""
+        """The current number of workers."""
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Generator[tuple[Item, Result], None, None]: ...
 
 
-Workers = int | Pool | None  # so many processes here, a cluster, or all cores
+Workers = int | Pool | None  # a number of local processes, a cluster, or None for all cores
 
 
 def cores() -> int:
     """The cores that this process may use."""
-    if allotted := ALLOTTED.get():
-        return allotted
+    if worker_cores := WORKER_CORES.get():
+        return worker_cores
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([visible, *map(math.ceil, cpu_quotas())])
 
@@ -67,23 +67,24 @@ def ordered_map(
 ) -> Generator[tuple[Item, Result], None, None]:
     """Yield each item with its result, in order, as soon as it is ready.
 
-    Local workers are forked, so they inherit whatever `function` has loaded or learnt by then. A cluster's get it
-    pickled, once each, with the files of any `Parcel` in it; and may do an item again if a worker dies. Workers of
-    either kind take a few items each ahead of the results, which another thread draws from `items`.
+    Local workers are forked, so they inherit whatever `function` has loaded by then. A cluster sends it pickled, once
+    to each worker, with any `ShippedFiles` in it, and repeats an item if its worker dies. In both cases another thread
+    reads a few items per worker ahead from `items`.
     """
     if not isinstance(workers, int | None):
         yield from workers.map(function, items)
         return
-    items, workers = iter(items), workers or cores()
-    spent = 0.0
+    items = iter(items)
+    workers = workers or cores()
+    cpu_seconds = 0.0
     for index, item in enumerate(items):
-        if workers > 1 and spent > WARM_UP:
+        if workers > 1 and cpu_seconds > WARM_UP:
             from mtkit.streams.workers import in_workers
 
             yield from in_workers(function, chain([item], items), workers)
             return
         started = time.process_time()
         result = function(item)
-        if index:  # the first item also pays for loading
-            spent += time.process_time() - started
+        if index:  # the time of the first item includes loading
+            cpu_seconds += time.process_time() - started
         yield item, result

@@ -1,4 +1,4 @@
-"""Notice TSV that a spreadsheet has quoted. Records have no quoting, so it would damage or misalign them."""
+"""Detect TSV with spreadsheet quoting. Records have no quoting, so it would damage or misalign them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class QuotingError(DataError):
 
 
 def check_quoted_cells(name: str, lines: Sequence[str], columns: int) -> None:
-    """Refuse lines in which every quotation mark is where a spreadsheet would put it, and not by chance."""
+    """Raise if the quotation marks follow a spreadsheet's rules, too consistently to be an accident."""
     quoted: list[tuple[int, str]] = []
     for number, line in enumerate(lines, 1):
         for cell in line.split("\t") if '"' in line else ():
@@ -46,14 +46,16 @@ def check_quoted_cells(name: str, lines: Sequence[str], columns: int) -> None:
         raise QuotingError(name, quoted[0][0], "every cell is in quotes", columns)
     only_for_commas = all("," in text for _, text in quoted) and not any("," in cell for cell in plain)
     if plain and len(quoted) >= 3 and only_for_commas:
-        raise QuotingError(name, quoted[0][0], "just the cells that hold a comma are in quotes", columns)
+        raise QuotingError(name, quoted[0][0], "only the cells that hold a comma are in quotes", columns)
 
 
 def refuse_multiline_cells(name: str, chunks: Iterator[Chunk], columns: int) -> Iterator[Chunk]:
-    """Pass on the chunks, up to the first row that has a line break within a quoted cell."""
-    unfinished, lines_done = b"", 0
+    """Yield the chunks, and raise at the first row that has a line break within a quoted cell."""
+    unfinished = b""
+    lines_done = 0
     for chunk in chunks:
-        data, unfinished = unfinished + chunk.data, b""
+        data = unfinished + chunk.data
+        unfinished = b""
         lines_done += chunk.lines
         for start in _lines_with_open_quote(data):
             if row := _ROW.match(data, start, start + _MAX_ROW_BYTES):
@@ -61,7 +63,7 @@ def refuse_multiline_cells(name: str, chunks: Iterator[Chunk], columns: int) -> 
                 has_short_line = any(line and b"\t" not in line for line in row[0].split(b"\n"))
                 if has_short_line or row[0].count(b"\t") + 1 == columns:
                     line = lines_done - count_lines(data[start:]) + 1
-                    raise QuotingError(name, line, "a quoted cell goes on over several lines", columns)
+                    raise QuotingError(name, line, "a quoted cell spans several lines", columns)
             elif len(data) - start < _MAX_ROW_BYTES and _UNFINISHED_ROW.match(data, start):
                 unfinished = data[start:]
                 break

@@ -21,7 +21,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)  # why the result may be wrong; shown even under --quiet
 
     def add(self, other: "Report") -> None:
-        """Count another input too."""
+        """Add the counts of another input."""
         self.read += other.read
         self.written += other.written
         self.dropped += other.dropped
@@ -45,5 +45,5 @@ class Report:
 
 
 def ranked(counts: Counter[str]) -> dict[str, int]:
-    """Commonest first, and then by name, so that the order never depends on the blocks."""
+    """Sorted by count and then by name, so that the order never depends on the block size."""
     return {reason: int(count) for reason, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])) if count}

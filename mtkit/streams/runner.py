@@ -1,4 +1,4 @@
-"""The one loop behind every stream command."""
+"""The main loop of every stream command."""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from mtkit.errors import JobError
-from mtkit.streams.block import Block, keep_heap
+from mtkit.streams.block import Block, raise_mmap_threshold
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.header import HEADER
 from mtkit.streams.parallel import Workers, ordered_map
@@ -18,7 +18,7 @@ from mtkit.streams.sink import Sink
 from mtkit.streams.source import Record, Source, require_utf8
 from mtkit.streams.step import Outcome, Step
 from mtkit.streams.suffixes import check_output_suffix
-from mtkit.streams.validity import EncodingWatch
+from mtkit.streams.validity import EncodingCheck
 
 INVALID = "invalid-utf8"
 
@@ -39,13 +39,13 @@ def run(
         check_output_suffix(os.fspath(file))
     report = Report()
     with ExitStack() as stack:
-        refuse = stack.enter_context(Sink(rejects)) if rejects else None
+        rejects_sink = stack.enter_context(Sink(rejects)) if rejects else None
         stack.enter_context(sink)
         for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers, progress))):
             sink.check(block.columns + step.added_columns)
             sink.write(survivors(block, outcome))
-            if refuse:
-                refuse.write(outcome.rejects(block))
+            if rejects_sink:
+                rejects_sink.write(outcome.rejects(block))
             if progress:
                 progress(report)
     return report
@@ -63,41 +63,42 @@ def outcomes(
     source: Source,
     report: Report,
     workers: Workers = None,
-    waiting: Callable[[Report], None] | None = None,
+    on_buffered: Callable[[Report], None] | None = None,
 ) -> Generator[tuple[Block, Outcome], None, None]:
-    """Each block as it was read, with what `step` made of it; `report` is kept up to date.
+    """Yield each input block with the step's outcome, and update `report`.
 
-    `waiting` is called for each block that the step holds back.
+    `on_buffered` is called for each block that the step buffers instead of passing it on.
     """
     report.settings = {**step.settings(), "input": list(source.files), "encoding": source.encoding or "utf-8"}
     if source.shard:
         report.settings["shard"] = source.shard
 
-    def watched(results: Iterator[tuple[Block, tuple[Outcome, list[int]]]]) -> Iterator[tuple[Block, Outcome]]:
-        watch = None if source.encoding or source.shard else EncodingWatch()
+    def checked(results: Iterator[tuple[Block, tuple[Outcome, list[int]]]]) -> Iterator[tuple[Block, Outcome]]:
+        encoding_check = None if source.encoding or source.shard else EncodingCheck()
         for block, (outcome, invalid) in results:
-            if watch:
-                watch.see(block, invalid)
+            if encoding_check:
+                encoding_check.update(block, invalid)
             before = report.read
             yield block, outcome
-            if waiting and report.read == before:
-                waiting(report)
-        if watch:
-            watch.judge()
+            if on_buffered and report.read == before:
+                on_buffered(report)
+        if encoding_check:
+            encoding_check.check()
 
     blocks = source.unchecked_blocks()
     if first := next(blocks, None):
         report.settings["columns"] = first.columns
         step.start(first.columns)
-        keep_heap()
+        raise_mmap_threshold()
         with closing(ordered_map(partial(_work, step), chain([first], blocks), workers)) as results:
-            for block, outcome in step.settled(watched(results)):
+            for block, outcome in step.settled(checked(results)):
                 _count(report, block, outcome)
                 yield block, outcome
     step.finish(report)
 
 
 def survivors(block: Block, outcome: Outcome) -> bytes:
+    """The records to write: those that were not dropped, in their new form."""
     written = block if outcome.data is None else Block(outcome.data)
     if len(written) != len(block):
         raise JobError(f"{block.place(0)}: {len(block)} lines from here became {len(written)}; this is a bug")
@@ -114,7 +115,7 @@ def _work(step: Step, block: Block) -> tuple[Outcome, list[int]]:
     outcome.drop(header, HEADER)
     outcome.drop(block.invalid, INVALID)
     step.work(block.with_blanks(header + block.invalid), outcome)
-    # Finding them would be most of the main process's share of the work.
+    # Compute the line offsets here, in the worker: they would be most of the main process's work.
     if outcome.data is None:
         outcome.bounds = vars(block).get("bounds")
     elif outcome.codes.any():

@@ -1,15 +1,15 @@
-"""Random numbers that depend on a seed and a number, such as a line's, and on nothing else."""
+"""Counter-based random numbers: each depends only on a seed and an index, such as a line number."""
 
 import numpy as np
 
 
 def scramble(numbers: np.ndarray, seed: int) -> np.ndarray:
-    """It never gives two numbers one key, and unlike NumPy's generators it cannot change."""
+    """A distinct random key for each number. Unlike NumPy's generators, it is stable across versions."""
     return split_mix(numbers, _mix(np.array([seed], np.uint64) + np.uint64(1)))
 
 
 def split_mix(numbers: np.ndarray, state: np.ndarray) -> np.ndarray:
-    """What SplitMix64 gives so many steps after this state."""
+    """The output of SplitMix64 after `numbers` steps from this state."""
     return _mix(numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + state)
 
 

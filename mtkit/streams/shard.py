@@ -1,4 +1,4 @@
-"""One of N contiguous parts of an input, read just as it would be within the whole."""
+"""One of N contiguous parts of an input, read exactly as it would be within the whole input."""
 
 import os
 import re
@@ -10,21 +10,21 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block, Range, count_lines, cut_lines
 from mtkit.streams.chunks import Chunk, LineReader, read_range
 from mtkit.streams.quoting import refuse_multiline_cells
-from mtkit.streams.source import Source, as_blocks, unequal_sides
-from mtkit.streams.validity import EncodingWatch
+from mtkit.streams.source import Source, make_blocks, unequal_sides_error
+from mtkit.streams.validity import EncodingCheck
 
 
-class _Index(NamedTuple):
+class _ChunkIndex(NamedTuple):
     """The chunks of one file."""
 
     ranges: list[Range | None]
-    bounds: list[int]  # the lines before each, and then all
+    bounds: list[int]  # the number of lines before each chunk, followed by the total
 
 
 class Shard(Source):
-    """Part `index` of `count`, from 1. Parts have like numbers of lines, and begin only after a multiple of `unit`.
+    """Part `index` of `count`, from 1. Parts have similar numbers of lines, and start after a multiple of `unit`.
 
-    Line numbers, the column count and the verdict on the encoding are those of the whole input.
+    Line numbers, the column count and the encoding check are those of the whole input.
     """
 
     def __init__(self, source: Source, index: int, count: int, unit: int = 1) -> None:
@@ -33,7 +33,7 @@ class Shard(Source):
             raise UsageError(f"--shard {index}/{count}: shards are numbered from 1 to N, as in 1/4 to 4/4")
         if source.size is None:
             raise UsageError(
-                f"--shard must know the length of the input, and {source.name} is no file; name a file, "
+                f"--shard must know the length of the input, and {source.name} is not a file; give a file, "
                 "and in a pipeline give --shard to the first command only"
             )
         self.shard = f"{index}/{count}"
@@ -52,38 +52,42 @@ class Shard(Source):
         return (self.size or 0) * self.lines_read // max(1, self._lines)
 
     def unchecked_blocks(self) -> Iterator[Block]:
-        columns = self._survey()
+        columns = self._check_head()
         self._rewind()
         readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
-        names, whole = tuple(reader.name for reader in readers), [iter(reader) for reader in readers]
+        names = tuple(reader.name for reader in readers)
+        whole = [iter(reader) for reader in readers]
         if len(readers) == 1 and not isinstance(self._source.columns, int):
             whole = [refuse_multiline_cells(names[0], whole[0], columns)]
-        indexes = list(map(_index, whole))
+        indexes = list(map(_build_index, whole))
         totals = [index.bounds[-1] for index in indexes]
-        if totals[0] != totals[-1]:  # every shard says so, as any may be misaligned
-            raise unequal_sides(names if totals[0] < totals[1] else names[::-1], min(totals))
-        start, stop = (self._border(part, totals[0]) for part in (self._index - 1, self._index))
-        self._lines, self.lines_read = stop - start, 0
+        if totals[0] != totals[-1]:  # every shard reports this, since any of them may be misaligned
+            raise unequal_sides_error(names if totals[0] < totals[1] else names[::-1], min(totals))
+        start, stop = (self._boundary(part, totals[0]) for part in (self._index - 1, self._index))
+        self._lines = stop - start
+        self.lines_read = 0
         self._rewind()
-        streams = [_between(*file, start, stop) for file in zip(readers, indexes, strict=True)]
-        for block in as_blocks(streams, names, columns, start) if start < stop else ():
+        streams = [_read_lines(*file, start, stop) for file in zip(readers, indexes, strict=True)]
+        for block in make_blocks(streams, names, columns, start) if start < stop else ():
             self.lines_read += len(block)
-            yield self._source.arranged(block)
+            yield self._source.arrange(block)
 
-    def _border(self, part: int, lines: int) -> int:
-        units = -(-lines // self._unit)
-        return min(lines, -(-units * part // self._count) * self._unit)
+    def _boundary(self, part: int, lines: int) -> int:
+        """The number of lines in the first `part` shards."""
+        units = _ceil_div(lines, self._unit)
+        return min(lines, _ceil_div(units * part, self._count) * self._unit)
 
-    def _survey(self) -> int:
-        """Read as far as it takes to judge the encoding, and return the number of columns."""
+    def _check_head(self) -> int:
+        """Read enough of the input to check its encoding, and return the number of columns."""
         self._rewind()
-        watch, columns = EncodingWatch(), 1
+        encoding_check = EncodingCheck()
+        columns = 1
         for block in self._source.unchecked_blocks():
             columns = block.columns
-            if self.encoding or watch.settled:
+            if self.encoding or encoding_check.passed:
                 break
-            watch.see(block, block.invalid)
-        watch.judge()
+            encoding_check.update(block, block.invalid)
+        encoding_check.check()
         return columns
 
     def _rewind(self) -> None:
@@ -91,22 +95,26 @@ class Shard(Source):
             os.lseek(0, self._stdin, os.SEEK_SET)
 
 
-def _index(whole: Iterator[Chunk]) -> _Index:
+def _ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+def _build_index(whole: Iterator[Chunk]) -> _ChunkIndex:
     chunks = [(chunk.range, chunk.lines) for chunk in whole]
-    return _Index([stored for stored, _ in chunks], [0, *accumulate(lines for _, lines in chunks)])
+    return _ChunkIndex([byte_range for byte_range, _ in chunks], [0, *accumulate(lines for _, lines in chunks)])
 
 
-def _between(reader: LineReader, index: _Index, start: int, stop: int) -> Iterator[Chunk]:
-    """The lines after `start`, up to `stop`. Only a file with no ranges has to be read from its beginning again."""
-    again = iter(reader)
-    for stored, before, after in zip(index.ranges, index.bounds, index.bounds[1:], strict=False):
+def _read_lines(reader: LineReader, index: _ChunkIndex, start: int, stop: int) -> Iterator[Chunk]:
+    """The lines[start:stop] of a file. A file without byte ranges has to be read from its beginning again."""
+    second_pass = iter(reader)
+    for byte_range, before, after in zip(index.ranges, index.bounds, index.bounds[1:], strict=False):
         if before >= stop:
             return
-        if stored and after <= start:
+        if byte_range and after <= start:
             continue
-        data = read_range(stored) if stored else next(again, Chunk(b"")).data
+        data = read_range(byte_range) if byte_range else next(second_pass, Chunk(b"")).data
         if count_lines(data) != after - before:
             raise DataError(f"{reader.name} changed while it was being read; run again once it is complete")
         if after > start:
             skip = max(0, start - before)
-            yield Chunk(cut_lines(data, skip, stop - before), False, stored and stored.after(skip))
+            yield Chunk(cut_lines(data, skip, stop - before), False, byte_range and byte_range.after(skip))

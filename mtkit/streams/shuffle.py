@@ -1,7 +1,7 @@
 """Shuffle any number of records in bounded memory.
 
-A record's key is a scramble of the seed and its line number, and the output is in key order. So the
-result is the same however much of it had to pass through the disk.
+Each record gets a random key from the seed and its line number, and the output is sorted by key. So the result is the
+same whether or not the sort spills to disk.
 """
 
 import os
@@ -10,7 +10,7 @@ from contextlib import closing
 
 import numpy as np
 
-from mtkit.streams.block import LF, Block, keep_heap
+from mtkit.streams.block import LF, Block, raise_mmap_threshold
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.report import Report
 from mtkit.streams.scramble import scramble
@@ -20,8 +20,8 @@ from mtkit.streams.spill import BUCKETS, Spill
 
 MEMORY = 300  # MB
 _LINE = np.dtype([("key", np.uint64), ("size", np.uint32)])
-_PER_LINE = 48  # bytes that a held line costs beyond its text, while it is being sorted
-_PIECE = 1 << 20  # bytes joined at a time, few enough to stay in the cache
+_LINE_OVERHEAD = 48  # memory for each line during sorting, in bytes, in addition to its text
+_PIECE_BYTES = 1 << 20  # bytes joined at a time; small enough for the CPU cache
 
 Keyed = tuple[np.ndarray, bytes]  # the key and size of some lines, and their text
 
@@ -52,7 +52,7 @@ def shuffle(
             progress(report)
 
     sink.check()
-    keep_heap()
+    raise_mmap_threshold()
     with sink, closing(_in_key_order(keyed(source.blocks()), memory * 2**20, temp_dir, shift=56)) as pieces:
         for lines, data in pieces:
             sink.write(data)
@@ -63,73 +63,77 @@ def shuffle(
 
 
 def _in_key_order(
-    pieces: Iterable[Keyed], room: float, folder: FilePath | None, shift: int
+    pieces: Iterable[Keyed], max_bytes: float, folder: FilePath | None, shift: int
 ) -> Generator[Keyed, None, None]:
-    """Sort in memory if all fits. If not, deal into buckets by one byte of the key, and sort each in turn."""
-    pile = _Pile()
+    """Sort in memory if everything fits. Otherwise partition by one byte of the key, and sort each bucket."""
+    buffer = _Buffer()
     with closing(Spill(folder)) as spill:
         for lines, data in pieces:
-            if pile.cost > room and shift >= 0:
-                _deal(pile, spill, shift)
-                pile = _Pile()
-            pile.add(lines, data)
+            if buffer.memory_bytes > max_bytes and shift >= 0:
+                _partition(buffer, spill, shift)
+                buffer = _Buffer()
+            buffer.add(lines, data)
         if not spill.used:
-            yield from pile.drain()
+            yield from buffer.drain()
             return
-        _deal(pile, spill, shift)
+        _partition(buffer, spill, shift)
         for bucket in range(BUCKETS):
             stored = spill.read(bucket)
-            dealt = ((np.frombuffer(lines, _LINE), data) for lines, data in zip(stored, stored, strict=True))
-            yield from _in_key_order(dealt, room, folder, shift - 8)
+            bucket_pieces = ((np.frombuffer(lines, _LINE), data) for lines, data in zip(stored, stored, strict=True))
+            yield from _in_key_order(bucket_pieces, max_bytes, folder, shift - 8)
 
 
-def _deal(pile: "_Pile", spill: Spill, shift: int) -> None:
-    for lines, data in pile.drain(shift):
+def _partition(buffer: "_Buffer", spill: Spill, shift: int) -> None:
+    for lines, data in buffer.drain(shift):
         spill.write((int(lines["key"][0]) >> shift) % BUCKETS, lines.tobytes(), data)
 
 
-class _Pile:
-    """Lines in memory, as one text."""
+class _Buffer:
+    """Lines in memory, in one byte buffer."""
 
     def __init__(self) -> None:
-        self.cost = 0
+        self.memory_bytes = 0
         self._text = bytearray()
         self._lines = [np.empty(0, _LINE)]
 
     def add(self, lines: np.ndarray, data: bytes) -> None:
         self._lines.append(lines)
         self._text += data
-        self.cost += len(data) + _PER_LINE * len(lines)
+        self.memory_bytes += len(data) + _LINE_OVERHEAD * len(lines)
 
     def drain(self, shift: int | None = None) -> Iterator[Keyed]:
-        """Give up the lines in key order; or only in the order of one byte, with no piece across two values."""
+        """Empty the buffer and yield its lines in key order.
+
+        With `shift`, sort by that byte of the key only. All the lines of a piece then belong to one bucket.
+        """
         lines, text = np.concatenate(self._lines), self._text
         self._lines, self._text = [], bytearray()
         rank = lines["key"] if shift is None else (lines["key"] >> np.uint64(shift)).astype(np.uint8)
         order = np.argsort(rank, kind="quicksort" if shift is None else "stable")
         ends = np.cumsum(lines["size"], dtype=np.int64)
-        cuts = np.arange(0, len(lines), max(1, _PIECE * len(lines) // max(1, self.cost)))
+        cuts = np.arange(0, len(lines), max(1, _PIECE_BYTES * len(lines) // max(1, self.memory_bytes)))
         if shift is not None:
             cuts = np.union1d(cuts, np.cumsum(np.bincount(rank)))
-        for places in np.split(order, cuts):
-            if len(places):
-                piece = lines.take(places)
-                yield piece, _gather(text, ends[places] - piece["size"], piece["size"].astype(np.int64))
+        for indices in np.split(order, cuts):
+            if len(indices):
+                piece = lines.take(indices)
+                yield piece, _gather(text, ends[indices] - piece["size"], piece["size"].astype(np.int64))
 
 
 def _gather(text: bytearray, starts: np.ndarray, sizes: np.ndarray) -> bytes:
-    """Join these spans, with no Python step for each.
+    """Concatenate these spans without a Python loop over them.
 
-    A span is covered by its first and its last 2^n bytes. Seen as overlapping items of that width, one at
-    every offset, the text gives up all such pieces to one NumPy indexing.
+    A span is covered by its first and its last 2^n bytes. The text is viewed as overlapping items of that width, one at
+    every offset, so one NumPy indexing operation copies all the spans with the same n.
     """
-    places = np.cumsum(sizes) - sizes
-    joined = np.empty(places[-1] + sizes[-1], np.uint8)
+    offsets = np.cumsum(sizes) - sizes
+    joined = np.empty(offsets[-1] + sizes[-1], np.uint8)
     powers = np.frexp(sizes)[1] - 1
     for power in np.flatnonzero(np.bincount(powers)).tolist():
-        width, which = 1 << power, np.flatnonzero(powers == power)
+        width = 1 << power
+        which = np.flatnonzero(powers == power)
         old, new = (np.ndarray(len(data) - width + 1, f"V{width}", data, strides=1) for data in (text, joined.data))
-        start, place, rest = starts[which], places[which], sizes[which] - width
-        new[place] = old[start]
-        new[place + rest] = old[start + rest]
+        start, offset, tail = starts[which], offsets[which], sizes[which] - width
+        new[offset] = old[start]
+        new[offset + tail] = old[start + tail]
     return joined.tobytes()

@@ -1,4 +1,4 @@
-"""Output in either form: one file or two sides, compressed by suffix, whole or not at all."""
+"""Atomic output to one file or two sides, compressed according to the suffix."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 
 from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block
-from mtkit.streams.chunks import decompressed, widen
+from mtkit.streams.chunks import decompressed, enlarge_pipe
 from mtkit.streams.files import FilePath, atomic, errors_named, is_special
 from mtkit.streams.suffixes import COMPRESSED, check_output_suffix
 
@@ -19,7 +19,7 @@ from mtkit.streams.suffixes import COMPRESSED, check_output_suffix
 class Sink:
     """Nothing or "-" (standard output), one file, or two sides. Files appear when the `with` block succeeds.
 
-    If `write` is never called, the input had no records, and a file that has some is not replaced.
+    If `write` is never called, the input had no records, and a non-empty output file is not replaced.
     """
 
     def __init__(self, *files: FilePath) -> None:
@@ -46,7 +46,10 @@ class Sink:
                 self.keep_old_records()
 
     def keep_old_records(self) -> None:
-        """Stop if a file has records. Empty input is all that a command sees of a failure earlier in its pipeline."""
+        """Raise if an output file has records.
+
+        Empty input often means that an earlier command in the pipeline failed.
+        """
         for file in filter(_has_records, self.files):
             raise DataError(
                 f"there are no records to write, so {file} was left as it is; "
@@ -54,7 +57,7 @@ class Sink:
             )
 
     def check(self, columns: int = 2) -> None:
-        """Refuse names that promise another format than records, and records that two files cannot hold."""
+        """Refuse a suffix of another format, and records that cannot be split into two files."""
         for file in self.files:
             check_output_suffix(file)
         if len(self.files) == 2 and columns != 2:
@@ -100,7 +103,7 @@ def _opened(file: str, draft: Path | None) -> Iterator[IO[bytes]]:
     if draft is None:
         sys.stdout.flush()
         with suppress(OSError):
-            widen(sys.stdout.fileno())
+            enlarge_pipe(sys.stdout.fileno())
         yield sys.stdout.buffer
         return
     with ExitStack() as stack:

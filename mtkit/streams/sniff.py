@@ -1,4 +1,4 @@
-"""Name what a file is when it is not the text that it was said to be. Nothing is ever read on a guess."""
+"""Detect files that are not plain text, for a clear error. The format is never guessed in order to read it."""
 
 import re
 
@@ -25,7 +25,7 @@ class NotTextError(DataError):
 
 
 def check(name: str, head: bytes, encoding: str | None) -> str:
-    """Refuse a file by its first bytes, or give the codec that reads it as the user says."""
+    """Check a file's first bytes, and return the name of the codec to read it with."""
     for magic, suffix in _ARCHIVES.items():
         if head.startswith(magic):
             raise NotTextError(f"{name} is compressed; unpack it, or give it as a file whose name ends in .{suffix}")
@@ -39,7 +39,7 @@ def check(name: str, head: bytes, encoding: str | None) -> str:
 
 
 def check_zero_bytes(name: str, text: str) -> None:
-    """A stray zero byte is only a control character, but text does not have them throughout."""
+    """A stray zero byte is only a control character, but many of them mean that this is not text."""
     zeros = text.count("\0")
     if not zeros:
         return
@@ -48,27 +48,27 @@ def check_zero_bytes(name: str, text: str) -> None:
     if (zeros > 1 and throughout) or text.count("\ufffd") > len(text) / 10:
         raise NotTextError(
             f"{name} has zero bytes, so it is binary, UTF-32, or UTF-16 without a BOM; "
-            "check the file name, or name the encoding, as in --encoding utf-16-le"
+            "check the file name, or give the encoding, as in --encoding utf-16-le"
         )
 
 
 def check_only_line(name: str, line: bytes) -> None:
     if b"\r" in line.rstrip(b"\r"):
-        raise DataError(_cr_only(name))
+        raise DataError(_cr_only_message(name))
 
 
-def endless_line(name: str, number: int, start: bytes, limit: int) -> str:
-    """The message for a line past the limit."""
+def long_line_message(name: str, number: int, start: bytes, limit: int) -> str:
+    """The message for a line that is too long."""
     problem = f"{name}, line {number}: longer than the limit of {limit >> 20} MB"
     if b"\r" in start:
-        return f"{problem}; {_cr_only('it')}"
+        return f"{problem}; {_cr_only_message('it')}"
     if b"\0" in start:
         return f"{problem}; the file is probably binary, so check its name"
     return f"{problem}; line breaks are probably missing, so write one record a line"
 
 
-def _cr_only(name: str) -> str:
-    return f"{name} has CR alone for line ends; turn them into LF with: tr '\\r' '\\n'"
+def _cr_only_message(name: str) -> str:
+    return f"{name} has CR alone for line ends; convert them to LF with: tr '\\r' '\\n'"
 
 
 def _check_format(name: str, text: str) -> None:
@@ -80,4 +80,4 @@ def _check_format(name: str, text: str) -> None:
 
 
 def _needs_convert(name: str, kind: str) -> DataError:
-    return NotTextError(f"{name} is {kind}, not lines of text; turn it into records first with `mtkit convert`")
+    return NotTextError(f"{name} is {kind}, not lines of text; convert it to TSV first with `mtkit convert`")

@@ -1,4 +1,4 @@
-"""Input in either form, one file or two sides, as blocks of records."""
+"""Read one file, or two sides, as blocks of records."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,18 +20,18 @@ from mtkit.streams.quoting import check_quoted_cells, refuse_multiline_cells
 from mtkit.streams.report import Report
 
 Record = str | Sequence[str]
-_TSV_EVIDENCE = 5  # lines; on fewer, one side's tabs are taken to be stray
+_MIN_TSV_LINES = 5  # in a file with fewer lines, tabs are treated as stray characters
 
 
 class Source:
     """Nothing or "-" (standard input), one file, or two line-aligned files. Files can be read many times.
 
-    `columns=(3, 4)` chooses the source and the target, which then come first in each record. `columns=2` states the
-    number of columns, and has every line read as it is: with no header, and no check of quoting or content.
+    `columns=(3, 4)` chooses the source and the target, which then come first in each record. `columns=2` sets the
+    number of columns, and turns off header detection and the checks of quoting and content.
     `source_only` is for commands that read the source column alone.
     """
 
-    shard: str | None = None  # "I/N" if this is one part of an input, whose encoding has then been judged
+    shard: str | None = None  # "I/N" for a shard, whose encoding is checked on the whole input
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Source:
     @staticmethod
     def of(records: Iterable[Record]) -> "Source":
         """Records from Python: lines of text, or tuples of columns."""
-        return _Memory(records)
+        return _MemorySource(records)
 
     @property
     def name(self) -> str:
@@ -79,13 +79,13 @@ class Source:
         return None if self.columns is None or isinstance(self.columns, int) else self.columns
 
     def moved_column(self, number: int) -> int:
-        """Where a column of the file is in the records, once the chosen ones are in front. Both count from 1."""
+        """The position of a file's column after the chosen columns have moved to the front. Both count from 1."""
         chosen = self.chosen or ()
         return chosen.index(number) + 1 if number in chosen else number + sum(column > number for column in chosen)
 
     @property
     def size(self) -> int | None:
-        """Bytes as stored, where that is known."""
+        """The size of the files in bytes, or None for a pipe."""
         paths = [Path("/dev/stdin" if file == "-" else file) for file in self.files]
         return sum(path.stat().st_size for path in paths) if paths and all(map(Path.is_file, paths)) else None
 
@@ -95,7 +95,7 @@ class Source:
         return sum(reader.position for reader in self._readers)
 
     def blocks(self, with_header: bool = False) -> Iterator[Block]:
-        """Blocks of valid UTF-8: any other line stops the reading, with its place."""
+        """Blocks of valid UTF-8. An invalid line raises an error with its file and line number."""
         for block in self.unchecked_blocks():
             if not with_header:
                 block = block.without_header()
@@ -104,7 +104,7 @@ class Source:
                 yield block
 
     def count_header(self, report: Report) -> None:
-        """Account for the lines that `blocks` left out."""
+        """Add the header lines, which `blocks` skips, to the report."""
         if self.header:
             report.read += self.header.lines
             report.dropped[HEADER] += self.header.lines
@@ -114,12 +114,12 @@ class Source:
             yield from block.records()
 
     def unchecked_blocks(self) -> Iterator[Block]:
-        """Blocks, none of them empty, for those who look at `Block.invalid` themselves."""
+        """Non-empty blocks that may contain invalid UTF-8. The caller must check `Block.invalid`."""
         self._readers = [LineReader(file, self.encoding, self.block_bytes) for file in self.files]
-        return self._counted(self._readers)
+        return self._read_blocks(self._readers)
 
-    def arranged(self, block: Block) -> Block:
-        """A block as it is stored, with the header marked and the chosen columns first."""
+    def arrange(self, block: Block) -> Block:
+        """Mark the header in a block that was just read, and move the chosen columns to the front."""
         block.header_lines = self.header.lines if self.header else 0
         if self.chosen and self.chosen != (1, 2):
             return replace(block, data=move_to_front(block.data, self.chosen))
@@ -129,19 +129,21 @@ class Source:
         """The header among a single file's first rows. A subclass may choose the columns by it."""
         return find_header(rows)
 
-    def _counted(self, readers: list[LineReader]) -> Iterator[Block]:
+    def _read_blocks(self, readers: list[LineReader]) -> Iterator[Block]:
         if isinstance(self.columns, int):
-            streams, columns = [iter(reader) for reader in readers], 2 if len(readers) == 2 else self.columns
+            streams = [iter(reader) for reader in readers]
+            columns = 2 if len(readers) == 2 else self.columns
         elif len(readers) == 2:
-            streams, columns = self._sides(readers), 2
+            streams = self._open_sides(readers)
+            columns = 2
         else:
-            chunks, columns = self._table(readers[0])
+            chunks, columns = self._open_table(readers[0])
             streams = [chunks]
-        for block in as_blocks(streams, tuple(reader.name for reader in readers), columns):
+        for block in make_blocks(streams, tuple(reader.name for reader in readers), columns):
             self.lines_read = block.first_line - 1 + len(block)
-            yield self.arranged(block)
+            yield self.arrange(block)
 
-    def _table(self, reader: LineReader) -> tuple[Iterator[Chunk], int]:
+    def _open_table(self, reader: LineReader) -> tuple[Iterator[Chunk], int]:
         """The chunks of a single file, and its number of columns."""
         head = Head(indents=self.source_only and not self.chosen)
         chunks = read_head(reader.name, iter(reader), head, partial(self._check_table, reader.name, head))
@@ -154,7 +156,7 @@ class Source:
             check_not_csv(name, head.lines)
         check_quoted_cells(name, head.lines, columns)
         source, target = self.chosen or (1, 2)
-        if self.chosen and head.votes and max(self.chosen) > columns:
+        if self.chosen and head.column_counts and max(self.chosen) > columns:
             raise UsageError(f"--columns {source},{target}, but {name} has {columns} column(s)")
         if columns > 1 and self.chosen != (1, 2):
             sides = [source - 1] if self.source_only else [source - 1, target - 1]
@@ -162,14 +164,14 @@ class Source:
                 check_headings(name, self.header, sides)
             check_content(name, head.rows()[self.header.lines if self.header else 0 :], columns, sides)
 
-    def _sides(self, readers: list[LineReader]) -> list[Iterator[Chunk]]:
+    def _open_sides(self, readers: list[LineReader]) -> list[Iterator[Chunk]]:
         heads = [Head(), Head()]
         streams = [
             read_head(reader.name, iter(reader), head, partial(check_quoted_cells, reader.name, head.lines, 1))
             for reader, head in zip(readers, heads, strict=True)
         ]
         tables = {reader.name: head for reader, head in zip(readers, heads, strict=True) if head.columns > 1}
-        if len(tables) == 2 or any(len(head.lines) >= _TSV_EVIDENCE for head in tables.values()):
+        if len(tables) == 2 or any(len(head.lines) >= _MIN_TSV_LINES for head in tables.values()):
             raise UsageError(
                 f"two files are two sides of one column each, but there are tabs throughout {' and '.join(tables)}; "
                 "join TSV files with cat, or add --columns 1 to read tabs as spaces"
@@ -178,42 +180,44 @@ class Source:
         return streams
 
 
-def as_blocks(streams: list[Iterator[Chunk]], names: tuple[str, ...], columns: int, done: int = 0) -> Iterator[Block]:
-    """The blocks of one file's chunks, or of two sides', which begin after `done` lines."""
+def make_blocks(
+    streams: list[Iterator[Chunk]], names: tuple[str, ...], columns: int, lines_before: int = 0
+) -> Iterator[Block]:
+    """Make blocks from the chunks of one file or of two sides. `lines_before` is the number of lines before them."""
     if len(streams) == 2:
-        yield from _side_by_side(streams, names, done)
+        yield from _paste_blocks(streams, names, lines_before)
         return
-    for data, paused, stored, _ in streams[0]:
-        block = Block(data, columns, done + 1, names, paused)
-        block.ranges = (stored,) if stored else ()
-        done += len(block)
+    for data, paused, byte_range, _ in streams[0]:
+        block = Block(data, columns, lines_before + 1, names, paused)
+        block.ranges = (byte_range,) if byte_range else ()
+        lines_before += len(block)
         yield block
 
 
-def _side_by_side(streams: list[Iterator[Chunk]], names: tuple[str, ...], done: int) -> Iterator[Block]:
-    waiting: list[list[bytes]] = [[], []]
+def _paste_blocks(streams: list[Iterator[Chunk]], names: tuple[str, ...], lines_before: int) -> Iterator[Block]:
+    pending: list[list[bytes]] = [[], []]
     ranges: list[Range | None] = [None, None]
     paused = False
     while True:
         for side in range(2):
-            if not waiting[side]:
+            if not pending[side]:
                 data, paused, ranges[side], _ = next(streams[side], Chunk(b""))
-                waiting[side] = BytesIO(data).readlines()
-        count = min(map(len, waiting))
+                pending[side] = BytesIO(data).readlines()
+        count = min(map(len, pending))
         if not count:
             break
-        data, inner_tabs = _paste(waiting[0][:count], waiting[1][:count])
-        block = Block(data, 2, done + 1, names, paused, inner_tabs)
+        data, inner_tabs = _paste(pending[0][:count], pending[1][:count])
+        block = Block(data, 2, lines_before + 1, names, paused, inner_tabs)
         block.ranges = (ranges[0], ranges[1]) if ranges[0] and ranges[1] else ()
         yield block
-        waiting = [lines[count:] for lines in waiting]
-        ranges = [stored and stored.after(count) for stored in ranges]
-        done += count
-    if any(waiting):
-        raise unequal_sides(names if waiting[1] else names[::-1], done)
+        pending = [lines[count:] for lines in pending]
+        ranges = [byte_range and byte_range.after(count) for byte_range in ranges]
+        lines_before += count
+    if any(pending):
+        raise unequal_sides_error(names if pending[1] else names[::-1], lines_before)
 
 
-def unequal_sides(short_and_long: Sequence[str], lines: int) -> DataError:
+def unequal_sides_error(short_and_long: Sequence[str], lines: int) -> DataError:
     short, long = short_and_long
     return DataError(
         f"{short} ends after {lines:,} lines but {long} goes on, so pairs may be misaligned; "
@@ -233,7 +237,7 @@ def _paste(sources: list[bytes], targets: list[bytes]) -> tuple[bytes, int]:
     return b"".join(parts), inner_tabs
 
 
-class _Memory(Source):
+class _MemorySource(Source):
     def __init__(self, records: Iterable[Record]) -> None:
         super().__init__()
         self.files = ()
@@ -244,20 +248,22 @@ class _Memory(Source):
         return "input"
 
     def unchecked_blocks(self) -> Iterator[Block]:
-        records, done, columns = iter(self._records), 0, 0
+        records = iter(self._records)
+        lines_before = columns = 0
         while batch := list(islice(records, 4096)):
             rows = [(record,) if isinstance(record, str) else record for record in batch]
             columns = columns or len(rows[0])
             text = "\n".join(map("\t".join, rows)) + "\n"
-            block = Block(text.encode(errors="surrogatepass"), columns, done + 1)
+            block = Block(text.encode(errors="surrogatepass"), columns, lines_before + 1)
             if len(block) != len(rows) or block.widths.tolist() != list(map(len, rows)):
-                index = next(i for i, row in enumerate(rows) if _breaks_up(row, columns))
+                index = next(i for i, row in enumerate(rows) if _is_malformed(row, columns))
                 raise DataError(f"{block.place(index)}: a tab or LF within a column; replace it with a space")
-            done += len(rows)
+            lines_before += len(rows)
             yield block
 
 
-def _breaks_up(row: Sequence[str], columns: int) -> bool:
+def _is_malformed(row: Sequence[str], columns: int) -> bool:
+    """Would this row be read back with other lines or columns?"""
     if columns == 1:
         return len(row) != 1 or "\n" in row[0]
     return not row or any("\t" in text or "\n" in text for text in row)
@@ -272,6 +278,6 @@ def invalid_place(block: Block) -> str:
 def require_utf8(block: Block) -> None:
     if block.invalid:
         raise DataError(
-            f"{invalid_place(block)}: not UTF-8; name the file's encoding with --encoding "
+            f"{invalid_place(block)}: not UTF-8; give the file's encoding with --encoding "
             "(such as windows-1252), or drop stray lines with `mtkit clean`"
         )

@@ -1,4 +1,4 @@
-"""What does not fit in memory, in one file that has no name: it is gone however the process ends."""
+"""Spill data that does not fit in memory to one unnamed file, which disappears however the process ends."""
 
 import tempfile
 from array import array
@@ -32,7 +32,7 @@ class Spill:
             file.flush()
 
     def read(self, bucket: int) -> Iterator[bytes]:
-        """A bucket's pieces, in the order in which they came."""
+        """A bucket's pieces, in the order in which they were written."""
         index = self._index[bucket]
         for offset, size in zip(index[::2], index[1::2], strict=True):
             assert self._file

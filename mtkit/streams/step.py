@@ -13,22 +13,22 @@ from mtkit.streams.report import Report
 
 
 class Outcome:
-    """What a step decided about one block. It is small, because it travels back from a worker."""
+    """What a step decided about one block. It is kept small, because a worker sends it back."""
 
     def __init__(self, records: int) -> None:
         self.codes = np.zeros(records, np.uint8)  # 0 keeps a record; n drops it for reasons[n - 1]
         self.reasons: list[str] = []
         self.repaired: Counter[str] = Counter()
         self.data: bytes | None = None  # every record, dropped ones too, if any was rewritten
-        self.bounds: np.ndarray | None = None  # of those records, if a worker has found them for us
-        self.extra: Any = None  # from Step.work to Step.settle
+        self.bounds: np.ndarray | None = None  # the line offsets of the records, if the worker computed them
+        self.extra: Any = None  # passed from Step.work to Step.settle
 
     @property
     def kept(self) -> np.ndarray:
         return self.codes == 0
 
     def drop(self, records: np.ndarray | Sequence[int], reason: str) -> None:
-        """Drop records, given by mask or index. The first reason given for a record stands."""
+        """Drop records, given by mask or index. A record keeps the first reason that it gets."""
         if reason not in self.reasons:
             self.reasons.append(reason)
         codes = self.codes[records]
@@ -55,17 +55,17 @@ class Step(ABC):
     added_columns: ClassVar[int] = 0
 
     def start(self, columns: int) -> None:  # noqa: B027
-        """Before the first block: refuse records of this shape, or get ready for them."""
+        """Called before the first block, to check the number of columns and to prepare."""
 
     @abstractmethod
     def work(self, block: Block, outcome: Outcome) -> None:
-        """Decide about a block of valid UTF-8. This may run in a worker, so it cannot count or remember."""
+        """Process a block of valid UTF-8. This may run in a worker, so it must not keep state between blocks."""
 
     def settle(self, block: Block, outcome: Outcome) -> None:  # noqa: B027
-        """Finish a block in the main process, in input order: the place for state."""
+        """Finish a block in the main process, in input order. Keep any state here."""
 
     def settled(self, worked: Iterator[tuple[Block, Outcome]]) -> Iterator[tuple[Block, Outcome]]:
-        """Settle each block in turn. A step that must see later blocks first may hold some back here."""
+        """Call `settle` on each block. A step that needs later blocks first can override this to buffer them."""
         for block, outcome in worked:
             self.settle(block, outcome)
             yield block, outcome
@@ -91,7 +91,7 @@ class Transform(Step):
 
     @abstractmethod
     def apply(self, block: Block) -> bytes:
-        """The block's new records; `Block.with_sides` puts new cells beside the old extras."""
+        """The block's new records. `Block.with_sides` replaces the cells and keeps the extra columns."""
 
     def work(self, block: Block, outcome: Outcome) -> None:
         outcome.data = self.apply(block)

@@ -1,4 +1,4 @@
-"""Files that mtkit wrote, read back with care: JSON only if every value has its declared type, and arrays."""
+"""Load and validate the files that mtkit wrote: typed JSON, and NumPy archives."""
 
 import json
 import math
@@ -54,7 +54,7 @@ def damage_reported(file: Path, remedy: str = COPY_AGAIN) -> Iterator[None]:
 
 
 def arrays(file: Path) -> dict[str, np.ndarray]:
-    """The content of a NumPy archive, or a ValueError."""
+    """The arrays of a NumPy archive. A damaged one raises ValueError."""
     from zipfile import ZipFile
 
     with file.open("rb") as raw:
@@ -66,11 +66,11 @@ def arrays(file: Path) -> dict[str, np.ndarray]:
                         np.lib.format.read_magic(stream)
                         shape, _, kind = np.lib.format.read_array_header_1_0(stream)
                         if stream.tell() + math.prod(shape) * kind.itemsize != member.file_size:
-                            raise ValueError("an array is not of its stated size")  # before memory is taken for it
+                            raise ValueError("an array's size does not match its header")  # checked before allocating
                         stream.seek(0)
                         found[member.filename.removesuffix(".npy")] = np.lib.format.read_array(stream)
                 return found
         except MemoryError:
             raise
-        except Exception as error:  # zipfile and the parser of headers raise a dozen kinds
+        except Exception as error:  # zipfile and NumPy's header parser raise many exception types
             raise ValueError(str(error)[:100]) from None

@@ -25,20 +25,20 @@ _UNSUPPORTED = ".xls .ods .doc .docx .odt .tbx .vtt .arrow .zip .tar .tgz .7z .l
 
 
 def named_format(file: str) -> str | None:
-    """The format that a file's suffix stands for, beneath any compression."""
+    """The format that a file's suffix names, ignoring any compression suffix."""
     suffix = _suffix(file)
     return next((name for name, suffixes in FORMAT_SUFFIXES.items() if suffix in suffixes.split()), None)
 
 
 def check_output_suffix(file: str) -> None:
-    """Refuse to write plain records under a name that promises another format."""
+    """Refuse to write plain records to a file with the suffix of another format."""
     kind, suffix = named_format(file), _suffix(file)
     if not kind and suffix not in (*_UNSUPPORTED.split(), *COMPRESSED):
         return
-    name = re.sub(r"^(\.part-[0-9a-f]{8}-)+", "", Path(file).name)  # a draft stands for its final file
+    name = re.sub(r"^(\.part-[0-9a-f]{8}-)+", "", Path(file).name)  # show a draft's final name
     remedy = "name it .tsv or .txt"
     if kind in WRITTEN_FORMATS:
-        remedy += f", and then make {kind.upper()} of it with `mtkit convert`"
+        remedy += f", and then convert it to {kind.upper()} with `mtkit convert`"
     elif not kind:
         remedy += f", adding one of {', '.join(COMPRESSED)} for compression"
     raise UsageError(f"cannot write {name}: this command writes lines of text, not the {suffix} format; {remedy}")

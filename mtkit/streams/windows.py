@@ -1,4 +1,4 @@
-"""Blocks that are fixed by line number, for work whose result depends on what shares a block."""
+"""Blocks with a fixed number of lines, for work whose result depends on how lines are batched."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from mtkit.streams.source import Source
 
 
 class Windows(Source):
-    """The records of `source`, `lines` to a block, however they arrive."""
+    """The records of `source` in blocks of `lines` records, however the input arrives."""
 
     def __init__(self, source: Source, lines: int) -> None:
         super().__init__(encoding=source.encoding)
@@ -16,16 +16,19 @@ class Windows(Source):
         self.shard = source.shard
 
     def unchecked_blocks(self) -> Iterator[Block]:
-        waiting, first, tabs = list[bytes](), 1, 0
+        pending: list[bytes] = []
+        first_line = 1
+        tabs = 0
         for block in self._source.unchecked_blocks():
-            first = block.first_line - len(waiting)
-            waiting += block.lines()
+            first_line = block.first_line - len(pending)
+            pending += block.lines()
             tabs += block.inner_tabs
-            whole = len(waiting) - len(waiting) % self._lines
-            for start in range(0, whole, self._lines):
-                data = b"".join(waiting[start : start + self._lines])
-                yield replace(block, data=data, first_line=first + start, inner_tabs=tabs)
+            complete = len(pending) - len(pending) % self._lines
+            for start in range(0, complete, self._lines):
+                data = b"".join(pending[start : start + self._lines])
+                yield replace(block, data=data, first_line=first_line + start, inner_tabs=tabs)
                 tabs = 0
-            waiting, first = waiting[whole:], first + whole
-        if waiting:
-            yield replace(block, data=b"".join(waiting), first_line=first, inner_tabs=tabs)
+            pending = pending[complete:]
+            first_line += complete
+        if pending:
+            yield replace(block, data=b"".join(pending), first_line=first_line, inner_tabs=tabs)

@@ -1,4 +1,4 @@
-"""Forked workers that take items in turn, so that their results come back in order."""
+"""Forked workers that get items round-robin, so that their results come back in order."""
 
 import multiprocessing
 import os
@@ -13,31 +13,31 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from mtkit.errors import JobError
-from mtkit.streams.chunks import widen
+from mtkit.streams.chunks import enlarge_pipe
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FILES_PER_WORKER = 4  # open in the parent: an end of each of our two pipes, and of multiprocessing's two
+_FILES_PER_WORKER = 4  # file descriptors in the parent: two for our pipes, and two for multiprocessing's
 
 
 class _Worker:
-    """A process with pipes of its own: when either side dies, the other sees their end at once."""
+    """A process with its own pipes, so that each end gets EOF at once if the other dies."""
 
-    def __init__(self, function: Callable[[Any], Any], elders: list["_Worker"]) -> None:
+    def __init__(self, function: Callable[[Any], Any], earlier_workers: list["_Worker"]) -> None:
         context = multiprocessing.get_context("fork")
         inbox, self.tasks = context.Pipe(duplex=False)
         self.results, outbox = context.Pipe(duplex=False)
-        widen(inbox.fileno())
-        widen(outbox.fileno())
-        foreign = [end for worker in (*elders, self) for end in (worker.tasks, worker.results)]
-        self.process = context.Process(target=_serve, args=(function, inbox, outbox, foreign), daemon=True)
-        # Python would swallow a Ctrl-C that came within its hooks around a fork.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        enlarge_pipe(inbox.fileno())
+        enlarge_pipe(outbox.fileno())
+        parent_ends = [end for worker in (*earlier_workers, self) for end in (worker.tasks, worker.results)]
+        self.process = context.Process(target=_serve, args=(function, inbox, outbox, parent_ends), daemon=True)
+        # Python would ignore a Ctrl-C that arrives while its fork hooks run.
+        old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             self.process.start()
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+            signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
         inbox.close()
         outbox.close()
 
@@ -54,11 +54,13 @@ class _Worker:
         return result
 
 
-def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection, foreign: list[Connection]) -> None:
-    for number in signal.SIGINT, signal.SIGHUP:  # a terminal sends these to all, and the parent alone answers
+def _serve(
+    function: Callable[[Any], Any], inbox: Connection, outbox: Connection, parent_ends: list[Connection]
+) -> None:
+    for number in signal.SIGINT, signal.SIGHUP:  # a terminal sends these to every process; the parent handles them
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    for end in foreign:
+    for end in parent_ends:
         end.close()
     try:
         while True:
@@ -69,11 +71,11 @@ def _serve(function: Callable[[Any], Any], inbox: Connection, outbox: Connection
                 reply = None, error
             outbox.send(reply)
     finally:
-        os._exit(0)  # the parent has gone; its buffers and drafts are not ours to flush or remove
+        os._exit(0)  # the parent has exited; do not flush its buffers or delete its drafts
 
 
 def _max_workers() -> int:
-    """As many as take half of the open files that `ulimit -n` allows. The job itself needs the others."""
+    """Workers may use half of the open files that `ulimit -n` allows. The job itself needs the rest."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return sys.maxsize if limit == resource.RLIM_INFINITY else max(1, limit // 2 // _FILES_PER_WORKER)
 
@@ -82,13 +84,13 @@ def in_workers(function: Callable[[Item], Result], items: Iterator[Item], count:
     count = min(count, _max_workers())
     workers: list[_Worker] = []
     sent: SimpleQueue[tuple[_Worker, Item] | BaseException | None] = SimpleQueue()
-    room = threading.Semaphore(3 * count)
+    free_slots = threading.Semaphore(3 * count)
 
     def feed() -> None:
-        # In a thread, so that results go out while the input keeps us waiting.
+        # This runs in a thread, so that results are yielded while we wait for input.
         try:
             for worker, item in zip(cycle(workers), items):
-                room.acquire()
+                free_slots.acquire()
                 sent.put((worker, item))
                 worker.tasks.send(item)
             sent.put(None)
@@ -102,10 +104,11 @@ def in_workers(function: Callable[[Item], Result], items: Iterator[Item], count:
         while (task := sent.get()) is not None:
             if isinstance(task, BaseException):
                 raise task
-            yield task[1], task[0].result()
-            room.release()
+            worker, item = task
+            yield item, worker.result()
+            free_slots.release()
     finally:
         for worker in workers:
             worker.process.kill()
             worker.process.join()
-        room.release()  # lets a waiting feeder find the closed pipe and end
+        free_slots.release()  # wakes the feeder thread, which finds the pipe closed and ends

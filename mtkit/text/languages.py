@@ -1,16 +1,16 @@
-"""Language codes, however they are written."""
+"""Parse and normalise language codes."""
 
 import re
 from collections.abc import Iterable
 
 from mtkit.errors import UsageError
 
-_SHAPE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8})*")
+_TAG_PATTERN = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8})*")
 
 
 def known_code(name: str) -> str | None:
-    """The shortest code of the language that `name` stands for, if it is a language code."""
-    if not _SHAPE.fullmatch(name):
+    """The shortest code for the language `name`, or None if `name` is not a language code."""
+    if not _TAG_PATTERN.fullmatch(name):
         return None
     import langcodes
 
@@ -33,7 +33,7 @@ def language_code(name: str) -> str:
 def normalized_tag(name: str) -> str:
     """A normalised tag that keeps the script and the region: `pt-BR` for `pt_br`, and `zh-Hant` for `zho_Hant`.
 
-    A script that goes without saying is left out, so `fra_Latn` gives `fr`.
+    The language's default script is left out, so `fra_Latn` gives `fr`.
     """
     import langcodes
 
@@ -49,7 +49,7 @@ def script_code(tag: str) -> str | None:
 
 
 def matching_tags(name: str, tags: Iterable[str]) -> list[str]:
-    """The tags that `name` can mean: its own if that is there, and else all that agree with it.
+    """The tags that `name` can mean: an exact match if there is one, and otherwise all compatible tags.
 
     So `pt` can mean `pt-BR`, `pt-BR` can mean `pt`, and `zh-TW` can mean `zh-Hant`, but `pt-BR` never means `pt-PT`.
     """
@@ -59,11 +59,11 @@ def matching_tags(name: str, tags: Iterable[str]) -> list[str]:
     if wanted in tags:
         return [wanted]
 
-    def agrees(tag: str) -> bool:
+    def is_compatible(tag: str) -> bool:
         both = langcodes.Language.get(wanted), langcodes.Language.get(tag)
         if not all(one.script or one.territory for one in both):
             return True
         regions = {one.territory for one in both if one.territory}
         return len(regions) < 2 and script_code(wanted) == script_code(tag)
 
-    return [tag for tag in tags if known_code(tag) == language_code(name) and agrees(tag)]
+    return [tag for tag in tags if known_code(tag) == language_code(name) and is_compatible(tag)]

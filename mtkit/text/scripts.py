@@ -1,15 +1,15 @@
-"""How much text one character of each script holds."""
+"""For each script: the average length of one character in translation, and whether it uses spaces."""
 
 from typing import NamedTuple
 
 
 class Script(NamedTuple):
-    weight: float = 1.0  # in Latin letters of a translation
-    spaced: bool = True  # are its words set apart by spaces?
+    weight: float = 1.0  # the number of Latin letters that one character corresponds to
+    spaced: bool = True  # are words separated by spaces?
 
 
 _HAN, _KANA, _HANGUL = Script(3.6, False), Script(1.65, False), Script(2.4)
-# Set so that software messages and news come out about as long as in the average European language.
+# The weights make software messages and news about as long as in the average European language.
 _RANGES = (
     (0x0370, 0x03FF, Script(0.95)),  # Greek
     (0x0590, 0x05FF, Script(1.45)),  # Hebrew

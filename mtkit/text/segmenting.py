@@ -1,4 +1,4 @@
-"""A stream of paragraphs, or of hard-wrapped lines, to one sentence a line."""
+"""Split a stream of paragraphs, or of hard-wrapped lines, into one sentence a line."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -22,7 +22,7 @@ def segment_text(
     workers: Workers = None,
     progress: Callable[[Report], None] = lambda report: None,
 ) -> Report:
-    """With `paragraphs`, an empty line follows each. The report reads lines and writes sentences."""
+    """With `paragraphs`, write an empty line after each. The report counts lines read and sentences written."""
     if unwrap and source.shard:
         raise UsageError("--shard cannot work with --unwrap, as a paragraph may span two shards; drop one of them")
     sink = Sink(*output)
@@ -31,8 +31,8 @@ def segment_text(
     report = Report(settings={"language": splitter.language, "input": list(source.files), "unwrap": unwrap})
     batches = _lines(source, report)
     if unwrap:
-        whole = unwrapped((line for batch in batches for line in batch), report.repaired)
-        batches = iter(lambda: list(islice(whole, 1000)), [])
+        joined = unwrapped((line for batch in batches for line in batch), report.repaired)
+        batches = iter(lambda: list(islice(joined, 1000)), [])
     with sink, closing(ordered_map(partial(_split, splitter, paragraphs), batches, workers)) as results:
         for _, (data, count) in results:
             sink.write(data)
@@ -54,7 +54,7 @@ def _lines(source: Source, report: Report) -> Iterator[list[str]]:
         yield lines
 
 
-def _split(splitter: SentenceSplitter, apart: bool, paragraphs: list[str]) -> tuple[bytes, int]:
+def _split(splitter: SentenceSplitter, keep_paragraphs: bool, paragraphs: list[str]) -> tuple[bytes, int]:
     found = [sentences for sentences in map(splitter, paragraphs) if sentences]
-    ending = "\n\n" if apart else "\n"
+    ending = "\n\n" if keep_paragraphs else "\n"
     return "".join(["\n".join(sentences) + ending for sentences in found]).encode(), sum(map(len, found))

@@ -1,4 +1,4 @@
-"""The word table: work that depends on a word alone is done once for each word type.
+"""A hash table from words to ids, so that per-word work is done only once for each word type.
 
 table, spellings = WordTable(), Spellings()
 words = table.look_up(block.array, *block.spans(0), fill)   # fill(first, new_words) calls spellings.store
@@ -24,10 +24,10 @@ class Words(NamedTuple):
 
 
 class WordTable:
-    """Numbers word types from 0 in order of arrival.
+    """Assigns ids to word types, from 0, in order of first occurrence.
 
-    A word is a run of bytes other than `separators`. Past `capacity` types or `max_bytes` of their
-    text the table starts again from 0, between calls; with a capacity of None it only grows.
+    A word is a run of bytes other than `separators`. When the table exceeds `capacity` types or `max_bytes` of text, it
+    is cleared before the next call. With a capacity of None it is never cleared.
     """
 
     def __init__(
@@ -54,8 +54,8 @@ class WordTable:
     ) -> Words:
         """The words of data[starts[i]:ends[i]] for each i.
 
-        `fill(first, words)` is told the new types, numbered from `first`; any that it
-        stored from that number on before are void.
+        `fill(first, words)` is called with the new types, whose ids start at `first`.
+        Anything that it stored earlier for those ids is no longer valid.
         """
         if self.capacity is not None and (self.size > self.capacity or self._bounds[self.size] > self.max_bytes):
             self._clear()
@@ -64,13 +64,14 @@ class WordTable:
             data, np.ascontiguousarray(starts), np.ascontiguousarray(ends), self._is_separator
         )
         ids = np.empty(len(word_starts), np.int32)
-        first, done = self.size, 0
+        first = self.size
+        done = 0
         while done < len(ids):
             self._text = grown(self._text, self._bounds[self.size] + len(data))
             self._bounds = grown(self._bounds, len(self._slots))
-            done, self.size = _number(
+            done, self.size = _assign_ids(
                 data,
-                _eights(data),
+                _uint64_view(data),
                 word_starts,
                 word_ends,
                 ids,
@@ -81,7 +82,7 @@ class WordTable:
                 self.size,
             )
             if done < len(ids):
-                self._slots = _doubled(self._slots)
+                self._slots = _rehash(self._slots)
         if fill and self.size > first:
             fill(first, self.types(first))
         return Words(ids, bounds, word_starts)
@@ -95,7 +96,7 @@ class WordTable:
 
 
 class Spellings:
-    """A byte string for each id, and the lines that rows of ids spell."""
+    """A byte string for each id. Joins rows of ids into lines."""
 
     def __init__(self) -> None:
         self.text = np.zeros(1 << 16, np.uint8)
@@ -103,7 +104,8 @@ class Spellings:
 
     def store(self, first: int, spellings: Sequence[bytes]) -> None:
         """Set the strings of the ids from `first` on."""
-        start, text = self.bounds[first], np.frombuffer(b"".join(spellings), np.uint8)
+        start = self.bounds[first]
+        text = np.frombuffer(b"".join(spellings), np.uint8)
         self.text = grown(self.text, start + len(text) + _PAD)
         self.text[start : start + len(text)] = text
         self.bounds = grown(self.bounds, first + len(spellings) + 1)
@@ -117,15 +119,15 @@ class Spellings:
         """
         if spaced is None:
             spaced = np.ones(len(ids), np.bool_)
-        size = _spelt_size(ids, self.bounds) + _PAD
+        size = _joined_size(ids, self.bounds) + _PAD
         text = np.empty(size, np.uint8)
-        ends = _spell(ids, bounds, spaced, _eights(self.text), self.bounds, text, _eights(text))
+        ends = _join_rows(ids, bounds, spaced, _uint64_view(self.text), self.bounds, text, _uint64_view(text))
         lines = BytesIO(text.data)
         return list(map(lines.read, np.diff(ends, prepend=0).tolist()))
 
 
 def grown(array: np.ndarray, size: int) -> np.ndarray:
-    """`array`, or a copy with room for `size` rows and some to spare."""
+    """`array`, or a larger copy with at least `size` rows."""
     if len(array) >= size:
         return array
     larger = np.zeros((size + size // 2, *array.shape[1:]), array.dtype)
@@ -133,7 +135,7 @@ def grown(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
-def _eights(data: np.ndarray) -> np.ndarray:
+def _uint64_view(data: np.ndarray) -> np.ndarray:
     """A view whose item i is the eight bytes from offset i."""
     return np.ndarray(len(data) - 7, "<u8", data.data, strides=(1,))
 
@@ -160,9 +162,9 @@ def _split(
 
 
 @njit(cache=True)
-def _number(
+def _assign_ids(
     data: np.ndarray,
-    eights: np.ndarray,
+    data64: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
     ids: np.ndarray,
@@ -173,16 +175,18 @@ def _number(
     size: int,
 ) -> tuple[int, int]:
     """Fill `ids` from `done` on, until the slots are half full."""
-    mask, half, one = np.uint64(len(slots) - 1), np.uint64(32), np.uint64(1)
-    mixer = np.uint64(0x9E3779B97F4A7C15)
+    mask = np.uint64(len(slots) - 1)
+    half = np.uint64(32)  # bits
+    one = np.uint64(1)
+    multiplier = np.uint64(0x9E3779B97F4A7C15)
     for word in range(done, len(ids)):
         start, length = starts[word], ends[word] - starts[word]
-        head = eights[start] & (~np.uint64(0) >> np.uint64(64 - 8 * min(length, 8)))
-        code = head * mixer
+        head = data64[start] & (~np.uint64(0) >> np.uint64(64 - 8 * min(length, 8)))
+        hashed = head * multiplier
         for offset in range(8, length, 8):
-            code = ((code >> half) ^ code ^ eights[start + min(offset, length - 8)]) * mixer
+            hashed = ((hashed >> half) ^ hashed ^ data64[start + min(offset, length - 8)]) * multiplier
         # Four bits of the tag hold a short word's length, so its head alone identifies it.
-        tag = (((code >> half) ^ code) * mixer) >> np.uint64(36) | np.uint64(min(length, 9)) << np.uint64(28)
+        tag = (((hashed >> half) ^ hashed) * multiplier) >> np.uint64(36) | np.uint64(min(length, 9)) << np.uint64(28)
         slot = tag & mask
         while True:
             entry = slots[slot, 1]
@@ -209,7 +213,7 @@ def _number(
 
 
 @njit(cache=True)
-def _doubled(slots: np.ndarray) -> np.ndarray:
+def _rehash(slots: np.ndarray) -> np.ndarray:
     larger = np.zeros((2 * len(slots), 2), np.uint64)
     for old in range(len(slots)):
         if slots[old, 1]:
@@ -221,7 +225,7 @@ def _doubled(slots: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _spelt_size(ids: np.ndarray, bounds: np.ndarray) -> int:
+def _joined_size(ids: np.ndarray, bounds: np.ndarray) -> int:
     size = 0
     for word in ids:
         size += bounds[word + 1] - bounds[word] + 1
@@ -229,7 +233,7 @@ def _spelt_size(ids: np.ndarray, bounds: np.ndarray) -> int:
 
 
 @njit(cache=True)
-def _spell(
+def _join_rows(
     ids: np.ndarray,
     rows: np.ndarray,
     spaced: np.ndarray,
@@ -238,7 +242,7 @@ def _spell(
     text: np.ndarray,
     target: np.ndarray,
 ) -> np.ndarray:
-    """Write into `text`, of which `target` is the view by eights; return where each row ends."""
+    """Write the rows into `text`, whose 8-byte view is `target`. Returns the end offset of each row."""
     ends = np.empty(len(rows) - 1, np.int64)
     end = 0
     for row in range(len(ends)):
@@ -246,7 +250,7 @@ def _spell(
         for position in range(rows[row], rows[row + 1]):
             start = bounds[ids[position]]
             length = bounds[ids[position] + 1] - start
-            text[end] = 32
+            text[end] = 32  # a space, which is overwritten unless `end` moves past it
             end += spaced[position] & (end > row_start) & (length > 0)
             for offset in range(0, length, 8):
                 target[end + offset] = source[start + offset]

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from mtkit.lexicon.alignment import LONGEST, UNLINKED, RaggedIds, agreed_links, best_links, learn
+from mtkit.lexicon.alignment import LONGEST, NULL_PROB, RaggedIds, agreed_links, best_links, learn
 
 
 def side(rows, size):
@@ -31,21 +31,21 @@ def test_the_table_and_the_links_recover_a_cipher(cipher):
 def test_two_rounds_of_model_1_equal_the_textbook():
     rng = np.random.default_rng(2)
     pairs = [[rng.integers(0, 9, rng.integers(1, 6)).tolist() for _ in "st"] for _ in range(30)]
-    chance = {(e, f): 1 for e in [*range(9), None] for f in range(9)}
+    prob = {(e, f): 1 for e in [*range(9), None] for f in range(9)}
     for _ in range(2):
         counts, totals = Counter(), Counter()
         for source, target in pairs:
             for f in target:
-                weights = [(e, (1 - UNLINKED) / len(source) * chance[e, f]) for e in source]
-                weights.append((None, UNLINKED * chance[None, f]))
+                weights = [(e, (1 - NULL_PROB) / len(source) * prob[e, f]) for e in source]
+                weights.append((None, NULL_PROB * prob[None, f]))
                 for e, weight in weights:
                     counts[e, f] += weight / sum(weight for _, weight in weights)
                     totals[e] += weight / sum(weight for _, weight in weights)
-        chance = {(e, f): count / totals[e] for (e, f), count in counts.items()}
+        prob = {(e, f): count / totals[e] for (e, f), count in counts.items()}
     table = learn(*(side(rows, 9) for rows in zip(*pairs, strict=True)), model1=2, model2=0)
     assert len(table.chances) > 60
     for e, f, found in zip(table.sources, table.targets, table.chances, strict=True):
-        assert found == pytest.approx(chance[e, f], rel=1e-3)
+        assert found == pytest.approx(prob[e, f], rel=1e-3)
 
 
 def test_a_repeated_word_is_linked_along_the_diagonal(cipher):

@@ -14,7 +14,7 @@ from mtkit.streams import Source, run
 from mtkit.streams.shard import Shard
 from mtkit.streams.shuffle import shuffle
 
-MODEL = ROOT / "tests" / "training" / "format-1"
+MODEL = ROOT / "tests" / "format-1" / "early-transformer"
 PAIRS = [(f"The {en} sleeps.", f"Le {fr} dort.") for en, fr in [("cat", "chat"), ("dog", "chien"), ("wolf", "loup")]]
 PAIRS += [("A bird sings.", "Un oiseau chante."), ("It rains.", "Il pleut."), ("Thank you.", "Merci bien.")]
 TWO_LINES = '"Take one.\nDo not drive."\t"Prenez-en un.\nNe conduisez pas."\n'

@@ -140,12 +140,23 @@ def test_the_draft_of_another_host_stays_for_a_week(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_folder_that_cannot_be_deleted_yet_is_no_failure(tmp_path, monkeypatch):
+@pytest.mark.parametrize("call", ["rmdir", "unlink"])
+def test_a_folder_that_cannot_be_deleted_yet_is_no_failure(tmp_path, monkeypatch, call):
     (tmp_path / "model").mkdir()
     write(tmp_path / "model" / "mapped", "old")
     with monkeypatch.context() as patch:
-        patch.setattr(os, "rmdir", fail)
+        patch.setattr(os, call, fail)
         with files.atomic(tmp_path / "model") as draft:
             draft.mkdir()
     files.sweep(tmp_path)
     assert [path.name for path in tmp_path.rglob("*")] == ["model"]
+
+
+def test_the_old_folder_stays_if_the_new_one_cannot_be_renamed(tmp_path, monkeypatch):
+    (tmp_path / "model").mkdir()
+    write(tmp_path / "model" / "weights", "old")
+    replace = os.replace
+    with pytest.raises(OSError, match="No locks"), files.atomic(tmp_path / "model") as draft:
+        draft.mkdir()
+        monkeypatch.setattr(os, "replace", lambda old, new: fail() if old == draft else replace(old, new))
+    assert os.listdir(tmp_path) == ["model"] and (tmp_path / "model" / "weights").read_text() == "old"  # noqa: PTH208

@@ -128,3 +128,8 @@ def test_a_damaged_model_is_refused_with_its_line(tmp_path):
     (tmp_path / "model").write_text("the (2/2)\ncat (2/\n")
     with pytest.raises(DataError, match="line 2: not a truecasing model"):
         CasingModel.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(("language", "first"), [("tr", "İyi"), ("az-Latn", "İyi"), ("en", "Iyi"), (None, "Iyi")])
+def test_the_capital_of_i_depends_on_the_language(language, first):
+    assert Detruecaser(language=language)(["iyi bir gün! ışık var! iPhone"]) == [f"{first} bir gün! Işık var! iPhone"]

@@ -49,7 +49,7 @@ def test_a_fasttext_model_serves_unseen_words(tmp_path):
 
 
 def test_defaults_follow_the_size_of_the_text():
-    small, large = VectorTrainer().suited(200_000), VectorTrainer(window=2).suited(10**9)
+    small, large = VectorTrainer().for_corpus_size(200_000), VectorTrainer(window=2).for_corpus_size(10**9)
     assert small.dimensions < large.dimensions and small.epochs > large.epochs and small.min_count < large.min_count
     assert large.window == 2
 

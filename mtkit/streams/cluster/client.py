@@ -24,39 +24,42 @@ from mtkit.version import __version__
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-PATIENCE = 20  # seconds to wait for the scheduler to answer, or for a worker to exist
-MOST_LOCAL = 1024
-_FAREWELL = 2  # seconds for tidying up, which a lost scheduler would hold up
+DEFAULT_TIMEOUT = 20  # seconds to wait for the scheduler to answer, or for a worker to exist
+MAX_LOCAL_WORKERS = 1024
+_SHUTDOWN_TIMEOUT = 2  # seconds; a lost scheduler would block the clean-up for ever
 _ADDRESS = re.compile(r"([a-z]+://)?(\[[\w:.%]+\]|[\w.-]+):(?P<port>[0-9]{1,5})")
 
 
 class Cluster:
-    """`address` is a scheduler's, or `local:N` for N workers of our own. Use it in a `with` block."""
+    """`address` is a scheduler's address, or `local:N` to start N local workers. Use it in a `with` block."""
 
-    def __init__(self, address: str, patience: float | None = None) -> None:
+    def __init__(self, address: str, timeout: float | None = None) -> None:
         self.address = address
-        self.patience = _patience() if patience is None else patience
+        self.timeout = _timeout_from_environment() if timeout is None else timeout
         self.workers: list[str] = []  # their addresses, as last seen
-        self.client: Any = None  # Dask's; asynchronous, so only for coroutines given to `start`
-        self._local, self._looked = 0, 0.0
+        self.client: Any = None  # the asynchronous Dask client; use it only in coroutines passed to `start`
+        self._local_workers = 0
+        self._refreshed_at = 0.0
         match = _ADDRESS.fullmatch(address)
         if address.partition(":")[0] == "local":
-            self._local = int(match["port"]) if match else 0
-            if not 1 <= self._local <= MOST_LOCAL:
-                raise UsageError(f"--cluster {address}: say how many workers, from 1 to {MOST_LOCAL}, as in local:4")
+            self._local_workers = int(match["port"]) if match else 0
+            if not 1 <= self._local_workers <= MAX_LOCAL_WORKERS:
+                raise UsageError(f"--cluster {address}: give 1 to {MAX_LOCAL_WORKERS} workers, as in local:4")
         elif not match or int(match["port"]) > 65535:
             raise UsageError(f"--cluster takes a scheduler's address, as in tcp://head:8786, or local:N; not {address}")
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             # A local cluster starts while we import Dask.
-            local = self._local and find_spec("distributed") and stack.enter_context(loopback.started(self._local))
+            local_address = None
+            if self._local_workers and find_spec("distributed"):
+                local_address = stack.enter_context(loopback.started(self._local_workers))
             require("distributed", "cluster")
             self._run_loop(stack)
-            stack.callback(self.tidy, lambda: self.client.close())
-            address = local() if local else self.address
-            self._ask(lambda: self._connect(address))
-            self._look()
+            stack.callback(self.clean_up, lambda: self.client.close())
+            address = local_address() if local_address else self.address
+            self._request(lambda: self._connect(address))
+            self._refresh_workers()
             self._check_versions()
             self._stack = stack.pop_all()
         return self
@@ -72,12 +75,12 @@ class Cluster:
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Generator[tuple[Item, Result], None, None]:
-        """What `ordered_map` does with a cluster."""
+        """The implementation of `ordered_map` for a cluster."""
         if self.client is None:
             raise UsageError("a Cluster works only inside its `with` block")
         from mtkit.streams.cluster.dispatch import Dispatch
 
-        self._look()
+        self._refresh_workers()
         return Dispatch(self, function).map(items)
 
     def start(self, coroutine: Coroutine[Any, Any, Result]) -> futures.Future[Result]:
@@ -89,29 +92,29 @@ class Cluster:
             raise
 
     def wait(self, pending: futures.Future[Result]) -> Result:
-        """The result of `start`, for as long as there are workers that could give it."""
+        """Wait for the result of `start`, as long as the cluster has workers."""
         while not futures.wait([pending], 1).done:
-            self._look()
-        if time.monotonic() > self._looked + 1:  # workers may have joined
-            self._look()
+            self._refresh_workers()
+        if time.monotonic() > self._refreshed_at + 1:  # workers may have joined
+            self._refresh_workers()
         try:
             return pending.result()
         except Exception as error:
             if type(error).__name__ == "KilledWorker":
                 raise JobError(
-                    "one piece of work killed several workers, perhaps for lack of memory; give each worker more"
+                    "one task killed several workers, perhaps for lack of memory; give each worker more memory"
                 ) from None
-            self._look()
+            self._refresh_workers()
             self._check_versions()
             raise JobError(f"the cluster at {self.address} failed ({_cause(error)}); see its logs") from None
 
-    def tidy(self, request: Callable[[], Any]) -> None:
-        """Make a request whose failure would only hide what went wrong before."""
+    def clean_up(self, request: Callable[[], Any]) -> None:
+        """Make a clean-up request and ignore its errors, which would only hide an earlier one."""
         with suppress(Exception):
-            self.start(_awaited(request)).result(_FAREWELL)
+            self.start(_awaited(request)).result(_SHUTDOWN_TIMEOUT)
 
     def _run_loop(self, stack: ExitStack) -> None:
-        """The client lives in a thread that we never wait for without a limit, whatever the network does."""
+        """Run the client's event loop in a thread. Every wait for it has a timeout, in case the network fails."""
         ended: futures.Future[None] = futures.Future()
         self._loop = asyncio.new_event_loop()
 
@@ -122,61 +125,61 @@ class Cluster:
 
         thread = threading.Thread(target=serve, daemon=True)
         thread.start()
-        stack.callback(thread.join, _FAREWELL)
+        stack.callback(thread.join, _SHUTDOWN_TIMEOUT)
         stack.callback(ended.set_result, None)
 
     async def _connect(self, address: str) -> None:
         from distributed import Client
 
-        direct = True if self._local else None  # elsewhere, only the scheduler may be within reach
+        direct = True if self._local_workers else None  # on a remote cluster, the workers may be unreachable
         self.client = Client(
-            address, asynchronous=True, set_as_default=False, timeout=self.patience, direct_to_workers=direct
+            address, asynchronous=True, set_as_default=False, timeout=self.timeout, direct_to_workers=direct
         )
         await self.client
 
-    def _ask(self, request: Callable[[], Any]) -> Any:
+    def _request(self, request: Callable[[], Any]) -> Any:
         pending = self.start(_awaited(request))
         try:
-            return pending.result(self.patience)
+            return pending.result(self.timeout)
         except Exception as error:  # each of Dask's transports has errors of its own
             pending.cancel()
-            late = isinstance(error, TimeoutError) or "Timed out" in str(error)
-            cause = f"no answer in {self.patience:g} seconds" if late else _cause(error)
+            timed_out = isinstance(error, TimeoutError) or "Timed out" in str(error)
+            cause = f"no answer in {self.timeout:g} seconds" if timed_out else _cause(error)
             raise JobError(
-                f"cannot reach the Dask scheduler at {self.address} ({cause}); check the address, and that it runs"
+                f"cannot reach the Dask scheduler at {self.address} ({cause}); check its address and that it is running"
             ) from None
 
-    def _look(self) -> None:
-        """See which workers there are, and wait a while if there is none."""
-        deadline = time.monotonic() + (0 if self._local else self.patience)
-        while not (workers := self._ask(lambda: self.client.nthreads())):
+    def _refresh_workers(self) -> None:
+        """Update the list of workers. If there are none, wait for one until the timeout."""
+        deadline = time.monotonic() + (0 if self._local_workers else self.timeout)
+        while not (workers := self._request(lambda: self.client.nthreads())):
             if time.monotonic() < deadline:
                 time.sleep(0.2)
-            elif self._local:
+            elif self._local_workers:
                 raise JobError(f"every worker of {self.address} died, perhaps for lack of memory; try fewer")
             else:
                 raise JobError(
-                    f"the cluster at {self.address} has had no worker for {self.patience:g} seconds; "
+                    f"the cluster at {self.address} has had no worker for {self.timeout:g} seconds; "
                     "start some, or wait longer with MTKIT_CLUSTER_WAIT=SECONDS"
                 )
-        self.workers, self._looked = sorted(workers), time.monotonic()
+        self.workers, self._refreshed_at = sorted(workers), time.monotonic()
 
     def _check_versions(self) -> None:
-        """Ask by a function of Python's own, which a process without mtkit has too."""
-        from mtkit.streams.cluster.remote import other_version
+        """Ask through a standard-library function, which also works in a process without mtkit."""
+        from mtkit.streams.cluster.remote import version_error
 
         async def versions() -> dict[str, Any]:
-            question = resolve_name, "mtkit:__version__"
-            answers = await self.client.run(*question, on_error="return")
+            call = resolve_name, "mtkit:__version__"
+            answers = await self.client.run(*call, on_error="return")
             found = {f"the worker {worker}": answer for worker, answer in answers.items()}
             try:
-                return found | {"the scheduler": await self.client.run_on_scheduler(*question)}
+                return found | {"the scheduler": await self.client.run_on_scheduler(*call)}
             except ImportError as error:
                 return found | {"the scheduler": error}
 
-        for who, answer in self._ask(versions).items():
+        for process, answer in self._request(versions).items():
             if answer != __version__ and not isinstance(answer, OSError):  # a worker may just have left
-                raise other_version(who, answer if isinstance(answer, str) else None, __version__)
+                raise version_error(process, answer if isinstance(answer, str) else None, __version__)
 
 
 async def _awaited(request: Callable[[], Any]) -> Any:
@@ -187,9 +190,9 @@ def _cause(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
 
 
-def _patience() -> float:
-    stated = os.environ.get("MTKIT_CLUSTER_WAIT") or PATIENCE
+def _timeout_from_environment() -> float:
+    value = os.environ.get("MTKIT_CLUSTER_WAIT") or DEFAULT_TIMEOUT
     with suppress(ValueError):
-        if 0 < float(stated) < math.inf:
-            return min(float(stated), threading.TIMEOUT_MAX)
-    raise UsageError(f"MTKIT_CLUSTER_WAIT is a number of seconds above 0, not {stated}")
+        if 0 < float(value) < math.inf:
+            return min(float(value), threading.TIMEOUT_MAX)
+    raise UsageError(f"MTKIT_CLUSTER_WAIT must be a positive number of seconds, not {value}")

@@ -3,41 +3,59 @@
 import os
 import pickle
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import cloudpickle
 
 from mtkit.errors import UsageError
 from mtkit.streams.block import Block
-from mtkit.streams.cluster import Cluster, remote
+from mtkit.streams.cluster import remote
 from mtkit.streams.reference import Reference
 from mtkit.version import __version__
 
-AHEAD = 3  # tasks under way, for each worker
-TASK_SECONDS = 0.5  # a task costs Dask some milliseconds, so quick blocks share one
-MOST_IN_TASK = 16  # blocks
-MOST_HELD = 512  # blocks under way, which this process keeps in memory
+Result = TypeVar("Result")
+
+TASKS_PER_WORKER = 3  # unfinished tasks for each worker
+TASK_SECONDS = 0.5  # the target duration: Dask's overhead is some milliseconds a task, so blocks are batched
+MAX_BLOCKS_PER_TASK = 16
+MAX_PENDING_BLOCKS = 512  # unfinished blocks, which this process keeps in memory
+
+
+class Connection(Protocol):
+    """The part of `Cluster` that a map uses."""
+
+    client: Any
+    workers: list[str]
+
+    def start(self, coroutine: Coroutine[Any, Any, Result]) -> Future[Result]: ...
+
+    def wait(self, pending: Future[Result]) -> Result: ...
+
+    def clean_up(self, request: Callable[[], Any]) -> None: ...
 
 
 class Dispatch:
-    """The function is one result in Dask's keeping, so it goes from worker to worker and ends with the client.
+    """Sends batches of items to the workers, and yields the results in order.
 
-    Only a worker's first tasks depend on it: if all did, Dask would crowd them onto whichever worker had it first.
+    The pickled function is stored as a Dask result, so workers copy it from each other, and it is freed when the client
+    disconnects. Only a worker's first tasks depend on it: if all did, Dask would schedule them all on the worker that
+    got it first.
     """
 
-    def __init__(self, cluster: Cluster, function: Callable[[Any], Any]) -> None:
-        self._cluster, self._name = cluster, f"mtkit-{os.urandom(8).hex()}"
+    def __init__(self, cluster: Connection, function: Callable[[Any], Any]) -> None:
+        self._cluster = cluster
+        self._name = f"mtkit-{os.urandom(8).hex()}"
         try:
             pickled = cloudpickle.dumps(function)
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(f"this work cannot be sent to a cluster ({error}); use -j or --shard") from None
         self._function = cluster.wait(cluster.start(self._publish(pickled)))
         self._sent: SimpleQueue[tuple[list[Any], Future[remote.Reply]] | BaseException | None] = SimpleQueue()
-        self._room = threading.Condition()
-        self._pending: dict[Future[remote.Reply], int] = {}  # each task under way, and its number of blocks
+        self._condition = threading.Condition()
+        self._pending: dict[Future[remote.Reply], int] = {}  # the number of blocks in each unfinished task
         self._ended = False
         self._by_reference = True  # until a worker finds that it cannot read the input
         self._item_seconds = TASK_SECONDS
@@ -54,24 +72,24 @@ class Dispatch:
                 yield from zip(batch, reply.results, strict=False)
                 if reply.error:
                     raise reply.error
-                with self._room:
+                with self._condition:
                     del self._pending[pending]
-                    self._room.notify()
+                    self._condition.notify()
         finally:
-            with self._room:
+            with self._condition:
                 self._ended = True
-                self._room.notify()
+                self._condition.notify()
             for pending in self._pending:
                 pending.cancel()
-            self._cluster.tidy(self._withdraw)
+            self._cluster.clean_up(self._release_function)
 
     def _feed(self, items: Iterable[Any]) -> None:
-        # In a thread, so that results go out while the input keeps us waiting.
-        first_round = iter(self._cluster.workers * AHEAD)
+        # This runs in a thread, so that results are yielded while we wait for input.
+        first_round = iter(self._cluster.workers * TASKS_PER_WORKER)
         try:
             for number, batch in enumerate(self._batches(items)):
-                with self._room:
-                    self._room.wait_for(lambda: self._ended or self._has_room())
+                with self._condition:
+                    self._condition.wait_for(lambda: self._ended or self._can_submit())
                     if self._ended:
                         return
                     pending = self._cluster.start(self._task(number, batch, next(first_round, None)))
@@ -81,43 +99,48 @@ class Dispatch:
         except BaseException as error:
             self._sent.put(error)
 
-    def _has_room(self) -> bool:
-        return len(self._pending) < AHEAD * self._cluster.size and sum(self._pending.values()) < MOST_HELD
+    def _can_submit(self) -> bool:
+        return (
+            len(self._pending) < TASKS_PER_WORKER * len(self._cluster.workers)
+            and sum(self._pending.values()) < MAX_PENDING_BLOCKS
+        )
 
     def _batches(self, items: Iterable[Any]) -> Iterator[list[Any]]:
         batch = []
         try:
             for item in items:
                 batch.append(item)
-                full = len(batch) >= MOST_IN_TASK or len(batch) * self._item_seconds >= TASK_SECONDS
-                # Other items, such as windows to translate, may take any time.
+                full = len(batch) >= MAX_BLOCKS_PER_TASK or len(batch) * self._item_seconds >= TASK_SECONDS
+                # Only blocks are batched. Other items, such as windows to translate, may be slow.
                 if full or type(item) is not Block or item.paused:
                     yield batch
                     batch = []
         except Exception:
-            yield from filter(None, [batch])  # what came before bad input is done first, as in one process
+            if batch:  # process the items before the bad input first, as a single process would
+                yield batch
             raise
-        yield from filter(None, [batch])
+        if batch:
+            yield batch
 
     async def _publish(self, function: bytes) -> Any:
         # A task, unlike scattered data, is done again if the workers that had it die.
         return self._cluster.client.submit(bytes, function, key=self._name, priority=1)
 
-    async def _task(self, number: int, batch: list[Any], newcomer: str | None) -> remote.Reply:
-        """`newcomer` is a worker that has yet to get the function."""
+    async def _task(self, number: int, batch: list[Any], new_worker: str | None) -> remote.Reply:
+        """`new_worker` is a worker that does not have the function yet."""
         while True:
-            refer = self._by_reference
-            items = [Reference.of(item) if refer and isinstance(item, Block) else item for item in batch]
+            by_reference = self._by_reference
+            items = [Reference.of(item) if by_reference and isinstance(item, Block) else item for item in batch]
             future = self._cluster.client.submit(
                 remote.call,
                 __version__,
                 self._name,
-                self._function if newcomer else None,
+                self._function if new_worker else None,
                 cloudpickle.dumps(items),
                 key=(f"{self._name}-work", number, os.urandom(4).hex()),
                 priority=-number,
-                workers=newcomer,
-                allow_other_workers=bool(newcomer),
+                workers=new_worker,
+                allow_other_workers=bool(new_worker),
             )
             try:
                 reply: remote.Reply = pickle.loads(await future)
@@ -127,8 +150,8 @@ class Dispatch:
                 self._by_reference = False
             elif not reply.lacks_function:
                 return reply
-            newcomer = reply.worker if reply.lacks_function else None
+            new_worker = reply.worker if reply.lacks_function else None
 
-    async def _withdraw(self) -> None:
+    async def _release_function(self) -> None:
         self._function.release()
         await self._cluster.client.run(remote.forget, self._name, on_error="ignore")

@@ -1,6 +1,7 @@
-"""A Dask cluster on this machine, which listens on loopback alone and never outlives the process that asked for it.
+"""A Dask cluster on this machine. It listens on loopback only, and ends with the process that started it.
 
-It is a process group of its own, so neither its logs nor Ctrl-C cross over. It ends when its standard input does.
+It has its own process group, so it does not get our Ctrl-C or write to our terminal. It exits when its standard input
+is closed.
 """
 
 import asyncio
@@ -19,9 +20,9 @@ from typing import Any, NoReturn
 from mtkit.errors import JobError
 
 HOST = "127.0.0.1"
-_PLACE: dict[str, Any] = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
+_NETWORK: dict[str, Any] = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
 _SETTINGS = {
-    # Dask always starts its HTTP servers; these have no pages.
+    # Dask always starts its HTTP servers, so remove all their routes.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -64,24 +65,25 @@ def _serve(count: int, folder: str) -> NoReturn:
     from distributed import Scheduler, Worker
 
     dask.config.set({**_SETTINGS, "temporary-directory": folder})
-    answer, file = os.dup(1), f"{folder}/scheduler.json"
+    address_fd = os.dup(1)
+    file = f"{folder}/scheduler.json"
     os.dup2(2, 1)
 
     async def work() -> None:
         # With no nanny to restart it, a memory limit could only pause a worker for ever.
-        async with Worker(scheduler_file=file, nthreads=1, memory_limit=0, **_PLACE) as worker:
+        async with Worker(scheduler_file=file, nthreads=1, memory_limit=0, **_NETWORK) as worker:
             await worker.finished()
 
     async def schedule() -> None:
-        async with Scheduler(scheduler_file=file, port=0, **_PLACE) as scheduler:
+        async with Scheduler(scheduler_file=file, port=0, **_NETWORK) as scheduler:
             while len(scheduler.running) < count:
                 if os.waitpid(-1, os.WNOHANG)[0]:
-                    os._exit(1)  # the worker's own message ends the log
+                    os._exit(1)  # the last line of the log is the worker's error
                 await asyncio.sleep(0.01)
-            os.write(answer, f"{scheduler.address}\n".encode())
+            os.write(address_fd, f"{scheduler.address}\n".encode())
             await scheduler.finished()
 
-    def end() -> None:
+    def exit_with_parent() -> None:
         while os.read(0, 1):
             pass
         shutil.rmtree(folder, ignore_errors=True)
@@ -90,8 +92,8 @@ def _serve(count: int, folder: str) -> NoReturn:
     # Forked before there is any thread, so that Dask is imported only once.
     is_worker = any(os.fork() == 0 for _ in range(count))
     if is_worker:
-        os.close(answer)
-    threading.Thread(target=end, daemon=True).start()
+        os.close(address_fd)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     asyncio.run(work() if is_worker else schedule())
     os._exit(0)
 

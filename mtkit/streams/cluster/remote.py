@@ -1,4 +1,4 @@
-"""What runs in a Dask worker. Everything comes and goes pickled, so that Dask never looks into it."""
+"""The code that runs in a Dask worker. Arguments and results are pickled bytes, so Dask never inspects them."""
 
 import pickle
 import threading
@@ -12,13 +12,13 @@ import cloudpickle
 from distributed import get_worker
 
 from mtkit.errors import JobError
-from mtkit.streams.block import keep_heap
-from mtkit.streams.parallel import ALLOTTED
+from mtkit.streams.block import raise_mmap_threshold
+from mtkit.streams.parallel import WORKER_CORES
 from mtkit.streams.reference import Reference
 from mtkit.streams.shipping import LANDING
 from mtkit.version import __version__
 
-IDLE = 3600  # seconds after which a function is taken for one that a killed client left
+MAX_IDLE_SECONDS = 3600  # a function that is unused for this long was left by a killed client
 
 
 @dataclass
@@ -32,27 +32,27 @@ class Reply:
 
 
 @dataclass
-class _Held:
+class _CachedFunction:
     function: Any
-    parcels: TemporaryDirectory[str]
-    used: float
+    files_dir: TemporaryDirectory[str]
+    last_used: float
 
 
-_held: dict[str, _Held] = {}
-_turn = threading.Lock()  # word tables and the decoder's seed are not safe among a worker's threads
+_cache: dict[str, _CachedFunction] = {}
+_lock = threading.Lock()  # word tables and the decoder's seed are not thread-safe
 
 
 def call(version: str, name: str, function: bytes | None, items: bytes) -> bytes:
-    """Apply the function of this name, which need come only once, to each item."""
+    """Apply the named function to each item. `function` is sent only the first time, and then cached."""
     worker = get_worker()
     reply = Reply(worker.address)
     try:
         if version != __version__:
-            raise other_version(f"the worker {worker.address}", __version__, version)
-        ALLOTTED.set(worker.state.nthreads)
-        with _turn:
-            if held := _held.get(name) or (function and _load(name, function, worker.local_directory)):
-                _apply(held, pickle.loads(items), reply)
+            raise version_error(f"the worker {worker.address}", __version__, version)
+        WORKER_CORES.set(worker.state.nthreads)
+        with _lock:
+            if cached := _cache.get(name) or (function and _load(name, function, worker.local_directory)):
+                _apply(cached, pickle.loads(items), reply)
             else:
                 reply.lacks_function = True
     except Exception as error:
@@ -62,32 +62,32 @@ def call(version: str, name: str, function: bytes | None, items: bytes) -> bytes
 
 
 def forget(name: str) -> None:
-    """The parcels go too, once no item is using them."""
-    _held.pop(name, None)
+    """Drop a cached function. Its shipped files are deleted once no item is using them."""
+    _cache.pop(name, None)
 
 
-def other_version(who: str, theirs: str | None, ours: str) -> JobError:
+def version_error(who: str, theirs: str | None, ours: str) -> JobError:
     has = f"mtkit {theirs}" if theirs else "no mtkit"
     return JobError(f"{who} has {has}, and this is mtkit {ours}; start the cluster from the same environment")
 
 
-def _load(name: str, function: bytes, folder: str) -> _Held:
-    for old, held in list(_held.items()):
-        if time.monotonic() - held.used > IDLE:
+def _load(name: str, function: bytes, folder: str) -> _CachedFunction:
+    for old, cached in list(_cache.items()):
+        if time.monotonic() - cached.last_used > MAX_IDLE_SECONDS:
             forget(old)
-    keep_heap()
-    parcels = TemporaryDirectory(prefix="mtkit-", dir=folder, ignore_cleanup_errors=True)
-    LANDING.set(parcels.name)
-    held = _held[name] = _Held(pickle.loads(function), parcels, time.monotonic())
-    return held
+    raise_mmap_threshold()
+    files_dir = TemporaryDirectory(prefix="mtkit-", dir=folder, ignore_cleanup_errors=True)
+    LANDING.set(files_dir.name)
+    cached = _cache[name] = _CachedFunction(pickle.loads(function), files_dir, time.monotonic())
+    return cached
 
 
-def _apply(held: _Held, items: list[Any], reply: Reply) -> None:
+def _apply(cached: _CachedFunction, items: list[Any], reply: Reply) -> None:
     started = time.monotonic()
     for item in items:
         if isinstance(item, Reference) and (item := item.read()) is None:
             reply.lacks_files = True
             return
-        reply.results.append(held.function(item))
-    held.used = time.monotonic()
-    reply.seconds = held.used - started
+        reply.results.append(cached.function(item))
+    cached.last_used = time.monotonic()
+    reply.seconds = cached.last_used - started

@@ -1,4 +1,4 @@
-"""Truecasing: learn each word's usual casing, apply it, and put sentence capitals back."""
+"""Truecasing: learn each word's usual casing, apply it, and restore sentence-initial capitals."""
 
 from mtkit.text.casing.learning import learn_casing, train_truecasers
 from mtkit.text.casing.model import CasingModel

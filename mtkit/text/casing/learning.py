@@ -10,29 +10,29 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams import Report, Sink, Source
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.casing.model import CasingModel
-from mtkit.text.casing.sentences import READINGS, Sentences, with_plain_blanks, with_whole_tags
-from mtkit.text.casing.words import DEFERS, MOSES_ROLES, RawWord, has_tag, token_role
+from mtkit.text.casing.sentences import VARIANTS, SentenceStarts, normalize_spaces, protect_tags
+from mtkit.text.casing.words import MOSES_ROLES, TRANSPARENT, RawWord, has_tag, token_role
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.rewriting import as_text, check_sides, side_text
 from mtkit.text.word_table import grown
 
 
 class CasingCounter:
-    """Feed it lines, then ask for the model. With `moses`, raw lines too are read as tokens."""
+    """Call `add` with lines, and then `model`. With `moses`, all lines are treated as tokenised."""
 
     def __init__(self, moses: bool = False) -> None:
         self.moses = moses
         self._cased = set(moses_data.characters("Lowercase_Letter") + moses_data.characters("Uppercase_Letter"))
-        self._sentences = Sentences(self._role, self._fill, tokens_only=moses, ends_alternate=moses)
-        self._forms = {"": 0}  # form 0 gathers all that is not to be counted
-        self._form_of = np.zeros(0, np.int32)  # for each reading of each word type
+        self._sentences = SentenceStarts(self._role, self._fill, tokens_only=moses, ends_alternate=moses)
+        self._forms = {"": 0}  # form 0 collects everything that is not counted
+        self._form_of = np.zeros(0, np.int32)  # the form id for each variant of each word type
         self._counts = np.zeros(1, np.int64)
-        self._order: list[int] = []  # forms as first counted, which settles ties
+        self._order: list[int] = []  # forms in order of first occurrence, to break ties
 
     def add(self, text: str) -> None:
         """Count lines that each end in LF."""
-        text = with_plain_blanks(text)
-        numbers, _ = self._sentences.read(text if self.moses else with_whole_tags(text))
+        text = normalize_spaces(text)
+        numbers, _ = self._sentences.read(text if self.moses else protect_tags(text))
         forms = self._form_of.take(numbers)
         self._order += dict.fromkeys(forms[self._counts.take(forms) == 0].tolist())
         np.add.at(self._counts, forms, 1)
@@ -42,24 +42,25 @@ class CasingCounter:
         return CasingModel({forms[form]: counts[form] for form in self._order if form})
 
     def _fill(self, first: int, words: list[str], raw: list[RawWord | None]) -> None:
-        as_token = list(map(self._number, words))
-        self._form_of = grown(self._form_of, first + READINGS * len(words))
-        readings = self._form_of[first : first + READINGS * len(words)].reshape(-1, READINGS)
-        readings[:, 0] = as_token
-        readings[:, 2] = [self._number(word.core) if word else form for word, form in zip(raw, as_token, strict=True)]
+        as_token = list(map(self._form_id, words))
+        self._form_of = grown(self._form_of, first + VARIANTS * len(words))
+        variants = self._form_of[first : first + VARIANTS * len(words)].reshape(-1, VARIANTS)
+        variants[:, 0] = as_token
+        variants[:, 2] = [self._form_id(word.core) if word else form for word, form in zip(raw, as_token, strict=True)]
         self._counts = grown(self._counts, len(self._forms))
 
-    def _number(self, form: str) -> int:
+    def _form_id(self, form: str) -> int:
         if self._cased.isdisjoint(form) or form in MOSES_ROLES or has_tag(form):
             return 0
         return self._forms.setdefault(form, len(self._forms))
 
     def _role(self, word: str) -> int:
-        return DEFERS if has_tag(word) else token_role(word, self.moses)
+        return TRANSPARENT if has_tag(word) else token_role(word, self.moses)
 
 
 def learn_casing(lines: Iterable[str], moses: bool = False) -> CasingModel:
-    counter, lines = CasingCounter(moses), iter(lines)
+    counter = CasingCounter(moses)
+    lines = iter(lines)
     while batch := list(islice(lines, 10_000)):
         counter.add(as_text(batch))
     return counter.model()

@@ -12,32 +12,32 @@ from mtkit.streams.files import FilePath
 
 _ENTRY = r"\S++[ \t]++\(\d++(?:\.\d++)?(?:/[\d.]++)?\)(?!\S)[ \t]*+"  # Moses's script can write fractions
 _LINES = re.compile(rf"(?:[ \t]*+(?:{_ENTRY})*+\n)*+", re.ASCII)
-_NO_WORDS = ". (1/1)\n"  # changes nothing, but tells the model of a caseless script from an empty input
+_NO_WORDS = ". (1/1)\n"  # has no effect, but keeps the model of a caseless script from being an empty file
 
 
 @dataclass(frozen=True)
 class CasingModel:
-    """How often each form was seen inside a sentence. Of equally common casings, the earlier one wins."""
+    """The count of each cased form inside sentences. On a tie, the earlier form wins."""
 
     counts: dict[str, float]
 
     @cached_property
     def best(self) -> dict[str, str]:
-        """From a word in lower case to its commonest form."""
-        rising = sorted(self.counts, key=self.counts.__getitem__, reverse=True)[::-1]
-        return dict(zip(map(str.lower, rising), rising, strict=True))
+        """From a word in lower case to its most frequent form."""
+        ascending = sorted(self.counts, key=self.counts.__getitem__, reverse=True)[::-1]
+        return dict(zip(map(str.lower, ascending), ascending, strict=True))
 
     @classmethod
     def load(cls, path: FilePath) -> "CasingModel":
         if not Path(path).exists() or Path(path).is_dir():
             raise UsageError(f"there is no truecasing model at {path}; make one with `mtkit truecase-train`")
         text = b"".join(_blocks(path)).decode()
-        good = _LINES.match(text)
-        if good and good.end() < len(text):
-            line = text.count("\n", 0, good.end()) + 1
+        valid_prefix = _LINES.match(text)
+        if valid_prefix and valid_prefix.end() < len(text):
+            line = text.count("\n", 0, valid_prefix.end()) + 1
             raise DataError(
                 f"{path}, line {line}: not a truecasing model, whose lines read like `the (9/10) The (1)`; "
-                "name the model first, or make one with `mtkit truecase-train`"
+                "give the model before the input, or make one with `mtkit truecase-train`"
             )
         fields = re.findall(r"\S+", text, re.ASCII)
         counts = [float(field[1:-1].partition("/")[0]) for field in fields[1::2]]
@@ -61,7 +61,7 @@ class CasingModel:
 
 
 def is_model(path: FilePath) -> bool:
-    """Does this file start like a model? Pipes are not tried: reading would use them up."""
+    """Does this file start like a truecasing model? False for a pipe, since reading would consume it."""
     if not Path(path).is_file():
         return False
     try:

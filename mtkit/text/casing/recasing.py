@@ -1,16 +1,17 @@
-"""Truecasing and its inverse. Each word type is recased once, for every place it can have in a sentence."""
+"""Truecasing and detruecasing. Each word type is recased once for each position it can have in a sentence."""
 
 import re
 from abc import abstractmethod
 from dataclasses import dataclass, field
 
 from mtkit.text.casing.model import CasingModel
-from mtkit.text.casing.sentences import Sentences, with_plain_blanks, with_tags_apart, with_whole_tags
-from mtkit.text.casing.words import DEFERS, RawWord, has_tag, is_protected, token_role
+from mtkit.text.casing.sentences import SentenceStarts, normalize_spaces, protect_tags, split_off_tags
+from mtkit.text.casing.words import TRANSPARENT, RawWord, has_tag, is_protected, token_role
+from mtkit.text.languages import known_code
 from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.word_table import Spellings
 
-_HEAD = re.compile(r"[^'’\s]+['’\s]")  # what a tokeniser would split from L'eau or It's
+_BEFORE_APOSTROPHE = re.compile(r"[^'’\s]+['’\s]")  # what a tokeniser would split from L'eau or It's
 
 
 class _Recaser(Rewriter):
@@ -18,10 +19,10 @@ class _Recaser(Rewriter):
 
     def __post_init__(self) -> None:
         self._spellings = Spellings()
-        self._sentences = Sentences(self._role, self._fill, tokens_only=self.moses)
+        self._sentences = SentenceStarts(self._role, self._fill, tokens_only=self.moses)
 
     def rewrite(self, text: str) -> str:
-        numbers, bounds = self._sentences.read(self._as_moses(text) if self.moses else with_whole_tags(text))
+        numbers, bounds = self._sentences.read(self._as_moses(text) if self.moses else protect_tags(text))
         return b"\n".join([*self._spellings.join(numbers, bounds), b""]).decode(errors="surrogatepass")
 
     def _fill(self, first: int, words: list[str], raw: list[RawWord | None]) -> None:
@@ -47,7 +48,7 @@ class _Recaser(Rewriter):
 
     @abstractmethod
     def _token(self, word: str) -> tuple[str, str]:
-        """A token inside a sentence, and at the start of one."""
+        """The casing of a token inside a sentence, and at the start of one."""
 
     def _core(self, word: str) -> tuple[str, str]:
         """The same for a word of raw text, without the punctuation around it."""
@@ -56,10 +57,10 @@ class _Recaser(Rewriter):
 
 @dataclass
 class Truecaser(_Recaser):
-    """Give the first word of each sentence its usual casing, and likewise any casing never seen.
+    """Give the first word of each sentence its most frequent casing, and also any word with an unseen casing.
 
-    With `moses` the result is that of the sacremoses command, which reads every line as tokens and
-    recases seen forms too, unless `keep_known` is set.
+    With `moses` the result is that of the sacremoses command. It treats every line as tokenised, and also recases known
+    forms unless `keep_known` is set.
     """
 
     model: CasingModel = field(repr=False)
@@ -70,13 +71,14 @@ class Truecaser(_Recaser):
         super().__post_init__()
         keep_known = not self.moses if self.keep_known is None else self.keep_known
         self._reversible = keep_known and not self.moses
-        self._best, self._kept = self.model.best, self.model.counts if keep_known else {}
+        self._best = self.model.best
+        self._known_forms = self.model.counts if keep_known else {}
 
     def _as_moses(self, text: str) -> str:
-        return with_plain_blanks(with_tags_apart(text))
+        return normalize_spaces(split_off_tags(text))
 
     def _role(self, word: str) -> int:
-        return DEFERS if word[0] == "|" or has_tag(word) else token_role(word, self.moses)
+        return TRANSPARENT if word[0] == "|" or has_tag(word) else token_role(word, self.moses)
 
     def _token(self, word: str) -> tuple[str, str]:
         if has_tag(word):
@@ -84,16 +86,17 @@ class Truecaser(_Recaser):
         form, bar, factors = word.partition("|")
         best = self._best.get(form.lower(), form)
         first = self._first_word(form, best) if self._reversible and best != form else best
-        return word if form in self._kept else best + bar + factors, first + bar + factors
+        inside = word if form in self._known_forms else best + bar + factors
+        return inside, first + bar + factors
 
     def _first_word(self, form: str, best: str) -> str:
         """The start of a sentence explains a capital first letter, but not the capitals of US or McCoy."""
-        if form.islower() or _capitalised(best) == form or (form.isupper() and form not in self._kept):
+        if form.islower() or _capitalised(best) == form or (form.isupper() and form not in self._known_forms):
             return best
-        return form.lower() if form.istitle() and form.lower() in self._kept else form
+        return form.lower() if form.istitle() and form.lower() in self._known_forms else form
 
     def _core(self, word: str) -> tuple[str, str]:
-        if (head := _HEAD.match(word)) and word.lower() not in self._best:
+        if (head := _BEFORE_APOSTROPHE.match(word)) and word.lower() not in self._best:
             for form in (head[0], head[0][:-1]):
                 if best := self._best.get(form.lower()):
                     return word, best + word[len(form) :]
@@ -102,21 +105,34 @@ class Truecaser(_Recaser):
 
 @dataclass
 class Detruecaser(_Recaser):
-    """Give each sentence a capital. With `moses` the result is sacremoses's."""
+    """Capitalise the first word of each sentence. With `moses` the result is the same as sacremoses's.
+
+    `language` matters for Turkish and Azerbaijani, where the capital of i is İ.
+    """
 
     moses: bool = False
+    language: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._has_dotted_i = self.language is not None and known_code(self.language) in ("tr", "az")
 
     def _as_moses(self, text: str) -> str:
-        return with_plain_blanks(text)
+        return normalize_spaces(text)
 
     def _role(self, word: str) -> int:
-        return DEFERS if has_tag(word) and not self.moses else token_role(word, self.moses)
+        return TRANSPARENT if has_tag(word) and not self.moses else token_role(word, self.moses)
 
     def _token(self, word: str) -> tuple[str, str]:
-        return word, word[:1].upper() + word[1:] if self.moses else _capitalised(word)
+        if self.moses:
+            return word, word[:1].upper() + word[1:]
+        capitalised = _capitalised(word)
+        if self._has_dotted_i and word.startswith("i") and capitalised != word:
+            capitalised = "İ" + word[1:]
+        return word, capitalised
 
 
 def _capitalised(word: str) -> str:
     if word[1:2].isupper():  # iPhone
         return word
-    return word[:1].title() + word[1:]  # Georgian has upper case but starts no sentence with it; title() knows that
+    return word[:1].title() + word[1:]  # title(), not upper(): Georgian does not capitalise sentences

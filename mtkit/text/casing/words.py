@@ -1,4 +1,4 @@
-"""What one word, as white space delimits it, says about sentences: as a Moses token, and in raw text."""
+"""The role of a space-delimited word at sentence boundaries, as a Moses token and in raw text."""
 
 import re
 from functools import cache
@@ -7,36 +7,36 @@ from typing import NamedTuple
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.protected import BUILT_IN, TAG
 
-# What a word says about the next one.
+# Roles. Each comment describes the next word.
 CONTINUES = 0  # it is inside a sentence
 ENDS = 1  # it starts a sentence
-DEFERS = 2  # it is whatever this one would have been
+TRANSPARENT = 2  # it has the position that this word would have had
 UNCERTAIN = 3  # it may start a sentence or not, so it keeps its casing
 QUESTION = 4  # it starts a sentence, unless it follows a quotation mark: "Why?" she asked
 COLON = 5  # it is uncertain, unless it follows a quotation mark
-QUOTE = 6  # like DEFERS, except after those two
-SYMBOL = 7  # it is uncertain at the start of a sentence, as after a bullet, and else inside one
-# Where a word shows that its line has not been tokenised.
+QUOTE = 6  # like TRANSPARENT, except after those two
+SYMBOL = 7  # it is uncertain after a bullet at the start of a sentence, and otherwise inside one
+# Where in a line a word is evidence that the line is not tokenised.
 NOWHERE, AT_LINE_END, ANYWHERE = range(3)
 
 MOSES_ROLES = dict.fromkeys(".:?!", ENDS)
-MOSES_ROLES |= dict.fromkeys(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"], DEFERS)
-_TOKEN_ROLES = MOSES_ROLES | {"?": QUESTION, "!": QUESTION, ":": COLON, "¿": DEFERS, "¡": DEFERS}
+MOSES_ROLES |= dict.fromkeys(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"], TRANSPARENT)
+_TOKEN_ROLES = MOSES_ROLES | {"?": QUESTION, "!": QUESTION, ":": COLON, "¿": TRANSPARENT, "¡": TRANSPARENT}
 _TOKEN_ROLES |= dict.fromkeys([*"\"'“”„‘’‚«»‹›-–—", "&apos;", "&quot;"], QUOTE)
 _TOKEN_ROLES |= dict.fromkeys(["...", "…", "։", "。", "؟", "\u037e"], UNCERTAIN)
 MOSES_TAG = r"<\S[^>]{0,2000}+>"  # bounded, or a line of stray brackets would take quadratic time
 
 _QUOTES = '"«»“”„‹›'
 _OPENERS, _CLOSERS = _QUOTES + "([¿¡", _QUOTES + ")],;:?!…"  # a tokeniser always splits these off
-_SOFT = "'‘’‚\u00a0\u202f"
-_LEAD = re.compile(rf"(?:{TAG}|[{re.escape(_OPENERS + _SOFT)}–—-])*+")
-_TRAIL_REVERSED = re.compile(rf"(?:>[^<>]*+(?<=[A-Za-z/!?])<|[{re.escape(_CLOSERS + _SOFT)}.])*+")
+_AMBIGUOUS_MARKS = "'‘’‚\u00a0\u202f"
+_LEAD = re.compile(rf"(?:{TAG}|[{re.escape(_OPENERS + _AMBIGUOUS_MARKS)}–—-])*+")
+_TRAIL_REVERSED = re.compile(rf"(?:>[^<>]*+(?<=[A-Za-z/!?])<|[{re.escape(_CLOSERS + _AMBIGUOUS_MARKS)}.])*+")
 _TAGS = re.compile(TAG)
 _SURELY_RAW = re.compile(rf"[{re.escape(_OPENERS + _CLOSERS)}<]|\.\.")
-_SENTENCE_END = re.compile(rf"(?<!\.)\.[{re.escape(_QUOTES + _SOFT)})\]]*+\Z")
+_SENTENCE_END = re.compile(rf"(?<!\.)\.[{re.escape(_QUOTES + _AMBIGUOUS_MARKS)})\]]*+\Z")
 _ORDINAL = re.compile(r"\d{1,3}")
 _INNER_APOSTROPHE = re.compile(r"[^\W\d]['’][^\W\d]")
-_SIGNS = re.compile(r"[%{<@$#:/]|www\.", re.IGNORECASE)
+_PROTECTED_HINT = re.compile(r"[%{<@$#:/]|www\.", re.IGNORECASE)
 
 
 class RawWord(NamedTuple):
@@ -49,7 +49,7 @@ class RawWord(NamedTuple):
     shows_raw: int = NOWHERE
 
 
-def read_raw(word: str) -> RawWord:
+def parse_raw_word(word: str) -> RawWord:
     start = _length(_LEAD, word)
     end = len(word) - _length(_TRAIL_REVERSED, word[start:][::-1])
     ends_entity = word.startswith(";", end) and "&" in word
@@ -79,13 +79,13 @@ def _raw_role(word: str, core: str, marks: str) -> int:
     if any(mark in marks for mark in "?!:….") or core.endswith("."):
         return UNCERTAIN
     if not core and not marks.strip(_QUOTES):
-        return DEFERS if word in ("-", "«") else QUOTE  # standing alone, these two open what follows
+        return TRANSPARENT if word in ("-", "«") else QUOTE  # as separate words, these two open what follows
     return CONTINUES if any(map(str.isalnum, core)) else SYMBOL
 
 
 def is_protected(word: str) -> bool:
     """Does it hold an address, a placeholder or a tag? Entities do not count: L&apos; is a word."""
-    return bool(_SIGNS.search(word)) and any(match[0][0] != "&" for match in BUILT_IN.finditer(word))
+    return bool(_PROTECTED_HINT.search(word)) and any(match[0][0] != "&" for match in BUILT_IN.finditer(word))
 
 
 def has_tag(word: str) -> bool:
@@ -103,6 +103,6 @@ def _is_abbreviation(word: str) -> bool:
 
 @cache
 def _abbreviations() -> set[str]:
-    """Those of all languages, since a model names none. A missed sentence end only leaves the casing as it is."""
+    """The abbreviations of all languages, since a model has no language. A missed sentence end changes nothing."""
     always, _ = moses_data.read_prefixes(moses_data.prefix_lines(None))
     return set(map(str.lower, always))

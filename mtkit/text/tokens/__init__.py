@@ -1,4 +1,4 @@
-"""Moses tokens, and the way back to ordinary text."""
+"""Moses-style tokenisation and detokenisation."""
 
 from mtkit.text.tokens.detokenizer import Detokenizer
 from mtkit.text.tokens.rewriting import EachSide

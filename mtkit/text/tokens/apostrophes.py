@@ -1,4 +1,4 @@
-"""Apostrophes that the tokeniser set apart from their word, and that would otherwise pass for quotation marks."""
+"""Rejoin apostrophes that the tokeniser split from their word, so that they are not taken for quotation marks."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from mtkit.text.tokens.joins import Joins
 
 APOSTROPHES = "'’"
 
-# Words that always end in an apostrophe, and those that may. The second kind needs a mark with no partner.
+# Words that always end in an apostrophe, and those that may. The second kind needs an unpaired mark.
 _ALWAYS_FINAL = {
     "it": re.compile(r"po|mo|be|ca|de|perche|poiche|cosi|piu|gia|puo|citta|cioe"),
     "el": re.compile(r"[σμτν]|απ|γι|καθ|κατ|παρ|μετ|επ|υπ|εξ|αφ|εφ|αλλ"),
@@ -32,7 +32,7 @@ _ELIDED = {
     "it": re.compile(r"[cdl]|(?:a|da|de|ne|su|que)ll|un|quest"),
     "ca": re.compile(r"[dlmnst]"),
 }
-_FAR = 8  # tokens; two marks so far apart are two possessives rather than one quotation
+_MAX_QUOTE_TOKENS = 8  # two marks with more tokens between them are two possessives, not one quotation
 
 
 def join_apostrophes(tokens: Joins, marks: Sequence[tuple[int, str]], language: str) -> list[tuple[int, str]]:
@@ -62,7 +62,7 @@ def _without_final_apostrophes(tokens: Joins, quotes: list[tuple[int, str]], lan
     for first, second in zip(marks[::2], marks[1::2], strict=False):
         if {first, second} <= possible and _are_both_final(tokens, first, second, language):
             final |= {first, second}
-    if len(marks) % 2:  # the mark without a partner has whole pairs before it
+    if len(marks) % 2:  # the unpaired mark has only complete pairs before it
         final.update([token for token in marks[::2] if token in possible - final][-1:])
     for token in final:
         tokens.left[token] = True
@@ -70,7 +70,7 @@ def _without_final_apostrophes(tokens: Joins, quotes: list[tuple[int, str]], lan
 
 
 def _are_both_final(tokens: Joins, first: int, second: int, language: str) -> bool:
-    return tokens.word_after(first) in ("and", "or", ",") or (language == "en" and second - first > _FAR)
+    return tokens.word_after(first) in ("and", "or", ",") or (language == "en" and second - first > _MAX_QUOTE_TOKENS)
 
 
 def _is_open(quotes: list[tuple[int, str]]) -> bool:

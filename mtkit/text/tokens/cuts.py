@@ -1,4 +1,4 @@
-"""Lines on their way to tokens: where the rules have put spaces so far."""
+"""The state of tokenisation: the text, and where the rules have inserted spaces so far."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,144 +7,147 @@ import numpy as np
 from mtkit.text.points import code_points
 from mtkit.text.tokens.characters import (
     ALPHA,
-    BLANK,
     FIRST_FREE_FLAG,
     LINE_END,
     SPACE,
+    WHITESPACE,
     Codes,
     Flags,
     Mask,
-    Places,
+    Positions,
+    delete_at,
     doubled_spaces,
-    plain_spaces,
-    without,
+    normalize_spaces,
 )
 from mtkit.text.tokens.protected import Span
 
 ALNUM, NUMBER, LOWER, CONTROL, ATTACHED, PUNCTUATION = (FIRST_FREE_FLAG << shift for shift in range(6))
 
-# Control characters are removed first, so one is free to stand for protected text. Moses's own stand-in
-# starts with a capital and ends with a digit, and the rules on each side see just that.
-HIDDEN = 1
+# Marks protected text; real control characters are removed first. Moses's placeholder starts with a capital and
+# ends with a digit, so the rules see those characters on each side.
+PROTECTED = 1
 
 
 class Cuts:
-    """Moses rewrites a line once for each rule. Here the text stays put and only `gaps` changes.
+    """Moses rewrites a line once for each rule. Here the text is fixed, and only `gaps` changes.
 
-    `codes` is what will be written, `seen` is what the rules read, and `gaps[i]` counts the spaces put
+    `codes` is what will be written, `visible` is what the rules read, and `gaps[i]` counts the spaces inserted
     before character i. The count matters: two matches of one rule cannot share a space.
     """
 
     def __init__(self, text: str, table: Flags) -> None:
         codes = code_points(text)
         flags = table.take(codes)
-        plain_spaces(codes, flags)
-        codes, flags = without(doubled_spaces(codes), codes, flags)
-        codes, flags = without(np.flatnonzero(flags & CONTROL != 0), codes, flags)
-        doubled = doubled_spaces(codes)  # a control character stood between them
-        self.codes, self.flags = without(doubled, codes, flags)
+        normalize_spaces(codes, flags)
+        codes, flags = delete_at(doubled_spaces(codes), codes, flags)
+        codes, flags = delete_at(np.flatnonzero(flags & CONTROL != 0), codes, flags)
+        doubled = doubled_spaces(codes)  # a control character was between them
+        self.codes, self.flags = delete_at(doubled, codes, flags)
         self.table = table
-        self.seen = self.codes.copy()
+        self.visible = self.codes.copy()
         self.gaps = np.zeros(len(self.codes), np.uint8)
         self.gaps[doubled - np.arange(len(doubled))] = 1
         self.marks = np.flatnonzero(self.flags & PUNCTUATION != 0)
         self._mark_codes = self.codes[self.marks]
-        self._margins = np.empty(0, np.intp)
-        self._spellings: list[tuple[Places, Codes]] = []
+        self._edge_spaces = np.empty(0, np.intp)
+        self._replacements: list[tuple[Positions, Codes]] = []
 
-    def hide(self, spans: Iterable[Span]) -> None:
+    def protect(self, spans: Iterable[Span]) -> None:
         for start, end in spans:
-            self.seen[start:end], self.flags[start:end], self.gaps[start:end] = HIDDEN, ALPHA | ALNUM, 0
+            self.visible[start:end] = PROTECTED
+            self.flags[start:end] = ALPHA | ALNUM
+            self.gaps[start:end] = 0
 
     def strip(self) -> None:
         """Make a space at either end of a line part of the line end."""
-        ends = np.flatnonzero(self.seen == LINE_END)
-        beside = np.concatenate([ends[1:] - 1, ends[:-1] + 1])
-        self._margins = beside[self.seen[beside] == SPACE]
-        self.seen[self._margins], self.gaps[self._margins] = LINE_END, 0
+        ends = np.flatnonzero(self.visible == LINE_END)
+        neighbours = np.concatenate([ends[1:] - 1, ends[:-1] + 1])
+        self._edge_spaces = neighbours[self.visible[neighbours] == SPACE]
+        self.visible[self._edge_spaces] = LINE_END
+        self.gaps[self._edge_spaces] = 0
 
-    def find(self, mark: str) -> Places:
-        places = self.marks[np.flatnonzero(self._mark_codes == ord(mark))]
-        return places[self.seen[places] == ord(mark)]  # a rule may have hidden some since
+    def find(self, mark: str) -> Positions:
+        positions = self.marks[np.flatnonzero(self._mark_codes == ord(mark))]
+        return positions[self.visible[positions] == ord(mark)]  # a rule may have hidden some since
 
     def read_as(self, mark: str, other: str) -> None:
-        """Let the rules take one mark for another."""
-        self.seen[self.find(mark)] = ord(other)
-        self._mark_codes = self.seen[self.marks]
+        """Make the rules treat `mark` as `other`."""
+        self.visible[self.find(mark)] = ord(other)
+        self._mark_codes = self.visible[self.marks]
 
-    def left(self, places: Places) -> Codes:
-        codes = self.seen[places - 1]
-        codes[codes == HIDDEN] = ord("0")
-        codes[self.gaps[places] > 0] = SPACE
+    def left(self, positions: Positions) -> Codes:
+        codes = self.visible[positions - 1]
+        codes[codes == PROTECTED] = ord("0")
+        codes[self.gaps[positions] > 0] = SPACE
         return codes
 
-    def right(self, places: Places) -> Codes:
-        codes = self.seen[places + 1]
-        codes[codes == HIDDEN] = ord("X")
-        codes[self.gaps[places + 1] > 0] = SPACE
+    def right(self, positions: Positions) -> Codes:
+        codes = self.visible[positions + 1]
+        codes[codes == PROTECTED] = ord("X")
+        codes[self.gaps[positions + 1] > 0] = SPACE
         return codes
 
     def has(self, codes: Codes, flags: int) -> Mask:
         return self.table[codes] & flags != 0
 
     def lacks(self, codes: Codes, flags: int) -> Mask:
-        """Like a negated class in a regex, this needs a character: the end of the line will not do."""
+        """As with a negated class in a regex, the end of the line does not match."""
         return (self.table[codes] & flags == 0) & (codes != LINE_END)
 
-    def cut(self, places: Places, before: bool = True, after: bool = True, reach: int = 0) -> None:
+    def cut(self, positions: Positions, before: bool = True, after: bool = True, reach: int = 0) -> None:
         """Put spaces around characters, for a rule whose matches also consume `reach` neighbours."""
-        if reach and len(places) > 1:
-            places = np.delete(places, self._overlapped(places, reach))
+        if reach and len(positions) > 1:
+            positions = np.delete(positions, self._overlapped(positions, reach))
         if before:
-            self.gaps[places] += 1
+            self.gaps[positions] += 1
         if after:
-            self.gaps[places + 1] += 1
+            self.gaps[positions + 1] += 1
 
-    def _overlapped(self, places: Places, reach: int) -> list[int]:
+    def _overlapped(self, positions: Positions, reach: int) -> list[int]:
         """Which matches a regex would miss, because the match before has consumed what they need."""
         missed: list[int] = []
-        taken = 0
-        for index in (np.flatnonzero(np.diff(places) <= reach) + 1).tolist():
+        last_match = 0
+        for index in (np.flatnonzero(np.diff(positions) <= reach) + 1).tolist():
             if not missed or missed[-1] != index - 1:
-                taken = places[index - 1]
-            place = places[index]
-            distance = place - taken + int(self.gaps[taken + 1 : place + 1].sum())
-            if distance <= reach and self.seen[place - 1] != HIDDEN:  # hidden text is never one character
+                last_match = positions[index - 1]
+            position = positions[index]
+            distance = position - last_match + int(self.gaps[last_match + 1 : position + 1].sum())
+            if distance <= reach and self.visible[position - 1] != PROTECTED:  # hidden text is never one character
                 missed.append(index)
         return missed
 
-    def token_starts(self, places: Places) -> Places:
-        """Where the token that holds each place begins."""
+    def token_starts(self, positions: Positions) -> Positions:
+        """The start of the token at each position."""
         begins = self.gaps > 0
-        begins[1:] |= self.flags[:-1] & BLANK != 0
+        begins[1:] |= self.flags[:-1] & WHITESPACE != 0
         starts = np.flatnonzero(begins)
-        return starts[np.searchsorted(starts, places, "right") - 1]
+        return starts[np.searchsorted(starts, positions, "right") - 1]
 
-    def respell(self, places: Places, spelling: str) -> None:
-        """Write several characters in place of each of these."""
-        if len(places):
-            self._spellings.append((places, code_points(spelling)))
+    def replace_at(self, positions: Positions, replacement: str) -> None:
+        """Replace the character at each position with this string."""
+        if len(positions):
+            self._replacements.append((positions, code_points(replacement)))
 
     def escape(self, entities: Mapping[str, str]) -> None:
-        """Respell marks, hidden or not."""
-        written = self.codes[self.marks]
+        """Replace special characters with entities, also in protected text."""
+        output = self.codes[self.marks]
         for mark, entity in entities.items():
-            self.respell(self.marks[np.flatnonzero(written == ord(mark))], entity)
+            self.replace_at(self.marks[np.flatnonzero(output == ord(mark))], entity)
 
-    def written(self) -> Codes:
-        """The text with one space at each cut, and with its new spellings."""
+    def output(self) -> Codes:
+        """The output text: one space at each cut, and all replacements applied."""
         cuts = np.flatnonzero(self.gaps > 0)
-        cuts = cuts[(self.flags[cuts - 1] | self.flags[cuts]) & BLANK == 0]
-        room = [np.repeat(places + 1, len(spelling) - 1) for places, spelling in self._spellings]
-        slots = np.sort(np.concatenate([cuts, *room]), kind="stable")
+        cuts = cuts[(self.flags[cuts - 1] | self.flags[cuts]) & WHITESPACE == 0]
+        extra_slots = [np.repeat(positions + 1, len(replacement) - 1) for positions, replacement in self._replacements]
+        slots = np.sort(np.concatenate([cuts, *extra_slots]), kind="stable")
         kept = np.ones(len(self.codes) + len(slots), np.bool_)
         kept[slots + np.arange(len(slots))] = False
         text = np.full(len(kept), SPACE, np.uint32)
         text[kept] = self.codes
-        for places, spelling in self._spellings:
-            moved = places + np.searchsorted(slots, places, "right")
-            for offset, code in enumerate(spelling):
+        for positions, replacement in self._replacements:
+            moved = positions + np.searchsorted(slots, positions, "right")
+            for offset, code in enumerate(replacement):
                 text[moved + offset] = code
-        if len(self._margins):
-            return np.delete(text, self._margins + np.searchsorted(slots, self._margins, "right"))
+        if len(self._edge_spaces):
+            return np.delete(text, self._edge_spaces + np.searchsorted(slots, self._edge_spaces, "right"))
         return text

@@ -1,4 +1,4 @@
-"""Tokens back to text."""
+"""The detokeniser."""
 
 import re
 from dataclasses import dataclass
@@ -12,15 +12,15 @@ from mtkit.text.tokens.characters import (
     SPACE,
     Codes,
     Flags,
+    delete_at,
     doubled_spaces,
     in_chunks,
-    plain_spaces,
+    normalize_spaces,
     to_text,
-    without,
 )
 from mtkit.text.tokens.joins import Joins, flag_table
 from mtkit.text.tokens.moses_joins import join_as_moses
-from mtkit.text.tokens.plain_joins import join_plainly
+from mtkit.text.tokens.plain_joins import join_default
 from mtkit.text.tokens.protected import Protected
 from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.tokens.tokenizer import ESCAPES
@@ -34,7 +34,7 @@ _ENTITY = re.compile(f"({'|'.join(_CHARACTERS)})")
 class Detokenizer(Rewriter):
     """Undo a `Tokenizer`: `Detokenizer("fr")(["L' eau , enfin ."])` gives `["L'eau, enfin."]`.
 
-    With `moses` the result is sacremoses's, and `unescape` is on unless set.
+    With `moses` the result is the same as sacremoses's, and `unescape` is on by default.
     """
 
     language: str
@@ -49,29 +49,31 @@ class Detokenizer(Rewriter):
 
     def _detokenize(self, text: str) -> str:
         if "@" in text and "@-@" in text:
-            tidy = to_text(self._tidy(text)[0])
-            text = "\n" + tidy[1:].replace("\n", " \n ").join("  ").replace(" @-@ ", "-").rstrip(" ")
-        if (self.moses if self.unescape is None else self.unescape) and "&" in text:
+            normalized = to_text(self._normalize_spaces(text)[0])
+            padded = " " + normalized[1:].replace("\n", " \n ") + " "  # so that the marker also matches at line ends
+            text = "\n" + padded.replace(" @-@ ", "-").rstrip(" ")
+        unescape = self.moses if self.unescape is None else self.unescape
+        if unescape and "&" in text:
             text = _unescape(text)
-        codes, flags = self._tidy(text)
+        codes, flags = self._normalize_spaces(text)
         if self.moses:
             tokens = Joins(codes, flags, [])
             join_as_moses(tokens, self.language)
         else:
             protected = Protected(codes)
             tokens = Joins(codes, flags, protected.spans)
-            join_plainly(tokens, self.language, protected)
+            join_default(tokens, self.language, protected)
         return to_text(tokens.joined())
 
-    def _tidy(self, text: str) -> tuple[Codes, Flags]:
+    def _normalize_spaces(self, text: str) -> tuple[Codes, Flags]:
         """The text with one space between tokens and none at the ends of lines."""
         codes = code_points(text)
         flags = flag_table(self.moses).take(codes)
-        plain_spaces(codes, flags)
-        codes, flags = without(doubled_spaces(codes), codes, flags)
+        normalize_spaces(codes, flags)
+        codes, flags = delete_at(doubled_spaces(codes), codes, flags)
         ends = np.flatnonzero(codes == LINE_END)
-        beside = np.concatenate([ends[1:] - 1, ends[:-1] + 1])
-        return without(beside[codes[beside] == SPACE], codes, flags)
+        neighbours = np.concatenate([ends[1:] - 1, ends[:-1] + 1])
+        return delete_at(neighbours[codes[neighbours] == SPACE], codes, flags)
 
 
 def _unescape(text: str) -> str:

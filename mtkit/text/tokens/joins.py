@@ -1,4 +1,4 @@
-"""Tokens on their way back to text: which of the spaces between them go."""
+"""The state of detokenisation: the tokens, and which spaces between them are to be removed."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,14 +9,14 @@ from mtkit.text.points import code_points
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.characters import (
     ALPHA,
-    BLANK,
     FIRST_FREE_FLAG,
     LINE_END,
     SPACE,
+    WHITESPACE,
     Codes,
     Flags,
     Mask,
-    Places,
+    Positions,
     new_table,
     to_text,
     unicode_class,
@@ -54,22 +54,22 @@ def flag_table(moses: bool) -> Flags:
 
 
 class Joins:
-    """Lines of tokens with single blanks between them. Rules set `left` and `right` for each token."""
+    """Lines of tokens with single spaces between them. Rules set `left` and `right` for each token."""
 
     def __init__(self, codes: Codes, flags: Flags, hidden: list[Span]) -> None:
         self.codes, self.flags = codes, flags
         for start, end in hidden:
             flags[start:end] = ALPHA
-        blanks = np.flatnonzero(flags & BLANK != 0)
-        self.starts, self.ends = blanks[:-1] + 1, blanks[1:]  # an empty line counts as an empty token
+        separators = np.flatnonzero(flags & WHITESPACE != 0)
+        self.starts, self.ends = separators[:-1] + 1, separators[1:]  # an empty line counts as an empty token
         self.lengths = self.ends - self.starts
         self.first, self.last = flags.take(self.starts), flags.take(self.ends - 1)
         self.initial = codes.take(self.starts)
-        line_ends = codes.take(blanks) == LINE_END
+        line_ends = codes.take(separators) == LINE_END
         self.opens_line, self.ends_line = line_ends[:-1], line_ends[1:]
         self.left = np.zeros(len(self.starts), np.bool_)  # no space before this token
         self.right = np.zeros(len(self.starts), np.bool_)  # none after it
-        self.apart = np.zeros(len(self.starts), np.bool_)  # a space before it, whatever the others say
+        self.keep_space = np.zeros(len(self.starts), np.bool_)  # keep the space before it; overrides `left` and `right`
 
     def made_of(self, flag: int) -> Mask:
         """The tokens in which every character has this flag."""
@@ -92,7 +92,7 @@ class Joins:
     def before(self, mask: Mask) -> Mask:
         return np.append(mask[1:], False) & ~self.ends_line
 
-    def lines_of(self, tokens: Places) -> Places:
+    def lines_of(self, tokens: Positions) -> Positions:
         return np.searchsorted(np.flatnonzero(self.ends_line), tokens)
 
     def by_line(self, mask: Mask) -> Iterator[list[tuple[int, str]]]:
@@ -122,5 +122,5 @@ class Joins:
         return not self.opens_line[token] and self.codes[self.starts[token] - 2] == ord("s")
 
     def joined(self) -> Codes:
-        spaces = self.starts[np.flatnonzero((self.left | self.after(self.right)) & ~self.apart)] - 1
+        spaces = self.starts[np.flatnonzero((self.left | self.after(self.right)) & ~self.keep_space)] - 1
         return np.delete(self.codes, spaces[self.codes[spaces] == SPACE])

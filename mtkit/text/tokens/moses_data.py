@@ -11,7 +11,7 @@ _CJK_SCRIPTS = {"zh": ["Han"], "ja": ["Hiragana", "Katakana", "Han"], "ko": ["Ha
 
 @cache
 def _module(name: str) -> ModuleType:
-    """One data module alone: importing the whole package takes as long as tokenising 200,000 lines."""
+    """Import just one data module: importing the whole package takes as long as tokenising 200,000 lines."""
     package = find_spec("sacremoses")
     spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
     if not spec or not spec.loader:

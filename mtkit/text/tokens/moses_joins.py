@@ -1,8 +1,8 @@
-"""Which spaces sacremoses removes, its oddities included."""
+"""The detokenisation rules of sacremoses, including its quirks."""
 
 import numpy as np
 
-from mtkit.text.tokens.characters import ALPHA, Mask, among
+from mtkit.text.tokens.characters import ALPHA, Mask, is_in
 from mtkit.text.tokens.joins import CJK, CLOSES, DIGIT, OPENS, QUOTE, Joins
 
 
@@ -16,7 +16,7 @@ def join_as_moses(tokens: Joins, language: str) -> None:
     if language in ("fr", "it", "ga"):
         tokens.right |= elisions(tokens, "'") & ~cjk
     if language == "fr":
-        tokens.apart |= tokens.single("?!:;\\%")
+        tokens.keep_space |= tokens.single("?!:;\\%")
     if language == "cs":
         tokens.left |= _czech_numbers(tokens)
     for quotes in tokens.by_line(tokens.made_of(QUOTE)):
@@ -25,16 +25,16 @@ def join_as_moses(tokens: Joins, language: str) -> None:
 
 def clitics(tokens: Joins, apostrophes: str) -> Mask:
     """Tokens like 's."""
-    found = among(tokens.initial, apostrophes)
+    found = is_in(tokens.initial, apostrophes)
     found[found] = tokens.flags[tokens.starts[found] + 1] & ALPHA != 0
     return found
 
 
 def elisions(tokens: Joins, apostrophes: str) -> Mask:
     """Tokens like l', before a word."""
-    found = among(tokens.codes.take(tokens.ends - 1), apostrophes) & tokens.before(tokens.first & ALPHA != 0)
-    places = np.flatnonzero(found)
-    found[places] = tokens.flags[tokens.ends[places] - 2] & ALPHA != 0
+    found = is_in(tokens.codes.take(tokens.ends - 1), apostrophes) & tokens.before(tokens.first & ALPHA != 0)
+    positions = np.flatnonzero(found)
+    found[positions] = tokens.flags[tokens.ends[positions] - 2] & ALPHA != 0
     return found
 
 
@@ -59,5 +59,6 @@ def _alternate(tokens: Joins, quotes: list[tuple[int, str]], language: str) -> N
         if opens and language == "en" and text == "'" and tokens.follows_s(token):
             tokens.left[token] = True
         else:
-            (tokens.right if opens else tokens.left)[token] = True
+            side = tokens.right if opens else tokens.left
+            side[token] = True
             counts[kind] += 1

@@ -1,4 +1,4 @@
-"""Which spaces to remove so that tokens read as ordinary text does."""
+"""The default detokenisation rules, which restore each language's usual spacing."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _CLOSED_BY = {"„": '“”"', "“": '”“"', "”": "”", '"': '"”', "«
 _CLOSED_BY |= {"‚": "‘’'", "‘": "’'", "'": "'’", "’": "’'"}
 
 
-def join_plainly(tokens: Joins, language: str, protected: Protected) -> None:
+def join_default(tokens: Joins, language: str, protected: Protected) -> None:
     tokens.right |= tokens.made_of(OPENS)
     tokens.left |= tokens.made_of(CLOSES)
     links = tokens.made_of(LINKS) | _links_in_context(tokens)
@@ -30,7 +30,7 @@ def join_plainly(tokens: Joins, language: str, protected: Protected) -> None:
     if language in ELIDING:
         tokens.right |= elisions(tokens, "'’")
     if language == "fr":
-        tokens.apart |= tokens.single("?!:;") & ~links & ~tokens.after(tokens.single("?!(["))
+        tokens.keep_space |= tokens.single("?!:;") & ~links & ~tokens.after(tokens.single("?!(["))
     tokens.left |= links
     tokens.right |= links
     _join_quotes(tokens, language)
@@ -41,10 +41,10 @@ def join_plainly(tokens: Joins, language: str, protected: Protected) -> None:
 
 
 def _links_in_context(tokens: Joins) -> Mask:
-    """Marks that bind both neighbours only between certain tokens: 10:30, 1914–18, R&D."""
+    """Marks that are joined on both sides only between certain tokens: 10:30, 1914–18, R&D."""
     numbers = tokens.first & tokens.last & DIGIT != 0
     between_numbers = tokens.after(numbers) & tokens.before(numbers)
-    # The minutes may have an ending, as in 2:0-Sieg or 10:30am.
+    # The minutes may have a suffix, as in 2:0-Sieg or 10:30am.
     third = tokens.flags.take(tokens.starts + 2, mode="clip")
     minutes = (tokens.first & DIGIT != 0) & ((tokens.lengths <= 2) | (third & (DIGIT | CLOSES) == 0))
     times = tokens.single(":") & tokens.after(numbers & (tokens.lengths <= 2)) & tokens.before(minutes)
@@ -67,7 +67,7 @@ def _join_numbers(tokens: Joins, language: str) -> None:
     tokens.left |= tokens.single("°") & tokens.after(tokens.single("nN") | (tokens.last & DIGIT != 0))
     tokens.left |= tokens.single("½¼¾") & after_number
     if language in _SPACE_BEFORE_PERCENT:
-        tokens.apart |= tokens.single("%") & after_number
+        tokens.keep_space |= tokens.single("%") & after_number
 
 
 def _join_quotes(tokens: Joins, language: str) -> None:
@@ -79,19 +79,24 @@ def _join_quotes(tokens: Joins, language: str) -> None:
     closers = "".join(set("”»›’") - set(_OPENING_RIGHT_MARKS.get(language, "")))
     if language in ("de", "cs", "sk"):
         closers += "‘"
-    # Where a quotation began in an earlier line, its end still shows: no word follows, or a clause goes on.
+    # A quotation may have begun in an earlier line. Its closing mark has no word after it, or a lower-case one.
     ending = tokens.ends_line | tokens.before(tokens.single(",.;:?!)"))
     lower = tokens.first & LOWER != 0
     likely_end = tokens.after(tokens.single(",.?!")) & tokens.before(lower)
     for line_marks in tokens.by_line(marks):
         quotes = join_apostrophes(tokens, line_marks, language)
-        expected = ["", ""]  # then, for each open quotation, the marks that would close it
+        expected = ["", ""]  # two sentinels, then the closing marks of each open quotation
         for token, mark in quotes:
-            depth = 1 if mark in expected[-1] else 2 if mark in expected[-2] else 0
+            if mark in expected[-1]:
+                depth = 1
+            elif mark in expected[-2]:
+                depth = 2
+            else:
+                depth = 0
             if depth:
                 del expected[-depth:]
             closes = depth or mark in closers or ending[token]
-            if not closes and len(quotes) % 2:  # one mark has no partner in this line
+            if not closes and len(quotes) % 2:  # one mark in this line is unpaired
                 closes = token == quotes[0][0] and mark in "\"'“”" and likely_end[token]
             if closes and not tokens.opens_line[token]:
                 tokens.left[token] = True
@@ -101,7 +106,7 @@ def _join_quotes(tokens: Joins, language: str) -> None:
 
 
 def _join_tags(tokens: Joins, protected: Protected) -> None:
-    """A paired tag that is a token of its own goes back on the text that it encloses."""
+    """Join a paired tag that is a separate token to the text that it encloses."""
     for spans, side in [(protected.opening, tokens.right), (protected.closing, tokens.left)]:
         if spans:
             starts, ends = np.array(spans)[:, 0], np.array(spans)[:, 1]

@@ -1,4 +1,4 @@
-"""Stretches of text that no rule may split or recase: addresses, placeholders, tags, and the user's own."""
+"""Protected spans, which are never split or recased: addresses, placeholders, tags, and the user's patterns."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from mtkit.errors import UsageError
-from mtkit.text.tokens.characters import LINE_END, SPACE, Codes, among, to_text
+from mtkit.text.tokens.characters import LINE_END, SPACE, Codes, is_in, to_text
 
 Span = tuple[int, int]
 
@@ -15,7 +15,7 @@ TAG = r"<[A-Za-z/!?][^<>\n]*+>"
 
 _IN_URL = r"""[^\s<>"()\[\]«»“”„‘’…\u3000-\u303f\uff00-\uff65]"""
 _BRACKETED = rf"\({_IN_URL}*+\)|\[{_IN_URL}*+\]"
-_URL_REST = rf"(?:{_IN_URL}|{_BRACKETED})*(?<![.,;:!?'])"  # sentence punctuation is given back
+_URL_REST = rf"(?:{_IN_URL}|{_BRACKETED})*(?<![.,;:!?'])"  # without final sentence punctuation
 
 # An alternative that starts with a run of letters may start only where the run does, so matching is linear.
 BUILT_IN = re.compile(
@@ -38,24 +38,24 @@ BUILT_IN = re.compile(
     """,
     re.VERBOSE,
 )
-_MOSES_MATCHES = 1000  # in a line; sacremoses refuses more, and here they are protected where they stand
+_MAX_MOSES_MATCHES = 1000  # the limit of sacremoses for a line; above it, we protect only the matches themselves
 _TAG_NAME = re.compile(r"<(/?)([^\s<>/]*+)[^<>]*+>")
 
 
 class Protected:
-    """The built-in spans of some lines, and among them the tags that open or close a stretch of text."""
+    """The matches of the built-in patterns in some lines, and which of them are opening or closing tags."""
 
     def __init__(self, codes: Codes) -> None:
         self.spans: list[Span] = []
         self.opening: list[Span] = []
         self.closing: list[Span] = []
-        for start, end in _likely_stretches(codes):
+        for start, end in _candidate_spans(codes):
             matches = list(BUILT_IN.finditer(to_text(codes[start:end])))
             self.spans += [(start + match.start(), start + match.end()) for match in matches]
             self._pair_tags([match for match in matches if match.lastgroup], start)
 
     def _pair_tags(self, runs: list[re.Match[str]], offset: int) -> None:
-        """A tag opens only if the line closes it: <br> and <file> stand for something, like a word."""
+        """A tag is an opening tag only if the line closes it. Others, such as <br> and <file>, are treated as words."""
         closed: set[str] = set()
         for run in reversed(runs):
             tags = _TAG_NAME.findall(run.group())
@@ -67,31 +67,31 @@ class Protected:
             closed.update(name for slash, name in tags if slash)
 
 
-def _likely_stretches(codes: Codes) -> Iterator[Span]:
-    """Words or lines with a sign that every built-in pattern needs; the rest, nearly all, skip the regex."""
-    narrow = codes.astype(np.uint8)  # other characters may pass for a sign here; they are checked below
-    signs = np.flatnonzero(among(narrow, "%{<@$&#.:/"))
+def _candidate_spans(codes: Codes) -> Iterator[Span]:
+    """A fast prefilter: the words or lines with a character that a built-in pattern needs. Only these are matched."""
+    narrow = codes.astype(np.uint8)  # gives false positives, which are removed below
+    signs = np.flatnonzero(is_in(narrow, "%{<@$&#.:/"))
     sign, before, after = codes[signs], codes[signs - 1], codes[signs + 1]
     letter = (after | 32) - ord("a") < 26
     likely = (
-        (among(sign, "%{<@$&#") & (after > SPACE))
-        | ((sign == ord(".")) & (letter | among(before, "wW") & (after > SPACE) | (after == ord("/"))))
-        | ((sign == ord(":")) & (letter | among(after, "/\\")))
-        | ((sign == ord("/")) & among(before, " \n(\"'~") & (after > SPACE))
+        (is_in(sign, "%{<@$&#") & (after > SPACE))
+        | ((sign == ord(".")) & (letter | is_in(before, "wW") & (after > SPACE) | (after == ord("/"))))
+        | ((sign == ord(":")) & (letter | is_in(after, "/\\")))
+        | ((sign == ord("/")) & is_in(before, " \n(\"'~") & (after > SPACE))
     )
     signs = signs[likely]
     if not len(signs):
         return
     ends = np.flatnonzero(codes == LINE_END)
     lines = np.searchsorted(ends, signs)
-    whole = np.isin(lines, lines[among(codes[signs], "<{")])  # only tags and {{ x }} can hold a space
-    for bounds, places in [(ends, signs[whole]), (np.flatnonzero(codes <= SPACE), signs[~whole])]:
-        found = np.unique(np.searchsorted(bounds, places))
+    whole = np.isin(lines, lines[is_in(codes[signs], "<{")])  # only tags and {{ x }} can hold a space
+    for bounds, positions in [(ends, signs[whole]), (np.flatnonzero(codes <= SPACE), signs[~whole])]:
+        found = np.unique(np.searchsorted(bounds, positions))
         yield from zip((bounds[found - 1] + 1).tolist(), bounds[found].tolist(), strict=True)
 
 
 def compile_patterns(patterns: Sequence[str]) -> list[re.Pattern[str]]:
-    """The user's patterns. `:basic:` and `:web:` stand for the two sets that sacremoses names so."""
+    """Compile the user's patterns. `:basic:` and `:web:` are the pattern sets of sacremoses."""
     expanded: list[str] = []
     for pattern in patterns:
         if pattern in (":basic:", ":web:"):
@@ -109,12 +109,12 @@ def compile_patterns(patterns: Sequence[str]) -> list[re.Pattern[str]]:
 
 
 def pattern_spans(patterns: Sequence[re.Pattern[str]], codes: Codes) -> Iterator[Span]:
-    """As in Moses, what matches once is protected throughout its line, and longer matches go first."""
+    """As in Moses, a string that matches once is protected everywhere in its line, longest first."""
     text = to_text(codes)
     for before, end in pairwise(np.flatnonzero(codes == LINE_END).tolist()):
         line = text[before + 1 : end]
         matches = [match for pattern in patterns for match in pattern.finditer(line)]
-        if 0 < len(matches) <= _MOSES_MATCHES:
+        if 0 < len(matches) <= _MAX_MOSES_MATCHES:
             for piece in sorted((match[0] for match in matches), key=len, reverse=True):
                 line = line.replace(piece, "\0" * len(piece))
             matches = list(re.finditer("\0+", line))

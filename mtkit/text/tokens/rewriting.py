@@ -1,4 +1,4 @@
-"""Rewriting lines one for one: on a list in Python, or on each side of a stream."""
+"""Line-by-line rewriting, of a Python list or of each side of a stream."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Rewriter(ABC):
 
 
 def as_text(lines: Sequence[str]) -> str:
-    """Lines that each end in LF, from a list in which an LF is only white space."""
+    """Join lines into LF-terminated text. An LF within a line becomes a space."""
     if isinstance(lines, str):
         raise TypeError("expected a list of lines, not one string")
     return "\n".join([*(line.replace("\n", " ") for line in lines), ""])
@@ -44,7 +44,10 @@ def check_sides(given: int, columns: int, noun: str) -> None:
 
 @dataclass
 class EachSide(Transform):
-    """The stream step for a rewriter of each side. With no `noun` to ask for, one rewriter serves both."""
+    """A stream step that applies one rewriter to each side.
+
+    `noun` is what the user gives for each side, for error messages. If it is None, one rewriter is used for both.
+    """
 
     rewriters: Sequence[Rewriter]
     noun: str | None = "language"

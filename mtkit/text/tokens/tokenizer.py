@@ -12,11 +12,11 @@ from mtkit.text.points import code_points
 from mtkit.text.tokens import moses_data, rules
 from mtkit.text.tokens.characters import (
     ALPHA,
-    BLANK,
     SPACE,
+    WHITESPACE,
     Flags,
-    among,
     in_chunks,
+    is_in,
     new_table,
     to_text,
     unicode_class,
@@ -39,8 +39,8 @@ _MOSES_DOTS = re.compile("(?<!DOT)((?:DOT)++)MULTI")
 class Tokenizer(Rewriter):
     """Split lines into tokens: `Tokenizer("fr")(["L'eau, enfin."])` gives `["L' eau , enfin ."]`.
 
-    With `moses` the result is sacremoses's, and `escape` is on unless set. `protected` holds regular
-    expressions; `prefixes` holds the lines of a non-breaking prefix file, in place of the language's.
+    With `moses` the result is the same as sacremoses's, and `escape` is on by default. `protected` holds regular
+    expressions. `prefixes` holds the lines of a non-breaking prefix file, which replaces the language's own.
     """
 
     language: str
@@ -63,41 +63,42 @@ class Tokenizer(Rewriter):
 
     @cached_property
     def _prefixes(self) -> tuple[set[str], set[str]]:
-        own = self.prefixes
-        return moses_data.read_prefixes(moses_data.prefix_lines(self.language) if own is None else own)
+        custom = self.prefixes
+        return moses_data.read_prefixes(moses_data.prefix_lines(self.language) if custom is None else custom)
 
     def _tokenize(self, text: str) -> str:
         cuts = Cuts(text, _table(self.language, self.moses))
         if self._patterns:
-            cuts.hide(pattern_spans(self._patterns, cuts.codes))
-        if self.moses if self.escape is None else self.escape:
+            cuts.protect(pattern_spans(self._patterns, cuts.codes))
+        escape = self.moses if self.escape is None else self.escape
+        if escape:
             cuts.escape(ESCAPES)
         if not self.moses:
-            self._cut_safely(cuts)
-            return to_text(cuts.written())
+            self._cut_default(cuts)
+            return to_text(cuts.output())
         self._cut(cuts)
-        stops = rules.quoted_stops(cuts)  # Moses does not tidy the spaces that it puts around these
-        cuts.respell(stops, " . ")
-        cuts.respell(stops + 2 + (cuts.codes[stops + 2] == SPACE), " \n")
-        text = to_text(cuts.written())
-        if "DOTMULTI" in text:  # Moses takes this for its own stand-in for dots
+        stops = rules.quoted_stops(cuts)  # Moses leaves extra spaces around these
+        cuts.replace_at(stops, " . ")
+        cuts.replace_at(stops + 2 + (cuts.codes[stops + 2] == SPACE), " \n")
+        text = to_text(cuts.output())
+        if "DOTMULTI" in text:  # Moses confuses this with its own placeholder for dots
             return _MOSES_DOTS.sub(lambda match: "." * (len(match[1]) // 3), text)
         return text
 
-    def _cut_safely(self, cuts: Cuts) -> None:
+    def _cut_default(self, cuts: Cuts) -> None:
         protected = Protected(cuts.codes)
-        cuts.hide(protected.spans)
+        cuts.protect(protected.spans)
         cuts.read_as("’", "'")
         self._cut(cuts)
         cuts.cut(rules.quoted_stops(cuts))
         rules.rejoin_attached(cuts)
         rules.rejoin_inside_words(cuts, _INSIDE_WORDS.get(self.language, "‘"))
-        rules.free_tags(cuts, protected)
+        rules.cut_tags(cuts, protected)
 
     def _cut(self, cuts: Cuts) -> None:
         cuts.strip()
-        marks = cuts.seen[cuts.marks]
-        cuts.cut(cuts.marks[~among(marks, ".'`,-") & (cuts.flags[cuts.marks] & ALNUM == 0)])
+        marks = cuts.visible[cuts.marks]
+        cuts.cut(cuts.marks[~is_in(marks, ".'`,-") & (cuts.flags[cuts.marks] & ALNUM == 0)])
         if self.aggressive_hyphens:
             rules.cut_hyphens(cuts)
         rules.cut_dot_runs(cuts)
@@ -106,21 +107,21 @@ class Tokenizer(Rewriter):
         rules.cut_full_stops(cuts, *self._prefixes)
 
     def _cut_apostrophes(self, cuts: Cuts) -> None:
-        places = cuts.find("'")
+        positions = cuts.find("'")
         if self.language == "en":
-            rules.cut_quotes(cuts, places, opening_after=ALPHA | NUMBER)
-            cuts.cut(rules.inside_words(cuts, places), after=False, reach=2)
-            decades = cuts.has(cuts.left(places), NUMBER) & (cuts.right(places) == ord("s"))
-            cuts.cut(places[decades], after=False, reach=2)
+            rules.cut_quotes(cuts, positions, opening_after=ALPHA | NUMBER)
+            cuts.cut(rules.inside_words(cuts, positions), after=False, reach=2)
+            decades = cuts.has(cuts.left(positions), NUMBER) & (cuts.right(positions) == ord("s"))
+            cuts.cut(positions[decades], after=False, reach=2)
         elif self.language in (ELIDING[:2] if self.moses else ELIDING):
-            rules.cut_quotes(cuts, places, opening_after=ALPHA)
-            inside = rules.inside_words(cuts, places)
+            rules.cut_quotes(cuts, positions, opening_after=ALPHA)
+            inside = rules.inside_words(cuts, positions)
             cuts.cut(inside if self.moses else rules.except_aujourdhui(cuts, inside), before=False, reach=2)
         elif self.moses:
-            cuts.cut(places)
-        else:  # cut on both sides, the apostrophe of "geht's" could not be told from a quotation mark
-            inside_word = cuts.has(cuts.left(places), ALNUM) & cuts.has(cuts.right(places), ALNUM)
-            cuts.cut(places[~inside_word])
+            cuts.cut(positions)
+        else:  # if it were split off, the apostrophe of "geht's" would look like a quotation mark
+            inside_word = cuts.has(cuts.left(positions), ALNUM) & cuts.has(cuts.right(positions), ALNUM)
+            cuts.cut(positions[~inside_word])
 
 
 @cache
@@ -135,6 +136,6 @@ def _table(language: str, moses: bool) -> Flags:
         table[np.setdiff1d(unicode_class(r"[\p{L}\p{M}\p{Cf}]"), emoji_parts, True)] |= ALPHA | ALNUM
         table[emoji_parts] |= ATTACHED
         table[ord(rules.ZERO_WIDTH_JOINER)] |= ATTACHED | PUNCTUATION
-    table[table & (ALNUM | BLANK) == 0] |= PUNCTUATION
+    table[table & (ALNUM | WHITESPACE) == 0] |= PUNCTUATION
     table[[code for code in range(SPACE) if not chr(code).isspace()]] = CONTROL
     return table
