@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mtkit.api.training import FinetuningResult, TrainingResult, finetune, train
     from mtkit.api.translation import backtranslate, load
     from mtkit.errors import DataError, JobError, MtkitError, UsageError
+    from mtkit.filters.check import Check
     from mtkit.filters.clean import Clean
     from mtkit.filters.langid import LanguageFilter
     from mtkit.filters.ratio import RatioFilter
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from mtkit.streams import Filter, Report, Transform
 
 __all__ = [
+    "Check",
     "Clean",
     "Corpus",
     "DataError",
@@ -62,6 +64,7 @@ _NAMES_BY_MODULE = {
     "api.training": ("FinetuningResult", "TrainingResult", "finetune", "train"),
     "api.translation": ("backtranslate", "load"),
     "errors": ("DataError", "JobError", "MtkitError", "UsageError"),
+    "filters.check": ("Check",),
     "filters.clean": ("Clean",),
     "filters.langid": ("LanguageFilter",),
     "filters.ratio": ("RatioFilter",),

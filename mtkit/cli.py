@@ -27,6 +27,7 @@ COMMANDS = {
     "clean": "Repair text; drop what cannot be training data.",
     "langid": "Keep records in the given languages, or label each line.",
     "ratio-filter": "Drop pairs whose lengths do not fit.",
+    "check": "Drop pairs whose placeholders, tags or numbers disagree.",
     "dedup": "Keep first copies; remove overlap with test sets.",
     "pair-train": "Learn to tell translations from noise.",
     "pair-filter": "Keep the pairs that are translations.",

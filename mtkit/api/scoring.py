@@ -25,6 +25,7 @@ class Scores:
     bleu: float | None
     chrf: float | None
     ter: float | None
+    kept: dict[str, float | None]  # with `source`: the share of its placeholders, tags and numbers that was kept
     signatures: dict[str, str] = field(repr=False)  # sacreBLEU's, by metric
     warnings: list[str] = field(repr=False)
     details: dict[str, Any] = field(repr=False)  # as in `mtkit score --json`
@@ -82,7 +83,8 @@ def score(
     warnings = log_warnings(evaluation.warnings) + list(map(render, evaluation.notes))
     (result,) = tables.as_json(evaluation.systems, evaluation.seen, sentences, warnings)
     signatures = {key: metric.signature for key, metric in evaluation.systems[0].results.items()}
-    return Scores(result["bleu"], result["chrf"], result["ter"], signatures, warnings, result["details"])
+    kept = {kind: counts["share"] for kind, counts in result["details"].get("kept", {}).items()}
+    return Scores(result["bleu"], result["chrf"], result["ter"], kept, signatures, warnings, result["details"])
 
 
 def _read(text: Text, argument: str, encoding: str | None) -> texts.Named:

@@ -1,27 +1,20 @@
 import json
-import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-import numpy as np
 from typer import Argument, Option
 
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
 from mtkit.evaluation import tables, texts
-from mtkit.evaluation.metrics import Bleu, Chrf, Metric, Ter
+from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
 from mtkit.evaluation.piped import has_piped_data
-from mtkit.evaluation.scoring import Resampling, System, bleu_warnings, score_systems
-from mtkit.evaluation.seen import find_seen
+from mtkit.evaluation.scoring import Resampling
 from mtkit.evaluation.significance import SEED
 from mtkit.streams import Source
 from mtkit.streams.files import check_outputs, write_text
-from mtkit.text.languages import known_code, language_code
-
-TER_NOTE = "TER takes text between spaces for a word; --ter-asian makes each Chinese character one"
 
 
 def score(
@@ -63,7 +56,8 @@ def score(
         Option(metavar="CORPUS", help="Training data; the test lines that it lacks are scored apart. Repeatable."),
     ] = None,
     source: Annotated[
-        str | None, Option(metavar="FILE", help="The test set's source side, for --seen and --html.")
+        str | None,
+        Option(metavar="FILE", help="The source text: adds the share of placeholders, tags and numbers kept."),
     ] = None,
     resegment: Annotated[
         bool, Option("--resegment", help="First cut each system's text into the reference's lines.")
@@ -99,65 +93,66 @@ def score(
         raise UsageError("--paired-bs and --paired-ar are two ways to test the same thing; choose one")
     if score_only and as_json:
         raise UsageError("--score-only and --json are two forms of output; choose one")
-    if wrong_language and not lang:
-        raise UsageError("--wrong-language needs to know the right one; add --lang")
-    extras = seen or wrong_language
-    if (score_only or (sentences and not as_json)) and not html and (confidence or paired_bs or paired_ar or extras):
+    numbers_only = (score_only or (sentences and not as_json)) and not html
+    if numbers_only and (confidence or paired_bs or paired_ar or seen or wrong_language):
         raise UsageError("bare numbers leave no room for intervals, tests or --seen; use the table or --json")
-
-    bleu = Bleu(_target_language(lang), tokenize, lowercase)
-    ter = Ter(ter_case_sensitive, ter_normalized, ter_asian)
-    known: dict[str, Metric] = {"bleu": bleu, "chrf": Chrf(chrf_beta, chrf_word_order, lowercase), "ter": ter}
-    chosen = _choose(metrics or list(known), {**known, "chrf++": Chrf(chrf_beta, 2, lowercase)})
+    options = ScoreOptions(
+        lang=lang,
+        metrics=metrics or METRICS,
+        tokenize=tokenize,
+        lowercase=lowercase,
+        chrf_beta=chrf_beta,
+        chrf_word_order=chrf_word_order,
+        ter_case_sensitive=ter_case_sensitive,
+        ter_normalized=ter_normalized,
+        ter_asian=ter_asian,
+        resegment=resegment,
+        wrong_language=wrong_language,
+    )
+    evaluator = Evaluator(options)
 
     warnings: list[str] = []
     if not any(map(_is_standard_input, files)) and has_piped_data(warnings.append):
-        reference_files, system_files = [reference, *system_files, *(ref or ())], ["-"]  # as in sacreBLEU
+        reference_files = [reference, *system_files, *(ref or ())]  # as in sacreBLEU
+        system_files = ["-"]
         if not quiet:
             say("score", [f"scoring standard input against {len(reference_files)} references"])
-    paired_bs |= bool(html) and len(system_files) > 1 and not paired_ar
-    resampling = Resampling(confidence or bool(html), "bs" if paired_bs else "ar" if paired_ar else None, samples, seed)
+    paired: Literal["bs", "ar"] | None = None
+    if paired_ar:
+        paired = "ar"
+    elif paired_bs or (html and len(system_files) > 1):
+        paired = "bs"
 
-    def read(names: Sequence[str]) -> list[texts.Named]:
-        return [texts.read(name, encoding, allow_tabs=bool(columns)) for name in names]
+    def read(name: str) -> texts.Named:
+        return texts.read(name, encoding, allow_tabs=bool(columns))
 
-    references, sources, outputs = read(reference_files), read([source] if source else []), read(system_files)
-    texts.check_lengths(references[0], sources)
-    if bleu in chosen and not (lang or tokenize) and (language := texts.language_of_script(references[0].lines)):
-        position, bleu = chosen.index(bleu), Bleu(language, None, lowercase)
-        chosen[position] = bleu
-    if resegment:
-        from mtkit.evaluation.resegment import resegment as cut
-
-        outputs = [cut(output, references[0]) for output in outputs]
-    systems = score_systems(outputs, references, chosen, resampling)
-    if wrong_language and lang:
-        _check_language(systems, language_code(lang))
-    overlap = _overlap([*references, *sources], seen, encoding, quiet) if seen else None
-
-    warnings += texts.processing_warnings([*references, *outputs], bleu.tokenize)
-    warnings += texts.empty_line_warnings(references, outputs)
-    warnings += texts.composition_warnings([*references, *outputs])
-    if bleu in chosen:
-        warnings += bleu_warnings(systems, references)
-    if bleu in chosen and not tokenize:
-        warnings += texts.tokenizer_warnings(references[0], bleu.tokenize)
-    notes = [TER_NOTE] if ter in chosen and not ter_asian and texts.is_unspaced(references[0].lines) else []
+    references = list(map(read, reference_files))
+    source_text = read(source) if source else None
+    outputs = list(map(read, system_files))
+    with Bar("score --seen", 1, enabled=not quiet) as bar:
+        result = evaluator.evaluate(
+            outputs,
+            references,
+            source_text,
+            resampling=Resampling(confidence or bool(html), paired, samples, seed),
+            seen=[Source(file, encoding=encoding) for file in seen or ()],
+            on_progress=bar.update,
+        )
+    warnings += result.warnings
     say("score", [f"warning: {warning}" for warning in warnings])
 
     if html:
         from mtkit.evaluation.comparison import comparison_page
 
-        page = comparison_page(systems, references, sources[0] if sources else None, overlap, warnings + notes)
-        write_text(html, page)
+        write_text(html, comparison_page(result.systems, references, source_text, result.seen, warnings + result.notes))
     if as_json:
-        lines = [json.dumps(tables.as_json(systems, overlap, sentences, warnings + notes), indent=2)]
+        lines = [json.dumps(tables.as_json(result.systems, result.seen, sentences, warnings + result.notes), indent=2)]
     elif sentences:
-        lines = list(tables.as_sentences(systems, width))
+        lines = list(tables.as_sentences(result.systems, width))
     elif score_only:
-        lines = list(tables.as_numbers(systems, width))
+        lines = list(tables.as_numbers(result.systems, width))
     else:
-        lines = [*tables.as_text(systems, overlap, width), *notes]
+        lines = [*tables.as_text(result.systems, result.seen, width), *result.notes]
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
 
 
@@ -173,42 +168,3 @@ def _check_files(files: list[str], html: Path | None) -> None:
 
 def _is_standard_input(file: str) -> bool:
     return file in ("-", "/dev/stdin", "/dev/fd/0")
-
-
-def _target_language(name: str | None) -> str | None:
-    # sacreBLEU takes a pair here, and en-zh would otherwise pass for a kind of English.
-    if name and (pair := re.fullmatch(r"\w{2,3}-([a-z]{2})", name)) and known_code(pair[1]):
-        import langcodes
-
-        if not langcodes.tag_is_valid(name):
-            raise UsageError(f"--lang takes the target language alone; write --lang {pair[1]}")
-    return language_code(name) if name else None
-
-
-def _check_language(systems: list[System], language: str) -> None:
-    from mtkit.evaluation.language import wrong_language
-
-    for system in systems:
-        system.wrong_language = wrong_language(system.lines, language)
-        if system.wrong_language is None:
-            raise UsageError(f"the built-in identifier does not know {language}; drop --wrong-language")
-
-
-def _choose(lists: list[str], known: dict[str, Metric]) -> list[Metric]:
-    names = list(dict.fromkeys(name.strip() for name in ",".join(lists).lower().split(",")))
-    for name in names:
-        if name not in known:
-            raise UsageError(f"unknown metric {name!r}; choose from {', '.join(known)}")
-    if "chrf" in names and "chrf++" in names:
-        raise UsageError("chrf and chrf++ are two settings of one metric; run once for each")
-    return [known[name] for name in names]
-
-
-def _overlap(test_set: list[texts.Named], files: list[str], encoding: str | None, quiet: bool) -> np.ndarray:
-    corpora = [Source(file, encoding=encoding) for file in files]
-    with Bar("score --seen", sum(corpus.size or 0 for corpus in corpora), enabled=not quiet) as bar:
-        return find_seen(
-            [lines for _, lines in test_set],
-            corpora,
-            lambda records: bar.update(sum(corpus.position for corpus in corpora), f"{records:,} read"),
-        )

@@ -11,18 +11,15 @@ from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
-from mtkit.evaluation import curves, simuleval_logs, texts
+from mtkit.evaluation import curves, simuleval_logs
 from mtkit.evaluation.latency import METRICS, Unit
-from mtkit.evaluation.pairs import read_pairs
-from mtkit.evaluation.policies import Policy, named_policy
-from mtkit.evaluation.resegment import unit_of
-from mtkit.evaluation.talks import score_talk
+from mtkit.evaluation.talks import read_talk, score_talk
 from mtkit.inference.options import RuntimeOptions
 from mtkit.streams import Source
-from mtkit.streams.files import atomic, check_outputs, errors_named
+from mtkit.streams.files import check_outputs
 from mtkit.text.languages import language_code
 
-USUAL_KS = "1,3,5,7,9"
+DEFAULT_KS = "1,3,5,7,9"
 
 
 def stream_eval(
@@ -31,7 +28,8 @@ def stream_eval(
         Argument(metavar="MODEL [INPUT]", help="A model, then sources and references: one file, two, or stdin."),
     ] = None,
     k: Annotated[
-        str | None, Option("--k", "-k", metavar="LIST", help=f"Words to wait for, or in a chunk. [default: {USUAL_KS}]")
+        str | None,
+        Option("--k", "-k", metavar="LIST", help=f"Words to wait for, or in a chunk. [default: {DEFAULT_KS}]"),
     ] = None,
     policy: Annotated[
         list[str] | None, Option(metavar="LIST", help="wait-k (the default), local-agreement, or both.")
@@ -76,57 +74,55 @@ def stream_eval(
       mtkit stream-eval --log instances.log
       mtkit stream-eval --actions talk.rw --hypothesis talk.out talk.fr talk.en --scale 0.95
     """
-    of_model = {"--k": k, "--policy": policy, "--gamma": gamma, "--compare": compare, "--write-logs": write_logs}
-    of_talk = {"--actions": actions, "--hypothesis": hypothesis, "--scale": scale}
-    files, shown = list(words or ()), _axes(axes, plot)
-    by_reference, language = not output_length, language_code(to) if to else None
+    model_options = {"--k": k, "--policy": policy, "--gamma": gamma, "--compare": compare, "--write-logs": write_logs}
+    talk_options = {"--actions": actions, "--hypothesis": hypothesis, "--scale": scale}
+    files = list(words or ())
+    score, latency = _axes(axes, plot)
+    by_reference = not output_length
+    language = language_code(to) if to else None
     if log:
-        _refuse("--log", of_model | of_talk | {"the model or input": words or None})
+        _refuse("--log", model_options | talk_options | {"the model or input": words or None})
         _check_files([str(simuleval_logs.log_file(file)) for file in log], plot)
         points = [simuleval_logs.score_log(one, unit=unit, by_reference=by_reference, language=language) for one in log]
-    elif any(value is not None for value in of_talk.values()):
-        _refuse("--actions", of_model)
+    elif any(value is not None for value in talk_options.values()):
+        _refuse("--actions", model_options)
         if not actions or not hypothesis:
             raise UsageError("a whole talk needs --actions and --hypothesis, and its sentences as input")
         source = _open(files, encoding, columns)
         _check_files([*source.files, actions, hypothesis], plot)
-        talk, pairs = [texts.read(one, encoding, allow_tabs=True) for one in (actions, hypothesis)], read_pairs(source)
-        talk += [texts.Named(source.name, [pair[side] for pair in pairs]) for side in range(2)]
+        talk = read_talk(actions, hypothesis, source)
         points = [score_talk(*talk, scale=1 if scale is None else scale, unit=unit, language=language)]
     else:
-        from mtkit.inference.translator import Translator
-        from mtkit.simultaneous.model import load_model
-        from mtkit.simultaneous.simulation import evaluate
+        from mtkit.simultaneous.evaluation import StreamOptions, evaluate_models
 
         if not files:
             raise UsageError("name a model and a test set, or give --log or --actions; see --help")
-        models, source = list(dict.fromkeys([files[0], *(compare or ())])), _open(files[1:], encoding, columns)
-        names, ks = _items(policy or ["wait-k"]), _ks(USUAL_KS if k is None else k)
-        for name in names:  # refuse a mistake before any model is fetched
-            named_policy(name, min(ks), 1 if gamma is None else gamma)
+        models = list(dict.fromkeys([files[0], *(compare or ())]))
+        source = _open(files[1:], encoding, columns)
+        options = StreamOptions(
+            policies=_items(policy or ["wait-k"]),
+            ks=_ks(DEFAULT_KS if k is None else k),
+            runtime=RuntimeOptions(device=device, precision=precision, threads=jobs),
+            gamma=gamma,
+            source=from_,
+            target=to,
+            unit=unit,
+            by_reference=by_reference,
+            log_folder=write_logs,
+        )
         _check_files(source.files, plot)
-        if write_logs and (write_logs.is_file() or not write_logs.parent.is_dir()):
-            raise UsageError(f"cannot make the folder {write_logs}; name one inside a folder that exists")
-        runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
-        translators = [Translator(model, from_, to, runtime) for model in models]
-        pairs, points = read_pairs(source), []
-        units = unit_of([pair.source for pair in pairs]), unit_of([pair.reference for pair in pairs])
-        loaded = [load_model(translator, units=units) for translator in translators]
-        for model in loaded:
+
+        def show_note(note: str) -> None:
             if not quiet:
-                say("stream-eval", model.notes(names, gamma))
-                if model.history and not any(pair.document for pair in pairs):
-                    say("stream-eval", f"{model.name} runs without its history, as column 3 holds no document ids")
-            with Bar(f"stream-eval {model.name}", 1, enabled=not quiet) as bar:
-                policies = [*model.policies(names, ks, gamma), Policy()]
-                points += evaluate(model, pairs, policies, unit=unit, by_reference=by_reference, progress=bar.update)
-        if write_logs:
-            _write_logs(write_logs, points, models)
+                say("stream-eval", note)
+
+        with Bar("stream-eval", 1, enabled=not quiet) as bar:
+            points = evaluate_models(models, source, options, show_note, bar.update)
 
     lines = [json.dumps([point.as_json() for point in points], indent=2)] if as_json else curves.as_text(points)
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
     if plot:
-        _draw(plot, curves.as_svg(points, *shown))
+        curves.save_plot(plot, points, score, latency)
 
 
 def _refuse(mode: str, others: Mapping[str, object]) -> None:
@@ -151,7 +147,7 @@ def _items(lists: Sequence[str]) -> list[str]:
 
 def _ks(text: str) -> list[int]:
     if not all(re.fullmatch(r"0*[1-9][0-9]{0,5}", item) for item in _items([text])):
-        raise UsageError(f"--k takes whole numbers from 1 to 999999 between commas, such as {USUAL_KS}, not {text!r}")
+        raise UsageError(f"--k takes whole numbers from 1 to 999999 between commas, such as {DEFAULT_KS}, not {text!r}")
     return list(dict.fromkeys(map(int, _items([text]))))
 
 
@@ -162,20 +158,3 @@ def _axes(text: str, plot: Path | None) -> list[str]:
     if len(axes) != 2 or axes[0] not in curves.QUALITIES or axes[1] not in METRICS:
         raise UsageError(f"--axes takes one of {'/'.join(curves.QUALITIES)}, a comma, and one of {'/'.join(METRICS)}")
     return axes
-
-
-def _write_logs(folder: Path, points: Sequence[curves.Point], models: list[str]) -> None:
-    for point in points:
-        model = f"model-{models.index(point.name) + 1}" if len(models) > 1 else ""
-        setting = f"{point.policy}-{point.k}" if point.k else str(point.policy)
-        simuleval_logs.write_log(folder / model / setting, point.instances)
-
-
-def _draw(plot: Path, svg: str) -> None:
-    with atomic(plot) as draft, errors_named(plot):
-        if plot.suffix.lower() == ".png":
-            from mtkit.display.raster import as_png
-
-            draft.write_bytes(as_png(svg))
-        else:
-            draft.write_bytes(svg.encode())

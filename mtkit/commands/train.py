@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from mtkit import backends
+from mtkit.api.training import check_recipe, run_recipe
 from mtkit.backends import get_backend
 from mtkit.commands import models as m
 from mtkit.commands import options as o
@@ -102,12 +103,7 @@ def train(
     parts = [_part(text, languages, encoding, None) for text in corpus or ()]
     parts += [_part(text, languages, encoding, SYNTHETIC) for text in synthetic or ()]
     texts = [_mono(text, encoding) for text in mono or ()]
-    if rounds and not texts:
-        raise UsageError("--rounds counts rounds of back-translation; add --mono LANG=FILE")
-    if method and not unsupervised:
-        raise UsageError("--method chooses a way to train without pairs; add --unsupervised")
-    if unsupervised and rounds:
-        raise UsageError("--unsupervised fits its rounds to --minutes or --steps; drop --rounds")
+    check_recipe(bool(texts), rounds, unsupervised, method)
     for file in embeddings or ():
         Source(file)  # says so now if it cannot be read
     if dry_run and texts:
@@ -144,16 +140,7 @@ def train(
         print(training.dry_run(request))
         return
     with Bar("train", 1, enabled=not quiet) as bar:
-        if unsupervised:
-            from mtkit.recipes.unsupervised import train_unsupervised
-
-            result = train_unsupervised(request, texts, method or "hybrid", bar.update)
-        elif texts:
-            from mtkit.recipes.rounds import train_in_rounds
-
-            result = train_in_rounds(request, texts, rounds or 1, bar.update)
-        else:
-            result = training.train(request, bar.update)
+        result = run_recipe(request, texts, rounds, unsupervised, method, bar.update)
     o.conclude("train", result, report, quiet)
 
 

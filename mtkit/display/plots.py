@@ -1,4 +1,4 @@
-"""Small SVG plots that stand alone or inside a page."""
+"""Small SVG plots, alone or inside a page. They import no library, as training redraws one at every validation."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,10 +21,10 @@ def bars(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]
             left = _LEFT + slot * (index + 0.1) + width * number
             marks.append(
                 f'<rect x="{left:.1f}" y="{y.at(value):.1f}" width="{width:.1f}" height="{y.at(0) - y.at(value):.1f}" '
-                f'fill="{_colour(number)}"><title>{escape(f"{name}, {labels[index]}: {value:,.6g}")}</title></rect>'
+                f'fill="{colour(number)}"><title>{escape(f"{name}, {labels[index]}: {value:,.6g}")}</title></rect>'
             )
-    every = math.ceil(6.5 * max(map(len, labels), default=1) / slot) or 1
-    ticks = [(_LEFT + slot * (index + 0.5), label) for index, label in enumerate(labels)][::every]
+    stride = math.ceil(6.5 * max(map(len, labels), default=1) / slot) or 1
+    ticks = [(_LEFT + slot * (index + 0.5), label) for index, label in enumerate(labels)][::stride]
     return _frame(title, x_label, y, ticks, marks, list(series))
 
 
@@ -42,15 +42,15 @@ def lines(
     x = _Axis([point[0] for points in finite.values() for point in points], _LEFT, _RIGHT)
     y = _Axis([*(point[1] for points in finite.values() for point in points), *levels.values()], _BOTTOM, _TOP)
     marks = [
-        f'<path d="M{_LEFT} {y.at(level):.1f}H{_RIGHT}" stroke="{_colour(number)}" stroke-dasharray="6 4"/>'
+        f'<path d="M{_LEFT} {y.at(level):.1f}H{_RIGHT}" stroke="{colour(number)}" stroke-dasharray="6 4"/>'
         for number, level in enumerate(levels.values(), len(series))
     ]
     for number, points in enumerate(finite.values()):
-        placed = [(f"{x.at(a):.1f}", f"{y.at(b):.1f}") for a, b in points]
-        path = " ".join(map(",".join, placed))
-        marks.append(f'<polyline points="{path}" fill="none" stroke="{_colour(number)}" stroke-width="2"/>')
-        if len(placed) <= 40:
-            marks += [f'<circle cx="{a}" cy="{b}" r="3" fill="{_colour(number)}"/>' for a, b in placed]
+        pixels = [(f"{x.at(a):.1f}", f"{y.at(b):.1f}") for a, b in points]
+        path = " ".join(map(",".join, pixels))
+        marks.append(f'<polyline points="{path}" fill="none" stroke="{colour(number)}" stroke-width="2"/>')
+        if len(pixels) <= 40:
+            marks += [f'<circle cx="{a}" cy="{b}" r="3" fill="{colour(number)}"/>' for a, b in pixels]
     for name, texts in (labels or {}).items():
         named = zip(series[name], texts, strict=True)
         marks += [_text(x.at(a) + 5, y.at(b) + 12, text, "start", 9) for (a, b), text in named]
@@ -58,19 +58,19 @@ def lines(
 
 
 def intervals(title: str, names: Sequence[str], values: Sequence[tuple[float, float]]) -> str:
-    """A row for each name: a dot at its value, and a bar that reaches the given distance to either side."""
+    """A row for each name: a dot at its value, and an error bar of the given margin on each side."""
     left, bottom = 2 * _LEFT, _TOP + 26 * len(names)
-    x = _Axis([value + sign * reach for value, reach in values for sign in (-1, 1)], left, _RIGHT)
+    x = _Axis([value + sign * margin for value, margin in values for sign in (-1, 1)], left, _RIGHT)
     parts = [_text(left, 20, title, "start", 14)]
     for tick in x.ticks:
         parts.append(f'<path d="M{x.at(tick):.1f} {_TOP}V{bottom}" stroke="#e3e7eb"/>')
         parts.append(_text(x.at(tick), bottom + 16, _number(tick)))
-    for number, (name, (value, reach)) in enumerate(zip(names, values, strict=True)):
-        y, colour = _TOP + 26 * number + 13, _colour(number)
+    for number, (name, (value, margin)) in enumerate(zip(names, values, strict=True)):
+        y = _TOP + 26 * number + 13
         parts.append(_text(left - 8, y + 4, name if len(name) <= 18 else f"…{name[-17:]}", "end"))
-        span = f"M{x.at(value - reach):.1f} {y}H{x.at(value + reach):.1f}"
-        parts.append(f'<path d="{span}" stroke="{colour}" stroke-width="2"/>')
-        parts.append(f'<circle cx="{x.at(value):.1f}" cy="{y}" r="4" fill="{colour}"/>')
+        span = f"M{x.at(value - margin):.1f} {y}H{x.at(value + margin):.1f}"
+        parts.append(f'<path d="{span}" stroke="{colour(number)}" stroke-width="2"/>')
+        parts.append(f'<circle cx="{x.at(value):.1f}" cy="{y}" r="4" fill="{colour(number)}"/>')
     return _svg(title, bottom + 28, parts)
 
 
@@ -104,7 +104,7 @@ def _frame(
     parts.append(_text((_LEFT + _RIGHT) / 2, _BOTTOM + 36, x_label))
     for number, name in enumerate(legend):
         top = _BOTTOM + 46 + 18 * number
-        parts.append(f'<rect x="{_LEFT}" y="{top}" width="10" height="10" fill="{_colour(number)}"/>')
+        parts.append(f'<rect x="{_LEFT}" y="{top}" width="10" height="10" fill="{colour(number)}"/>')
         parts.append(_text(_LEFT + 16, top + 9, name, "start"))
     return _svg(title, _BOTTOM + 48 + 18 * len(legend), parts)
 
@@ -118,11 +118,11 @@ def _svg(title: str, height: int, parts: list[str]) -> str:
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle", size: int = 11) -> str:
-    place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
-    return f'<text {place} font-size="{size}" fill="#3e4c59">{escape(text)}</text>'
+    position = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
+    return f'<text {position} font-size="{size}" fill="#3e4c59">{escape(text)}</text>'
 
 
-def _colour(number: int) -> str:
+def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 
 

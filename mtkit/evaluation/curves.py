@@ -1,10 +1,10 @@
 """Quality against latency: a point for each setting, shown as a table, as JSON and as a plot."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, TypeVar
 
 from mtkit.display import plots
 from mtkit.evaluation.latency import METRICS, Instance, Unit, corpus_latency
@@ -13,12 +13,14 @@ from mtkit.evaluation.policies import Policy
 from mtkit.evaluation.scoring import score_systems
 from mtkit.evaluation.tables import aligned
 from mtkit.evaluation.texts import Named
+from mtkit.streams.files import atomic, errors_named
 
 QUALITIES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
 _UNITS = {"word": "words", "char": "characters", "ms": "milliseconds"}
 _UNPRINTABLE = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")  # a file name can hold what XML cannot
 
 Scores = dict[str, float | None]
+Image = TypeVar("Image", str, bytes)
 
 
 @dataclass
@@ -72,8 +74,24 @@ def as_text(points: Sequence[Point]) -> Iterator[str]:
     yield from dict.fromkeys(line for point in points for line in _legend(point))
 
 
+def save_plot(path: Path, points: Sequence[Point], score: str = "bleu", lag: str = "al") -> None:
+    """As PNG or SVG, by the file's suffix."""
+    if path.suffix.lower() == ".png":
+        from mtkit.display import raster
+
+        content = _plot(raster.lines, points, score, lag)
+    else:
+        content = as_svg(points, score, lag).encode()
+    with atomic(path) as temporary, errors_named(path):
+        temporary.write_bytes(content)
+
+
 def as_svg(points: Sequence[Point], score: str = "bleu", lag: str = "al") -> str:
-    """A line for each model and policy, and each model's offline score as a level."""
+    return _plot(plots.lines, points, score, lag)
+
+
+def _plot(draw: Callable[..., Image], points: Sequence[Point], score: str, lag: str) -> Image:
+    """A curve for each model and policy, and a horizontal line at each model's offline score."""
     series: dict[str, list[tuple[float, float]]] = {}
     labels: dict[str, list[str]] = {}
     levels = {}
@@ -91,12 +109,12 @@ def as_svg(points: Sequence[Point], score: str = "bleu", lag: str = "al") -> str
     unit = "share of the source" if lag == "ap" else f"source {_UNITS[points[0].details['source_unit']]}"
     marked = "; points are marked with k" if any(point.k for point in points) else ""
     title, x_label = f"{QUALITIES[score]} against {lag.upper()}", f"{lag.upper()} ({unit}){marked}"
-    return plots.lines(title, series, x_label, labels=labels, levels=levels)
+    return draw(title, series, x_label, labels=labels, levels=levels)
 
 
 def _cells(point: Point) -> dict[str, str]:
-    def number(value: float | None, places: int) -> str:
-        return "-" if value is None else f"{value:.{places}f}"
+    def number(value: float | None, decimals: int) -> str:
+        return "-" if value is None else f"{value:.{decimals}f}"
 
     return {
         "system": point.name,

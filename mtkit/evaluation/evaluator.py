@@ -84,6 +84,8 @@ class Evaluator:
         systems = score_systems(outputs, references, metrics, resampling)
         if options.wrong_language and self._language:
             _add_wrong_language(systems, self._language)
+        if source:
+            _add_kept(systems, source)
         overlap = _find_seen([*references, *sources], seen, on_progress) if seen else None
 
         warnings = list(texts.processing_warnings([*references, *outputs], bleu.tokenize))
@@ -132,6 +134,15 @@ def _add_wrong_language(systems: list[System], language: str) -> None:
         system.wrong_language = wrong_language(system.lines, language)
         if system.wrong_language is None:
             raise UsageError(f"the built-in identifier does not know {language}; drop --wrong-language")
+
+
+def _add_kept(systems: list[System], source: Named) -> None:
+    from mtkit.text.spans import REASONS, kept_counts
+
+    for system in systems:
+        lines = list(map(kept_counts, source.lines, system.lines))
+        for kind in REASONS:
+            system.kept[f"{kind}s"] = sum(line[kind].kept for line in lines), sum(line[kind].total for line in lines)
 
 
 def _find_seen(

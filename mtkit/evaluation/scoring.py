@@ -70,6 +70,7 @@ class System:
     lines: Text = field(repr=False)
     results: dict[str, Result]  # by metric: bleu, chrf, ter
     wrong_language: float | None = None  # a share of the lines
+    kept: dict[str, tuple[int, int]] = field(default_factory=dict)  # by kind of span: (kept, in the source)
 
 
 def score_systems(

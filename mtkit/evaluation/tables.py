@@ -14,11 +14,18 @@ Table = list[list[str]]  # the first row is the header
 
 
 def scores_table(systems: Sequence[System], width: int = 1) -> Table:
-    rows = [_header("system", systems) + ["wrong language"] * (systems[0].wrong_language is not None)]
-    for system in systems:
-        wrong = [] if system.wrong_language is None else [f"{system.wrong_language:.{width}%}"]
-        rows.append([system.name, *(_cell(result, width) for result in system.results.values()), *wrong])
+    shares = [_shares(system) for system in systems]
+    rows = [[*_header("system", systems), *shares[0]]]
+    for system, own in zip(systems, shares, strict=True):
+        scores = [_cell(result, width) for result in system.results.values()]
+        rows.append([system.name, *scores, *(f"{share:.{width}%}" for share in own.values())])
     return rows
+
+
+def _shares(system: System) -> dict[str, float]:
+    """The optional columns, by heading. A kind of span that the source lacks has none."""
+    shares = {} if system.wrong_language is None else {"wrong language": system.wrong_language}
+    return shares | {f"{kind} kept": kept / total for kind, (kept, total) in system.kept.items() if total}
 
 
 def unseen_table(systems: Sequence[System], seen: np.ndarray, width: int = 1) -> Table:
@@ -58,11 +65,17 @@ def as_json(
     objects = []
     for system in systems:
         details: dict[str, Any] = {key: result.details() for key, result in system.results.items()}
-        for key, result in system.results.items() if sentences else ():
-            details[key]["sentences"] = result.sentences()
+        if sentences:
+            for key, result in system.results.items():
+                details[key]["sentences"] = result.sentences()
         details.update(lines=len(system.lines), empty_lines=empty_lines(system.lines), warnings=list(warnings))
         if system.wrong_language is not None:
             details["wrong_language"] = system.wrong_language
+        if system.kept:
+            details["kept"] = {
+                kind: {"kept": kept, "total": total, "share": kept / total if total else None}
+                for kind, (kept, total) in system.kept.items()
+            }
         if seen is not None:
             details["seen"] = {"lines": int(seen.sum()), "share": float(seen.mean())}
             unseen = {key: result.subset(~seen) for key, result in system.results.items()}
@@ -98,11 +111,11 @@ def _cell(result: Result, width: int) -> str:
 
 
 def aligned(table: Table) -> Iterator[str]:
-    widths = [max(map(_columns, column)) for column in zip(*table, strict=True)]
+    widths = [max(map(_display_width, column)) for column in zip(*table, strict=True)]
     for row in table:
-        padded = (cell + " " * (width - _columns(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (cell + " " * (width - _display_width(cell)) for cell, width in zip(row, widths, strict=True))
         yield "  ".join(padded).rstrip()
 
 
-def _columns(text: str) -> int:
+def _display_width(text: str) -> int:
     return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)

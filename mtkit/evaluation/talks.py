@@ -4,11 +4,21 @@ import math
 from collections.abc import Sequence
 
 from mtkit.errors import DataError, UsageError
-from mtkit.evaluation import latency
+from mtkit.evaluation import latency, texts
 from mtkit.evaluation.curves import Point, quality
 from mtkit.evaluation.latency import Latency, Unit, units
+from mtkit.evaluation.pairs import read_pairs
 from mtkit.evaluation.resegment import resegment, unit_of
 from mtkit.evaluation.texts import Named, check_lengths
+from mtkit.streams import Source
+
+
+def read_talk(actions: str, output: str, test_set: Source) -> list[Named]:
+    """The four texts that `score_talk` takes."""
+    files = [texts.read(file, test_set.encoding, allow_tabs=True) for file in (actions, output)]
+    pairs = read_pairs(test_set)
+    source = Named(test_set.name, [pair.source for pair in pairs])
+    return [*files, source, Named(test_set.name, [pair.reference for pair in pairs])]
 
 
 def score_talk(

@@ -19,7 +19,7 @@ PAIRS = [("Le chat dort.", "The cat sleeps."), ("Il pleut.", "It is raining."), 
 
 # The main job, between two snapshots of all that belongs to the host process.
 MAIN_JOB = """
-import csv, gc, json, logging, os, random, signal, sys, warnings
+import gc, json, logging, os, random, signal, sys
 import numpy, torch, torch._dynamo
 
 def snapshot():
@@ -52,9 +52,8 @@ assert 0 <= mtkit.score(model.translate(sources, beam=4), references, lang="en")
 
 assert result.path.name == "model" and result.dev_score is not None and result.report.details["steps"] == 4
 assert max(fractions) == 1
-tuned = mtkit.finetune(
-    result, mtkit.read("memory.tmx", langs=["fr", "en"]), dev=list(zip(sources, references))[:5], output="tuned", steps=2
-)
+memory = mtkit.read("memory.tmx", langs=["fr", "en"])
+tuned = mtkit.finetune(result, memory, dev=list(zip(sources, references))[:5], output="tuned", steps=2)
 assert tuned.verdict.steps == 2 and mtkit.load(tuned, threads=1).languages == ("fr", "en")
 after = snapshot()
 assert after == before, [name for name in before if before[name] != after[name]]
@@ -120,9 +119,8 @@ def test_each_format_is_written_and_read(tmp_path, name):
 def test_a_memory_keeps_its_languages_and_counts(folder):
     report = mtkit.read("memory.tmx", langs="fr,en").pipe(mtkit.Dedup()).write("copy.tmx")
     assert report.read == report.written + report.dropped.total()
-    assert list(mtkit.read("copy.tmx", langs=["en", "fr"]))[0][::-1] == next(
-        iter(mtkit.read("memory.tmx", langs="fr,en"))
-    )
+    reversed_pairs = {pair[::-1] for pair in mtkit.read("copy.tmx", langs=["en", "fr"])}
+    assert reversed_pairs == set(mtkit.read("memory.tmx", langs="fr,en"))
 
 
 def test_paths_and_iterables_give_the_same_records(tmp_path):

@@ -8,7 +8,10 @@ from mtkit.errors import UsageError
 from mtkit.text.spans import icu, tags
 
 # Every built-in span has one of these, so most lines need no other test.
-SIGN = re.compile(r"[<`@/\\%{$#&_~\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\.[A-Za-z]{2}|--[a-z]|\(\)|\]\]>")
+SIGN = re.compile(
+    r"[<`@\\{$#&_~\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\.[A-Za-z]{2}|--[a-z]|\(\)|\]\]>"
+    r"|/(?<!\w/)|%(?![\s,;)]|\.?$|\.\s)"  # but not 95/46/EC or 50%
+)
 _ACCELERATOR = re.compile(
     r"""(?<![^\s("'>-])[&_~](?=[^\W\d_])(?!\w*_|\w+;)"""  # &Help
     r"|(?<=[^\W\d_])(?:~|&(?=\w\w|(?<=\w\w&)))(?=[a-zß-ÿа-я])(?!\w+[;=])"  # E&xit, but not R&D or b&w
