@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mtkit.errors import DataError
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, RuntimeSpec
 from mtkit.lexicon.alignment import RaggedIds
@@ -16,7 +17,8 @@ class PhraseRuntime:
     device, precision = "cpu", "float32"
 
     def __init__(self, spec: RuntimeSpec) -> None:
-        assert isinstance(spec.tokenizer, WordTokenizer)
+        if not isinstance(spec.tokenizer, WordTokenizer):
+            raise DataError(f"cannot load {spec.path}: model.json names the wrong tokenizer; copy the model again")
         self._tokenizer, self._threads = spec.tokenizer, spec.options.threads
         self._model = PhraseModel.load(spec.path, len(spec.tokenizer.vocabulary))
 
