@@ -1,4 +1,4 @@
-"""A model's way from raw text to subwords and back, stored in a folder of plain files.
+"""A model's preprocessing and postprocessing, from raw text to subwords and back, stored in a folder of plain files.
 
 | steps.json                   | format version, languages, the steps in use, and the tags |
 | subwords.model               | a SentencePiece model; or                                 |
@@ -21,6 +21,7 @@ import numpy as np
 from mtkit.errors import DataError, UsageError
 from mtkit.streams import Block, Source, stored
 from mtkit.streams.files import write_text
+from mtkit.streams.stored import COPY_AGAIN
 from mtkit.text.subwords import BytePairs, SentencePieces, SpmTrainer, load
 from mtkit.text.subwords.closed import ClosedBytePairs
 from mtkit.text.word_steps import WordSteps
@@ -38,7 +39,6 @@ SEPARATOR = "<sep>"  # between sentences of history; never read from text
 _TAGGED = re.compile(f"^({'|'.join(TAGS)}) ".encode(), re.MULTILINE)
 
 _BREAKS = re.compile(r"[\t-\r\x1c-\x1e\x85\u2028\u2029]")
-_COPY_AGAIN = "copy the model folder again"
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Steps:
     def __post_init__(self) -> None:
         names = [*self.languages, *self.spoken, *self.reserved, *filter(None, [self.tag])]
         if len(self.languages) != 2 or not all(re.fullmatch(r"[\w<>-]+", name) for name in names):
-            raise ValueError("it has no two languages, or a language or a tag is not a plain name")
+            raise ValueError("it must have two languages, and each language and tag must be a plain name")
 
 
 class Preprocessor:
@@ -66,17 +66,18 @@ class Preprocessor:
 
     def __init__(self, folder: Path, steps: Steps) -> None:
         self.steps = steps
-        self._folder, self._subwords = folder, _load_subwords(folder, steps.subwords)
+        self._folder = folder
+        self._subwords = _load_subwords(folder, steps.subwords)
         self._words = _word_steps(folder, steps, steps.languages)
         for words in self._words:
             if words.casing:
-                _present(words.casing)
+                _require_file(words.casing)
         self.vocabulary: list[str] = list(dict.fromkeys([*self._subwords.vocabulary, *steps.reserved]))
         if steps.transferred:
             self.vocabulary = _load_rows(folder / "rows.json", self.vocabulary)
-        self._silent = frozenset(self.vocabulary) - frozenset(self._subwords.vocabulary)
+        self._non_subwords = frozenset(self.vocabulary) - frozenset(self._subwords.vocabulary)
         self._tags = tuple(f"{tag} " for tag in TAGS if tag in steps.reserved)
-        self._opening = f"{language_tag(steps.languages[1])} " if steps.spoken else ""
+        self._language_prefix = f"{language_tag(steps.languages[1])} " if steps.spoken else ""
 
     @classmethod
     def learn(
@@ -98,12 +99,12 @@ class Preprocessor:
         if subwords not in ("spm-bpe", "spm-unigram", "bpe"):
             raise UsageError(f"there are no subwords called {subwords!r}; choose spm-bpe, spm-unigram or bpe")
         texts = source if isinstance(source, Mapping) else {(languages[0], languages[1]): source}
-        spoken = list(dict.fromkeys(chain(languages, *texts))) if texts is source else []
-        reserved = [*TAGS, SEPARATOR, *map(language_tag, spoken)]
-        steps = Steps(list(languages), subwords, tokenize, truecase, reserved, spoken=spoken)
+        all_languages = list(dict.fromkeys(chain(languages, *texts))) if texts is source else []
+        reserved = [*TAGS, SEPARATOR, *map(language_tag, all_languages)]
+        steps = Steps(list(languages), subwords, tokenize, truecase, reserved, spoken=all_languages)
         folder.mkdir(parents=True, exist_ok=True)
         _learn_casing(folder, steps, texts)
-        blocks = _worded_blocks(folder, steps, texts)
+        blocks = _tokenized_blocks(folder, steps, texts)
         if subwords == "bpe":
             closed = ClosedBytePairs.learn(blocks, vocab_size)
             closed.model.save(folder / "subwords.codes")
@@ -121,13 +122,13 @@ class Preprocessor:
         try:
             return cls(folder, replace(steps, languages=list(languages)) if languages and steps.spoken else steps)
         except ValueError as error:
-            raise DataError(f"{folder} is damaged ({error}); {_COPY_AGAIN}") from None
+            raise DataError(f"{folder} is damaged ({error}); {COPY_AGAIN}") from None
 
     def directed(self, direction: Sequence[str]) -> "Preprocessor":
         return self if list(direction) == self.steps.languages else self.load(self._folder, direction)
 
     def save_steps(self, domain_tags: bool) -> None:
-        """Keep this direction as the usual one and, if asked, mark every source that has no tag as in-domain."""
+        """Store this direction as the default one and, if asked, mark every source that has no tag as in-domain."""
         if domain_tags and IN_DOMAIN not in self.steps.reserved:
             raise UsageError("this model's vocabulary has no domain tags; leave out --tags")
         _save(replace(self.steps, tag=IN_DOMAIN) if domain_tags else self.steps, self._folder)
@@ -141,21 +142,21 @@ class Preprocessor:
         return [line.split(" ") if line else [] for line in self._split(lines, side, 0.0, 0)]
 
     def ids(self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0) -> list[list[int]]:
-        """With dropout, a line's split depends on the seed, the side and its place in `lines`."""
+        """With dropout, a line's split depends on the seed, the side and its index in `lines`."""
         ids, bounds = self.flat_ids(lines, side, dropout, seed)
         return [ids[start:end].tolist() for start, end in pairwise(bounds.tolist())]
 
     def flat_ids(
         self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The same end to end, and where each line's ids start and the last one's end."""
-        ids, bounds = _numbered(self._table, self._split(lines, side, dropout, seed))
+        """The same ids concatenated, and the boundaries of the lines."""
+        ids, bounds = _look_up(self._table, self._split(lines, side, dropout, seed))
         return np.where(ids < len(self.vocabulary), ids, 0).astype(np.int32), bounds
 
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
         """Raw text, with no tab or line break in it."""
-        spoken = ([piece for piece in pieces if piece not in self._silent] for pieces in piece_lists)
-        texts = self._subwords.decode(list(map(" ".join, spoken)))
+        subwords = ([piece for piece in pieces if piece not in self._non_subwords] for pieces in piece_lists)
+        texts = self._subwords.decode(list(map(" ".join, subwords)))
         return self._words[side].undo([_BREAKS.sub(" ", text) for text in texts])
 
     @cached_property
@@ -163,24 +164,31 @@ class Preprocessor:
         from mtkit.text.word_table import WordTable
 
         table = WordTable(b" ", capacity=None)
-        _numbered(table, self.vocabulary)
+        _look_up(table, self.vocabulary)
         if table.size != len(self.vocabulary):
-            raise DataError(f"the subwords in {self._folder} are damaged; {_COPY_AGAIN}")
+            raise DataError(f"the subwords in {self._folder} are damaged; {COPY_AGAIN}")
         return table
 
     def _split(self, lines: Sequence[str], side: int, dropout: float, seed: int) -> list[str]:
         """Each line's pieces, with spaces between them."""
-        texts, tags = [line.replace("\n", " ") for line in lines], [None if side else self.steps.tag] * len(lines)
-        for index in [index for index, text in enumerate(texts) if not side and text.startswith(self._tags)]:
-            tags[index], texts[index] = texts[index].split(" ", 1)
+        texts = [line.replace("\n", " ") for line in lines]
+        prefixes = [""] * len(texts) if side else self._take_prefixes(texts)
         encoded = self._subwords.encode(self._words[side].do(texts), dropout, 2 * seed + side)
-        opening = "" if side else self._opening
-        marked = zip(tags, encoded, strict=True)
-        return [line and (f"{opening}{tag} {line}" if tag else opening + line) for tag, line in marked]
+        return [prefix + line if line else "" for prefix, line in zip(prefixes, encoded, strict=True)]
+
+    def _take_prefixes(self, sources: list[str]) -> list[str]:
+        """The tags that start each encoded source. A tag in the text is removed from `sources`."""
+        default = f"{self._language_prefix}{self.steps.tag} " if self.steps.tag else self._language_prefix
+        prefixes = [default] * len(sources)
+        for index, source in enumerate(sources):
+            if source.startswith(self._tags):
+                tag, sources[index] = source.split(" ", 1)
+                prefixes[index] = f"{self._language_prefix}{tag} "
+        return prefixes
 
 
 def language_tag(language: str) -> str:
-    """The piece that asks for this target language; never read from text."""
+    """The tag that selects this target language; never read from text."""
     return f"<2{language}>"
 
 
@@ -188,7 +196,7 @@ def untagged(block: Block) -> Block:
     return replace(block, data=_TAGGED.sub(b"", block.data)) if b"> " in block.data else block
 
 
-def _numbered(table: "WordTable", lines: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _look_up(table: "WordTable", lines: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     data = np.frombuffer("\n".join([*lines, ""]).encode(), np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     words = table.look_up(data, np.append(0, ends + 1)[:-1], ends)
@@ -208,7 +216,7 @@ def _learn_casing(folder: Path, steps: Steps, texts: Mapping[Direction, Source])
         words.learn_casing(untagged(block).texts(side) for source, side in own for block in source.blocks())
 
 
-def _worded_blocks(folder: Path, steps: Steps, texts: Mapping[Direction, Source]) -> Iterator[Block]:
+def _tokenized_blocks(folder: Path, steps: Steps, texts: Mapping[Direction, Source]) -> Iterator[Block]:
     """The text as the subword model sees it."""
     for direction, source in texts.items():
         words = _word_steps(folder, steps, direction)
@@ -221,12 +229,12 @@ def _worded_blocks(folder: Path, steps: Steps, texts: Mapping[Direction, Source]
 
 def _load_rows(file: Path, pieces: Sequence[str]) -> list[str]:
     try:
-        rows = json.loads(_present(file).read_bytes())
+        rows = json.loads(_require_file(file).read_bytes())
         "".join(rows).encode()  # all are text
     except (ValueError, TypeError, RecursionError):
         rows = []
     if not set(pieces) <= set(rows):
-        raise DataError(f"{file} is damaged; {_COPY_AGAIN}")
+        raise DataError(f"{file} is damaged; {COPY_AGAIN}")
     return list(rows)
 
 
@@ -235,13 +243,13 @@ def _save(steps: Steps, folder: Path) -> None:
 
 
 def _load_subwords(folder: Path, kind: Kind) -> SentencePieces | ClosedBytePairs:
-    model = load(_present(folder / ("subwords.codes" if kind == "bpe" else "subwords.model")))
+    model = load(_require_file(folder / ("subwords.codes" if kind == "bpe" else "subwords.model")))
     if isinstance(model, BytePairs):
-        return ClosedBytePairs(model, _present(folder / "pieces.txt").read_text(encoding="utf-8").splitlines())
+        return ClosedBytePairs(model, _require_file(folder / "pieces.txt").read_text(encoding="utf-8").splitlines())
     return model
 
 
-def _present(file: Path) -> Path:
+def _require_file(file: Path) -> Path:
     if not file.is_file():
-        raise DataError(f"{file} is missing; {_COPY_AGAIN}")
+        raise DataError(f"{file} is missing; {COPY_AGAIN}")
     return file

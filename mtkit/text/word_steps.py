@@ -1,4 +1,4 @@
-"""What comes before a model's subwords: the tokeniser and the truecaser, each imported only if it is used."""
+"""The steps before subword segmentation: the tokeniser and the truecaser, each imported only if it is used."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -11,9 +11,9 @@ from mtkit.models.config import FIXED, RECURRENT, Settings
 from mtkit.training.hardware import Hardware
 
 
-def _size(layers: int, width: int, feed_forward: int, heads: int, vocab_size: int, **rest: Any) -> dict[str, Any]:
+def _size(layers: int, width: int, feed_forward: int, heads: int, vocab_size: int, **others: Any) -> dict[str, Any]:
     depth = {"encoder_layers": layers, "decoder_layers": layers}
-    return depth | {"width": width, "feed_forward": feed_forward, "heads": heads, "vocab_size": vocab_size} | rest
+    return depth | {"width": width, "feed_forward": feed_forward, "heads": heads, "vocab_size": vocab_size} | others
 
 
 _CLASSIC = {"optimizer": "adam", "positions": "sinusoidal", "schedule": "inverse-sqrt", "weight_decay": 0.0}
@@ -43,7 +43,7 @@ FALLBACKS: dict[Capability, dict[str, Any]] = {
     Capability.MOVING_AVERAGE: {"moving_average": 0.0},
 }
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
-SHORTEST_PLAN = 500  # steps; shorter jobs get the same settings, so that they can be lengthened exactly
+MIN_PLANNED_STEPS = 500  # steps; shorter jobs get the same settings, so that they can be continued exactly
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class Resources:
 
     def default_steps(self, settings: Settings) -> int:
         """The budget when none is given: 40 epochs, within limits that suit the hardware."""
-        steps = max(SHORTEST_PLAN, 40 * self.tokens / step_tokens(settings), 2 * settings.warmup_steps)
+        steps = max(MIN_PLANNED_STEPS, 40 * self.tokens / step_tokens(settings), 2 * settings.warmup_steps)
         return round(min(steps, 200_000 if self.hardware.gpu else 20_000))
 
     def planned_steps(self, settings: Settings) -> float:
         limits: list[float] = [self.steps] if self.steps else []
         if self.seconds:
             limits.append(self.seconds * self.hardware.flops / (6 * weight_count(settings) * step_tokens(settings)))
-        return max(SHORTEST_PLAN, min(limits, default=self.default_steps(settings)))
+        return max(MIN_PLANNED_STEPS, min(limits, default=self.default_steps(settings)))
 
 
 def check_preset(preset: str | None) -> None:
@@ -79,7 +79,7 @@ def check_preset(preset: str | None) -> None:
 
 
 def required_capabilities(chosen: Mapping[str, Any]) -> frozenset[Capability]:
-    """What the user's own choices need; nothing falls back for these."""
+    """What the user's own settings require; these get no fallback."""
     plain = {name: value for fallback in FALLBACKS.values() for name, value in fallback.items()}
     return Settings(**{**plain, **chosen}).required_capabilities()
 
@@ -96,18 +96,19 @@ def resolve(
     A `child` also starts from the parent's weights.
     """
     architecture = chosen.get("architecture", (parent or Settings).architecture)
-    own = _preset(preset, architecture) if preset else {}
-    named = dict(own)
+    from_preset = _preset(preset, architecture) if preset else {}
+    named = dict(from_preset)
     for capability in FALLBACKS.keys() - resources.capabilities:
         named |= FALLBACKS[capability]
     if parent:
-        check_against_parent({**{name: named[name] for name in own}, **chosen}, parent)
+        check_against_parent({**{name: named[name] for name in from_preset}, **chosen}, parent)
         named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}
-    given = {**({} if preset or parent else _fitted_size(resources, architecture)), **named, **chosen}
+    size = {} if preset or parent else _fitted_size(resources, architecture)
+    given = {**size, **named, **chosen}
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
-        given.pop("learning_rate", None)  # a preset's rate is Adam's
+        given.pop("learning_rate", None)  # a preset's learning rate is for Adam
     settings = Settings(**given)
-    fitted = _fitted_training(settings, resources, child) | {"augmentation": default_augmentation(settings, resources)}
+    fitted = _fitted_training(settings, resources, child)
     settings = replace(settings, **(fitted | given))
     settings.check(child)
     return settings
@@ -132,7 +133,7 @@ def _preset(name: str, architecture: str) -> dict[str, Any]:
 
 
 def _fitted_size(resources: Resources, architecture: Any) -> dict[str, Any]:
-    """The largest model that both the corpus and the budget can fill."""
+    """The largest model for which both the corpus and the budget are enough."""
     size = _preset("tiny", architecture)
     if architecture not in RECURRENT:
         size |= {"encoder_layers": 3, "decoder_layers": 2}
@@ -149,18 +150,21 @@ def _fitted_training(settings: Settings, resources: Resources, child: bool) -> d
     steps = resources.planned_steps(settings)
     epochs = steps * step_tokens(settings) / resources.tokens
     muon = settings.optimizer == "muon"
-    narrow = 128 / settings.width
-    # A short run must stride; a long one gains from less noise.
-    rate = 0.02 * narrow**0.5 * max(0.3, (600 / steps) ** 0.25) if muon else min(0.003, 0.004 * narrow)
-    if settings.recurrent and not muon:
-        rate = min(0.005, 0.01 * narrow) * (0.4 if settings.optimizer == "rmsprop" else 1)
+    width_scale = 128 / settings.width
+    if muon:  # short runs need a higher learning rate
+        learning_rate = 0.02 * width_scale**0.5 * max(0.3, (600 / steps) ** 0.25)
+    elif settings.recurrent:
+        learning_rate = min(0.005, 0.01 * width_scale) * (0.4 if settings.optimizer == "rmsprop" else 1)
+    else:
+        learning_rate = min(0.003, 0.004 * width_scale)
     return {
+        "augmentation": default_augmentation(settings, resources),
         "dropout": round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 5))), 2),
-        "learning_rate": float(f"{rate * (0.3 if child else 1):.2g}"),
+        "learning_rate": float(f"{learning_rate * (0.3 if child else 1):.2g}"),
         "warmup_steps": round(min(500, max(50, 0.02 * steps)) if muon else min(4000, 0.15 * steps)),
         "weight_decay": 0.1 if muon else 0.0,
         "clip_norm": 1.0 if settings.recurrent else 0.0,
-        # Scoring the vocabulary would cost as much as the recurrent layers.
+        # At the full width, the output layer would cost as much as the recurrent layers.
         "embedding_width": min(settings.width, max(128, settings.width // 2)) if settings.recurrent else 0,
     }
 

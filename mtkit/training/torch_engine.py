@@ -26,7 +26,7 @@ from mtkit.training.distributed import ddp
 from mtkit.training.exports import open_export
 from mtkit.training.job import Job, OnEvent
 from mtkit.training.learner import Learner
-from mtkit.training.online_backtranslation import REFRESH, OnlineBackTranslator
+from mtkit.training.online_backtranslation import REFRESH_STEPS, OnlineBackTranslator
 
 AUGMENTATION_WORKERS = 2
 
@@ -41,8 +41,8 @@ class TorchEngine:
     def __init__(self, job: Job, adapter: ModelAdapter, learner: Learner, checkpoints: trainer.Checkpoints) -> None:
         self.job, self.adapter, self.learner, self.checkpoints = job, adapter, learner, checkpoints
         self.tensors = {name: getattr(learner.optimizer, name) for name in ("weights", "momentum", "variance")}
-        self._first = self.tensors["weights"].clone() if job.parent else None
-        self._judged = "average" if job.settings.moving_average else "weights"  # what is validated and exported
+        self._parent_weights = self.tensors["weights"].clone() if job.parent else None
+        self._exported_tensor = "average" if job.settings.moving_average else "weights"
         if job.settings.moving_average:
             self.tensors["average"] = self.tensors["weights"].clone()
         self._directed = cache(partial(Preprocessor.load, job.folder.preprocessing))
@@ -62,24 +62,24 @@ class TorchEngine:
             augment=Augmenter(job, self._tokenizer_of) if job.settings.augmentation else None,
             workers=AUGMENTATION_WORKERS if is_fast else 1,
         )
-        self._ready: tuple[float, int, Position] | None = None  # of the gradient that the learner holds
+        self._pending: tuple[float, int, Position] | None = None  # loss, tokens and position of the next gradient
         self._export = checkpoints.export
 
     def close(self) -> None:
         self._batches.close()
 
     def step(self, number: int, rate: float) -> tuple[float, int, float]:
-        """The next gradient is formed at once, so weights are saved only after a batch has shown them sound."""
+        """The next gradient is computed at once, so weights that have diverged are noticed before they are saved."""
         state = self.state
-        loss, tokens, state.position = self._ready or self._learn(number)
+        loss, tokens, state.position = self._pending or self._forward_backward(number)
         if not self.learner.update(number, rate, state.loss_scale):
             state.loss_scale /= 2
         elif self.learner.dtype == torch.float16 and number % 2000 == 0:
             state.loss_scale *= 2
-        if share := self.job.settings.moving_average:
-            self.tensors["average"].lerp_(self.tensors["weights"], max(share, 9 / (number + 10)))
-        self._ready = self._learn(number + 1)
-        return loss if self._ready[0] < trainer.DIVERGED else self._ready[0], tokens, rate
+        if ema_rate := self.job.settings.moving_average:
+            self.tensors["average"].lerp_(self.tensors["weights"], max(ema_rate, 9 / (number + 10)))
+        self._pending = self._forward_backward(number + 1)
+        return loss if self._pending[0] < trainer.DIVERGED else self._pending[0], tokens, rate
 
     def save(self, path: Path) -> bool:
         checkpoint.save(path, self.tensors, self.state)
@@ -87,7 +87,7 @@ class TorchEngine:
 
     def export(self, mix: trainer.Mix) -> None:
         mean, total = dict[str, Tensor](), 0.0
-        for step, share in mix.items():  # merged first, since a mean of factors is not the mean of their products
+        for step, share in mix.items():  # merged first, since LoRA factors cannot be averaged
             total += share
             for name, weight in self._named(self._weights_at(step)).items():  # lerp keeps frozen weights exact
                 mean[name] = mean[name].lerp(weight, share / total) if name in mean else weight
@@ -99,17 +99,17 @@ class TorchEngine:
         self.adapter.save_final(self._weights, self._export)
         try_remove(self._export)
         if self._back_translator:
-            self._back_translator.forget()
+            self._back_translator.invalidate()
         result = self.adapter.result()
         result.device = self.learner.device.type
         result.versions["torch"] = str(torch.__version__)
         return result
 
     def _weights_at(self, step: int) -> Tensor:
-        if step == trainer.PARENT and self._first is not None:
-            return self._first
+        if step == trainer.PARENT and self._parent_weights is not None:
+            return self._parent_weights
         weights = torch.empty_like(self.tensors["weights"])
-        checkpoint.load(self.checkpoints.path(step), {self._judged: weights})
+        checkpoint.load(self.checkpoints.path(step), {self._exported_tensor: weights})
         return weights
 
     def _named(self, flat: Tensor) -> dict[str, Tensor]:
@@ -119,10 +119,10 @@ class TorchEngine:
         self.adapter.export(self._named(self.tensors["teacher"]), path)
         return open_export(self.job, path)
 
-    def _learn(self, number: int) -> tuple[float, int, Position]:
-        if self._back_translator and number % REFRESH == 0:
+    def _forward_backward(self, number: int) -> tuple[float, int, Position]:
+        if self._back_translator and number % REFRESH_STEPS == 0:
             self.tensors["teacher"].copy_(self.tensors["weights"])
-            self._back_translator.forget()
+            self._back_translator.invalidate()
         taken = list(islice(self._batches, self.job.settings.accumulate))
         read = [self._read(batch, number) for batch in taken]
         return *self.learner.learn(read, number, self.state.loss_scale), taken[-1].position

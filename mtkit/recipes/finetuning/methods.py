@@ -12,21 +12,33 @@ from mtkit.training.presets import BYTES_PER_TOKEN, Resources, check_against_par
 
 METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
 KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
-USEFUL_SHARE = 0.2  # of its peak: the rate to go on with after a schedule that ended at zero
-USUAL_RATES = {"adam": 0.0003, "muon": 0.003, "rmsprop": 0.0002}
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 20, 200, 10_000
+MIN_LEARNING_RATE_SHARE = 0.2  # of the peak learning rate, to continue with after a schedule that ended at zero
+DEFAULT_LEARNING_RATES = {"adam": 0.0003, "muon": 0.003, "rmsprop": 0.0002}
+EPOCHS = 20
+FEWEST_STEPS = 200
+MAX_STEPS = 10_000
+_NOT_INHERITED = (
+    "average_checkpoints",
+    "moving_average",
+    "trains",
+    "blend",
+    "keep_gain",
+    "precision",
+    "device",
+    "threads",
+)
 
 
 def for_all_weights(parent: Manifest) -> OptimizerChoice:
     """The parent's optimizer and its last useful learning rate."""
     config, last_rate = parent.config, parent.result and parent.result.last_learning_rate
     if isinstance(parent.tokenizer, PretrainedSpec) and parent.result is None:
-        # A published model does not say. T5's weights are far larger than the others'.
+        # A published model does not record it. T5's weights are far larger than the others'.
         return OptimizerChoice("adam", 2e-4 if parent.tokenizer.style == "prompt" else 3e-5)
     if config.trains != "all" and parent.job.full_finetuning:  # its own learning rate was for a few added weights
         return parent.job.full_finetuning
     if config.schedule == "linear" or not last_rate:
-        last_rate = float(f"{max(last_rate or 0, USEFUL_SHARE * config.learning_rate):.3g}")
+        last_rate = float(f"{max(last_rate or 0, MIN_LEARNING_RATE_SHARE * config.learning_rate):.3g}")
     return OptimizerChoice(config.optimizer, last_rate)
 
 
@@ -41,31 +53,32 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, resources: Res
         settings = resolve(None, chosen, resources, old, child=False)
         return settings, max(resources.default_steps(settings), parent.result.step if parent.result else 0)
     tokens = resources.own_size / BYTES_PER_TOKEN * (2 if method == "mixed" else 1)  # in an epoch
-    # Little data needs small steps, or an epoch would pass in a few of them.
+    # Little data needs small batches, or an epoch would have only a few updates.
     batch = min(old.batch_tokens, max(512, 256 * round(tokens / 50 / 256)))
     accumulate = max(1, min(old.accumulate, round(tokens / 50 / batch)))
     if resources.seconds and parent.parameters:  # a large model would get too few steps in the time
         affordable = resources.seconds * resources.hardware.flops / (6 * parent.parameters)
         batch = min(batch, max(512, 256 * round(affordable / FEWEST_STEPS / 256)))
     epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
-    steps = round(min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
+    steps = round(min(MAX_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
     fitted: dict[str, Any] = {
         **asdict(for_all_weights(parent)),
-        **{"schedule": "constant", "warmup_steps": 0, "weight_decay": 0.0},
-        **{"batch_tokens": batch, "accumulate": accumulate, "dropout": max(old.dropout, 0.1)},
-        **{
-            "validate_every": max(1, min(500, round(max(20, 2 * epoch)), (resources.steps or steps) // 4)),
-            "patience": 3,
-        },
-        **{"average_checkpoints": 1, "moving_average": 0.0, "trains": "all", "blend": 1.0, "keep_gain": 0.0},
+        "schedule": "constant",
+        "warmup_steps": 0,
+        "weight_decay": 0.0,
+        "batch_tokens": batch,
+        "accumulate": accumulate,
+        "dropout": max(old.dropout, 0.1),
+        "validate_every": max(1, min(500, round(max(20, 2 * epoch)), (resources.steps or steps) // 4)),
+        "patience": 3,
         "augmentation": default_augmentation(old, resources),
-        **{name: getattr(Settings, name) for name in ("precision", "device", "threads")},
+        **{name: getattr(Settings, name) for name in _NOT_INHERITED},
     }
-    if chosen.get("optimizer", fitted["optimizer"]) != fitted["optimizer"]:  # one's rate says nothing of the other's
-        fitted |= {"optimizer": chosen["optimizer"], "learning_rate": USUAL_RATES[chosen["optimizer"]]}
+    if chosen.get("optimizer", fitted["optimizer"]) != fitted["optimizer"]:  # a learning rate suits one optimizer only
+        fitted |= {"optimizer": chosen["optimizer"], "learning_rate": DEFAULT_LEARNING_RATES[chosen["optimizer"]]}
     if method in ("lora", "adapter"):
-        # Few weights, all new: they take ten times Adam's rate.
-        rate = 10 * (fitted["learning_rate"] if fitted["optimizer"] == "adam" else USUAL_RATES["adam"])
+        # These few new weights need ten times Adam's learning rate.
+        rate = 10 * (fitted["learning_rate"] if fitted["optimizer"] == "adam" else DEFAULT_LEARNING_RATES["adam"])
         fitted |= {"trains": method, "optimizer": "adam", "learning_rate": min(rate, 0.003)}
     if method == "adapter":
         fitted["adapter_width"] = old.adapter_width or max(1, old.width // 4)

@@ -24,11 +24,12 @@ Ids = tuple[list[int], list[int]]
 def encode(data: Data, tokenizer: Tokenizer, settings: Settings, folder: Path, progress: Callable[[str], None]) -> None:
     """Write the pairs that are not too long as the corpus in `folder`."""
     parts, directions = zip(*data.ways, strict=True)
-    done, kept = 0, [0] * len(parts)
+    done = 0
+    kept = [0] * len(parts)
     with atomic(folder) as draft, errors_named(folder):
         for number, part in enumerate(parts):
-            own = cast(Preprocessor, tokenizer).directed(directions[number]) if data.directions else tokenizer
-            work = partial(_encoded, own, settings, number >= len(data.parts))
+            directed = cast(Preprocessor, tokenizer).directed(directions[number]) if data.directions else tokenizer
+            work = partial(_encode_block, directed, settings, number >= len(data.parts))
             for block, (ids, text) in ordered_map(work, part.source.blocks(), settings.threads):
                 append(draft, *ids)
                 if text:
@@ -39,22 +40,24 @@ def encode(data: Data, tokenizer: Tokenizer, settings: Settings, folder: Path, p
         if not any(kept):
             raise NoPairsError(
                 f"every pair has a side of over {settings.max_length} subwords; "
-                "give one sentence on each line, or raise max_length with --set"
+                "put one sentence on each line, or raise max_length with --set"
             )
-        repeats = _repeats(directions, kept, settings.sampling_temperature)
-        weigh(draft, kept, [part.weight * repeat for part, repeat in zip(parts, repeats, strict=True)])
+        weights = _direction_weights(directions, kept, settings.sampling_temperature)
+        weigh(draft, kept, [part.weight * weight for part, weight in zip(parts, weights, strict=True)])
 
 
-def _repeats(directions: Sequence[Direction], counts: list[int], temperature: float) -> list[float]:
-    """For each part, what brings the directions into proportion with size ** (1 / temperature)."""
+def _direction_weights(directions: Sequence[Direction], counts: list[int], temperature: float) -> list[float]:
+    """Temperature sampling: the weight of each part that makes directions proportional to size ** (1 / temperature)."""
     sizes = Counter[Direction]()
     for direction, count in zip(directions, counts, strict=True):
         sizes[direction] += count
     return [(max(sizes.values()) / max(1, sizes[direction])) ** (1 - 1 / temperature) for direction in directions]
 
 
-def _encoded(tokenizer: Tokenizer, settings: Settings, back: bool, block: Block) -> tuple[tuple[np.ndarray, ...], ...]:
-    if back:  # made-up text must not become a target
+def _encode_block(
+    tokenizer: Tokenizer, settings: Settings, reverse: bool, block: Block
+) -> tuple[tuple[np.ndarray, ...], ...]:
+    if reverse:  # synthetic text must not become a target
         real = (line for line in block.lines() if not line.startswith(f"{SYNTHETIC} ".encode()))
         block = untagged(Block(b"".join(real), block.columns))
         block = Block(block.with_sides([block.cells(1), block.cells(0)]), block.columns)
@@ -73,7 +76,7 @@ def _encoded(tokenizer: Tokenizer, settings: Settings, back: bool, block: Block)
 
 
 def _interleaved(*sides: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """From each side's ids and bounds, what `flatten` gives for their pairs."""
+    """From each side's ids and bounds, what `flatten` returns for their pairs."""
     lengths = np.stack([np.diff(bounds) for _, bounds in sides], axis=1).astype(np.int64)
     on_target = np.repeat(np.tile([False, True], len(lengths)), lengths.ravel())
     ids = np.empty(len(on_target), np.int32)
@@ -83,15 +86,19 @@ def _interleaved(*sides: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.
 
 def _with_history(pairs: list[Ids], block: Block, settings: Settings, separator: int) -> Iterator[Ids]:
     """Each pair after some earlier ones of its document. How many varies, so the model also learns to do without."""
-    draw, document = random.Random(block.first_line), None
+    draw = random.Random(block.first_line)
+    document = None
     earlier: deque[tuple[int, Ids]] = deque(maxlen=settings.history)  # latest first, with their source words
     for pair, (text, _, name) in zip(pairs, block.records(), strict=True):
         if name != document or not name:
             earlier.clear()
-        document, room, joined = name, min(settings.history, draw.uniform(0, 1.5 * settings.history)), pair
+        document = name
+        room = min(settings.history, draw.uniform(0, 1.5 * settings.history))  # in source words
+        joined = pair
         for words, before in earlier:
             source, target = (list(chain(old, [separator], new)) for old, new in zip(before, joined, strict=True))
-            if (room := room - words) < 0 or max(len(source), len(target)) > settings.max_length:
+            room -= words
+            if room < 0 or max(len(source), len(target)) > settings.max_length:
                 break
             joined = source, target
         yield joined

@@ -23,7 +23,7 @@ from mtkit.training import shortlist
 from mtkit.training.dataset import EncodedCorpus
 from mtkit.training.job import Budget, Job
 
-_DEV_FILE = "dev.json"  # beside the encoded corpus, so that a stopped run can be finished without its input
+_DEV_FILE = "dev.json"  # next to the encoded corpus, so that a stopped run can be finished without its input
 
 
 @dataclass
@@ -90,7 +90,7 @@ def prepare(
         general_dev=general_dev,
         directions=[direction for _, direction in text.ways] if manifest.directions else (),
         keeps_sources=[part.part.kept for part, _ in text.ways],
-        embeddings=vocabulary.first_vectors(request.embeddings, tokenizer, corpus, manifest),
+        embeddings=vocabulary.initial_embeddings(request.embeddings, tokenizer, corpus, manifest),
     )
 
 
@@ -104,7 +104,8 @@ def reopen(backend: Backend, folder: ModelFolder, budget: Budget, python: Path |
     if not dev and Capability.NEURAL not in backend.capabilities:
         raise DataError(f"{folder.path} has no dev set to tune on; run its command again, with --steps 1 to finish")
     # These matter only to further steps, and would need inputs that the folder does not hold.
-    unused: dict[str, Any] = {"freeze_embeddings": False} | dict.fromkeys(directions.SYNTHETIC_SOURCES, 0.0)
+    unused: dict[str, Any] = {"freeze_embeddings": False, "augmentation": 0.0}
+    unused |= dict.fromkeys(directions.SYNTHETIC_SOURCES, 0.0)
     return Job(
         folder=folder,
         settings=replace(manifest.config, **unused),
@@ -136,7 +137,7 @@ def _within_max_length(
     if not fitting:
         raise DataError(
             f"every dev pair has a side of over {settings.max_length} subwords; "
-            "give a --dev with one sentence on each line, or raise max_length with --set"
+            "use a --dev with one sentence on each line, or raise max_length with --set"
         )
     data.count_long_dev(report, len(dev) - len(fitting))
     return fitting

@@ -1,9 +1,12 @@
-"""A new model's vocabulary: learnt, inherited, or learnt and fitted into a parent's rows; and its first vectors."""
+"""A new model's preprocessing, which is learnt, inherited or transferred, and its initial embeddings."""
 
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +16,17 @@ from mtkit.errors import DataError, UsageError
 from mtkit.evaluation.resegment import unit_of
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Ancestor, Coverage, Manifest, SubwordSpec
-from mtkit.models.tokenizer import Tokenizer
+from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.recipes.training.data import Data
 from mtkit.recipes.training.request import Request
 from mtkit.simultaneous import segmenter
 from mtkit.text.languages import language_code, matching_tags, script_code
 from mtkit.text.preprocessor import Preprocessor
+from mtkit.text.typography import Typography
 from mtkit.training.dataset import EncodedCorpus
 
-COUNTED = 10**7  # subwords of the corpus that tell how much of it the vectors cover
+COVERAGE_TOKENS = 10**7  # of the corpus, on which the coverage of word vectors is measured
+TYPOGRAPHY_BLOCKS = 16  # of each corpus; a block is about a megabyte
 
 
 def is_replaced(request: Request, text: Data, parent: ModelFolder | None) -> bool:
@@ -35,7 +40,7 @@ def is_replaced(request: Request, text: Data, parent: ModelFolder | None) -> boo
 
 
 def with_parent_tags(request: Request, parent: ModelFolder | None) -> Request:
-    """Name each language as a multilingual parent does, where that is clear: its `pt` serves for `pt-BR`."""
+    """Use a multilingual parent's language tags where the match is clear, such as its `pt` for `pt-BR`."""
     if not parent or not parent.manifest.directions:
         return request
     known = {*parent.manifest.languages_of(0), *parent.manifest.languages_of(1)}
@@ -71,22 +76,38 @@ def make(
         steps = {name: getattr(settings, name) for name in ("subwords", "vocab_size", "tokenize", "truecase")}
         source = text.by_direction() if text.directions else text.pairs
         learn = partial(Preprocessor.learn, source, request.languages, folder, seed=request.seed, **steps)
-        own = learn()
+        preprocessor = learn()
         if parent:
             rows, size = Preprocessor.load(parent.preprocessing).vocabulary, settings.vocab_size
-            while (excess := len(own.vocabulary) - len(rows)) > 0:
-                if (size := min(size, len(own.vocabulary)) - excess) < 1:
+            while (excess := len(preprocessor.vocabulary) - len(rows)) > 0:
+                size = min(size, len(preprocessor.vocabulary)) - excess
+                if size < 1:
                     raise UsageError(f"this text has more characters than {parent.path} has subwords; drop --parent")
-                own = learn(vocab_size=size)
-            own.save_rows(take_over(rows, own.vocabulary))
+                preprocessor = learn(vocab_size=size)
+            preprocessor.save_rows(take_over(rows, preprocessor.vocabulary))
         sources = [source for source, *_ in text.first_pairs()]
         segmenter.Boundaries.learn(sources, unit_of(sources)).save(folder / segmenter.FILE)
+    _learn_typography(manifest, text, folder)
+
+
+def _learn_typography(manifest: Manifest, text: Data, folder: Path) -> None:
+    targets: dict[str, list[Iterable[list[str]]]] = defaultdict(list)
+    for part, direction in text.ways:
+        side = TARGET if direction == part.direction else SOURCE
+        # A pretrained model has its own code for the language.
+        language = direction[TARGET] if manifest.directions else manifest.languages[TARGET]
+        blocks = islice(part.source.blocks(), TYPOGRAPHY_BLOCKS)
+        targets[language].append(map(methodcaller("texts", side), blocks))
+    typography = Typography.load(folder)
+    for language, corpora in targets.items():
+        typography.learn(language, map("\n".join, chain(*corpora)))
+    typography.save(folder)
 
 
 def take_over(rows: Sequence[str], pieces: Sequence[str]) -> list[str]:
     """Shared pieces keep their rows, and new ones take the freed rows in order, which is nearly that of frequency.
 
-    So the parent's weights serve as they are, on any backend.
+    So the parent's weights can be loaded unchanged, on any backend.
     """
     old, wanted = set(rows), set(pieces)
     new = (piece for piece in pieces if piece not in old)
@@ -94,7 +115,7 @@ def take_over(rows: Sequence[str], pieces: Sequence[str]) -> list[str]:
 
 
 def lineage(parent: ModelFolder, replaced_by: Sequence[str] | None) -> list[Ancestor]:
-    """The model's ancestors, the eldest first."""
+    """The model's ancestors, the oldest first."""
     kept = 1.0
     if replaced_by:
         rows = Preprocessor.load(parent.preprocessing).vocabulary
@@ -103,7 +124,7 @@ def lineage(parent: ModelFolder, replaced_by: Sequence[str] | None) -> list[Ance
     return [*parent.manifest.provenance.lineage, Ancestor(parent.path.resolve().name, directions, round(kept, 4))]
 
 
-def first_vectors(
+def initial_embeddings(
     files: Sequence[Path], tokenizer: Tokenizer, corpus: EncodedCorpus, manifest: Manifest
 ) -> np.ndarray | None:
     """A vector for each piece: its own, else that of the word it spells, else that of the word in lower case."""
@@ -115,12 +136,12 @@ def first_vectors(
     words = [piece.removeprefix("▁") or piece for piece in pieces]
     tables = [look_up(Path(file), [*pieces, *words, *map(str.lower, words)]) for file in files]
     if len({table.shape[1] for table in tables}) > 1:
-        raise DataError(f"{' and '.join(map(str, files))} differ in their dimension; give vectors of one size")
+        raise DataError(f"{' and '.join(map(str, files))} differ in their dimension; use vectors of one size")
     choices = np.concatenate(tables).reshape(-1, len(pieces), tables[0].shape[1])
     vectors = choices[np.isnan(choices[..., 0]).argmin(axis=0), np.arange(len(pieces))]
     vectors[:4] = np.nan  # the special tokens
     found = ~np.isnan(vectors[:, 0])
     if not found.any():
-        raise DataError(f"{files[0]} has no vector for any subword of this text; give vectors of its languages")
-    manifest.provenance.coverage = Coverage(float(found.mean()), float(found[corpus.ids[:COUNTED]].mean()))
+        raise DataError(f"{files[0]} has no vector for any subword of this text; use vectors of its languages")
+    manifest.provenance.coverage = Coverage(float(found.mean()), float(found[corpus.ids[:COVERAGE_TOKENS]].mean()))
     return vectors

@@ -20,12 +20,12 @@ from mtkit.text.subwords.symbols import (
     Pairs,
     alphabet,
     line_ends,
-    marked,
-    released,
+    restore_held,
+    with_marks,
 )
 
 MARK = "@@"
-_SEAM = "\ud801"  # between the parts into which glossaries cut a word
+_BOUNDARY = "\ud801"  # between the parts into which glossaries cut a word
 _WORD = re.compile("[^ \n]+")
 _SPACES = re.compile("  +")
 
@@ -58,11 +58,11 @@ class BytePairs(Subwords):
         rows = rows.reshape(-1, 3)
         self._pairs = Pairs.of(np.column_stack([rows[:, :2], np.arange(len(rows))]), FIRST + len(numbers))
         self._results = rows[:, 2].copy()
-        self._inner = alphabet(numbers, " \n" + _SEAM)
+        self._inner = alphabet(numbers, " \n" + _BOUNDARY)
         self._final = alphabet(numbers, "", END)
-        self._halves = self._forbidden(vocabulary) if vocabulary else None
+        self._halves = self._halves_of_forbidden(vocabulary) if vocabulary else None
 
-    def _forbidden(self, vocabulary: Collection[str]) -> np.ndarray:
+    def _halves_of_forbidden(self, vocabulary: Collection[str]) -> np.ndarray:
         """For each symbol outside the vocabulary: its left half, its right half, and where that starts."""
         halves = np.zeros((FIRST + len(self._numbers) + 1, 3), np.int32)  # the last row is for MERGED
         for left, right in reversed(self.merges):
@@ -82,11 +82,11 @@ class BytePairs(Subwords):
 
     def sample(self, lines: list[str], dropout: float, states: np.ndarray) -> list[str]:
         """As in subword-nmt, space around a line stays and runs of spaces within it become one."""
-        cores = [line.strip("\r ") for line in lines]
-        encoded = self._split(_SPACES.sub(" ", "\n".join([*cores, ""])), dropout, states)
-        return [line.replace(core, new, 1) for line, core, new in zip(lines, cores, encoded, strict=True)]
+        stripped = [line.strip("\r ") for line in lines]
+        encoded = self._split(_SPACES.sub(" ", "\n".join([*stripped, ""])), dropout, states)
+        return [line.replace(text, new, 1) for line, text, new in zip(lines, stripped, encoded, strict=True)]
 
-    def goes_by_words(self) -> bool:
+    def encodes_word_by_word(self) -> bool:
         return True
 
     def encode_words(self, words: list[str]) -> list[str]:
@@ -104,9 +104,9 @@ class BytePairs(Subwords):
         symbols = self._merged(points, dropout, states)
         if MARK in text:
             _escape(points, symbols)
-        text = marked(points, symbols, MARK + " ")
+        text = with_marks(points, symbols, MARK + " ")
         if self._glossaries:
-            text = released(text, held).replace(_SEAM, MARK + " ")
+            text = restore_held(text, held).replace(_BOUNDARY, MARK + " ")
         return text.split("\n")[:-1]
 
     def _merged(self, points: np.ndarray, dropout: float, states: np.ndarray) -> np.ndarray:
@@ -120,13 +120,13 @@ class BytePairs(Subwords):
         loops.merge(symbols, ends, *self._pairs, self._results, float(dropout), states, True)
         if self.end_apart:
             return np.delete(symbols, last + 1 + np.arange(len(last)))
-        while self._halves is not None and len(places := np.flatnonzero(self._halves[symbols, 2])):
-            left, right, offset = self._halves[symbols[places]].T
-            symbols[places], symbols[places + offset] = left, right
+        while self._halves is not None and len(positions := np.flatnonzero(self._halves[symbols, 2])):
+            left, right, offset = self._halves[symbols[positions]].T
+            symbols[positions], symbols[positions + offset] = left, right
         return symbols
 
     def _isolate(self, word: str, held: list[str]) -> str:
-        """The word cut around each glossary in turn, with the parts that are glossaries held back."""
+        """The word cut around each glossary in turn, with HELD for each part that matches one."""
         parts = [word]
         for glossary in self._glossaries:
             parts = [piece for part in parts for piece in _cut_around(glossary, part)]
@@ -137,7 +137,7 @@ class BytePairs(Subwords):
         if parts[-1] == HELD and held[-1].endswith(MARK):  # see _escape
             held[-1] = held[-1][:-1]
             parts.append("@")
-        return _SEAM.join(parts)
+        return _BOUNDARY.join(parts)
 
 
 def piece_name(symbol: str) -> str:
@@ -148,7 +148,7 @@ def piece_name(symbol: str) -> str:
 def _escape(points: np.ndarray, symbols: np.ndarray) -> None:
     """Make the last @ of a word that ends in the marker a piece of its own: `a@@` becomes `a@@@ @`.
 
-    That is the only text which the usual `sed 's/@@ //g'` would not give back.
+    That is the only text which the usual `sed 's/@@ //g'` would not restore.
     """
     at = points == ord("@")
     after_word = (points == ord(" ")) | (points == ord("\n"))
@@ -160,7 +160,7 @@ def _glossary(pattern: str) -> re.Pattern[str]:
         return re.compile(pattern)
     except re.error as error:
         raise UsageError(
-            f"the glossary {pattern!r} is not a regular expression ({error}); put \\ before literal signs"
+            f"the glossary {pattern!r} is not a regular expression ({error}); escape special characters with \\"
         ) from None
 
 

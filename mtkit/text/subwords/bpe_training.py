@@ -1,7 +1,7 @@
 """Learning subword-nmt's merges.
 
-Every occurrence of a pair appears when the later of its two symbols is made, and after that occurrences only
-vanish. So a pair keeps the positions that it was born with, and its count in the heap is an upper bound that
+All occurrences of a pair appear when the later of its two symbols is created, and after that they can only
+disappear. So a pair keeps its initial positions, and its count in the heap is an upper bound that
 is checked only when the pair comes to the top.
 """
 
@@ -27,7 +27,7 @@ _REVERSED = bytes(max(254 - byte, 0) for byte in range(256))
 
 @dataclass(frozen=True)
 class BpeTrainer:
-    """Merges the commonest pair again and again; of equally common pairs, the last in string order."""
+    """Repeatedly merges the most frequent pair; of equally frequent pairs, the last in string order."""
 
     merges: int = 10_000
     min_frequency: int = 2
@@ -38,10 +38,11 @@ class BpeTrainer:
         model = self.from_counts(*sides)
         for path, words in zip(vocabularies, sides, strict=False):
             save_vocabulary(path, _count_pieces(model, words))
-        made = len(model.merges)
-        report.settings, report.details = asdict(self), {"merges": made}
+        count = len(model.merges)
+        report.settings = asdict(self)
+        report.details = {"merges": count}
         short = f"; {self.merges:,} were asked for, but no other pair occurs {self.min_frequency:,} times"
-        report.notes.append(f"learnt {made:,} merges{short if made < self.merges else ''}")
+        report.notes.append(f"learnt {count:,} merges{short if count < self.merges else ''}")
         return model, report
 
     def from_counts(self, *counts: Mapping[str, int]) -> BytePairs:
@@ -54,7 +55,7 @@ class BpeTrainer:
 
 
 def count_words(blocks: Iterable[Block], parts: int = 1) -> tuple[list[dict[str, int]], Report]:
-    """The word counts of both sides together, or in two parts, of each."""
+    """The word counts of both sides together, or of each side if `parts` is 2."""
     counters, report = [WordCounter() for _ in range(parts)], Report()
     for block in blocks:
         if parts > block.sides:
@@ -77,7 +78,7 @@ class _Learner:
     def __init__(self, words: Mapping[str, int], min_frequency: int) -> None:
         self.min_frequency = min_frequency
         self.names = [""]
-        self.order = [b""]  # sorts the names backwards, since the heap gives its least
+        self.order = [b""]  # sort keys that reverse the order of the names, since it is a min-heap
         self.heap: list[tuple] = []
         # All word types in a row, with a gap around each, as a doubly linked list.
         points = code_points(" ".join(["", *words, ""])).astype(np.int64)
@@ -85,63 +86,63 @@ class _Learner:
         keys = np.where(gaps, -1, 2 * points + np.roll(gaps, -1))
         alphabet, self.symbols = np.unique(keys, return_inverse=True)
         for key in alphabet[1:].tolist():
-            self._name(chr(key // 2) + END * (key % 2))
+            self._add_symbol(chr(key // 2) + (END if key % 2 else ""))
         self.weights = np.array([0, *words.values(), 0], np.int64)[np.cumsum(gaps)]
         self.before = np.arange(-1, len(points) - 1)
         self.after = self.before + 2
-        self._offer(np.flatnonzero(~gaps))
+        self._enqueue(np.flatnonzero(~gaps))
 
     def merges(self) -> Iterator[tuple[str, str]]:
         while self.heap:
-            bound, left_order, right_order, left, right, places = heapq.heappop(self.heap)
-            places = places[self.symbols[places] == left]
-            places = places[self.symbols[self.after[places]] == right]
-            count = int(self.weights[places].sum())
+            bound, left_order, right_order, left, right, positions = heapq.heappop(self.heap)
+            positions = positions[self.symbols[positions] == left]
+            positions = positions[self.symbols[self.after[positions]] == right]
+            count = int(self.weights[positions].sum())
             if count == -bound:
                 yield self.names[left], self.names[right]
-                self._merge(left, right, places)
+                self._merge(left, right, positions)
             elif count >= self.min_frequency:
-                heapq.heappush(self.heap, (-count, left_order, right_order, left, right, places))
+                heapq.heappush(self.heap, (-count, left_order, right_order, left, right, positions))
 
-    def _name(self, name: str) -> int:
+    def _add_symbol(self, name: str) -> int:
         self.names.append(name)
         self.order.append(name.encode().translate(_REVERSED) + b"\xff")
         return len(self.names) - 1
 
-    def _merge(self, left: int, right: int, places: np.ndarray) -> None:
+    def _merge(self, left: int, right: int, positions: np.ndarray) -> None:
         if left == right:
-            places = self._without_overlaps(np.sort(places))
-        merged = self._name(self.names[left] + self.names[right])
-        absorbed = self.after[places]
+            positions = self._without_overlaps(np.sort(positions))
+        merged = self._add_symbol(self.names[left] + self.names[right])
+        absorbed = self.after[positions]
         following = self.after[absorbed]
-        self.symbols[places] = merged
+        self.symbols[positions] = merged
         self.symbols[absorbed] = GAP
-        self.after[places] = following
-        self.before[following] = places
-        previous = self.before[places]
-        self._offer(np.concatenate([previous[self.symbols[previous] != merged], places]))
+        self.after[positions] = following
+        self.before[following] = positions
+        previous = self.before[positions]
+        self._enqueue(np.concatenate([previous[self.symbols[previous] != merged], positions]))
 
-    def _without_overlaps(self, places: np.ndarray) -> np.ndarray:
-        """Every other place of a run such as `a a a a`, from its left."""
-        index = np.arange(len(places))
-        continues = np.append(False, self.after[places[:-1]] == places[1:])
+    def _without_overlaps(self, positions: np.ndarray) -> np.ndarray:
+        """Every second position of a run such as `a a a a`, from its left."""
+        index = np.arange(len(positions))
+        continues = np.append(False, self.after[positions[:-1]] == positions[1:])
         run_start = np.maximum.accumulate(np.where(continues, 0, index))
-        return places[(index - run_start) % 2 == 0]
+        return positions[(index - run_start) % 2 == 0]
 
-    def _offer(self, places: np.ndarray) -> None:
-        """Put the new pairs that start at these places on the heap."""
-        if not len(places):
+    def _enqueue(self, positions: np.ndarray) -> None:
+        """Put the new pairs that start at these positions on the heap."""
+        if not len(positions):
             return
-        keys = self.symbols[places] << 32 | self.symbols[self.after[places]]
+        keys = self.symbols[positions] << 32 | self.symbols[self.after[positions]]
         order = keys.argsort()
-        keys, places = keys[order], places[order]
+        keys, positions = keys[order], positions[order]
         edges = np.concatenate([(True,), keys[1:] != keys[:-1], (True,)]).nonzero()[0]
         starts = edges[:-1]
-        counts = np.add.reduceat(self.weights[places], starts)
+        counts = np.add.reduceat(self.weights[positions], starts)
         for key, count, start, end in zip(
             keys[starts].tolist(), counts.tolist(), starts.tolist(), edges[1:].tolist(), strict=True
         ):
             left, right = key >> 32, key & 0xFFFFFFFF
             if count >= self.min_frequency and left != GAP and right != GAP:
-                entry = (-count, self.order[left], self.order[right], left, right, places[start:end])
+                entry = (-count, self.order[left], self.order[right], left, right, positions[start:end])
                 heapq.heappush(self.heap, entry)

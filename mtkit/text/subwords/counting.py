@@ -19,29 +19,29 @@ _TABLE_AFTER = 20 << 20  # bytes; on fewer, loading the word table costs more th
 
 class WordCounter:
     def __init__(self, expected: int = 0) -> None:
-        """`expected` is how many bytes will come, if that is known."""
+        """`expected` is the total size in bytes, if that is known."""
         self._size, self._expected = 0, expected
-        self._first: Counter[bytes] = Counter()
+        self._early_counts: Counter[bytes] = Counter()
         self._table: WordTable | None = None
-        self._rest = np.zeros(0, np.int64)
+        self._table_counts = np.zeros(0, np.int64)
 
     def add(self, text: bytes) -> None:
         self._size += len(text)
         if max(self._size, self._expected) <= _TABLE_AFTER:
-            self._first.update(text.translate(_TO_SPACES).split(b" "))
+            self._early_counts.update(text.translate(_TO_SPACES).split(b" "))
             return
         from mtkit.text.word_table import WordTable, grown
 
         self._table = self._table or WordTable(_SEPARATORS, capacity=None)
         words = self._table.look_up(np.frombuffer(text, np.uint8), np.array([0]), np.array([len(text)]))
-        self._rest = grown(self._rest, self._table.size)
-        np.add.at(self._rest, words.ids, 1)
+        self._table_counts = grown(self._table_counts, self._table.size)
+        np.add.at(self._table_counts, words.ids, 1)
 
     def counts(self) -> dict[str, int]:
         """In order of first appearance."""
-        counts = self._first.copy()
+        counts = self._early_counts.copy()
         if self._table:
-            counts.update(dict(zip(self._table.types(), self._rest.tolist(), strict=False)))
+            counts.update(dict(zip(self._table.types(), self._table_counts.tolist(), strict=False)))
         return {word.decode(): count for word, count in counts.items() if word}
 
 
@@ -56,12 +56,13 @@ class Sample:
     """Random lines from all of a stream, about `limit` bytes of them. Blocks do not affect the choice."""
 
     def __init__(self, texts: Iterable[bytes], limit: int, seed: int) -> None:
-        """Each line draws a number, and those with the lowest stay."""
+        """Each line gets a random key, and those with the lowest keys are kept."""
         self.read = 0
         self._limit = limit
         self._cutoff = 1.0
-        self._parts: list[tuple[bytes, np.ndarray, np.ndarray]] = []  # lines, their draws, their sizes
-        random, size = np.random.default_rng(seed), 0
+        self._parts: list[tuple[bytes, np.ndarray, np.ndarray]] = []  # lines, their keys, their sizes
+        random = np.random.default_rng(seed)
+        size = 0
         for text in texts:
             sizes = np.diff(Block(text).bounds)
             self.read += len(sizes)
@@ -73,21 +74,21 @@ class Sample:
             self._shrink()
 
     def __len__(self) -> int:
-        return sum(len(draws) for _, draws, _ in self._parts)
+        return sum(len(keys) for _, keys, _ in self._parts)
 
     def __iter__(self) -> Iterator[bytes]:
         return (text for text, _, _ in self._parts)
 
-    def _lowest(self, text: bytes, draws: np.ndarray, sizes: np.ndarray) -> tuple[bytes, np.ndarray, np.ndarray]:
-        keep = draws <= self._cutoff
-        return text if keep.all() else Block(text).select(keep), draws[keep], sizes[keep]
+    def _lowest(self, text: bytes, keys: np.ndarray, sizes: np.ndarray) -> tuple[bytes, np.ndarray, np.ndarray]:
+        keep = keys <= self._cutoff
+        return text if keep.all() else Block(text).select(keep), keys[keep], sizes[keep]
 
     def _shrink(self) -> int:
-        draws = np.concatenate([part[1] for part in self._parts])
-        order = draws.argsort()
+        keys = np.concatenate([part[1] for part in self._parts])
+        order = keys.argsort()
         totals = np.concatenate([part[2] for part in self._parts])[order].cumsum()
         last = np.searchsorted(totals, self._limit)
-        self._cutoff = draws[order[last]]
+        self._cutoff = keys[order[last]]
         for index, part in enumerate(self._parts):
             self._parts[index] = self._lowest(*part)
         self._parts = [part for part in self._parts if part[0]]

@@ -9,13 +9,13 @@ from mtkit.streams.files import FilePath
 from mtkit.text.subwords.bpe import BytePairs
 from mtkit.text.subwords.spm import SentencePieces
 
-_HINT = "give a model made by spm-train, bpe-train, SentencePiece or subword-nmt"
+_HINT = "use a model made by spm-train, bpe-train, SentencePiece or subword-nmt"
 
 
 def load(
     path: FilePath, *, merges: int | None = None, vocabulary: Collection[str] = (), glossaries: Sequence[str] = ()
 ) -> BytePairs | SentencePieces:
-    """A model of either kind. The options are for subword-nmt's codes; `merges` takes only the first so many."""
+    """A model of either kind. The options are for subword-nmt's codes; `merges` limits their number."""
     if not Path(path).exists() or Path(path).is_dir():
         raise UsageError(f"{path} {'is a folder' if Path(path).is_dir() else 'does not exist'}; {_HINT}")
     with Path(path).open("rb") as file:
@@ -29,7 +29,7 @@ def load(
     if merges is not None or vocabulary or glossaries:
         raise UsageError(
             f"{path} is a SentencePiece model, but --merges, --vocabulary and --glossary are for BPE codes; "
-            "to keep strings whole, give them to spm-train --symbol"
+            "to keep strings whole, pass them to spm-train --symbol"
         )
     return model
 
@@ -62,7 +62,7 @@ def read_vocabulary(path: FilePath, threshold: int = 0) -> set[str]:
         if line and not (count.isdecimal() and len(count) < 20):
             raise DataError(
                 f"{path}, line {number}: not a piece, a space and a count; "
-                "give a file made by bpe-train --write-vocabulary"
+                "use a file made by bpe-train --write-vocabulary"
             )
         if line and int(count) >= threshold:
             pieces.add(piece)

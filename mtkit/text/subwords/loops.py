@@ -1,7 +1,7 @@
-"""The two inner loops: merging pairs, and the best path through a lattice.
+"""The two inner loops: merging pairs, and the Viterbi path through a lattice.
 
 Each takes lines of symbols, every line followed by a GAP at its entry of `ends`. It leaves each piece's symbol
-where the piece starts, and MERGED in its other places. `states` seeds a Lehmer generator for each line.
+where the piece starts, and MERGED in its other positions. `states` seeds a Lehmer generator for each line.
 """
 
 from collections.abc import Callable
@@ -17,19 +17,19 @@ MODULUS, MULTIPLIER = 2**31 - 1, 48271
 _INTERPRETED_SYMBOLS = 30_000  # Python gets through these in about the time that Numba takes to load
 
 
-class _Loop:
-    """A function that Python runs until there has been enough work to pay for loading Numba."""
+class _LazyJit:
+    """A function that Python runs until there has been enough work to justify loading Numba."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
-        self.allowance = _INTERPRETED_SYMBOLS
+        self.symbols_left = _INTERPRETED_SYMBOLS
 
     def __call__(self, symbols: np.ndarray, *arguments: Any) -> None:
-        if 0 <= self.allowance < len(symbols):
+        if 0 <= self.symbols_left < len(symbols):
             from numba import njit
 
             self.function = njit(cache=True)(self.function)
-        self.allowance -= len(symbols)
+        self.symbols_left -= len(symbols)
         self.function(symbols, *arguments)
 
 
@@ -39,7 +39,7 @@ def line_states(seed: int, first_line: int, count: int) -> np.ndarray:
     return (split_mix(np.arange(first_line, first_line + count), start) % (MODULUS - 1) + 1).astype(np.int64)
 
 
-@_Loop
+@_LazyJit
 def merge(
     symbols: np.ndarray,
     ends: np.ndarray,
@@ -53,23 +53,24 @@ def merge(
 ) -> None:
     """Merge each word's pairs in order of rank; the pair of rank r becomes results[r].
 
-    `in_rounds` is subword-nmt's way: a round merges every place of the best pair, and a pair that was dropped
-    is back in the next. Otherwise it is SentencePiece's: one place at a time, and a dropped pair is gone.
+    `in_rounds` is subword-nmt's way: a round merges every occurrence of the best pair, and a pair that was dropped
+    can merge in the next. Otherwise it is SentencePiece's: one occurrence at a time, and a dropped pair never merges.
     """
     size = len(symbols)
     before, after, rank_at = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.int32)
-    heap, waiting = [0][:0], [0][:0]  # of rank << 32 | place
+    # Entries are rank << 32 | position. Numba needs the slices to infer the type of an empty list.
+    heap, waiting = [0][:0], [0][:0]
 
-    def offer(place: int) -> None:
-        left, right = symbols[place], symbols[after[place]]
+    def enqueue(position: int) -> None:
+        left, right = symbols[position], symbols[after[position]]
         low, high = offsets[left], offsets[left + 1]
         while low < high:
             middle = (low + high) >> 1
             low, high = (middle + 1, high) if rights[middle] < right else (low, middle)
-        rank_at[place] = -1
+        rank_at[position] = -1
         if low < offsets[left + 1] and rights[low] == right:
-            rank_at[place] = ranks[low]
-            waiting.append(ranks[low] << 32 | place)
+            rank_at[position] = ranks[low]
+            waiting.append(ranks[low] << 32 | position)
 
     start = 0
     for line in range(len(ends)):
@@ -78,7 +79,7 @@ def merge(
             end = start
             while symbols[end] != GAP:
                 before[end], after[end] = end - 1, end + 1
-                offer(end)
+                enqueue(end)
                 end += 1
             chosen = 0  # the rank that this round merges
             while chosen >= 0:
@@ -87,25 +88,25 @@ def merge(
                 chosen = -1
                 while heap and (chosen < 0 or (in_rounds and heap[0] >> 32 == chosen)):
                     entry = heappop(heap)
-                    rank, place = entry >> 32, entry & 0xFFFFFFFF
-                    if rank_at[place] != rank:
+                    rank, position = entry >> 32, entry & 0xFFFFFFFF
+                    if rank_at[position] != rank:
                         continue
                     state = state * MULTIPLIER % MODULUS
                     if state < dropout * MODULUS:
                         if in_rounds:
                             waiting.append(entry)
                         continue
-                    chosen, absorbed = rank, after[place]
-                    symbols[place], symbols[absorbed], rank_at[absorbed] = results[rank], MERGED, -1
-                    after[place], before[after[absorbed]] = after[absorbed], place
-                    offer(place)
-                    if place > start:
-                        offer(int(before[place]))
+                    chosen, absorbed = rank, after[position]
+                    symbols[position], symbols[absorbed], rank_at[absorbed] = results[rank], MERGED, -1
+                    after[position], before[after[absorbed]] = after[absorbed], position
+                    enqueue(position)
+                    if position > start:
+                        enqueue(int(before[position]))
             waiting.clear()
             start = end + 1
 
 
-@_Loop
+@_LazyJit
 def best_path(
     symbols: np.ndarray,
     ends: np.ndarray,
@@ -115,12 +116,12 @@ def best_path(
     scores: np.ndarray,
     dropout: float,
     states: np.ndarray,
-    leads: np.ndarray,
+    margins: np.ndarray,
 ) -> None:
     """Choose each line's pieces of highest total score, from those that survive dropout.
 
-    The pairs are a trie, from a prefix and a character to the longer prefix; one that is no piece scores -inf.
-    `leads` gets by how much each line's path beats the next best.
+    The pairs are a trie, from a prefix and a character to the longer prefix; one that is not a piece scores -inf.
+    `margins` receives each line's best score minus its second best.
     """
     best, second = np.full(len(symbols), -np.inf), np.full(len(symbols), -np.inf)
     origin = np.empty(len(symbols), np.int32)
@@ -144,7 +145,7 @@ def best_path(
                     break
                 prefix = longer[low]
         end = ends[line]
-        leads[line] = best[end] - second[end]
+        margins[line] = best[end] - second[end]
         while end > first:
             symbols[origin[end] + 1 : end] = MERGED
             end = origin[end]

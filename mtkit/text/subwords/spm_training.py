@@ -1,4 +1,4 @@
-"""Learning a SentencePiece model. The library gets word counts, which is much less to read than the text."""
+"""Learning a SentencePiece model. The library gets word counts, which are much smaller than the text."""
 
 import io
 import re
@@ -15,13 +15,13 @@ from mtkit.streams import Block, Report
 from mtkit.text.points import code_points
 from mtkit.text.subwords.counting import NO_TEXT, Sample, WordCounter, sides_text
 from mtkit.text.subwords.spm import MARK, SentencePieces
-from mtkit.text.subwords.symbols import SPECIALS, is_unfit, line_ends
+from mtkit.text.subwords.symbols import SPECIALS, is_forbidden, line_ends
 
 SAMPLE_MEGABYTES = {"bpe": 100, "unigram": 32}  # the library needs some 15 times a unigram sample in memory
 _BREAK = "<unk>"  # the library lets no piece cross the name of a special piece
 _SKIPPED = "▅"  # the library skips any text that holds this
 _THREADS = 8  # fixed, because unigram scores depend on how the sums are divided
-_LONGEST_WORD = 1000  # characters; longer ones are cut up
+_MAX_WORD_LENGTH = 1000  # characters; longer ones are split
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class SpmTrainer:
 
     def __post_init__(self) -> None:
         for symbol in self.symbols:
-            if not symbol or symbol in SPECIALS or any(is_unfit(c) or c == MARK for c in symbol):
+            if not symbol or symbol in SPECIALS or any(is_forbidden(c) or c == MARK for c in symbol):
                 raise UsageError(
                     f"cannot reserve {symbol!r}: a symbol has no white space or {MARK}, "
                     f"and {', '.join(SPECIALS)} are there already"
                 )
         if self._room < 2:
-            least = self.vocab_size - self._room + 2
-            raise UsageError(f"a vocabulary of {self.vocab_size} has no room for text; ask for {least} or more")
+            minimum = self.vocab_size - self._room + 2
+            raise UsageError(f"a vocabulary of {self.vocab_size} has no room for text; ask for {minimum} or more")
         if not 0 < self.coverage <= 1 or (self.sample is not None and not self.sample > 0):
             raise UsageError("the coverage must be above 0 and at most 1, and the sample above 0")
 
@@ -52,27 +52,29 @@ class SpmTrainer:
         return self.vocab_size - len(SPECIALS) - len(set(self.symbols)) - len({MARK, "<"})
 
     def learn(self, blocks: Iterable[Block]) -> tuple[SentencePieces, Report]:
-        """A joint model of both sides, and an account of the records and characters that it was learnt from."""
+        """A joint model of both sides, and a report on the records and characters that it was learnt from."""
         limit = (self.sample or SAMPLE_MEGABYTES[self.kind]) * 2**20
         words, report = _sampled_words(blocks, int(min(limit, 2**62)), self.seed)
         report.settings = asdict(self)
         text, counts = self._normalised(words), list(words.values())
-        letters, rare, unfit = _letters(text, counts, self.coverage)
+        letters, rare, forbidden = _letters(text, counts, self.coverage)
         if not letters:
             raise DataError(NO_TEXT)
-        # Byte pieces spell any character, but in a tiny vocabulary they would crowd out the text's own.
+        # Byte fallback covers any character, but in a tiny vocabulary it would leave no room for the text's own.
         byte_pieces = self._room - 256 >= min(len(letters), 256)
-        most = (self._room - 256 * byte_pieces) * 9 // 10  # the rest is for longer pieces
-        letters, rare = letters[:most], letters[most:] + rare
-        text = re.sub(f"[\t{re.escape(rare + unfit)}]", "\t", text)
+        room = self._room - 256 if byte_pieces else self._room
+        max_letters = room * 9 // 10  # the rest is for longer pieces
+        rare = letters[max_letters:] + rare
+        letters = letters[:max_letters]
+        text = re.sub(f"[\t{re.escape(rare + forbidden)}]", "\t", text)
         model = self._train(_rows(text, counts, self.kind == "unigram"), byte_pieces)
         size = len(model.vocabulary)
         report.details = {"vocab_size": size, "characters": len(letters), "rare_characters": len(rare)}
         short = f", the most that this text allows; {self.vocab_size:,} were asked for"
         report.notes.append(f"learnt {size:,} pieces{short if size < self.vocab_size else ''}")
         if rare:
-            fate = "are spelt in bytes" if byte_pieces else "have no id"
-            report.notes.append(f"{len(rare):,} rare characters got no piece and {fate}")
+            outcome = "are encoded as bytes" if byte_pieces else "have no id"
+            report.notes.append(f"{len(rare):,} rare characters got no piece and {outcome}")
         return model, report
 
     def _normalised(self, words: Iterable[str]) -> str:
@@ -90,14 +92,14 @@ class SpmTrainer:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(rows),
                 input_format="tsv",
-                max_sentence_length=16 * _LONGEST_WORD,
+                max_sentence_length=16 * _MAX_WORD_LENGTH,
                 model_writer=model,
                 model_type=self.kind,
                 vocab_size=self.vocab_size,
                 hard_vocab_limit=False,
                 byte_fallback=byte_pieces,
                 character_coverage=1.0,
-                required_chars="" if byte_pieces else "<",  # or unknown text could spell a special piece
+                required_chars="" if byte_pieces else "<",  # or unknown text could look like a special piece
                 user_defined_symbols=list(dict.fromkeys(self.symbols)),
                 normalization_rule_name="nmt_nfkc" if self.nfkc else "identity",
                 remove_extra_whitespaces=self.nfkc,
@@ -121,17 +123,17 @@ def _sampled_words(blocks: Iterable[Block], limit: int, seed: int) -> tuple[dict
 
 
 def _letters(text: str, counts: list[int], coverage: float) -> tuple[str, str, str]:
-    """The characters that deserve a piece, commonest first; those that are too rare; those that none may hold."""
+    """The characters that get a piece, most frequent first; those that are too rare; those that no piece may hold."""
     points = code_points(text)
     weights = np.repeat(counts, np.diff(line_ends(points), prepend=-1))
     totals = np.bincount(points, weights)
     seen = np.flatnonzero(totals)
     ranked = [chr(point) for point in seen[np.argsort(-totals[seen], kind="stable")] if chr(point) not in " \n"]
-    unfit = "".join(c for c in ranked if is_unfit(c) or c in (MARK, _SKIPPED))
-    fit = "".join(c for c in ranked if c not in unfit)
-    covered = totals[code_points(fit)].cumsum()
+    forbidden = "".join(c for c in ranked if is_forbidden(c) or c in (MARK, _SKIPPED))
+    allowed = "".join(c for c in ranked if c not in forbidden)
+    covered = totals[code_points(allowed)].cumsum()
     enough = np.searchsorted(covered, coverage * covered.max(initial=0)) + 1
-    return fit[:enough], fit[enough:], unfit
+    return allowed[:enough], allowed[enough:], forbidden
 
 
 def _rows(text: str, counts: list[int], doubled: bool) -> Iterable[str]:
@@ -139,8 +141,8 @@ def _rows(text: str, counts: list[int], doubled: bool) -> Iterable[str]:
     without a `doubled` line most whole words could never become pieces.
     """
     for word, count in zip(text.split("\n"), counts, strict=False):
-        for start in range(0, len(word), _LONGEST_WORD):
-            part = word[start : start + _LONGEST_WORD].replace("\t", _BREAK)
+        for start in range(0, len(word), _MAX_WORD_LENGTH):
+            part = word[start : start + _MAX_WORD_LENGTH].replace("\t", _BREAK)
             alone = count - 2 if doubled and count >= 2 else count
             if alone < count:
                 yield f"{part} {part}\t1"

@@ -31,7 +31,7 @@ class Encode(Transform):
 
     def start(self, columns: int) -> None:
         if len(self._models) > min(columns, 2):
-            raise UsageError("there are more vocabularies than sides; give --vocabulary once, or once a side")
+            raise UsageError("there are more vocabularies than sides; use --vocabulary once, or once for each side")
 
     def apply(self, block: Block) -> bytes:
         models = (self._models * 2)[: block.sides]
@@ -48,7 +48,7 @@ class Decode(Transform):
         self._model = load(self.model)
 
     def apply(self, block: Block) -> bytes:
-        # Byte pieces can spell an LF or a tab, which must not start a record or a column.
+        # Byte pieces can decode to a line feed or a tab, which must not start a record or a column.
         tab = "\t" if block.columns == 1 else " "
         sides = [self._model.decode(block.texts(side)) for side in range(block.sides)]
         return block.with_sides(

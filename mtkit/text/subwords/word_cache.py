@@ -1,4 +1,4 @@
-"""Encoding that asks the model about each word type once."""
+"""A cache of encoded words, so that the model encodes each word type once."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""mtkit's own recurrent models, from their first weights to their file."""
+"""mtkit's own recurrent models, from their initial weights to their file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,9 +22,9 @@ class RecurrentAdapter(ModelAdapter):
         job = self.job
         model = Recurrent(job.settings, len(job.tokenizer.vocabulary), seed, dtype)
         if job.parent:
-            own = {name: weight.data for name, weight in model.named_parameters()}
-            checkpoint.load(job.parent.weights / WEIGHTS_FILE, own)
-        embeddings.place(model, job)
+            inherited = {name: weight.data for name, weight in model.named_parameters()}
+            checkpoint.load(job.parent.weights / WEIGHTS_FILE, inherited)
+        embeddings.initialise(model, job)
         return model
 
     def export(self, weights: Mapping[str, Tensor], path: Path) -> None:
@@ -32,5 +32,5 @@ class RecurrentAdapter(ModelAdapter):
         checkpoint.save(path / WEIGHTS_FILE, weights)
 
     def save_final(self, weights: Mapping[str, Tensor], path: Path) -> None:
-        with atomic(self.job.folder.weights) as own:
-            path.replace(own)
+        with atomic(self.job.folder.weights) as draft:
+            path.replace(draft)

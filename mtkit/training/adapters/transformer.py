@@ -1,4 +1,4 @@
-"""mtkit's own Transformer, from its first weights to its files."""
+"""mtkit's own Transformer, from its initial weights to its exported files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,10 +29,11 @@ class TransformerAdapter(ModelAdapter):
         if settings.simultaneous:
             model.paths = MultiPathWaitK(vocabulary, settings.subwords, job.folder.manifest.length_ratio or 1, seed)
         if job.parent:
-            inherits = job.parent.manifest.config.adapter_width
-            own = {name: weight.data for name, weight in model.named_parameters() if inherits or "adapter" not in name}
-            checkpoint.load(job.parent.weights / WEIGHTS_FILE, own)
-        embeddings.place(model, job)
+            inherited = {name: weight.data for name, weight in model.named_parameters()}
+            if not job.parent.manifest.config.adapter_width:
+                inherited = {name: weight for name, weight in inherited.items() if "adapter" not in name}
+            checkpoint.load(job.parent.weights / WEIGHTS_FILE, inherited)
+        embeddings.initialise(model, job)
         if settings.trains == "lora":
             lora.add(model, lambda name: "attention" in name, settings.lora_rank)
         elif settings.trains == "adapter":
@@ -52,9 +53,9 @@ class TransformerAdapter(ModelAdapter):
             export(weights, self.job.settings, self.job.tokenizer.vocabulary, path)
 
     def save_final(self, weights: Mapping[str, Tensor], path: Path) -> None:
-        with atomic(self.job.folder.weights) as own:
-            own.mkdir()
-            checkpoint.save(own / WEIGHTS_FILE, weights)
+        with atomic(self.job.folder.weights) as draft:
+            draft.mkdir()
+            checkpoint.save(draft / WEIGHTS_FILE, weights)
         if not self.job.settings.simultaneous:
             with atomic(self.job.folder.path / CTRANSLATE2.path) as exported:
                 path.replace(exported)

@@ -1,4 +1,4 @@
-"""What the library does not say about a SentencePiece model: its settings, and other ways to split a text."""
+"""What the library does not expose of a SentencePiece model: its settings, seeded dropout and score margins."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,14 +10,14 @@ from sentencepiece import sentencepiece_model_pb2
 from mtkit.errors import UsageError
 from mtkit.text.points import code_points
 from mtkit.text.subwords import loops
-from mtkit.text.subwords.symbols import FIRST, HELD, Pairs, alphabet, line_ends, marked, released
+from mtkit.text.subwords.symbols import FIRST, HELD, Pairs, alphabet, line_ends, restore_held, with_marks
 
 _NORMAL, _USER_DEFINED, _UNUSED = 1, 4, 5
 _UNIGRAM, _BPE = 1, 2
-_BUILT_IN_RULES = {"identity", "nfkc", "nfkc_cf", "nmt_nfkc", "nmt_nfkc_cf"}  # none looks across a space
+_BUILT_IN_RULES = {"identity", "nfkc", "nfkc_cf", "nmt_nfkc", "nmt_nfkc_cf"}  # none has a rule that spans a space
 
 
-class Inside:
+class ParsedModel:
     def __init__(self, model: bytes) -> None:
         self._proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
         self._kind = self._proto.trainer_spec.model_type
@@ -27,13 +27,13 @@ class Inside:
         self._reserved = {entry.piece for entry in pieces if entry.type == _USER_DEFINED}
         normal = {entry.piece: entry.score for entry in pieces if entry.type == _NORMAL}
         letters = {piece for piece in normal if len(piece) == 1}
-        # Only these pieces are taken apart and put together; all others stay as the library gave them.
+        # Only these pieces are split and merged here; all others stay as the library returned them.
         self._scores = {piece: score for piece, score in normal.items() if letters.issuperset(piece)}
-        self._all_spelt = len(self._scores) == len(normal)
+        self._all_splittable = len(self._scores) == len(normal)
         self._numbers = {piece: number for number, piece in enumerate(self._scores, FIRST)}
         self._alphabet = alphabet(self._numbers, "\n")
 
-    def goes_by_words(self) -> bool:
+    def encodes_word_by_word(self) -> bool:
         """Does each word start a piece, and is it normalised alone?"""
         rules = self._proto.normalizer_spec
         return (
@@ -43,17 +43,17 @@ class Inside:
             and rules.escape_whitespaces
             and not self._proto.trainer_spec.treat_whitespace_as_suffix
             and "▁" in self._scores
-            and (self._all_spelt or not self.is_unigram)
+            and (self._all_splittable or not self.is_unigram)
             and not any("▁" in p.piece[1:] or " " in p.piece or p.type == _UNUSED for p in self._proto.pieces)
         )
 
     @cached_property
-    def spells_plainly(self) -> bool:
-        """Is a text of ordinary pieces just those pieces in a row, less the space that encoding put in front?"""
-        return self.goes_by_words() and not self._proto.denormalizer_spec.precompiled_charsmap
+    def decodes_by_joining(self) -> bool:
+        """Is decoding normal pieces the same as concatenating them and removing the dummy prefix?"""
+        return self.encodes_word_by_word() and not self._proto.denormalizer_spec.precompiled_charsmap
 
-    def spelt(self, encoded: Sequence[str]) -> list[str]:
-        """The text of each line, if the model `spells_plainly`, with HELD for any piece that is not ordinary."""
+    def join(self, encoded: Sequence[str]) -> list[str]:
+        """The text of each line, if the model `decodes_by_joining`, with HELD for any piece that is not normal."""
         spelling, held = self._spellings.get, repeat(HELD)
         texts = ["".join(map(spelling, line.split(" "), held)) for line in encoded]
         return [text.removeprefix(" ") if self.keeps_spaces else text.lstrip(" ") for text in texts]
@@ -68,21 +68,21 @@ class Inside:
             loops.merge(symbols, ends, *self._merges, float(dropout), states, False)
         else:
             raise UsageError("dropout needs a BPE or unigram model, not one of whole words or characters")
-        return released(marked(points, symbols, " "), held).split("\n")[:-1]
+        return restore_held(with_marks(points, symbols, " "), held).split("\n")[:-1]
 
-    def leads(self, encoded: list[str]) -> np.ndarray:
-        """By how much each word's split beats the next best, under a unigram model; 0 if that is unknown."""
+    def margins(self, encoded: list[str]) -> np.ndarray:
+        """The unigram score of each word's best split minus that of the second best; 0 if that is unknown."""
         points, held = self._joined(encoded)
-        leads, states = np.empty(len(encoded)), np.ones(len(encoded), np.int64)
-        loops.best_path(self._alphabet[points], line_ends(points), *self._trie, 0.0, states, leads)
+        margins, states = np.empty(len(encoded)), np.ones(len(encoded), np.int64)
+        loops.best_path(self._alphabet[points], line_ends(points), *self._trie, 0.0, states, margins)
         if self._reserved.intersection(held):  # reserved symbols can overlap, unless one is the whole word
             for index, pieces in enumerate(word.split(" ") for word in encoded):
                 if pieces[:-1] != ["▁"] and self._reserved.intersection(pieces):
-                    leads[index] = 0
-        return leads
+                    margins[index] = 0
+        return margins
 
     def _joined(self, encoded: list[str]) -> tuple[np.ndarray, list[str]]:
-        """The normalised text that these lines spell, and the pieces that are held back from it."""
+        """The normalised text of these lines, and the pieces that HELD replaces in it."""
         pieces, known = " \n ".join([*encoded, ""]).split(" "), self._plain
         text = "".join([piece if piece in known else HELD for piece in pieces])
         return code_points(text), [piece for piece in pieces if piece not in known]
@@ -97,7 +97,7 @@ class Inside:
 
     @cached_property
     def _merges(self) -> tuple[np.ndarray, ...]:
-        """Any two pieces that spell a third may merge, the best score first."""
+        """Any two pieces whose concatenation is a piece may merge, the best score first."""
         numbers = self._numbers
         ranked = sorted(self._scores, key=self._scores.__getitem__, reverse=True)
         rows = [
