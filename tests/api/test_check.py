@@ -18,12 +18,18 @@ CASES = [
     ("Page 12", "صفحة ١٢", None),
     ("Click <b>Save</b>.", "Cliquez sur <b>Enregistrer</b>.", None),
     ("<bt> The cat sleeps.", "Le chat dort.", None),
+    ("It reached 1.05 million viewers.", "观众达到105万。", None),
+    ("It began in the 1980s.", "Cela a commencé dans les années 80.", None),
+    ("The 27 states, for 20 years", "Les vingt-sept États, depuis une vingtaine d'années", None),
+    ("Turnout was 16 percent.", "A részvétel 16%-a volt.", None),
+    ("Death toll rises to 832", "ผู้เสียชีวิตเพิ่มขึ้นเป็น 832 คนแล้ว", None),
     ("", "", None),
     ("Delete {count} files?", "Supprimer {nombre} fichiers ?", "placeholder"),
     ("See example.org", "Voir le site", "placeholder"),
     ("Click <b>Save</b>.", "Cliquez sur <b>Enregistrer.", "tag"),
     ("Take 25 mg.", "Prenez 250 mg.", "number"),
     ("Page 12", "صفحة ١٣", "number"),
+    ("It reached 1.05 million viewers.", "观众达到150万。", "number"),
     (LONG, LOOP, "loop"),
     (LOOP, LONG, "loop"),
     (LONG, "The committee.", "cut-short"),
@@ -38,7 +44,7 @@ def test_a_reviewer_gets_each_line_and_its_reason(tmp_path):
     assert result.lines == [f"{source}\t{target}" for source, target, reason in CASES if not reason]
     rejects = [line.split("\t")[:2] for line in (tmp_path / "rejects").read_text().splitlines()]
     assert rejects == [[str(number), reason] for number, (*_, reason) in enumerate(CASES, 1) if reason]
-    assert json.loads((tmp_path / "report").read_text())["dropped"]["number"] == 2
+    assert json.loads((tmp_path / "report").read_text())["dropped"]["number"] == 3
 
 
 def test_own_patterns_skipped_rules_and_extra_columns():
@@ -58,31 +64,8 @@ def test_own_patterns_skipped_rules_and_extra_columns():
 def test_the_block_level_tests_miss_nothing():
     """Random pairs get the same result as from the rules applied to every pair."""
     draw = random.Random(1)
-    words = ["the", "committee", "été", "rapport", "模型", "and", "so", "on,"] * 4
-    words += [
-        "12",
-        "21",
-        "1",
-        "2",
-        "3,75",
-        "٤٢",
-        "50%",
-        "%s",
-        "{n}",
-        "<b>",
-        "</b>",
-        "a.org",
-        "/etc/x",
-        "95/46",
-        "--all",
-        "f()",
-        "]]>",
-        "&Help",
-        "😀",
-        "`x`",
-        "$HOME",
-        "a@b.fr",
-    ]
+    plain, special = "the committee été rapport 模型 and so on, ", "12 21 1 2 3,75 ٤٢ 50% %s {n} <b> </b> a.org /etc/x "
+    words = (4 * plain + special + "95/46 --all f() ]]> &Help 😀 `x` $HOME a@b.fr").split()
 
     def text():
         phrase = draw.choices(words, k=draw.randint(1, 4)) * draw.choice([1, 1, 1, 3, 4, 9])

@@ -13,7 +13,7 @@ _NAMED_PLACEHOLDER = re.compile(r"%[\d$.]*[a-z]")
 # Lengths are in bytes of UTF-8, which differ less between scripts than characters do.
 _MIN_CUT_SHORT_BYTES = 40
 MIN_LENGTH_RATIO = 0.4
-_MULTIBYTE_SLACK = 0.6  # a source in a script of three bytes a letter may have an English translation a third its size
+_MULTIBYTE_SLACK = 0.5  # a source in a script of three bytes a letter may have an English translation a third its size
 
 
 def is_looping(source: str, target: str) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from functools import cache
+from itertools import product
 
 _VALUES = (*range(21), 30, 40, 50, 60, 100, 1000)
 # One word for each value, with its variants after slashes.
@@ -13,7 +14,8 @@ _WORDS = {
     "twenty thirty forty fifty sixty hundred thousand",
     "fr": "zéro un/une/premier/première deux/deuxième/seconde trois/troisième quatre/quatrième cinq/cinquième "
     "six/sixième sept/septième huit/huitième neuf/neuvième dix/dixième onze douze treize quatorze quinze seize "
-    "dix-sept dix-huit dix-neuf vingt trente quarante cinquante soixante cent mille",
+    "dix-sept dix-huit dix-neuf vingt/vingtaine trente/trentaine quarante/quarantaine cinquante/cinquantaine "
+    "soixante/soixantaine cent/centaine mille/millier",
     "de": "null ein/eine/eins/einen/einem/einer/erste/ersten zwei/zweite/zweiten drei/dritte/dritten vier fünf sechs "
     "sieben acht neun zehn elf zwölf dreizehn vierzehn fünfzehn sechzehn siebzehn achtzehn neunzehn zwanzig dreißig "
     "vierzig fünfzig sechzig hundert tausend",
@@ -27,6 +29,7 @@ _WORDS = {
     "roman": "nulla I II III IV V VI VII VIII IX X XI XII XIII XIV XV XVI XVII XVIII XIX XX XXX XL L LX C M",
 }
 _WORD = re.compile(r"\b[IVXL]+(?=e?\b)|(?i:dix-(?:sept|huit|neuf))|[〇一二三四五六七八九十]|[^\W\d_〇-鿿]+")
+_COMPOUND = re.compile(r"\b(\w++)(?:[- ]et[- ]| y | e |-)(?=(\w+))")
 
 
 @cache
@@ -44,4 +47,9 @@ def _table() -> dict[str, set[str]]:
 def spelled_values(text: str) -> Counter[str]:
     """The values that the words of a text can have, in any of the languages listed here."""
     table = _table()
-    return Counter(value for word in _WORD.findall(text) for value in table.get(word) or table.get(word.lower(), ()))
+    values = Counter(value for word in _WORD.findall(text) for value in table.get(word) or table.get(word.lower(), ()))
+    for first, second in _COMPOUND.findall(text.lower()):  # twenty-seven, vingt et un
+        for tens, units in product(table.get(first, ()), table.get(second, ())):
+            if tens in ("20", "30", "40", "50", "60") and int(units) < 20:
+                values[str(int(tens) + int(units))] += 1
+    return values

@@ -12,6 +12,8 @@ _NUMBER = re.compile(r"\d{1,3}+(?:[ '’\xa0\u2009\u202f]\d{3}(?!\d))++(?:[.,٫]
 _GROUPED = re.compile(r"([1-9]\d{0,2}(\D)(?:\d{2,3}\2)*\d{3})(?:(?!\2)\D(\d+))?")
 _DECIMAL = re.compile(r"(\d+)[.,٫](\d+)")
 _AFTERNOON = re.compile(r"(?:[:.]\d\d)?\s?p\.?m\b", re.IGNORECASE)
+_DECADE = re.compile(r"(?:19|20)(\d0)['’]?s\b")  # the 1980s are "les années 80"
+_MYRIAD = re.compile(r"\s?[十百千백천]?[万萬亿億兆만억조]")  # East Asian numbers count in ten thousands
 _DIGITS = re.compile(r"\d+")
 
 
@@ -31,6 +33,8 @@ def find_numbers(text: str) -> list[Number]:
         groups = [_integer(group) for group in _DIGITS.findall(written) if group != "00"]
         if groups and len(groups[0]) < 3 and _AFTERNOON.match(text, match.end()):
             groups[0] = str(int(groups[0]) % 12 + 12)  # its other reading, on the 24-hour clock
+        if decade := _DECADE.match(text, match.start()):
+            groups = [_integer(decade[1])]
         numbers.append(Number(*match.span(), _value(written), tuple(groups)))
     return numbers
 
@@ -54,6 +58,8 @@ def unmatched_numbers(source: str, target: str) -> tuple[list[Number], list[Numb
     """The numbers of the source that the target lacks, and those of the target that the source lacks."""
     in_source, in_target = find_numbers(source), find_numbers(target)
     lost, added = _without_values(in_source, in_target), _without_values(in_target, in_source)
+    if any(_MYRIAD.match(text, n.end) for text, numbers in ((source, lost), (target, added)) for n in numbers):
+        lost, added = _without_scaled(lost, added), _without_scaled(added, lost)
     return _without_groups(lost, added, target), _without_groups(added, lost, source)
 
 
@@ -65,6 +71,12 @@ def _without_values(numbers: list[Number], others: list[Number]) -> list[Number]
         if available[number.value] < 0:
             left.append(number)
     return left
+
+
+def _without_scaled(numbers: list[Number], others: list[Number]) -> list[Number]:
+    """Those whose significant digits the other side lacks: 1.05 million is 105万."""
+    digits = {number.value.replace(".", "").strip("0") for number in others}
+    return [number for number in numbers if number.value.replace(".", "").strip("0") not in digits]
 
 
 def _without_groups(numbers: list[Number], others: list[Number], other_text: str) -> list[Number]:
