@@ -74,7 +74,7 @@ def test_a_finished_job_is_recognised_and_trains_on(stored):
     assert "410 steps" in mtkit(*TRAIN, "--steps", 410, "-o", "transformer", cwd=stored).err
 
 
-def test_a_search_goes_on(stored):
+def test_a_search_resumes(stored):
     pytest.importorskip("optuna")
     before = json.loads((stored / "search/trials.json").read_text())["trials"]
     result = mtkit("tune", *TRAIN[1:], "--trials", 3, "--trial-steps", 8, "-o", "search", cwd=stored)

@@ -10,12 +10,13 @@ from dataclasses import asdict, replace
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.errors import UsageError
+from mtkit.errors import DataError, JobError, UsageError
 from mtkit.models.config import read_settings
+from mtkit.recipes.job import ResumableJob
 from mtkit.recipes.training import Request
 from mtkit.recipes.tuning import Space, tune
 from mtkit.recipes.tuning.proposals import Proposer, default_space
-from mtkit.recipes.tuning.trial import Length, Order, Trial, TrialRunner
+from mtkit.recipes.tuning.trial import Length, Trial, TrialRunner, TrialSpec
 from mtkit.streams import Source
 from mtkit.streams.shipping import LANDING, ShippedFiles
 from mtkit.training.presets import resolve
@@ -47,7 +48,7 @@ def runner_for(tmp_path, settings=None, repeats=1, **options):
     return TrialRunner(request, ShippedFiles(pairs), PAIRS[:20])
 
 
-def test_a_poor_start_is_beaten_and_train_takes_the_config(tmp_path):
+def test_a_poor_baseline_is_beaten_and_train_takes_the_config(tmp_path):
     space = Space({"learning_rate": [0.02, 1e20]})
     report = tune(request_for(tmp_path / "search", learning_rate=1e-6), space, trials=9)
     trials = report.details["trials"]
@@ -67,7 +68,7 @@ def test_a_poor_start_is_beaten_and_train_takes_the_config(tmp_path):
         tune(request_for(tmp_path / "search"), space, trials=9)
 
 
-def test_the_start_stays_unless_it_loses_the_final(tmp_path):
+def test_the_baseline_stays_unless_it_loses_the_final(tmp_path):
     request = replace(request_for(tmp_path / "search", learning_rate=0.02), steps=4)
     tune(request, Space({"max_length": [200]}), trials=2)  # changes nothing
     record = json.loads((tmp_path / "search" / "trials.json").read_text())
@@ -91,11 +92,19 @@ def test_the_command_resumes_after_kill_9(tmp_path):
             time.sleep(0.02)
         os.kill(process.pid, signal.SIGKILL)
     before = json.loads(record.read_text())["trials"]
-    told = mtkit(*words, "--trials", len(before) + 1, cwd=tmp_path).err
+    log = mtkit(*words, "--trials", len(before) + 1, cwd=tmp_path).err
     after = json.loads(record.read_text())["trials"]
-    assert f"resumed after {len(before)} trials" in told and "(start)" in told
+    assert f"resumed after {len(before)} trials" in log and "(baseline)" in log
     assert len(after) == len(before) + 1 and all(trial in after for trial in before)
-    assert not (tmp_path / "search" / "work").exists()
+    assert sorted(file.name for file in record.parent.iterdir()) == ["best.toml", "ranking.txt", "trials.json"]
+
+
+def test_a_search_in_progress_or_a_damaged_one_is_refused(tmp_path):
+    with ResumableJob.open(tmp_path), pytest.raises(JobError, match="another run"):
+        tune(request_for(tmp_path), trials=1)
+    write(tmp_path / "trials.json", '{"format": 1, "job": {}, "length": 3}')
+    with pytest.raises(DataError, match=r"trials.json is damaged.*new folder"):
+        tune(request_for(tmp_path), trials=1)
 
 
 def test_a_trial_far_behind_is_pruned_even_on_another_machine(tmp_path):
@@ -103,13 +112,14 @@ def test_a_trial_far_behind_is_pruned_even_on_another_machine(tmp_path):
     runner = pickle.loads(pickle.dumps(runner_for(tmp_path, SMALL | {"validate_every": 4})))
     LANDING.reset(token)
     (tmp_path / "pairs.tsv").unlink()
-    trial = runner(Order(5, {"dropout": 0.2}, Length(None, 20), rivals=[[(1, 99.0), (2, 99.0)]] * 3))
+    trial = runner(TrialSpec(5, {"dropout": 0.2}, Length(None, 20), finished_curves=[[(1, 99.0), (2, 99.0)]] * 3))
     assert (trial.state, trial.steps, trial.score) == ("pruned", 8, None)
 
 
-def test_proposals_are_new_valid_repeatable_and_climb(tmp_path):
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_proposals_are_new_valid_repeatable_and_climb(tmp_path, seed):
     space = Space({"heads": [2, 3, 8], "dropout": [0.1, 0.3], "layers": [2, 5], "learning_rate_factor": [0.5, 2]})
-    proposer, done = Proposer(space, runner_for(tmp_path), Length(1, None)), []
+    proposer, done = Proposer(space, runner_for(tmp_path, seed=seed), Length(1, None)), []
     goal = {"heads": 8, "dropout": 0.3, "learning_rate_factor": 2.0}
     for number in range(20):
         changes = proposer.propose(number, done, [])
@@ -128,7 +138,7 @@ def test_the_default_space_is_what_a_trial_can_fill(tmp_path):
 
 
 @pytest.mark.parametrize("preset", [None, "tiny", "low-resource"])
-def test_the_config_of_the_start_is_the_start(tmp_path, preset):
+def test_the_config_of_the_baseline_is_the_baseline(tmp_path, preset):
     runner = runner_for(tmp_path, repeats=100, preset=preset)
     config = runner.config({}, Length(1, None))
     for resources in (runner.resources(Length(minutes, None)) for minutes in (1, 600)):
@@ -155,6 +165,7 @@ def test_a_bad_space_is_refused(tmp_path, line, message):
 def test_what_is_refused_before_any_work(tmp_path):
     with pytest.raises(UsageError, match="raise --minutes"):
         tune(replace(request_for(tmp_path / "search"), steps=None, minutes=2))
+    assert not (tmp_path / "search").exists()
     write(tmp_path / "thesis.tex", "mine")
     with pytest.raises(UsageError, match="other files"):
         tune(request_for(tmp_path))

@@ -11,10 +11,10 @@ from mtkit.errors import UsageError, require
 from mtkit.models.config import Settings, check_settings, read_toml
 from mtkit.training.presets import required_capabilities
 
-FACTOR = "learning_rate_factor"  # times the rate that the trial would have had, which follows its size and optimiser
+FACTOR = "learning_rate_factor"  # multiplies the learning rate, which depends on the size and the optimizer
 LAYERS = "layers"  # of both the encoder and the decoder
 
-# Lankford et al. 2021. Their rates are factors of a schedule too, and they compare subword sizes beside the search.
+# Lankford et al. 2021. Their learning rates are factors too, and they compare vocabulary sizes separately.
 LORESMT: dict[str, list[Any]] = {
     FACTOR: [0.5, 1.0, 2.0],
     "batch_tokens": [1024, 2048, 4096, 8192],
@@ -30,10 +30,10 @@ LORESMT: dict[str, list[Any]] = {
 }
 _FIXED_FOR_ALL = {
     "metric": "scores would not compare",
-    "device": "it is the machine's",
-    "threads": "it is the machine's",
+    "device": "it depends on the machine",
+    "threads": "it depends on the machine",
 }
-_FORMS = "give a list of values, or a range such as { low = 0.1, high = 0.3 }, with log = true if need be"
+_EXPECTED = "give a list of values, or a range such as { low = 0.1, high = 0.3 }, with log = true if need be"
 
 
 @dataclass(frozen=True)
@@ -58,29 +58,29 @@ class Space:
     def check(self, backend: Backend) -> None:
         for name, values in self.choices.items():
             for value in values if isinstance(values, list) else (values["low"], values["high"]):
-                check_capabilities(backend, required_capabilities(spelt_out({name: value})))
+                check_capabilities(backend, required_capabilities(as_settings({name: value})))
 
-    def distributions(self, start: Mapping[str, Any]) -> dict[str, Any]:
-        """Optuna's, for each setting that has a value beside the start's. A list gains the start's value."""
+    def distributions(self, baseline: Mapping[str, Any]) -> dict[str, Any]:
+        """Optuna's distribution for each setting that can vary. The baseline's value is added to each list."""
         kinds = require("optuna.distributions", "tune")
         found = {}
         for name, values in self.choices.items():
             if not isinstance(values, list):
                 kind = kinds.IntDistribution if type(values["low"]) is int else kinds.FloatDistribution
                 found[name] = kind(values["low"], values["high"], log=values["log"])
-            elif set(values) - {start[name]}:
-                found[name] = kinds.CategoricalDistribution(list(dict.fromkeys([start[name], *values])))
+            elif set(values) - {baseline[name]}:
+                found[name] = kinds.CategoricalDistribution(list(dict.fromkeys([baseline[name], *values])))
         return found
 
 
-def point(settings: Settings) -> dict[str, Any]:
-    """Settings in the terms of a space."""
-    even = settings.encoder_layers == settings.decoder_layers
-    return asdict(settings) | {FACTOR: 1.0, LAYERS: settings.encoder_layers if even else None}
+def as_point(settings: Settings) -> dict[str, Any]:
+    """Settings under the names that a space uses."""
+    same_depth = settings.encoder_layers == settings.decoder_layers
+    return asdict(settings) | {FACTOR: 1.0, LAYERS: settings.encoder_layers if same_depth else None}
 
 
-def spelt_out(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Changes as settings, less the factor."""
+def as_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that these changes mean, without the learning rate factor."""
     depth = dict.fromkeys(("encoder_layers", "decoder_layers"), changes[LAYERS]) if LAYERS in changes else {}
     return depth | {name: value for name, value in changes.items() if name not in (FACTOR, LAYERS)}
 
@@ -92,11 +92,11 @@ def _checked(name: str, values: Any) -> Any:
     if isinstance(values, list | tuple) and values:
         return [check_settings({like: value})[like] for value in values]
     if not isinstance(values, Mapping) or not {"low", "high"} <= set(values) <= {"low", "high", "log"}:
-        raise UsageError(f"{name}: {_FORMS}")
+        raise UsageError(f"{name}: {_EXPECTED}")
     low, high = (check_settings({like: values[end]})[like] for end in ("low", "high"))
     log = values.get("log", False)
     if type(low) not in (int, float) or type(log) is not bool:
-        raise UsageError(f"{name}: {_FORMS}")
+        raise UsageError(f"{name}: {_EXPECTED}")
     if low >= high or (log and low <= 0):
         raise UsageError(f"{name}: low must be below high, and above 0 with log = true")
     return {"low": low, "high": high, "log": log}
