@@ -53,7 +53,7 @@ def planned(home, arguments=""):
     return set(map("".join, steps))
 
 
-def test_a_killed_make_goes_on(built):
+def test_a_killed_make_resumes(built):
     assert re.search("resumed after|already trained", (built.parent / "log").read_text())
     assert sorted(path.stem for path in built.glob("models/*.*")) == ["adapted", "augmented", "general", "reverse"]
     shell("make -q", built)

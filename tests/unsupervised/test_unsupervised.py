@@ -6,9 +6,8 @@ import pytest
 from phrase.toy import pairs
 from support import mtkit, write
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import DataError, UsageError
-from mtkit.models.loading import open_translator
+from mtkit.inference.translator import Translator
 from mtkit.recipes.training import Part, Request
 from mtkit.recipes.unsupervised import hybrid, texts, train_unsupervised
 from mtkit.recipes.unsupervised.resources import SharedResources
@@ -53,15 +52,15 @@ def test_the_best_stage_is_delivered_as_an_ordinary_model(trained):
     path, report = trained
     assert report.details["stage"] == max(report.details["stages"], key=lambda row: row["score"])["stage"]
     assert not (path / "work").exists() and not any(file.is_symlink() for file in path.rglob("*"))
-    found = open_translator(str(path), Decoding()).translate(["The man sells a blue train."])
-    assert re.fullmatch(r"Le \w+ \w+ un train \w+\.", found[0][0].text)
+    found = Translator(path).translate("The man sells a blue train.")
+    assert re.fullmatch(r"Le \w+ \w+ un train \w+\.", found)
     assert "already trained" in " ".join(train_unsupervised(request(path), MONO).notes)
     with pytest.raises(UsageError, match="differs in data"):
         train_unsupervised(request(path), [MONO[0], ("fr", Source.of(FRENCH[1:]))])
 
 
-def test_a_stopped_run_goes_on_from_its_stage_and_ends_the_same(trained, tmp_path):
-    heard = []
+def test_a_stopped_run_resumes_from_its_stage_and_ends_the_same(trained, tmp_path):
+    statuses = []
 
     def stop(share, status):
         if status.startswith("refined 1: scoring"):
@@ -70,29 +69,31 @@ def test_a_stopped_run_goes_on_from_its_stage_and_ends_the_same(trained, tmp_pat
     with pytest.raises(KeyboardInterrupt):
         train_unsupervised(request(tmp_path / "m"), MONO, on_progress=stop)
     with pytest.raises(DataError, match="not finished"):
-        open_translator(str(tmp_path / "m"), Decoding())
-    report = train_unsupervised(request(tmp_path / "m"), MONO, on_progress=lambda share, status: heard.append(status))
-    assert {status.partition(":")[0] for status in heard} == {"reading", "refined 1"}
+        Translator(tmp_path / "m")
+    report = train_unsupervised(
+        request(tmp_path / "m"), MONO, on_progress=lambda share, status: statuses.append(status)
+    )
+    assert {status.partition(":")[0] for status in statuses} == {"reading", "refined 1"}
     assert column(report, "score") == column(trained[1], "score")
 
 
-def test_the_judge_prefers_translating_to_copying(tmp_path):
+def test_the_score_prefers_translating_to_copying(tmp_path):
     text = texts.read(request(tmp_path), MONO, tmp_path, Report())
     scorer, known = (
         RoundTripScorer(SharedResources(text, ["en", "fr"], tmp_path, 1)),
         dict(PAIRS + [pair[::-1] for pair in PAIRS]),
     )
     copying, right = scorer([list, list]), scorer([lambda lines: [known[line] for line in lines]] * 2)
-    assert copying["round_trip"] == right["round_trip"] == pytest.approx([100, 100])
-    assert copying["score"] < 5 and right["score"] > 80
-    assert scorer([lambda lines: [line * 50 for line in lines], None])["score"] == 0
+    assert copying.round_trip == right.round_trip == pytest.approx([100, 100])
+    assert copying.score < 5 and right.score > 80
+    assert scorer([lambda lines: [line * 50 for line in lines], None]).score == 0
 
 
 def test_real_pairs_in_either_order_teach_words_that_the_texts_lack(tmp_path):
     real = [(target.replace("train", "chameau"), source.replace("train", "donkey")) for source, target in PAIRS[40:100]]
     train_unsupervised(request(tmp_path / "m", corpora=[Part(Source.of(real), languages=("fr", "en"))]), MONO)
-    found = open_translator(str(tmp_path / "m"), Decoding()).translate(["The man sells a donkey."])
-    assert "chameau" in found[0][0].text
+    found = Translator(tmp_path / "m").translate("The man sells a donkey.")
+    assert "chameau" in found
 
 
 def test_no_time_leaves_the_first_stage(tmp_path):
@@ -103,7 +104,7 @@ def test_no_time_leaves_the_first_stage(tmp_path):
 @pytest.mark.parametrize(("matching", "last"), [(0, "round 1"), (100, "student 2")])
 def test_the_student_takes_over_only_once_it_matches_its_teacher(tmp_path, monkeypatch, matching, last):
     pytest.importorskip("torch")
-    for name, value in {"MATCHING": matching, "SHARES": (0.9, 0.1), "REFINEMENTS": 0}.items():
+    for name, value in {"MIN_STUDENT_SCORE": matching, "SHARES": (0.9, 0.1), "REFINEMENTS": 0}.items():
         monkeypatch.setattr(hybrid, name, value)
     small = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 64, "heads": 2, "max_length": 30}
     settings = small | {"batch_tokens": 512, "threads": 1, "device": "cpu", "warmup_steps": 10}
@@ -126,7 +127,7 @@ def test_a_stage_too_weak_to_teach_leaves_the_best_one(tmp_path):
     settings = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 32, "heads": 2, "threads": 1}
     report = train_unsupervised(request(tmp_path / "m", backend="native", steps=4, settings=settings), MONO, "denoise")
     assert report.details["stage"] == "word by word" and "denoising 1" in column(report, "stage")
-    assert open_translator(str(tmp_path / "m"), Decoding()).translate(ENGLISH[:1])[0][0].text
+    assert Translator(tmp_path / "m").translate(ENGLISH[0])
 
 
 def test_stages_are_not_scored_on_sentences_of_the_real_pairs(tmp_path):

@@ -44,7 +44,7 @@ def is_reversed(file: str, codes: Sequence[str]) -> bool:
 
 
 def reason_to_skip(file: str, corpora: Sequence[Corpus], codes: Sequence[str]) -> str | None:
-    """Why a file of plain text is no corpus in these languages, if its name shows that."""
+    """Why a file of plain text is not a corpus in these languages, if its name shows that."""
     path = Path(file)
     if _NOT_CORPORA.fullmatch(path.name.lower()):
         return "by its name it is not a corpus"
@@ -62,7 +62,7 @@ def reason_to_skip(file: str, corpora: Sequence[Corpus], codes: Sequence[str]) -
 
 
 def _language_in(name: str, codes: Sequence[str]) -> tuple[str | None, str]:
-    """The last of these languages in a file's name, and the name with a slash, which no name holds, in its place."""
+    """The last of these languages in a file's name, and the name with that language replaced by a slash."""
     if named_format(name):
         return None, name
     # A pair of languages, as in news.en-fr.tsv, names neither side.

@@ -45,15 +45,18 @@ def gather(
 
     `details["files"]` counts the records of each corpus, and `details["skipped"]` says why the other files gave none.
     """
-    sink, total = Sink(*output), Report(settings={"langs": list(languages)}, details={"files": {}, "skipped": {}})
+    sink = Sink(*output)
+    total = Report(settings={"langs": list(languages)}, details={"files": {}, "skipped": {}})
     if file_column and len(languages) == 1:
-        raise UsageError("--file-column needs pairs, as a second column would pass for the target; leave it out")
+        raise UsageError("--file-column needs pairs, as a second column would be read as the target; leave it out")
     check_outputs(sink.files, [file for corpus in corpora for file in corpus])
-    sink.check(len(languages) + file_column)
-    choices, skipped = Choices(tuple(languages), encoding), total.details["skipped"]
+    sink.check(len(languages) + 1 if file_column else len(languages))
+    choices = Choices(tuple(languages), encoding)
+    skipped = total.details["skipped"]
     with sink:
         for corpus in corpora:
-            own, name = Report(), " and ".join(corpus)
+            own = Report()
+            name = " and ".join(corpus)
             line_end = b"\t%b\n" % _as_cell(corpus[0]) if file_column else b"\n"
             try:
                 for data in _read(corpus, corpora, choices, columns, own):
@@ -65,7 +68,9 @@ def gather(
             own.settings["input"] = list(corpus)
             total.add(own)
             total.details["files"][name] = own.written
-            total.notes += [f"{name}: {note}" for note in own.notes + ["no records"] * (not own.written)]
+            if not own.written:
+                own.notes.append("no records")
+            total.notes += [f"{name}: {note}" for note in own.notes]
         if skipped and not total.written:
             others = f" ({len(skipped) - 1:,} more file(s) were skipped too)" if len(skipped) > 1 else ""
             raise DataError(f"{next(iter(skipped.values()))}{others}")
@@ -83,7 +88,8 @@ def _as_cell(file: str) -> bytes:
 def _read(
     corpus: Corpus, corpora: Sequence[Corpus], choices: Choices, columns: Columns | None, report: Report
 ) -> Iterator[bytes]:
-    file, codes = corpus[0], list(map(language_code, choices.langs))
+    file = corpus[0]
+    codes = list(map(language_code, choices.langs))
     if named_format(file):
         return _converted(corpus, None, choices, report)
     if len(corpus) == 1 and (reason := reason_to_skip(file, corpora, codes)):
@@ -162,5 +168,5 @@ class _Sides(Filter):
 
 def _with_a_blank_side(block: Block) -> list[int]:
     starts, _ = block.cell_spans
-    suspects = np.flatnonzero(block.array[starts] <= ord(" ")).tolist()
-    return [cell // 2 for cell in suspects if not block.cell_text(cell).strip()]
+    candidates = np.flatnonzero(block.array[starts] <= ord(" ")).tolist()
+    return [cell // 2 for cell in candidates if not block.cell_text(cell).strip()]

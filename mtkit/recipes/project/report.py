@@ -1,4 +1,4 @@
-"""One page from what the commands leave behind: scores, latency, model folders and reports."""
+"""One page from the outputs of other commands: scores, latency, model folders and reports."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,8 @@ from mtkit.streams.files import FilePath
 
 Rows = list[dict[str, Any]]
 SECTIONS = ("Scores", "Quality against latency", "Training", "Data")
-_LARGEST = 50 << 20  # bytes
-_POINTS = 200  # on a curve, at most
+_MAX_BYTES = 50 << 20
+_MAX_POINTS = 200  # on a curve
 _STYLE = f"""{funnel.STYLE}
 h3 {{ font-size: 1rem; margin: 1.5rem 0 .25rem; overflow-wrap: anywhere; }}
 svg {{ vertical-align: top; }}
@@ -27,7 +27,7 @@ svg {{ vertical-align: top; }}
 
 
 def report_page(paths: Sequence[FilePath], title: str) -> str:
-    """Each path is known by its content. Within a section, they keep their order."""
+    """The kind of each path is detected from its content. Within a section, they keep their order."""
     sections: list[list[str]] = [[] for _ in SECTIONS]
     scores, latency, training, data = sections
     funnels: dict[Path, list[funnel.Stage]] = {}
@@ -55,7 +55,7 @@ def report_page(paths: Sequence[FilePath], title: str) -> str:
 
 def _json(path: Path) -> Any:
     with path.open("rb") as file:
-        return json.loads(file.read(_LARGEST))  # a corpus named by mistake is cut short, and so refused
+        return json.loads(file.read(_MAX_BYTES))  # a corpus named by mistake is cut short, and so refused
 
 
 def _name(path: Path) -> str:
@@ -63,7 +63,7 @@ def _name(path: Path) -> str:
     return path.parent.name if path.stem in ("scores", "latency") and path.parent.name else path.stem
 
 
-def _short(rows: Rows) -> list[str]:
+def _short_names(rows: Rows) -> list[str]:
     """The systems' names without folder and suffix, if that tells them apart."""
     names = [row["name"] for row in rows]
     stems = [PurePath(name).stem for name in names]
@@ -71,17 +71,21 @@ def _short(rows: Rows) -> list[str]:
 
 
 def _scores(name: str, systems: Rows) -> Iterator[str]:
-    names, first = _short(systems), systems[0]["details"]
+    names = _short_names(systems)
+    first = systems[0]["details"]
     labels = {key: first[key]["metric"] for key in curves.QUALITIES if key in first}
     last = systems[-1]["details"][next(iter(labels))]
-    columns = [(key, cell) for key in labels for cell in (_score, _chance)[: 1 + ("p_value" in last)]]
+    header, columns = ["system"], [names]
+    for key, label in labels.items():
+        header.append(label)
+        columns.append([_score(system, key) for system in systems])
+        if "p_value" in last:
+            header.append("p")
+            columns.append([_p_value(system, key) for system in systems])
     yield element("h3", f"{name}: {first['lines']:,} lines")
-    yield table(
-        ["system", *(labels[key] if cell is _score else "p" for key, cell in columns)],
-        ([short, *(cell(row, key) for key, cell in columns)] for short, row in zip(names, systems, strict=True)),
-    )
+    yield table(header, map(list, zip(*columns, strict=True)))
     for key in list(labels)[:2]:
-        # The interval is around the resamples' mean, which is all but the score.
+        # The interval is around the resamples' mean, which is almost the score.
         values = [(row[key], row["details"][key].get("ci", 0)) for row in systems]
         yield plots.intervals(labels[key], names, values)
     marks = {
@@ -94,20 +98,22 @@ def _scores(name: str, systems: Rows) -> Iterator[str]:
 
 
 def _score(system: dict[str, Any], key: str) -> str:
-    reach = system["details"][key].get("ci")
-    return f"{system[key]:.1f}" + ("" if reach is None else f" ± {reach:.1f}")
+    half_width = system["details"][key].get("ci")
+    return f"{system[key]:.1f}" + ("" if half_width is None else f" ± {half_width:.1f}")
 
 
-def _chance(system: dict[str, Any], key: str) -> str:
-    chance = system["details"][key].get("p_value")
-    return "" if chance is None else f"{'* ' * (chance < LEVEL)}{chance:.3f}"
+def _p_value(system: dict[str, Any], key: str) -> str:
+    p_value = system["details"][key].get("p_value")
+    if p_value is None:
+        return ""
+    return f"* {p_value:.3f}" if p_value < LEVEL else f"{p_value:.3f}"
 
 
 def _latency(name: str, settings: Rows) -> Iterator[str]:
     keys = [*curves.QUALITIES, *METRICS]
     points = [
         curves.Point(short, row["policy"], row["k"], {key: row[key] for key in keys}, row["details"])
-        for short, row in zip(_short(settings), settings, strict=True)
+        for short, row in zip(_short_names(settings), settings, strict=True)
     ]
     yield element("h3", f"{name}: {settings[0]['details']['lines']:,} lines")
     yield from (curves.as_svg(points, score) for score in ("bleu", "chrf"))
@@ -115,7 +121,8 @@ def _latency(name: str, settings: Rows) -> Iterator[str]:
 
 
 def _model(folder: ModelFolder) -> Iterator[str]:
-    manifest, history = folder.manifest, History(folder)
+    manifest = folder.manifest
+    history = History(folder)
     yield element("h3", f"{folder.path.name or folder.path.resolve().name} ({' to '.join(manifest.languages)})")
     facts = [f"{manifest.trained_by} backend"]
     if manifest.provenance.pairs is not None:
@@ -130,7 +137,7 @@ def _model(folder: ModelFolder) -> Iterator[str]:
         sets = " and ".join(dict.fromkeys(comparison["set"] for comparison in found["comparisons"]))
         yield element("p", f"On its {sets} data: {found['conclusion']}")
     if losses := [(float(entry.step), entry.loss) for entry in history.entries if entry.loss is not None]:
-        yield plots.lines("Training loss", {"loss": losses[:: len(losses) // _POINTS + 1]}, "step")
+        yield plots.lines("Training loss", {"loss": losses[:: len(losses) // _MAX_POINTS + 1]}, "step")
     if history.scores:
         series = {"dev": history.scores} | ({"general dev": history.general_scores} if history.general_scores else {})
         yield plots.lines(f"Dev {metric_name(folder)}, by greedy search", series, "step")

@@ -24,19 +24,20 @@ def start_project(folder: FilePath, languages: Sequence[str], backend: str = bac
     if len(languages) != 2 or len(set(map(language_code, languages))) != 2:
         raise UsageError("--langs takes two different languages, the source first, as in --langs fr,en")
     check_capabilities(get_backend(backend), frozenset({Capability.TRAIN}))
-    home, template = Path(folder), files(__package__) / "template"
+    project_dir = Path(folder)
+    template = files(__package__) / "template"
     config = (template / "config.mk").read_text().format(source=languages[0], target=languages[1], backend=backend)
-    texts = {home / "config.mk": config, home / "Makefile": (template / "Makefile").read_text()}
-    # make would read either of these in place of ours.
-    for path in [home / "GNUmakefile", home / "makefile", *texts]:
-        if path.is_symlink() or (path.exists() and not (path.is_file() and _holds(path, texts.get(path)))):
+    texts = {project_dir / "config.mk": config, project_dir / "Makefile": (template / "Makefile").read_text()}
+    # make would read either of these instead of ours.
+    for path in [project_dir / "GNUmakefile", project_dir / "makefile", *texts]:
+        if path.is_symlink() or (path.exists() and not (path.is_file() and _has_text(path, texts.get(path)))):
             raise UsageError(f"{path} exists already, and nothing was changed; move it away, or name a new folder")
     for name in RAW:
-        (home / "raw" / name).mkdir(parents=True, exist_ok=True)
+        (project_dir / "raw" / name).mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         if not path.exists():
             write_text(path, text)
 
 
-def _holds(path: Path, text: str | None) -> bool:
+def _has_text(path: Path, text: str | None) -> bool:
     return text is not None and path.read_bytes() == text.encode()

@@ -10,17 +10,17 @@ from mtkit.lexicon.neighbours import Nearest, centred, csls, unit
 from mtkit.lexicon.vectors import Vectors
 from mtkit.smt.table import REORDERING, SCORES, PhraseTable, span_keys, turn_scores
 
-MOST_WORDS = 30_000
-MOST_PHRASES = {2: 8000, 3: 4000}  # of each length
-FEWEST_TIMES = 5  # that a phrase of several words occurs
+MAX_WORDS = 30_000
+MAX_PHRASES = {2: 8000, 3: 4000}  # of each length
+MIN_COUNT = 5  # of a phrase of several words
 CANDIDATES = 20
-COMMON = 0.01  # a word with this share of the text counts half in a phrase's vector
-COMPANY = 0.5  # the weight of the words before a phrase, and of those after it, beside its own
-FLOOR = np.log(1e-3)  # of a word's probability, given the words of a phrase
+SIF_SMOOTHING = 0.01  # smooth inverse frequency: a word with this share of the text counts half in a phrase's vector
+CONTEXT_WEIGHT = 0.5  # the weight of the words before a phrase, and of those after it, relative to its own
+MIN_LOG_PROB = np.log(1e-3)  # of a word's probability, given the words of a phrase
 
 
 class Lexicon(NamedTuple):
-    """A language's commonest words."""
+    """A language's most frequent words."""
 
     ids: np.ndarray
     matrix: np.ndarray
@@ -28,7 +28,7 @@ class Lexicon(NamedTuple):
     @classmethod
     def of(cls, vectors: Vectors, vocabulary: list[str]) -> "Lexicon":
         ids = {word: number for number, word in enumerate(vocabulary)}
-        rows = [row for row, word in enumerate(vectors.words) if word in ids][:MOST_WORDS]
+        rows = [row for row, word in enumerate(vectors.words) if word in ids][:MAX_WORDS]
         return cls(np.array([ids[vectors.words[row]] for row in rows], np.int32), unit(vectors.matrix[rows]))
 
     def phrases(self, size: int) -> RaggedIds:
@@ -50,20 +50,20 @@ def phrase_tables(lexicons: list[Lexicon], texts: list[RaggedIds]) -> list[Phras
     """For each direction, the nearest phrases of each common phrase."""
     phrases, matrices = zip(*map(_embedded, lexicons, texts), strict=True)
     near = _Softmax(csls(matrices[0], matrices[1], CANDIDATES))
-    lexical = _Lexical(lexicons, texts[0].size)
+    lexical = _LexicalWeights(lexicons, texts[0].size)
     tables = []
     for side, (rows, scores) in enumerate(near.lists):
         source = phrases[side].take(np.repeat(np.arange(len(rows)), rows.shape[1]))
         target = phrases[1 - side].take(rows.ravel())
         columns = [
-            near.logs(side, np.arange(len(rows))[:, None], scores).ravel(),
-            near.logs(1 - side, rows, scores).ravel(),
+            near.log_probs(side, np.arange(len(rows))[:, None], scores).ravel(),
+            near.log_probs(1 - side, rows, scores).ravel(),
             lexical(side, source, target),
             lexical(1 - side, target, source),
-            np.maximum(source.lengths, target.lengths) > 1,  # doubt
+            np.maximum(source.lengths, target.lengths) > 1,  # the count penalty
         ]
-        turns = turn_scores(np.full(rows.size, 0.5), np.full(rows.size, 0.5))
-        tables.append(_table(source, target, np.column_stack([*columns, turns - np.log(0.5)])))
+        reordering = turn_scores(np.full(rows.size, 0.5), np.full(rows.size, 0.5))
+        tables.append(_table(source, target, np.column_stack([*columns, reordering - np.log(0.5)])))
     return tables
 
 
@@ -72,87 +72,97 @@ def _table(source: RaggedIds, target: RaggedIds, scores: np.ndarray) -> PhraseTa
 
 
 class _Softmax:
-    """Nearness as probability, at the temperature under which each entry is likeliest given its nearest one."""
+    """Similarities as probabilities. The temperature maximises the likelihood of each entry given its nearest one."""
 
     def __init__(self, lists: list[Nearest]) -> None:
         self.lists = lists
-        self._heat = max(np.geomspace(0.02, 0.5, 15), key=self._likelihood)
-        self._totals = [self._total(scores, self._heat) for _, scores in lists]
+        self._temperature = max(np.geomspace(0.02, 0.5, 15), key=self._likelihood)
+        self._log_totals = [self._log_total(scores, self._temperature) for _, scores in lists]
 
-    def logs(self, side: int, given: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return np.minimum(0, scores / self._heat - self._totals[side][given])
+    def log_probs(self, side: int, given: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return np.minimum(0, scores / self._temperature - self._log_totals[side][given])
 
-    def _likelihood(self, heat: float) -> float:
+    def _likelihood(self, temperature: float) -> float:
         return sum(
-            (scores[:, 0] / heat - self._total(other.scores, heat)[rows[:, 0]]).mean()
+            (scores[:, 0] / temperature - self._log_total(other.scores, temperature)[rows[:, 0]]).mean()
             for (rows, scores), other in zip(self.lists, self.lists[::-1], strict=True)
         )
 
     @staticmethod
-    def _total(scores: np.ndarray, heat: float) -> np.ndarray:
-        return scores[:, 0] / heat + np.log(np.exp((scores - scores[:, :1]) / heat).sum(axis=1))
+    def _log_total(scores: np.ndarray, temperature: float) -> np.ndarray:
+        return scores[:, 0] / temperature + np.log(np.exp((scores - scores[:, :1]) / temperature).sum(axis=1))
 
 
-class _Lexical:
+class _LexicalWeights:
     """The sum, over a phrase's words, of each one's best log-probability given a word of the other phrase."""
 
     def __init__(self, lexicons: list[Lexicon], size: int) -> None:
         near = _Softmax(csls(lexicons[0].matrix, lexicons[1].matrix, CANDIDATES))
-        self._size, self._entries = size, []
+        self._size = size
+        self._entries = []
         for side, (rows, scores) in enumerate(near.lists):
             keys = (lexicons[side].ids[:, None].astype(np.int64) * size + lexicons[1 - side].ids[rows]).ravel()
-            logs = near.logs(side, np.arange(len(rows))[:, None], scores).ravel()
-            self._entries.append((np.sort(keys), logs[keys.argsort()]))
+            log_probs = near.log_probs(side, np.arange(len(rows))[:, None], scores).ravel()
+            self._entries.append((np.sort(keys), log_probs[keys.argsort()]))
 
-    def __call__(self, side: int, given: RaggedIds, made: RaggedIds) -> np.ndarray:
-        (keys, logs), rows = self._entries[side], np.repeat(np.arange(len(made.lengths)), made.lengths)
-        best = np.full(len(made.ids), FLOOR)
-        for offset in range(max(MOST_PHRASES)):
+    def __call__(self, side: int, given: RaggedIds, output: RaggedIds) -> np.ndarray:
+        keys, log_probs = self._entries[side]
+        rows = np.repeat(np.arange(len(output.lengths)), output.lengths)
+        best = np.full(len(output.ids), MIN_LOG_PROB)
+        for offset in range(max(MAX_PHRASES)):
             words = given.ids[np.minimum(given.bounds[:-1] + offset, given.bounds[1:] - 1)]
-            asked = words[rows].astype(np.int64) * self._size + made.ids
-            places = keys.searchsorted(asked).clip(max=len(keys) - 1)
-            best = np.maximum(best, np.where(keys[places] == asked, logs[places], FLOOR))
+            queries = words[rows].astype(np.int64) * self._size + output.ids
+            indices = keys.searchsorted(queries).clip(max=len(keys) - 1)
+            best = np.maximum(best, np.where(keys[indices] == queries, log_probs[indices], MIN_LOG_PROB))
         return np.bincount(rows, best)
 
 
 def _embedded(lexicon: Lexicon, text: RaggedIds) -> tuple[RaggedIds, np.ndarray]:
-    """The words and common phrases. A vector tells what each holds, and what tends to come before and after it."""
+    """The words and common phrases. A vector joins those of its words, and of its left and right context."""
     table = np.zeros((text.size + 1, lexicon.matrix.shape[1] + 1), np.float32)
-    table[lexicon.ids, :-1], table[-1, -1] = lexicon.matrix, 1  # the last row stands for a sentence's edge
+    table[lexicon.ids, :-1] = lexicon.matrix
+    table[-1, -1] = 1  # the last row is the sentence boundary
     before, after = np.roll(text.ids, 1), np.roll(text.ids, -1)
     before[text.bounds[:-1]] = after[text.bounds[1:] - 1] = text.size
     known = np.isin(text.ids, lexicon.ids)
-    weights = COMMON / (COMMON + np.bincount(text.ids, minlength=text.size) / len(text.ids))
-    starts, parts, views = np.flatnonzero(known), [], []
-    for length in range(1, max(MOST_PHRASES) + 1):
+    weights = SIF_SMOOTHING / (SIF_SMOOTHING + np.bincount(text.ids, minlength=text.size) / len(text.ids))
+    starts = np.flatnonzero(known)
+    parts, views = [], []
+    for length in range(1, max(MAX_PHRASES) + 1):
         keys = span_keys(text.ids, starts, np.full(len(starts), length))
-        _, one, which, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        chosen = np.argsort(-counts, kind="stable")[: MOST_PHRASES.get(length)]
-        chosen = chosen[counts[chosen] >= (FEWEST_TIMES if length > 1 else 1)]
-        parts.append(text.spans(starts[one[chosen]], np.full(len(chosen), length)))
+        _, first_index, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        chosen = np.argsort(-counts, kind="stable")[: MAX_PHRASES.get(length)]
+        chosen = chosen[counts[chosen] >= (MIN_COUNT if length > 1 else 1)]
+        parts.append(text.spans(starts[first_index[chosen]], np.full(len(chosen), length)))
         rows = np.full(len(counts), -1)
         rows[chosen] = np.arange(len(chosen))
-        starts, rows = starts[rows[which] >= 0], rows[which][rows[which] >= 0]
-        own = _sums(
+        starts, rows = starts[rows[inverse] >= 0], rows[inverse][rows[inverse] >= 0]
+        own = _weighted_sums(
             np.repeat(np.arange(len(chosen)), length), parts[-1].ids, weights[parts[-1].ids], table, len(chosen)
         )
-        company = [_company(rows, words, table, len(chosen)) for words in (before[starts], after[starts + length - 1])]
-        views.append([own, *company])
+        contexts = [
+            _context_vectors(rows, words, table, len(chosen)) for words in (before[starts], after[starts + length - 1])
+        ]
+        views.append([own, *contexts])
         starts = starts[after[starts + length - 1] < text.size]
         starts = starts[known[starts + length]]
     own, left, right = map(np.vstack, zip(*views, strict=True))
-    return RaggedIds.joined(parts), np.hstack([unit(own), COMPANY * centred(left), COMPANY * centred(right)])
+    return RaggedIds.joined(parts), np.hstack(
+        [unit(own), CONTEXT_WEIGHT * centred(left), CONTEXT_WEIGHT * centred(right)]
+    )
 
 
-def _company(rows: np.ndarray, words: np.ndarray, table: np.ndarray, size: int) -> np.ndarray:
+def _context_vectors(rows: np.ndarray, words: np.ndarray, table: np.ndarray, size: int) -> np.ndarray:
     keys, counts = np.unique(rows * len(table) + words, return_counts=True)
-    return _sums(keys // len(table), (keys % len(table)).astype(np.int32), np.sqrt(counts), table, size)
+    return _weighted_sums(keys // len(table), (keys % len(table)).astype(np.int32), np.sqrt(counts), table, size)
 
 
 @njit(cache=True)
-def _sums(rows: np.ndarray, words: np.ndarray, weights: np.ndarray, table: np.ndarray, size: int) -> np.ndarray:
+def _weighted_sums(
+    rows: np.ndarray, words: np.ndarray, weights: np.ndarray, table: np.ndarray, size: int
+) -> np.ndarray:
     sums = np.zeros((size, table.shape[1]), np.float32)
-    for at in range(len(rows)):
+    for index in range(len(rows)):
         for column in range(table.shape[1]):
-            sums[rows[at], column] += weights[at] * table[words[at], column]
+            sums[rows[index], column] += weights[index] * table[words[index], column]
     return sums

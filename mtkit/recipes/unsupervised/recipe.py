@@ -38,7 +38,8 @@ def train_unsupervised(
 
     The report counts the monolingual sentences, and its details hold every stage's scores.
     """
-    started, report = time.monotonic(), Report()
+    started = time.monotonic()
+    report = Report()
     stored_identity = versions.stored_identity(stored_model(request.output))
     request = versions.as_begun(request, stored_identity)
     mono = with_tags(mono, request.languages)
@@ -63,7 +64,7 @@ def train_unsupervised(
             try:
                 runner.stage("word by word", lambda path: resources.save(phrases.word_by_word(resources), path))
                 module.run(runner)
-            except NoPairsError as error:  # a weak stage cannot teach another, but the stages so far are sound
+            except NoPairsError as error:  # a weak stage cannot teach another, but the stages so far are usable
                 report.notes.append(f"no further stage could be trained: {error}")
             except MtkitError as error:
                 if not runner.stages or (isinstance(error, UsageError) and not earlier):

@@ -1,4 +1,4 @@
-"""What every stage stands on: the words, each language's text as ids, its language model, and its word vectors."""
+"""What all stages share: the tokenizer, each language's text as ids, its language model, and its word vectors."""
 
 import json
 from functools import cached_property
@@ -25,17 +25,20 @@ Models = tuple[Path, Path]  # the model folders for each direction, which may be
 
 
 class SharedResources:
-    """Each part is made when it is first needed, and kept in `place` for a resumed run."""
+    """Each part is made when it is first needed, and kept in `work` for a resumed run."""
 
-    def __init__(self, texts: Texts, languages: list[str], place: Path, seed: int) -> None:
-        self.texts, self.languages, self.place, self.seed = texts, languages, place, seed
+    def __init__(self, texts: Texts, languages: list[str], work: Path, seed: int) -> None:
+        self.texts = texts
+        self.languages = languages
+        self.work = work
+        self.seed = seed
 
     @cached_property
     def words(self) -> WordTokenizer:
-        if not (self.place / "words").exists():
-            with atomic(self.place / "words") as draft:
+        if not (self.work / "words").exists():
+            with atomic(self.work / "words") as draft:
                 WordTokenizer.learn(self.texts.batches, self.languages, draft)
-        return WordTokenizer.load(self.place / "words")
+        return WordTokenizer.load(self.work / "words")
 
     def encode(self, lines: list[str], side: int) -> RaggedIds:
         batches = (self.words.ids(lines[start : start + 10_000], side) for start in range(0, len(lines), 10_000))
@@ -49,7 +52,7 @@ class SharedResources:
         return [RaggedIds.joined([self.encode(lines, side) for lines in self.texts.batches(side)]) for side in (0, 1)]
 
     @cached_property
-    def fluency(self) -> list[NGrams]:
+    def language_models(self) -> list[NGrams]:
         models = []
         for side in (0, 1):
             if not (file := self._language_file(side)).exists():
@@ -60,27 +63,27 @@ class SharedResources:
     @cached_property
     def vector_files(self) -> list[Path]:
         """Each language's `.vec` file, in one space; the words are truecased tokens."""
-        folder = self.place / "vectors"
+        folder = self.work / "vectors"
         if not folder.exists():
             from mtkit.lexicon.induction import shared_vectors
 
-            source, target = (list(chain.from_iterable(map(self._spelt, _in_parts(side)))) for side in self.sides)
-            *vectors, facts = shared_vectors(source, target, self.seed)
+            source, target = (list(chain.from_iterable(map(self._as_words, _chunks(side)))) for side in self.sides)
+            *vectors, mapping = shared_vectors(source, target, self.seed)
             with atomic(folder) as draft:
                 draft.mkdir()
                 vectors[0].save(draft / "0.vec")
                 vectors[1].save(draft / "1.vec")
-                write_text(draft / "mapping.json", json.dumps(facts))
+                write_text(draft / "mapping.json", json.dumps(mapping))
         return [folder / f"{side}.vec" for side in (0, 1)]
 
     @cached_property
     def vectors(self) -> list[Vectors]:
         return list(map(Vectors.load, self.vector_files))
 
-    def save(self, models: list[PhraseModel], place: Path) -> Models:
+    def save(self, models: list[PhraseModel], stage_dir: Path) -> Models:
         """Write a phrase model for each direction, as ordinary model folders."""
-        for side, (model, path) in enumerate(zip(models, self._folders(place), strict=True)):
-            languages = self.languages[:: -1 if side else 1]
+        for side, (model, path) in enumerate(zip(models, self._folders(stage_dir), strict=True)):
+            languages = self.languages[::-1] if side else self.languages
             manifest = Manifest(
                 trained_by=phrase.backend.name,
                 finished=True,
@@ -94,29 +97,29 @@ class SharedResources:
                 self.words.save(folder.preprocessing, reverse=bool(side))
                 folder.weights.mkdir()
                 model.save(folder.weights)
-                # All stages share the language models; delivery copies what a link points to.
+                # All stages share the language models; the final model gets a copy of the linked file.
                 (folder.weights / LANGUAGE).symlink_to(Path("../../..", self._language_file(1 - side).name))
                 folder.save()
-        return self._folders(place)
+        return self._folders(stage_dir)
 
     def load(self, models: Models) -> list[PhraseModel]:
         return [PhraseModel.load(path / "weights", len(self.words.vocabulary)) for path in models]
 
-    def _spelt(self, text: RaggedIds) -> list[list[str]]:
+    def _as_words(self, text: RaggedIds) -> list[list[str]]:
         return self.words.to_words(text.rows())
 
-    def _folders(self, place: Path) -> Models:
-        return place / "forward", place / "reverse"
+    def _folders(self, stage_dir: Path) -> Models:
+        return stage_dir / "forward", stage_dir / "reverse"
 
     def _language_file(self, side: int) -> Path:
-        return self.place / f"language-{side}.npz"
+        return self.work / f"language-{side}.npz"
 
 
-def read_mapping(place: Path) -> dict[str, Any]:
-    """How the two vector spaces were joined; `failed` tells whether they probably were not."""
-    return json.loads((place / "vectors" / "mapping.json").read_bytes())
+def read_mapping(work: Path) -> dict[str, Any]:
+    """How the two vector spaces were aligned. `failed` is true if the alignment probably failed."""
+    return json.loads((work / "vectors" / "mapping.json").read_bytes())
 
 
-def _in_parts(text: RaggedIds) -> list[RaggedIds]:
+def _chunks(text: RaggedIds) -> list[RaggedIds]:
     rows = np.arange(len(text.lengths))
     return [text.take(part) for part in np.array_split(rows, len(rows) // 50_000 + 1)]

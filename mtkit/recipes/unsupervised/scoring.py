@@ -7,18 +7,31 @@ the translations' perplexity is at most twice that of real text, and falls in pr
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from mtkit.evaluation.metrics import corpus_score
 from mtkit.recipes.unsupervised.resources import SharedResources
 
-MOST_REPORTED = 1000  # dev pairs
-PROBED, RAMBLING = 20, 4  # a model scores 0 if it makes so many sentences so many times as long
-# Nats a word. Phrase models search with the judge's own language model, and an equally good neural one lags by this.
-SLACK = np.log(2)
+MAX_DEV_PAIRS = 1000
+# A model scores 0 if its translations of the first PROBE_SIZE sentences are over MAX_LENGTH_RATIO times as long.
+PROBE_SIZE = 20
+MAX_LENGTH_RATIO = 4
+# In nats per word. Phrase models decode with the scorer's own language model, so an equally good neural one is behind.
+ENTROPY_TOLERANCE = np.log(2)
+
 Translate = Callable[[Sequence[str]], list[str]]
+
+
+class Scores(NamedTuple):
+    """Lists have a value for each direction."""
+
+    score: float  # chooses among the stages
+    round_trip: list[float]
+    fluency: list[float]
+    dev: list[float]  # empty without dev pairs
+    seconds_per_sentence: float
 
 
 class RoundTripScorer:
@@ -27,35 +40,37 @@ class RoundTripScorer:
 
     @cached_property
     def real_entropy(self) -> list[float]:
-        """Nats a word, of each language's held-out text."""
+        """In nats per word, of each language's held-out text."""
         return [self._entropy(lines, side) for side, lines in enumerate(self._resources.texts.held)]
 
-    def __call__(self, translate: Sequence[Translate]) -> dict[str, Any]:
-        """`score` chooses among stages. Lists hold both directions; `dev` is empty without dev pairs."""
-        texts, languages, trips, fluency, paces = self._resources.texts, self._resources.languages, [], [], []
-        probe, started = texts.held[0][:PROBED], time.monotonic()
-        if len("".join(translate[0](probe)).encode()) > RAMBLING * len("".join(probe).encode()):
+    def __call__(self, translate: Sequence[Translate]) -> Scores:
+        texts, languages = self._resources.texts, self._resources.languages
+        probe = texts.held[0][:PROBE_SIZE]
+        started = time.monotonic()
+        if len("".join(translate[0](probe)).encode()) > MAX_LENGTH_RATIO * len("".join(probe).encode()):
             # An untrained network never ends a sentence, and would take longer to score than it took to train.
-            zeros, pace = [0.0, 0.0], (time.monotonic() - started) / len(probe)
-            return {"score": 0.0, "round_trip": zeros, "fluency": zeros, "dev": zeros * bool(texts.dev), "pace": pace}
+            zeros = [0.0, 0.0]
+            return Scores(0.0, zeros, zeros, zeros if texts.dev else [], (time.monotonic() - started) / len(probe))
+        round_trip, fluency, seconds = [], [], []
         for side, lines in enumerate(texts.held):
-            there = translate[side](lines)
-            started, back = time.monotonic(), translate[1 - side](there)
-            paces.append((time.monotonic() - started) / len(lines))
-            trips.append(corpus_score("bleu", back, lines, languages[side]))
-            fluency.append(float(share(self._entropy(there, 1 - side), self.real_entropy[1 - side] + SLACK)))
-        sides = list(zip(*texts.dev[:MOST_REPORTED], strict=True))
+            translations = translate[side](lines)
+            started = time.monotonic()
+            back = translate[1 - side](translations)
+            seconds.append((time.monotonic() - started) / len(lines))
+            round_trip.append(corpus_score("bleu", back, lines, languages[side]))
+            allowed = self.real_entropy[1 - side] + ENTROPY_TOLERANCE
+            fluency.append(float(fluency_factor(self._entropy(translations, 1 - side), allowed)))
+        sides = list(zip(*texts.dev[:MAX_DEV_PAIRS], strict=True))
         dev = [
             corpus_score("bleu", translate[side](lines), sides[1 - side], languages[1 - side])
             for side, lines in enumerate(sides)
         ]
-        score = float(np.dot(trips, fluency) / 2)
-        return {"score": score, "round_trip": trips, "fluency": fluency, "dev": dev, "pace": min(paces)}
+        return Scores(float(np.dot(round_trip, fluency) / 2), round_trip, fluency, dev, min(seconds))
 
     def _entropy(self, lines: list[str], side: int) -> float:
-        return float(-np.log(self._resources.fluency[side].chances(self._resources.encode(lines, side))).mean())
+        return float(-np.log(self._resources.language_models[side].chances(self._resources.encode(lines, side))).mean())
 
 
-def share(entropy: np.ndarray | float, real: float) -> np.ndarray:
-    """The part of its round-trip BLEU that a translation of this entropy keeps."""
+def fluency_factor(entropy: np.ndarray | float, real: float) -> np.ndarray:
+    """What the round-trip BLEU of a translation with this cross-entropy is multiplied by."""
     return np.exp(np.minimum(0, real - entropy))

@@ -1,13 +1,13 @@
-"""A job in stages. A method, such as `hybrid.run`, takes a Project and calls `stage` for each thing that it makes.
+"""A job in stages. A method, such as `hybrid.run`, takes a StageRunner and calls `stage` for each model that it makes.
 
-    def student(place):
-        pairs = runner.synthesize(runner.stages[-1], place, runner.left() / 5)
-        return runner.teach(place, pairs, runner.left(), runner.request.steps, settings={"dropout": 0.2})
+    def student(path):
+        pairs = runner.synthesize(runner.stages[-1], path, runner.seconds_left() / 5)
+        return runner.train(path, pairs, runner.seconds_left(), runner.request.steps, settings={"dropout": 0.2})
 
     runner.stage("student", student)
 
-A resumed run calls the method again from its start. Stages that were finished are not made again, and `decided`
-gives the same answers as before, so it takes the same path.
+A resumed run calls the method again from its start. Finished stages are skipped, and `decide` returns the same values
+as before, so the run takes the same path.
 """
 
 import math
@@ -17,26 +17,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec import field
+
 from mtkit.inference.options import GREEDY, RuntimeOptions
 from mtkit.inference.translator import Translator
 from mtkit.models.capabilities import Capability
 from mtkit.models.config import Settings
-from mtkit.models.manifest import StageScore
+from mtkit.models.manifest import Direction, StageScore
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate
 from mtkit.recipes.job import OnProgress, ResumableJob
 from mtkit.recipes.training import Part, Request, train
 from mtkit.recipes.training.data import NoPairsError
+from mtkit.recipes.training.request import MAX_WEIGHT
 from mtkit.recipes.unsupervised.resources import Models, SharedResources
 from mtkit.recipes.unsupervised.scoring import RoundTripScorer, Translate
 from mtkit.recipes.unsupervised.texts import Texts
 from mtkit.streams import Source
 from mtkit.training.job import decoding_options
 
-LEAVING = 3.0  # seconds, for delivery and the exit
-FEWEST_TRANSLATED, MOST_TRANSLATED = 2000, 200_000  # sentences of a language, in one stage
-VALIDATED = 100  # held-out sentences that a neural model is validated on, with the teacher's sources
-REAL_WEIGHT = 3  # of a real pair, beside a synthetic one
-UNWATCHED = {"validate_every": 10**9}  # made-up dev pairs would favour the checkpoint that is most like the teacher
+EXIT_SECONDS = 3.0  # to save the final model and exit
+MIN_TRANSLATED, MAX_TRANSLATED = 2000, 200_000  # sentences of a language that one stage back-translates
+DEV_SIZE = 100  # held-out sentences that a neural model is validated on, with the teacher's back-translations
+REAL_WEIGHT = 3  # of a real pair, relative to a synthetic one
+# Validate only at the end: synthetic dev pairs would favour the checkpoint that is most like the teacher.
+NO_VALIDATION = {"validate_every": 10**9}
 
 Value = TypeVar("Value")
 
@@ -45,14 +49,14 @@ Value = TypeVar("Value")
 class Stage:
     name: str
     models: Models
-    score: float  # the judge's
-    seconds: float  # that it took to make and to judge
-    pace: float  # seconds to translate a sentence
+    score: float  # by RoundTripScorer
+    seconds: float  # that training and scoring took
+    seconds_per_sentence: float  # of translation
 
 
 @dataclass(frozen=True)
 class Synthetic:
-    """For each direction, made-up sources with real targets."""
+    """For each direction, synthetic sources with real targets."""
 
     pairs: list[Source]
     dev: list[list[tuple[str, str]]]
@@ -62,89 +66,105 @@ class StageRecord(StageScore):
     """What a resumed run must know about a finished stage."""
 
     models: list[str]  # within the work folder
-    judging: float  # seconds that its scoring took
-    pace: float  # seconds to translate a sentence
+    scoring_seconds: float = field(name="judging")  # these are their names in stored files
+    seconds_per_sentence: float = field(name="pace")
 
 
 class StageRunner:
     """A method may read `request`, `texts` (raw lines), `resources` (such as the word vectors) and `stages`."""
 
     def __init__(self, request: Request, job: ResumableJob, texts: Texts, on_progress: OnProgress) -> None:
-        self.request, self.texts, self.stages = request, texts, list[Stage]()
+        self.request = request
+        self.texts = texts
+        self.stages: list[Stage] = []
         self.resources = SharedResources(texts, list(request.languages), job.work, request.seed)
         self.scorer = RoundTripScorer(self.resources)
         self.threads: int = request.settings.get("threads", 0)
-        self._job, self._on_progress, self._name, self._judging = job, on_progress, "", 0.0
+        self._job = job
+        self._on_progress = on_progress
+        self._name = ""  # of the current stage
+        self._scoring_seconds = 0.0
 
     @property
     def best(self) -> Stage:
         return max(self.stages, key=lambda stage: stage.score)
 
-    def spent(self) -> float:
+    def elapsed(self) -> float:
         return self._job.elapsed()
 
-    def left(self) -> float:
-        """Seconds in which a stage can still be made, judged and delivered; infinite without --minutes."""
-        return (self.request.seconds or math.inf) - self.spent() - 2 * self._judging - LEAVING
+    def seconds_left(self) -> float:
+        """The time for further stages, without that for scoring and saving. It is infinite without --minutes."""
+        return (self.request.seconds or math.inf) - self.elapsed() - 2 * self._scoring_seconds - EXIT_SECONDS
 
-    def decided(self, name: str, value: Value) -> Value:
-        """This value (one that JSON keeps), or that which an earlier run had: for whatever depends on the clock."""
+    def decide(self, name: str, value: Value) -> Value:
+        """See `ResumableJob.decide`."""
         return self._job.decide(name, value)
 
     def stage(self, name: str, make: Callable[[Path], Models]) -> Stage:
         """Make a stage's models and score them. `make` gets a folder, which may hold its own unfinished work."""
-        self._name, work = name, self._job.work
+        self._name = name
+        work = self._job.work
         record = self._job.stage(name, StageRecord, partial(self._run, name, make))
-        self._judging = record.judging if self.stages else 0.0  # the first may also have paid for compiling
+        self._scoring_seconds = record.scoring_seconds if self.stages else 0.0  # the first includes compilation
         models = work / record.models[0], work / record.models[1]
-        self.stages.append(Stage(name, models, record.score, record.seconds, record.pace))
+        self.stages.append(Stage(name, models, record.score, record.seconds, record.seconds_per_sentence))
         return self.stages[-1]
 
     def _run(self, name: str, make: Callable[[Path], Models]) -> StageRecord:
-        started, path = self.spent(), self._job.work / name.replace(" ", "-")
+        started = self.elapsed()
+        path = self._job.work / name.replace(" ", "-")
         path.mkdir(parents=True, exist_ok=True)
-        self.say("starting")
+        self._report("starting")
         models = make(path)
-        self.say("scoring")
-        made, scores = self.spent(), self.scorer([self._translator(models, side) for side in (0, 1)])
-        paths = [str(model.relative_to(self._job.work)) for model in models]
-        return StageRecord(name, self.spent() - started, models=paths, judging=self.spent() - made, **scores)
+        self._report("scoring")
+        scoring_started = self.elapsed()
+        scores = self.scorer([self._translator(models, side) for side in (0, 1)])
+        return StageRecord(
+            stage=name,
+            seconds=self.elapsed() - started,
+            models=[str(model.relative_to(self._job.work)) for model in models],
+            scoring_seconds=self.elapsed() - scoring_started,
+            **scores._asdict(),
+        )
 
-    def say(self, status: str) -> None:
+    def _report(self, status: str) -> None:
         self._job.save_time()
-        done = self.spent() / self.request.seconds if self.request.seconds else 1 - 0.88 ** len(self.stages)
+        done = self.elapsed() / self.request.seconds if self.request.seconds else 1 - 0.88 ** len(self.stages)
         best = f"; best so far {self.best.name}, {self.best.score:.1f}" if self.stages else ""
         self._on_progress(min(1.0, done), f"{self._name}: {status}{best}")
 
-    def synthesize(self, teacher: Stage, place: Path, seconds: float) -> Synthetic:
+    def synthesize(self, teacher: Stage, path: Path, seconds: float) -> Synthetic:
         """Back-translate as much of both languages as fits the time. Each stage starts at another sentence."""
-        fitting = max(FEWEST_TRANSLATED, min(MOST_TRANSLATED, seconds / 2 / teacher.pace))
-        count, pairs, dev = self.decided(f"{self._name}: sentences", int(fitting)), [], []
+        affordable = max(MIN_TRANSLATED, min(MAX_TRANSLATED, seconds / 2 / teacher.seconds_per_sentence))
+        count = self.decide(f"{self._name}: sentences", int(affordable))
+        pairs, dev = [], []
         for side in (1, 0):
-            lines, held, file = self.texts.lines[side], self.texts.tuning[side][:VALIDATED], place / f"from-{side}.tsv"
-            start = count * len(self.stages) % len(lines)
-            languages = self.request.languages[side], self.request.languages[1 - side]
+            language, other_language = self._direction(side)
+            file = path / f"from-{side}.tsv"
             if not file.exists():
                 step = BackTranslation(
                     str(teacher.models[side]),
                     GREEDY,
                     check_language=False,
-                    source=languages[0],
-                    target=languages[1],
+                    source=language,
+                    target=other_language,
                     runtime=self._runtime_options(),
                 )
+                lines = self.texts.lines[side]
+                start = count * len(self.stages) % len(lines)
                 source = Source.of([*lines[start:], *lines[:start]][:count])
-                backtranslate(step, source, [file], progress=lambda now: self.say(f"{now.read:,} lines translated"))
+                backtranslate(step, source, [file], progress=lambda now: self._report(f"{now.read:,} lines translated"))
             if not file.stat().st_size:
-                raise NoPairsError(f"the {teacher.name} stage only copies or garbles {languages[0]}; give more text")
+                raise NoPairsError(f"the {teacher.name} stage only copies or garbles {language}; give more text")
             pairs.append(Source(file, columns=2, encoding="utf-8"))
-            made = self._translator(teacher.models, side)(held)
-            dev.append([(source or target, target) for source, target in zip(made, held, strict=True)])
+            targets = self.texts.tuning[side][:DEV_SIZE]
+            sources = self._translator(teacher.models, side)(targets)
+            dev.append([(source or target, target) for source, target in zip(sources, targets, strict=True)])
         return Synthetic(pairs, dev)
 
-    def teach(
+    def train(
         self,
-        place: Path,
+        path: Path,
         synthetic: Synthetic,
         seconds: float,
         steps: int | None,
@@ -154,49 +174,58 @@ class StageRunner:
     ) -> Models:
         """Train on the synthetic and the real pairs: one model for both directions, if the backend can, or else two.
 
-        `settings` yield to the user's; `changes` are further fields of the Request, such as `embeddings`.
+        The user's settings override `settings`. `changes` are further fields of the Request, such as `embeddings`.
         """
-        request, parts = self.request, [self._parts(synthetic, side) for side in (0, 1)]
+        request = self.request
         capabilities = request.checked_backend().capabilities
-        together = Capability.MULTILINGUAL in capabilities
-        outputs = (place / "both", place / "both") if together else (place / "forward", place / "reverse")
-        ends = self.spent() + seconds
-        for side in range(1 if together else 2):
-            own = (ends - self.spent()) / (1 if together else 2 - side)
-            minutes = self.decided(f"{self._name}: minutes {side}", max(0.01, own / 60)) if request.minutes else None
+        forward, reverse = self._parts(synthetic, 0), self._parts(synthetic, 1)
+        if Capability.MULTILINGUAL in capabilities:
+            outputs = path / "both", path / "both"
+            corpora = [forward + reverse]
+        else:
+            outputs = path / "forward", path / "reverse"
+            corpora = [forward, reverse]
+        end = self.elapsed() + seconds
+        for side, parts in enumerate(corpora):
+            minutes = None
+            if request.minutes:
+                share = (end - self.elapsed()) / (len(corpora) - side)
+                minutes = self.decide(f"{self._name}: minutes {side}", max(0.01, share / 60))
             job = replace(
                 request,
-                languages=request.languages[:: -1 if side else 1],
-                corpora=[*parts[0], *parts[1]] if together else parts[side],
+                languages=self._direction(side),
+                corpora=parts,
                 dev=Source.of(synthetic.dev[side]),
                 output=outputs[side],
                 check_columns=False,
-                settings={**UNWATCHED, **(settings or {}), **request.settings},
+                settings={**NO_VALIDATION, **(settings or {}), **request.settings},
                 minutes=minutes,
                 steps=steps,
                 seed=request.seed + len(self.stages),
                 parent=parent.models[side] if parent and Capability.PARENT in capabilities else None,
                 **changes,
             )
-            train(job, lambda share, status: self.say(status))
+            train(job, lambda share, status: self._report(status))
         return outputs
 
     def _parts(self, synthetic: Synthetic, side: int) -> list[Part]:
         """Real pairs keep their sources under online back-translation."""
-        direction = self.request.languages[side], self.request.languages[1 - side]
-        parts, real = [Part(synthetic.pairs[side], languages=direction)], self.texts.real
+        direction = self._direction(side)
+        parts = [Part(synthetic.pairs[side], languages=direction)]
+        weighted = list(zip(self.texts.real, self.texts.weights, strict=True))
         for weight in dict.fromkeys(self.texts.weights):
-            pairs = Source.of([pair for pair, own in zip(real, self.texts.weights, strict=True) if own == weight])
-            parts.append(
-                Part(pairs, min(1000, REAL_WEIGHT * weight), reverse=bool(side), languages=direction, kept=True)
-            )
+            pairs = Source.of([pair for pair, pair_weight in weighted if pair_weight == weight])
+            scaled = min(MAX_WEIGHT, REAL_WEIGHT * weight)
+            parts.append(Part(pairs, scaled, reverse=bool(side), languages=direction, kept=True))
         return parts
+
+    def _direction(self, side: int) -> Direction:
+        """From this side's language into the other."""
+        return self.request.languages[side], self.request.languages[1 - side]
 
     def _runtime_options(self) -> RuntimeOptions:
         return decoding_options(Settings(**self.request.settings))
 
     def _translator(self, models: Models, side: int) -> Translate:
-        """From this side's language into the other."""
-        source, target = self.request.languages[side], self.request.languages[1 - side]
-        translator = Translator(models[side], source, target, self._runtime_options())
+        translator = Translator(models[side], *self._direction(side), self._runtime_options())
         return lambda lines: translator.translate(lines, beam=1)

@@ -1,5 +1,5 @@
 # From the files in raw/ to models/ and report.html. Settings are in config.mk.
-# `make -j` is safe, a stopped `make` goes on where it was, and work/ can always be made again.
+# `make -j` is safe, a stopped `make` resumes, and work/ can always be made again.
 include config.mk
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
@@ -61,7 +61,7 @@ work/general/corpus.tsv work/domain/corpus.tsv: work/%/corpus.tsv: $(call option
 	  mtkit ratio-filter $(RATIO_FILTER) $(call log,4-ratio-filter) |
 	  mtkit dedup $(DEDUP) $(against) $(call log,5-dedup) -o $(publish)
 
-# split writes its report last, so that stands for the three parts.
+# split writes its report last, so that is the target for all three parts.
 work/general/6-split.json: work/general/corpus.tsv $(call options,SPLIT_GENERAL)
 	mtkit split $< $(SPLIT_GENERAL) $(call log,6-split) -o $(@D)
 work/domain/6-split.json: work/domain/corpus.tsv $(call options,SPLIT_DOMAIN)
