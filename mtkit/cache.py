@@ -1,4 +1,4 @@
-"""Where mtkit and its libraries keep what they can make again."""
+"""The cache folders of mtkit and its libraries."""
 
 import os
 import stat

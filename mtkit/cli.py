@@ -1,4 +1,4 @@
-"""The command table, and the one place where errors become messages and exit codes."""
+"""The command table, and the one location where errors become messages and exit codes."""
 
 import gc
 import io
@@ -23,37 +23,37 @@ COMMANDS = {
     "convert": "Turn TMX, XLIFF, PO, tables and more into records, and back.",
     "gather": "Join files and folders of corpora, in any format, into one stream.",
     "segment": "Split paragraphs into sentences.",
-    "align": "Pair the sentences of two documents.",
+    "align": "Align the sentences of two documents.",
     "clean": "Repair text; drop what cannot be training data.",
     "langid": "Keep records in the given languages, or label each line.",
-    "ratio-filter": "Drop pairs whose lengths do not fit.",
+    "ratio-filter": "Drop pairs with an unlikely length ratio.",
     "check": "Drop pairs whose placeholders, tags or numbers disagree.",
-    "dedup": "Keep first copies; remove overlap with test sets.",
-    "pair-train": "Learn to tell translations from noise.",
+    "dedup": "Remove duplicates, and overlap with test sets.",
+    "pair-train": "Train a classifier that separates translations from noise.",
     "pair-filter": "Keep the pairs that are translations.",
     "stats": "Describe a corpus.",
-    "select": "Keep the records most like a domain.",
+    "select": "Select the records closest to a domain.",
     "shuffle": "Shuffle a corpus of any size.",
     "split": "Hold out dev and test sets.",
     "tokenize": "Split text into Moses tokens.",
     "detokenize": "Join Moses tokens into text.",
-    "truecase-train": "Learn each word's usual casing.",
-    "truecase": "Give words their usual casing.",
+    "truecase-train": "Train a truecaser.",
+    "truecase": "Truecase text: give words their usual casing.",
     "detruecase": "Capitalise sentence starts again.",
-    "spm-train": "Learn a SentencePiece model.",
-    "bpe-train": "Learn subword-nmt merges.",
+    "spm-train": "Train a SentencePiece model.",
+    "bpe-train": "Learn BPE merges, as subword-nmt does.",
     "encode": "Split text into subwords.",
     "decode": "Join subwords into text.",
-    "embed-train": "Learn word vectors.",
+    "embed-train": "Train word vectors.",
     "embed-map": "Map two languages' vectors into one space, and induce a dictionary.",
     "train": "Train a translation model.",
-    "tune": "Search for the best training settings.",
+    "tune": "Search for the best hyperparameters.",
     "translate": "Translate raw text with a model.",
     "backtranslate": "Turn monolingual text into synthetic pairs.",
-    "finetune": "Adapt a model to a domain, with a verdict.",
+    "finetune": "Fine-tune a model on a domain, and compare it with its parent.",
     "score": "Score translations by BLEU, chrF and TER.",
     "stream-eval": "Measure quality against latency in simultaneous translation.",
-    "backend": "List and install trainers.",
+    "backend": "List and install training backends.",
     "init": "Write a Makefile for a whole project, from raw data to a report.",
     "report": "Put scores, latency, learning curves and filter counts on one page.",
 }
@@ -63,7 +63,7 @@ _OTHER_STOP_SIGNALS = (signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIG
 
 class _Command(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Typer puts braces round a required argument, which reads as a choice."""
+        """Typer puts braces around a required argument, which reads as a choice."""
         return [piece.removeprefix("{").removesuffix("}") for piece in super().collect_usage_pieces(ctx)]
 
 
@@ -92,7 +92,7 @@ class _Group(TyperGroup):
             super().invoke(ctx)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader has all that it wants; Typer would call that a failure
-            _leave(0)
+            _exit(0)
 
     def _list(self, summaries: dict[str, str]) -> None:
         for name, summary in summaries.items():
@@ -109,7 +109,7 @@ def build(*chosen: str) -> typer.Typer:
         add_completion=False,  # its options guess the shell and rewrite the user's start-up file
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    app.callback()(_top)
+    app.callback()(_root_options)
     for name in chosen:
         if name in COMMANDS:
             python_name = name.replace("-", "_")
@@ -149,27 +149,27 @@ def main() -> None:
     except MtkitError as error:
         _fail(chosen, str(error), error.status)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        _fail(chosen, f"{place}{error.strerror or error}", 1)
+        location = f"{error.filename}: " if error.filename else ""
+        _fail(chosen, f"{location}{error.strerror or error}", 1)
     except MemoryError:
         _fail(chosen, "out of memory; try fewer workers (-j) or a smaller job", 1)
     except KeyboardInterrupt:
-        _leave(128 + signal.SIGINT)
+        _exit(128 + signal.SIGINT)
     except SystemError as error:  # Numba wraps what a signal raises while a compiled loop returns
         cause: BaseException | None = error
         while isinstance(cause, SystemError):
             cause = cause.__cause__
         if isinstance(cause, KeyboardInterrupt):
-            _leave(128 + signal.SIGINT)
+            _exit(128 + signal.SIGINT)
         if isinstance(cause, SystemExit) and isinstance(cause.code, int):
-            _leave(cause.code)
+            _exit(cause.code)
         raise
     except RuntimeError as error:
         if not str(error).startswith("cannot cache function"):  # Numba's
             raise
         _fail(chosen, "there is no writable folder for compiled code; set MTKIT_CACHE or TMPDIR to one", 1)
     finally:
-        gc.freeze()  # spares the search for cycles as Python exits
+        gc.freeze()  # skips garbage collection as Python exits
 
 
 def _show_version(asked: bool) -> None:
@@ -184,7 +184,7 @@ def _show_completion(shell: str | None) -> None:
         raise typer.Exit
 
 
-def _top(
+def _root_options(
     version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
     completion: Literal["bash", "zsh", "fish"] | None = typer.Option(
         None, metavar="SHELL", callback=_show_completion, help="Print the completion script for bash, zsh or fish."
@@ -201,17 +201,17 @@ def _top(
 
 
 def _unwind(number: int, frame: FrameType | None) -> NoReturn:
-    """Leave by an exception, so that half-written files and child processes are cleared away."""
+    """Exit through an exception, so that temporary files and child processes are cleaned up."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closing terminal and its shell each send one
     raise SystemExit(128 + number)
 
 
 def _fail(command: str, message: str, status: int) -> NoReturn:
     print(f"mtkit {command}: {message}", file=sys.stderr)
-    _leave(status)
+    _exit(status)
 
 
-def _leave(status: int) -> NoReturn:
+def _exit(status: int) -> NoReturn:
     # Python flushes standard output on exit, which would complain again of a closed pipe or full disk.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)

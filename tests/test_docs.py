@@ -51,21 +51,23 @@ def test_extending(tmp_path):
     assert "lookup" in shell("mtkit backend list", tmp_path, tmp_path).stdout
 
 
-@pytest.mark.parametrize("page", ["tokens-and-casing.md", "project.md"])
+@pytest.mark.parametrize("page", ["tokens-and-casing.md", "project.md", "checking.md"])
 def test_console_examples(tmp_path, page):
     (text,) = (text for language, text in blocks(page) if language == "console")
     check_console(text, sample(tmp_path))
 
 
 @pytest.mark.parametrize(
-    "page", ["python", "streams", "filtering", "pairs", "aligning", "scoring", "tokens-and-casing", "vectors"]
+    "page",
+    ["python", "streams", "filtering", "pairs", "aligning", "scoring", "checking", "tokens-and-casing", "vectors"],
 )
 def test_python_examples_run(tmp_path, monkeypatch, page):
     monkeypatch.chdir(sample(tmp_path))
     examples = [text for language, text in blocks(f"{page}.md") if language == "python"]
     assert examples
     for example in examples:
-        exec(re.sub(r"steps=\d+", f"steps=4, settings={TINY}", example), {"__name__": "__main__"})
+        settings = {"threads": 1} if "finetune(" in example else TINY
+        exec(re.sub(r"steps=\d+", f"steps=4, settings={settings}", example), {"__name__": "__main__"})
 
 
 def test_the_names_in_the_python_page_exist():

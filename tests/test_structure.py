@@ -8,8 +8,11 @@ import pytest
 from support import ROOT
 
 BACKENDS = {"native", "fairseq", "opennmt", "huggingface", "phrase"}
-# Tables whose keys are not backends, although one has the same name.
-OTHER_TABLES = {("inference/runtimes/__init__.py", "RUNTIMES")}
+# Format 1 stored the name of a backend and nothing else, so its upgrade must read the runtime from that name.
+# The patches run inside a toolkit, and test the name of its Python package.
+EXEMPT = {"models/format1.py", "external/scripts/mtkit_patches.py"}
+# Collections of other things, one of which has the name of a backend: runtimes, and words of table headings.
+OTHER_TABLES = {("inference/runtimes/__init__.py", "RUNTIMES"), ("streams/header.py", "FILLERS")}
 
 
 def names_a_backend(node, constants):
@@ -68,10 +71,10 @@ def test_no_backend_name_is_tested_outside_backends():
     found = [
         f"{file}:{line}"
         for file in files
-        if file.parts[0] != "backends"
+        if file.parts[0] != "backends" and file.as_posix() not in EXEMPT
         for line in lines_that_test_a_backend((ROOT / "mtkit" / file).read_text(), file.as_posix())
     ]
-    assert not found, "ask the backend for a Capability instead"
+    assert not found, f"ask the backend for a Capability instead: {found}"
 
 
 def test_no_files_import_each_other():

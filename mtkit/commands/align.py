@@ -19,16 +19,16 @@ def align(
         Path | None, Option(metavar="FILE", help="Use the dictionary of a pair-train model, instead of learning one.")
     ] = None,
     threshold: Annotated[float, Option(metavar="SCORE", help="Drop pairs of lower confidence.")] = 0.0,
-    gaps: Annotated[bool, Option("--gaps", help="Also write unmatched sentences, beside an empty side.")] = False,
+    gaps: Annotated[bool, Option("--gaps", help="Also write unaligned sentences, with the other side empty.")] = False,
     places: Annotated[bool, Option("--places", help="Append each side's file and line numbers.")] = False,
     output: o.Output = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     jobs: o.IgnoredJobs = None,  # one core is enough
-    shard: Annotated[str | None, o.no_shard("a sentence's partner may lie in another shard")] = None,
+    shard: Annotated[str | None, o.no_shard("a sentence's translation may be in another shard")] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Pair the sentences of a document and its translation, as source TAB target TAB confidence.
+    """Align the sentences of a document and its translation, as source TAB target TAB confidence.
 
     \b
     Examples:

@@ -13,13 +13,13 @@ from mtkit.external.bicleaner import ENVIRONMENT as BICLEANER
 backend = Typer(
     rich_markup_mode=None,
     no_args_is_help=True,
-    help="List and install trainers.\n\n\b\nExample:\n  mtkit backend install fairseq\n  mtkit backend list",
+    help="List and install training backends.\n\n\b\nExample:\n  mtkit backend install fairseq\n  mtkit backend list",
 )
 
 
 @backend.command("list")
 def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
-    """Show each backend, whether it is ready, and what it can do.
+    """Show each backend, whether it is ready, and its capabilities.
 
     \b
     Example:
@@ -47,9 +47,9 @@ def install(
     python: Annotated[
         Path | None, Option(metavar="PATH", help="The Python to build on: 3.11, or 3.9 for Bicleaner.")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Make the environment again, even if it is complete.")] = False,
+    force: Annotated[bool, Option("--force", help="Reinstall the environment, even if it is complete.")] = False,
 ) -> None:
-    """Make a toolkit's pinned environment in the cache folder (MTKIT_CACHE, or ~/.cache/mtkit).
+    """Install a toolkit's pinned environment in the cache folder (MTKIT_CACHE, or ~/.cache/mtkit).
 
     \b
     Example:

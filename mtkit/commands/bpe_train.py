@@ -12,13 +12,15 @@ from mtkit.text.subwords.model import check_model_path
 def bpe_train(
     output: o.ModelFile,
     files: o.Input = None,
-    merges: Annotated[int, Option(metavar="N", min=1, max=10**9, help="How many merges to learn.")] = BpeTrainer.merges,
+    merges: Annotated[
+        int, Option(metavar="N", min=1, max=10**9, help="Number of merge operations.")
+    ] = BpeTrainer.merges,
     min_frequency: Annotated[
-        int, Option(metavar="N", min=1, help="Stop when no pair occurs this often.")
+        int, Option(metavar="N", min=1, help="Minimum frequency of a pair of symbols to be merged.")
     ] = BpeTrainer.min_frequency,
     write_vocabulary: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Write each piece's count, for encode --vocabulary; twice for the two sides."),
+        Option(metavar="FILE", help="Write subword counts, for encode --vocabulary; repeat it for two sides."),
     ] = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
@@ -33,7 +35,8 @@ def bpe_train(
     Example:
       mtkit bpe-train tokens.tsv -o joint.codes --merges 40000
     """
-    source, vocabularies = o.open_source(files, encoding, columns), write_vocabulary or []
+    source = o.open_source(files, encoding, columns)
+    vocabularies = write_vocabulary or []
     check_model_path(output)
     check_outputs([output, report, *vocabularies], source.files)
     model, result = BpeTrainer(merges, min_frequency).learn(o.watched("bpe-train", source, quiet), vocabularies)

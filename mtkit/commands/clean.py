@@ -15,16 +15,16 @@ def clean(
     skip: Annotated[
         list[str] | None, Option(metavar="RULE", help="Switch rules off. Repeatable, or joined by commas.")
     ] = None,
-    max_words: Annotated[int, Option(metavar="N", min=1, help="Drop longer sides.")] = Clean.max_words,
-    min_words: Annotated[int, Option(metavar="N", min=0, help="Drop shorter sides.")] = Clean.min_words,
+    max_words: Annotated[int, Option(metavar="N", min=1, help="Maximum number of words on a side.")] = Clean.max_words,
+    min_words: Annotated[int, Option(metavar="N", min=0, help="Minimum number of words on a side.")] = Clean.min_words,
     copy_words: Annotated[
         int, Option(metavar="N", min=0, help="Drop untranslated copies of this many words or more.")
     ] = Clean.copy_words,
     max_markup: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="Drop sides of which more is tags.")
+        float, Option(metavar="SHARE", min=0, max=1, help="Maximum share of a side that is tags.")
     ] = Clean.max_markup,
     loop_repeats: Annotated[
-        int, Option(metavar="N", min=4, help="Drop sides that say one phrase this many times in a row.")
+        int, Option(metavar="N", min=4, help="Drop sides that repeat one phrase this many times in a row.")
     ] = Clean.loop_repeats,
     drop_pattern: Annotated[
         list[str] | None, Option(metavar="REGEX", help="Drop records with a side that matches. Repeatable.")
@@ -39,7 +39,7 @@ def clean(
     lowercase: Annotated[bool, Option("--lowercase", help="Write in lower case.")] = False,
     repair_only: Annotated[bool, Option("--repair-only", help="Drop nothing, as a test set needs.")] = False,
     tokenized: Annotated[
-        bool, Option("--tokenized", help="The input is tokens: leave &apos; and l' eau alone.")
+        bool, Option("--tokenized", help="The input is tokenised: do not change &apos; or l' eau.")
     ] = False,
     repairs: Annotated[
         Path | None, Option(metavar="FILE", help="Write each repair: line, rule, text before and text after.")

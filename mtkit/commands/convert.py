@@ -23,7 +23,11 @@ def convert(
     ] = None,
     to: Annotated[
         str | None,
-        Option("--format", metavar="NAME", help=f"Write {', '.join(WRITTEN_FORMATS)}. By default, as -o ends, or tsv."),
+        Option(
+            "--format",
+            metavar="NAME",
+            help=f"Write {', '.join(WRITTEN_FORMATS)}. By default, the suffix of -o, or tsv.",
+        ),
     ] = None,
     kind: Annotated[
         str | None,
@@ -32,7 +36,9 @@ def convert(
     fields: Annotated[
         str | None, Option(metavar="A,B", help="Tables: source, target and further columns, by heading or number.")
     ] = None,
-    header: Annotated[bool | None, Option("--header/--no-header", help="Tables: is there a row of headings?")] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Tables: whether the first row is a header.")
+    ] = None,
     delimiter: Annotated[str | None, Option(metavar="C", help="CSV: the character between cells, or tab.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="XLSX: the sheet to read.")] = None,
     translation: Annotated[

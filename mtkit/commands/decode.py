@@ -25,5 +25,6 @@ def decode(
     Example:
       mtkit decode joint.model output.pieces > output.en
     """
-    step, source = Decode(model), o.open_source(files, encoding, columns, shard)
+    step = Decode(model)
+    source = o.open_source(files, encoding, columns, shard)
     o.stream("decode", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet, also_read=[model])

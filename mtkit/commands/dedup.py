@@ -8,14 +8,16 @@ from mtkit.filters.dedup import MEMORY, Dedup
 
 def dedup(
     files: o.Input = None,
-    key: Annotated[Literal["pair", "src", "tgt"], Option(help="What must be equal. Extras never count.")] = "pair",
+    key: Annotated[
+        Literal["pair", "src", "tgt"], Option(help="What must be equal. Extra columns are ignored.")
+    ] = "pair",
     near: Annotated[bool, Option("--near", help="Ignore case, digits, punctuation and accents.")] = False,
     against: Annotated[
         list[str] | None,
         Option(metavar="FILE", help="Also drop records with a side that is in this file. Repeatable."),
     ] = None,
     memory: Annotated[
-        int, Option(metavar="MB", min=1, help="Hold this much; the rest waits on disk. The output stays the same.")
+        int, Option(metavar="MB", min=1, help="Memory limit; more data goes to disk. The output is the same.")
     ] = MEMORY,
     temp_dir: o.TempDir = None,
     output: o.Output = None,
@@ -25,7 +27,7 @@ def dedup(
     columns: o.Columns = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
-    shard: Annotated[str | None, o.no_shard("copies of a record may lie in different shards")] = None,
+    shard: Annotated[str | None, o.no_shard("duplicates may be in different shards")] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Keep the first copy of each record, and remove overlap with test sets.
@@ -34,7 +36,8 @@ def dedup(
     Example:
       mtkit dedup corpus.tsv --against dev.tsv --against test.fr > train.tsv
     """
-    source, against = o.open_source(files, encoding, columns), against or []
+    source = o.open_source(files, encoding, columns)
+    against = against or []
     o.check_one_stdin([*source.files, *against])
     step = Dedup(key, near, [o.open_source([file], encoding) for file in against], memory, temp_dir)
     o.stream(

@@ -26,5 +26,6 @@ def detruecase(
     from mtkit.text.casing import Detruecaser
     from mtkit.text.tokens import EachSide
 
-    step, source = EachSide([Detruecaser(moses)], noun=None), o.open_source(files, encoding, columns, shard)
+    step = EachSide([Detruecaser(moses)], noun=None)
+    source = o.open_source(files, encoding, columns, shard)
     o.stream("detruecase", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet)

@@ -17,19 +17,21 @@ def embed_map(
     ],
     start: Annotated[
         Literal["auto", "identical", "unsupervised"],
-        Option(help="Start from words spelt alike, from the vectors alone, or from whichever works better."),
+        Option(help="Seed dictionary: identical words, unsupervised, or whichever works better."),
     ] = "auto",
-    dictionary: Annotated[str | None, Option(metavar="FILE", help="Start from these word pairs.")] = None,
-    test: Annotated[str | None, Option(metavar="FILE", help="Give precision at 1 on these word pairs.")] = None,
+    dictionary: Annotated[
+        str | None, Option(metavar="FILE", help="Use these word pairs as the seed dictionary.")
+    ] = None,
+    test: Annotated[str | None, Option(metavar="FILE", help="Report precision at 1 on these word pairs.")] = None,
     text: Annotated[
         bool, Option("--text", help="SOURCE and TARGET are tokenised texts; far better for small ones.")
     ] = False,
     lowercase: Annotated[bool, Option("--lowercase", help="With --text: lower-case it first.")] = False,
     spelling: Annotated[
-        bool, Option("--spelling/--no-spelling", help="In the dictionary, favour words that are spelt alike.")
+        bool, Option("--spelling/--no-spelling", help="In the dictionary, prefer words with similar spelling.")
     ] = True,
-    max_words: Annotated[int, Option(metavar="N", min=2, help="Read only the first vectors of each file.")] = 200_000,
-    entries: Annotated[int, Option(metavar="N", min=1, help="Translate so many of the commonest words.")] = 20_000,
+    max_words: Annotated[int, Option(metavar="N", min=2, help="Read at most N vectors from each file.")] = 200_000,
+    entries: Annotated[int, Option(metavar="N", min=1, help="Translate the N most frequent words.")] = 20_000,
     seed: o.Seed = 1,
     report: o.ReportFile = None,
     jobs: o.IgnoredJobs = None,

@@ -18,26 +18,27 @@ def embed_train(
     ],
     files: o.Input = None,
     kind: Annotated[
-        Literal["word2vec", "fasttext"], Option("--type", help="fastText also learns from the letters of words.")
+        Literal["word2vec", "fasttext"], Option("--type", help="fastText also uses character n-grams.")
     ] = VectorTrainer.kind,
     dimensions: Annotated[
-        int | None, Option("--dimensions", "--dim", metavar="N", min=2, max=4096, help="Numbers for each word.")
+        int | None, Option("--dimensions", "--dim", metavar="N", min=2, max=4096, help="Size of the vectors.")
     ] = None,
     window: Annotated[int | None, Option(metavar="N", min=1, max=1000, help="Words of context on each side.")] = None,
     epochs: Annotated[int | None, Option(metavar="N", min=1, max=10_000, help="Passes over the text.")] = None,
-    min_count: Annotated[int | None, Option(metavar="N", min=1, help="Leave out words that are rarer.")] = None,
+    min_count: Annotated[int | None, Option(metavar="N", min=1, help="Minimum frequency of a word.")] = None,
     negatives: Annotated[
-        int, Option(metavar="N", min=1, max=1000, help="Random words set against each real one.")
+        int, Option(metavar="N", min=1, max=1000, help="Number of negative samples.")
     ] = VectorTrainer.negatives,
     subsample: Annotated[
-        float | None, Option(metavar="SHARE", min=0, max=0.5, help="Thin out words commoner than this; 0 for none.")
+        float | None,
+        Option(metavar="SHARE", min=0, max=0.5, help="Subsampling threshold for frequent words; 0 disables it."),
     ] = None,
     max_words: Annotated[
-        int, Option(metavar="N", min=2, help="Keep only the commonest words.")
+        int, Option(metavar="N", min=2, help="Keep only the N most frequent words.")
     ] = VectorTrainer.max_words,
     lowercase: Annotated[bool, Option("--lowercase", help="Lower-case the text first.")] = False,
     threads: Annotated[
-        int, Option(metavar="N", min=1, max=256, help="More than 1 is quicker, but no two runs then agree.")
+        int, Option(metavar="N", min=1, max=256, help="More than 1 is faster, but the result is not reproducible.")
     ] = VectorTrainer.threads,
     seed: o.Seed = VectorTrainer.seed,
     report: o.ReportFile = None,
@@ -46,13 +47,24 @@ def embed_train(
     jobs: o.IgnoredJobs = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Learn word vectors from tokenised text. Settings left out follow from the size of the text.
+    """Learn word vectors from tokenised text. Default settings depend on the size of the text.
 
     \b
     Example:
       mtkit tokenize fr news.fr | mtkit embed-train --lowercase -o fr.vec
     """
-    trainer = VectorTrainer(kind, dimensions, window, epochs, min_count, negatives, subsample, max_words, threads, seed)
+    trainer = VectorTrainer(
+        kind=kind,
+        dimensions=dimensions,
+        window=window,
+        epochs=epochs,
+        min_count=min_count,
+        negatives=negatives,
+        subsample=subsample,
+        max_words=max_words,
+        threads=threads,
+        seed=seed,
+    )
     source = o.open_source(files, encoding, columns)
     check_path(output, kind)
     check_outputs([output, report], source.files)

@@ -11,20 +11,20 @@ def encode(
     model: Annotated[Path, Argument(metavar="MODEL", help="A SentencePiece model or subword-nmt's codes.")],
     files: o.Input = None,
     dropout: Annotated[
-        float, Option(metavar="P", min=0, max=1, help="Leave out merges or pieces with this probability.")
+        float, Option(metavar="P", min=0, max=1, help="BPE-dropout: skip merges or pieces with this probability.")
     ] = 0.0,
     seed: o.Seed = 1,
-    merges: Annotated[int | None, Option(metavar="N", min=0, help="Codes only: use the first N merges.")] = None,
+    merges: Annotated[int | None, Option(metavar="N", min=0, help="BPE codes only: use the first N merges.")] = None,
     vocabulary: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Codes only: split pieces that this file lacks; twice for the two sides."),
+        Option(metavar="FILE", help="BPE codes only: split pieces that are not in this file; repeat it for two sides."),
     ] = None,
     vocabulary_threshold: Annotated[
-        int, Option(metavar="N", min=0, help="Also split pieces that the vocabulary counts fewer than N times.")
+        int, Option(metavar="N", min=0, help="Also split pieces whose count in the vocabulary is below N.")
     ] = 0,
     glossary: Annotated[
         list[str] | None,
-        Option(metavar="REGEX", help="Codes only: keep what matches as one piece; repeatable."),
+        Option(metavar="REGEX", help="BPE codes only: keep what matches as one piece; repeatable."),
     ] = None,
     output: o.Output = None,
     report: o.ReportFile = None,
@@ -43,7 +43,8 @@ def encode(
     """
     vocabularies = vocabulary or []
     step = Encode(model, dropout, seed, merges, vocabularies, vocabulary_threshold, glossary or [])
-    source, also_read = o.open_source(files, encoding, columns, shard), [model, *vocabularies]
+    source = o.open_source(files, encoding, columns, shard)
+    also_read = [model, *vocabularies]
     o.stream(
         "encode", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet, also_read=also_read
     )

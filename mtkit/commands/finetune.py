@@ -22,21 +22,26 @@ def finetune(
     files: o.Input = None,
     dev: m.Dev = None,
     general: Annotated[
-        list[str] | None, Option(metavar="FILE", help="General pairs to mix in; give it twice for two sides.")
+        list[str] | None, Option(metavar="FILE", help="General-domain pairs to mix in; repeat it for two files.")
     ] = None,
     general_dev: Annotated[
-        list[str] | None, Option(metavar="FILE", help="General dev pairs, which show what is forgotten.")
+        list[str] | None, Option(metavar="FILE", help="General-domain dev pairs, to measure forgetting.")
     ] = None,
-    test: Annotated[list[str] | None, Option(metavar="FILE", help="In-domain pairs for the verdict alone.")] = None,
+    test: Annotated[
+        list[str] | None, Option(metavar="FILE", help="In-domain test pairs, used only to compare the models.")
+    ] = None,
     general_test: Annotated[
-        list[str] | None, Option(metavar="FILE", help="General pairs for the verdict alone.")
+        list[str] | None, Option(metavar="FILE", help="General-domain test pairs, used only to compare the models.")
     ] = None,
     method: Annotated[
         str, Option(metavar="NAME", help=f"{', '.join(finetuning.METHODS)}. auto is mixed or plain, then blended.")
     ] = "auto",
-    tags: Annotated[bool, Option("--tags", help="Mark each source's domain; `translate` then marks it too.")] = False,
+    tags: Annotated[
+        bool, Option("--tags", help="Add a domain tag to each source; `translate` then adds it too.")
+    ] = False,
     blend: Annotated[
-        str | None, Option(metavar="SHARE|auto", help="Mix the new weights, at this share, with the parent's.")
+        str | None,
+        Option(metavar="SHARE|auto", help="Interpolate with the parent; SHARE is the weight of the new model."),
     ] = None,
     from_: m.From = None,
     to: m.To = None,
@@ -47,13 +52,13 @@ def finetune(
     assignments: m.Assignments = None,
     python: m.Python = None,
     backend_arg: m.BackendArgs = None,
-    as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the comparison with the parent as JSON.")] = False,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Adapt a model to in-domain pairs, and say whether that helped. The same command resumes it.
+    """Fine-tune a model on in-domain pairs, and compare it with its parent. The same command resumes it.
 
     \b
     Examples:

@@ -22,7 +22,7 @@ def gather(
 ) -> None:
     """Join corpora into one stream: TSV files, sides such as a.fr and a.en, and any format that `convert` reads.
 
-    Further columns are left out, and so are hidden files. A file that is no corpus in these languages is
+    Extra columns and hidden files are ignored. A file that is not a corpus in these languages is
     skipped and named.
 
     \b

@@ -12,7 +12,9 @@ from mtkit.recipes.project.start import RAW, start_project
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The project's folder. No file in it is replaced.")],
     langs: Annotated[str, Option(metavar="fr,en", help="The source and the target.")],
-    backend: Annotated[str, Option(metavar="NAME", help="The trainer; see `mtkit backend list`.")] = backends.DEFAULT,
+    backend: Annotated[
+        str, Option(metavar="NAME", help="The training backend; see `mtkit backend list`.")
+    ] = backends.DEFAULT,
     quiet: o.Quiet = False,
 ) -> None:
     """Write a Makefile that filters, trains, back-translates, fine-tunes, scores and reports.
@@ -24,5 +26,5 @@ def init(
     """
     start_project(folder, [name.strip() for name in langs.split(",")], backend)
     if not quiet:
-        places = [f"  {f'raw/{name}/':<14}{what}" for name, what in RAW.items()]
-        say("init", [f"in {folder}, put or link your files, look over config.mk, and run make", *places])
+        folders = [f"  {f'raw/{name}/':<14}{what}" for name, what in RAW.items()]
+        say("init", [f"in {folder}, put or link your files, review config.mk, and run make", *folders])

@@ -16,8 +16,8 @@ from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import normalized_tag
 from mtkit.training.distributed import ranks
 
-# What a model folder holds, whether mtkit or Transformers made it.
-_OWN = (
+# The files of a model folder, whether mtkit or Transformers made it.
+_MODEL_FILES = (
     *("model.json", "metrics.jsonl", "learning-curve.svg", "shortlist.txt", "verdict.*", "*.log"),
     *("ctranslate2*", "preprocessing", "weights", "work"),
     *("*config.json", "tokenizer.json", "vocab.json", "*.index.json", "*.safetensors", "*.bin", "*.spm", "*.model"),
@@ -28,19 +28,19 @@ Arguments = ParamSpec("Arguments")
 From = Annotated[str | None, Option("--from", metavar="LANG", help="The source language, if the model has several.")]
 To = Annotated[str | None, Option("--to", metavar="LANG", help="The target language, if the model has several.")]
 Beam = Annotated[int, Option("--beam", metavar="N", min=1, max=256, help="Beam size; 1 is greedy.")]
-Sample = Annotated[bool, Option("--sample", help="Draw translations at random instead of searching.")]
+Sample = Annotated[bool, Option("--sample", help="Sample translations instead of using beam search.")]
 TopK = Annotated[
-    int, Option("--top-k", metavar="K", min=0, max=2**31 - 1, help="Sample from the K likeliest subwords; 0 is all.")
+    int,
+    Option("--top-k", metavar="K", min=0, max=2**31 - 1, help="Sample from the K most probable subwords; 0 means all."),
 ]
 Temperature = Annotated[
-    float, Option("--temperature", metavar="T", help="Sample more boldly above 1, more safely below.")
+    float, Option("--temperature", metavar="T", help="Sampling temperature; higher is more random.")
 ]
 BatchSize = Annotated[
-    int | None, Option("--batch-size", metavar="N", min=1, help="Lines in a batch. By default, it suits their length.")
+    int | None,
+    Option("--batch-size", metavar="N", min=1, help="Sentences per batch. By default, batches are sized in tokens."),
 ]
-Shortlist = Annotated[
-    bool, Option("--shortlist", help="Score only the subwords that the sources may call for: faster, nearly the same.")
-]
+Shortlist = Annotated[bool, Option("--shortlist", help="Use a lexical shortlist: faster, with nearly the same output.")]
 Precision = Annotated[
     str,
     Option(
@@ -53,20 +53,22 @@ LanguagesAndPairs = Annotated[
     list[str] | None,
     Argument(metavar="LANG LANG [INPUT]", help="The source and target languages, then the pairs, as one file or two."),
 ]
-NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to make or resume.")]
+NewModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to create or resume.")]
 Dev = Annotated[
     list[str] | None,
-    Option("--dev", metavar="FILE", help="Dev pairs; give it twice for two sides. By default, some input is held out."),
+    Option("--dev", metavar="FILE", help="Dev pairs; repeat it for two files. By default, some input is held out."),
 ]
-Minutes = Annotated[float | None, Option("--minutes", metavar="M", help="End the whole command within this time.")]
-Steps = Annotated[int | None, Option("--steps", metavar="N", help="End after this many updates.")]
+Minutes = Annotated[float | None, Option("--minutes", metavar="M", help="Time limit for the whole command.")]
+Steps = Annotated[int | None, Option("--steps", metavar="N", help="Maximum number of updates.")]
 Config = Annotated[
     Path | None, Option("--config", metavar="FILE", help="Settings in TOML; `train --dry-run` lists them all.")
 ]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")]
-Python = Annotated[Path | None, Option("--python", metavar="PATH", help="Your own environment for the toolkit.")]
+Python = Annotated[
+    Path | None, Option("--python", metavar="PATH", help="The Python of your own installation of the toolkit.")
+]
 BackendArgs = Annotated[
-    list[str] | None, Option("--backend-arg", metavar="ARGS", help="Pass these words to the toolkit; repeatable.")
+    list[str] | None, Option("--backend-arg", metavar="ARGS", help="Pass these arguments to the toolkit; repeatable.")
 ]
 
 
@@ -90,12 +92,12 @@ def tags_and_files(words: Sequence[str] | None) -> tuple[list[str], list[str]]:
 
 def check_sampling(sample: bool, top_k: int, temperature: float) -> None:
     if not sample and (top_k, temperature) != (SearchOptions.top_k, SearchOptions.temperature):
-        raise UsageError("--top-k and --temperature shape sampling; add --sample")
+        raise UsageError("--top-k and --temperature apply to sampling; add --sample")
 
 
 def files_of(model: Path) -> list[Path]:
-    """What no output may replace."""
-    return [file for pattern in _OWN for file in [*model.glob(pattern), *model.glob(f"{pattern}/**/*")]]
+    """The model's files, which no output may replace."""
+    return [file for pattern in _MODEL_FILES for file in [*model.glob(pattern), *model.glob(f"{pattern}/**/*")]]
 
 
 def backend_words(arguments: Sequence[str] | None) -> list[str]:
@@ -111,7 +113,7 @@ def backend_words(arguments: Sequence[str] | None) -> list[str]:
 def check_report(report: Path | None, model: Path, inputs: Sequence[FilePath | None]) -> None:
     if report and report.resolve().is_relative_to(model.resolve()):
         first = (*report.resolve().relative_to(model.resolve()).parts, "model.json")[0]
-        if any(fnmatch(first, pattern) for pattern in _OWN):
+        if any(fnmatch(first, pattern) for pattern in _MODEL_FILES):
             raise UsageError(f"{report} is a name that the model folder uses; give --report another")
         if report.parent == model and not model.exists():  # training will make that folder
             return

@@ -23,7 +23,7 @@ Input = Annotated[
 ]
 Output = Annotated[
     list[str] | None,
-    Option("--output", "-o", metavar="FILE", help="Write to this file; give it twice for the two sides."),
+    Option("--output", "-o", metavar="FILE", help="Output file; repeat it to write source and target to two files."),
 ]
 ModelFile = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
 ReportFile = Annotated[Path | None, Option("--report", metavar="FILE", help="Write counts and settings as JSON.")]
@@ -43,24 +43,31 @@ Columns = Annotated[
     ),
 ]
 Jobs = Annotated[
-    int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers. By default, all cores.")
+    int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Number of workers. By default, all cores.")
 ]
 IgnoredJobs = Annotated[int | None, Option("--jobs", "-j", min=1, hidden=True)]  # so one set of flags fits all commands
 Cluster = Annotated[
     str | None,
-    Option("--cluster", metavar="ADDRESS", help="Work on this Dask scheduler's cluster; local:N starts N workers."),
+    Option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster at this address; local:N starts N workers."),
 ]
 Shard = Annotated[
-    str | None, Option("--shard", metavar="I/N", help="Do part I of N, from 1. The outputs, joined, equal the whole.")
+    str | None,
+    Option("--shard", metavar="I/N", help="Process part I of N, from 1. Joined, the outputs equal that of one run."),
 ]
 TempDir = Annotated[
     Path | None,
     Option(
-        "--temp-dir", metavar="DIR", exists=True, file_okay=False, help="Where the rest waits. By default, $TMPDIR."
+        "--temp-dir",
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="Folder for temporary files. By default, $TMPDIR.",
     ),
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no summary and no progress.")]
-Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")]
+Seed = Annotated[
+    int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="Random seed. The same seed gives the same result.")
+]
 
 
 def open_source(
@@ -107,7 +114,7 @@ def connected(cluster: str | None) -> Iterator[Pool | None]:
 
     from mtkit.streams import cluster as clusters
 
-    # Dask logs every fault that it recovers from; those that it does not become our one line.
+    # Dask logs every fault that it recovers from. Any other becomes our one-line error.
     logging.disable()
     warnings.filterwarnings("ignore", module="dask|distributed|tornado")
     with clusters.Cluster(cluster) as pool:
@@ -119,17 +126,17 @@ def check_one_stdin(files: Sequence[FilePath]) -> None:
         raise UsageError("standard input can be read only once; give the other input as a file")
 
 
-def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> tuple[list[str], list[str]]:
-    """Split `LANG [LANG] [INPUT]`: the first `least` words are languages, and up to `most` may be."""
-    rest = list(words or ())
-    if len(rest) < least:
-        raise UsageError(f"name {'a language' if least == 1 else 'two languages'} first, such as fr; see --help")
-    languages = [language_code(rest.pop(0)) for _ in range(least)]
-    while rest and len(languages) < most:
-        word = rest[0]
+def languages_and_files(words: Sequence[str] | None, minimum: int, maximum: int) -> tuple[list[str], list[str]]:
+    """Split `LANG [LANG] [INPUT]`: the first `minimum` words are languages, and up to `maximum` may be."""
+    remaining = list(words or ())
+    if len(remaining) < minimum:
+        raise UsageError(f"name {'a language' if minimum == 1 else 'two languages'} first, such as fr; see --help")
+    languages = [language_code(remaining.pop(0)) for _ in range(minimum)]
+    while remaining and len(languages) < maximum:
+        word = remaining[0]
         code, exists = known_code(word), word == "-" or Path(word).is_file() or Path(word).is_fifo()
         # With data on standard input and no other file named, there is no need for this one.
-        if code and exists and not (stdin_has_data() and all(other == "-" or known_code(other) for other in rest)):
+        if code and exists and not (stdin_has_data() and all(other == "-" or known_code(other) for other in remaining)):
             raise UsageError(
                 f"{word} is a language code and a file; write ./{word} for the file, {word.upper()} for the code"
             )
@@ -138,8 +145,8 @@ def languages_and_files(words: Sequence[str] | None, least: int, most: int) -> t
                 raise UsageError(f"{word!r} is neither a language code, such as fr, nor a file; check the spelling")
             break
         languages.append(code)
-        rest.pop(0)
-    return languages, rest
+        remaining.pop(0)
+    return languages, remaining
 
 
 def stream(

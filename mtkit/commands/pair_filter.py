@@ -22,7 +22,7 @@ def pair_filter(
     ],
     files: o.Input = None,
     threshold: Annotated[
-        float | None, Option(metavar="SCORE", help="Keep pairs from this score up. Each scorer has its default.")
+        float | None, Option(metavar="SCORE", help="Minimum score. Each scorer has its own default.")
     ] = None,
     share: Annotated[float | None, Option(metavar="R", help="Keep the best share of the pairs, such as 0.6.")] = None,
     words: Annotated[

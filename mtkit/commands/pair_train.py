@@ -20,7 +20,8 @@ def pair_train(
         Literal["native", "bicleaner"], Option(help="bicleaner writes a folder: a Bicleaner language pack.")
     ] = "native",
     classifier: Annotated[
-        Literal["extra_trees", "random_forest", "adaboost"] | None, Option(help="Bicleaner's; by default, extra_trees.")
+        Literal["extra_trees", "random_forest", "adaboost"] | None,
+        Option(help="Bicleaner's classifier; by default, extra_trees."),
     ] = None,
     seed: o.Seed = 1,
     report: o.ReportFile = None,
@@ -32,7 +33,7 @@ def pair_train(
     shard: Annotated[str | None, o.no_shard("one model is learnt from all the pairs")] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Learn to tell translations from noise, from a clean corpus or from the noisy one itself.
+    """Train a classifier that separates translations from noise, on a clean corpus or on the noisy one itself.
 
     \b
     Example:

@@ -17,7 +17,7 @@ FILTERS, COMMANDS = "mtkit.filters", "mtkit.commands"  # the groups of entry poi
 
 
 def summaries() -> dict[str, str]:
-    """A line for each. None is imported, so a slow or broken one cannot spoil `mtkit --help`."""
+    """A summary of each plug-in. None is imported, so a slow or broken one cannot affect `mtkit --help`."""
     kinds = {FILTERS: "filter", COMMANDS: "command"}
     return {name: f"A {kinds[point.group]} from {_package(point)}." for name, point in _entry_points().items()}
 
@@ -30,7 +30,7 @@ def load(name: str) -> Any:
         return _stream_command(name, found) if point.group == FILTERS else found
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise JobError(f"this plug-in does not load ({cause}); mend or uninstall {_package(point)}") from None
+        raise JobError(f"this plug-in does not load ({cause}); repair or uninstall {_package(point)}") from None
 
 
 def _entry_points() -> dict[str, "EntryPoint"]:
@@ -45,7 +45,7 @@ def _package(point: "EntryPoint") -> str:
 
 
 def _stream_command(name: str, step: Any) -> Callable[..., None]:
-    """The step's fields become options, beside those of every stream command."""
+    """The step's fields become options, in addition to those of every stream command."""
     from mtkit.commands import options as o
     from mtkit.streams import Step
 
@@ -71,8 +71,8 @@ def _stream_command(name: str, step: Any) -> Callable[..., None]:
 
     files, *shared, _ = inspect.signature(command).parameters.values()
     # A step that settles blocks may remember earlier ones, which a shard would not have seen.
-    fits = {"rejects": step.may_drop, "shard": step.settle is Step.settle}
-    parameters = [files, *_own_options(step), *(one for one in shared if fits.get(one.name, True))]
+    applies = {"rejects": step.may_drop, "shard": step.settle is Step.settle}
+    parameters = [files, *_own_options(step), *(one for one in shared if applies.get(one.name, True))]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = step.__doc__

@@ -13,7 +13,7 @@ def ratio_filter(
         Option(metavar="R", min=1, help="Use Moses's rule instead: at most R times as many words on one side."),
     ] = None,
     tolerance: Annotated[
-        float, Option(metavar="R", min=1, help="How many times longer one side of a long pair may be.")
+        float, Option(metavar="R", min=1, help="Maximum length ratio of a long pair.")
     ] = RatioFilter.tolerance,
     output: o.Output = None,
     report: o.ReportFile = None,
@@ -25,13 +25,14 @@ def ratio_filter(
     shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Drop pairs whose lengths do not fit. Length is measured to suit each script, and short pairs are forgiven.
+    """Drop pairs with an unlikely length ratio. Length is weighted by script, and short pairs get more tolerance.
 
     \b
     Example:
       mtkit ratio-filter corpus.fr corpus.en -o kept.tsv
     """
-    step, source = RatioFilter(tolerance, max_ratio), o.open_source(files, encoding, columns, shard)
+    step = RatioFilter(tolerance, max_ratio)
+    source = o.open_source(files, encoding, columns, shard)
     o.stream(
         "ratio-filter", step, source, output, report=report, rejects=rejects, jobs=jobs, cluster=cluster, quiet=quiet
     )

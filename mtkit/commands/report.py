@@ -21,7 +21,7 @@ def report(
 ) -> None:
     """Put scores, latency, learning curves and filter counts on one self-contained HTML page.
 
-    The --report files of one folder make one funnel, in the order given.
+    The --report files of one folder are shown as one pipeline, in the order given.
 
     \b
     Example:

@@ -24,7 +24,7 @@ def score(
         Argument(metavar="[HYP ...]", help="One file for each system; with piped translations, more references."),
     ] = None,
     ref: Annotated[
-        list[str] | None, Option("--ref", "-r", metavar="FILE", help="A further reference; repeatable.")
+        list[str] | None, Option("--ref", "-r", metavar="FILE", help="An additional reference; repeatable.")
     ] = None,
     lang: Annotated[
         str | None, Option("--lang", "-l", metavar="LANG", help="The target language: it picks BLEU's tokeniser.")
@@ -37,16 +37,20 @@ def score(
         str | None, Option(metavar="NAME", help="BLEU's tokeniser: 13a, intl, zh, char, none, ja-mecab, ...")
     ] = None,
     lowercase: Annotated[bool, Option("--lowercase", "-lc", help="Ignore case in BLEU and chrF.")] = False,
-    chrf_beta: Annotated[float, Option(metavar="B", help="The weight of recall in chrF.")] = 2,
-    chrf_word_order: Annotated[int, Option(metavar="N", min=0, max=10, help="2 gives chrF++.")] = 0,
-    ter_case_sensitive: Annotated[bool, Option("--ter-case-sensitive", help="Let case count in TER.")] = False,
+    chrf_beta: Annotated[float, Option(metavar="B", help="chrF's beta: the weight of recall.")] = 2,
+    chrf_word_order: Annotated[
+        int, Option(metavar="N", min=0, max=10, help="chrF's word n-gram order; 2 gives chrF++.")
+    ] = 0,
+    ter_case_sensitive: Annotated[bool, Option("--ter-case-sensitive", help="Make TER case-sensitive.")] = False,
     ter_normalized: Annotated[bool, Option("--ter-normalized", help="Split off punctuation in TER.")] = False,
-    ter_asian: Annotated[bool, Option("--ter-asian", help="Split off Chinese characters too.")] = False,
+    ter_asian: Annotated[bool, Option("--ter-asian", help="In TER, also split Chinese characters.")] = False,
     confidence: Annotated[bool, Option("--confidence", help="Add 95% confidence intervals.")] = False,
     paired_bs: Annotated[
         bool, Option("--paired-bs", help="Test each system against the first by paired bootstrap.")
     ] = False,
-    paired_ar: Annotated[bool, Option("--paired-ar", help="The same by approximate randomisation.")] = False,
+    paired_ar: Annotated[
+        bool, Option("--paired-ar", help="Test each system against the first by approximate randomisation.")
+    ] = False,
     samples: Annotated[
         int | None, Option(metavar="N", min=2, max=10**6, help="By default 1,000 resamples, or 10,000 trials.")
     ] = None,
@@ -60,7 +64,7 @@ def score(
         Option(metavar="FILE", help="The source text: adds the share of placeholders, tags and numbers kept."),
     ] = None,
     resegment: Annotated[
-        bool, Option("--resegment", help="First cut each system's text into the reference's lines.")
+        bool, Option("--resegment", help="First resegment each system's text into the reference's lines.")
     ] = False,
     wrong_language: Annotated[
         bool, Option("--wrong-language", help="Add the share of lines that are not in the language of --lang.")

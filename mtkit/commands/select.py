@@ -12,10 +12,10 @@ from mtkit.streams.files import check_outputs
 
 
 def select(
-    sample: Annotated[str, Argument(metavar="IN_DOMAIN", help="Text or pairs of the domain.")],
+    sample: Annotated[str, Argument(metavar="IN_DOMAIN", help="In-domain text or pairs.")],
     files: o.Input = None,
-    top: Annotated[int | None, Option(metavar="N", min=1, help="Keep the N records most like the domain.")] = None,
-    scores: Annotated[bool, Option("--scores", help="Append each score, lower being closer; drop nothing.")] = False,
+    top: Annotated[int | None, Option(metavar="N", min=1, help="Keep the N records closest to the domain.")] = None,
+    scores: Annotated[bool, Option("--scores", help="Append each score (lower is closer), and drop nothing.")] = False,
     side: Annotated[Side | None, Option(help="Which side to compare. By default, all that both inputs have.")] = None,
     seed: o.Seed = 1,
     output: o.Output = None,
@@ -25,10 +25,10 @@ def select(
     columns: o.Columns = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
-    shard: Annotated[str | None, o.no_shard("every score rests on a sample of all records")] = None,
+    shard: Annotated[str | None, o.no_shard("every score depends on a sample of all records")] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Keep the records most like a domain, in input order.
+    """Select the records closest to a domain, in input order.
 
     \b
     Example:

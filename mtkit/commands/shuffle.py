@@ -12,7 +12,7 @@ def shuffle(
     files: o.Input = None,
     seed: o.Seed = 1,
     memory: Annotated[
-        int, Option(metavar="MB", min=1, help="Hold this much; the rest waits on disk. The order stays the same.")
+        int, Option(metavar="MB", min=1, help="Memory limit; more data goes to disk. The order is the same.")
     ] = library.MEMORY,
     temp_dir: o.TempDir = None,
     output: o.Output = None,

@@ -11,16 +11,21 @@ from mtkit.streams.files import check_outputs
 def split(
     folder: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for train, dev and test.")],
     files: o.Input = None,
-    dev_size: Annotated[int, Option(metavar="N", min=0, help="Records for dev.")] = 0,
-    test_size: Annotated[int, Option(metavar="N", min=0, help="Records for test.")] = 0,
+    dev_size: Annotated[int, Option(metavar="N", min=0, help="Size of the dev set, in records.")] = 0,
+    test_size: Annotated[int, Option(metavar="N", min=0, help="Size of the test set, in records.")] = 0,
     group: Annotated[
-        int | None, Option(metavar="COLUMN", min=1, help="Keep together records that agree in this column, from 1.")
+        int | None,
+        Option(
+            metavar="COLUMN",
+            min=1,
+            help="Keep records with the same value in this column together; columns count from 1.",
+        ),
     ] = None,
     last: Annotated[bool, Option("--last", help="Hold out the end of the input: dev, then test.")] = False,
     seed: o.Seed = 1,
     suffix: Annotated[
         list[str] | None,
-        Option(metavar="END", help="End the names so, in place of tsv; give it twice for the two sides."),
+        Option(metavar="END", help="File suffix instead of tsv; repeat it to write two sides."),
     ] = None,
     report: o.ReportFile = None,
     rejects: o.Rejects = None,
@@ -37,7 +42,8 @@ def split(
       mtkit split corpus.tsv --dev-size 2000 --test-size 2000 -o data
       mtkit split talks.tsv --group 3 --last --dev-size 2000 --test-size 2000 -o data
     """
-    source, suffixes = o.open_source(files, encoding, columns), suffix or ["tsv"]
+    source = o.open_source(files, encoding, columns)
+    suffixes = suffix or ["tsv"]
     plan = library.Plan(dev_size, test_size, seed, group, last)
     parts = [file for part in plan.parts for file in library.part_files(folder, suffixes)[part]]
     # The report is written last, so it may go into a folder that is yet to be made.

@@ -12,19 +12,19 @@ def spm_train(
     output: o.ModelFile,
     files: o.Input = None,
     vocab_size: Annotated[
-        int, Option(metavar="N", min=1, max=10**7, help="Pieces; fewer if the text has no more.")
+        int, Option(metavar="N", min=1, max=10**7, help="Vocabulary size; a small text may give fewer pieces.")
     ] = SpmTrainer.vocab_size,
     kind: Annotated[
-        Literal["bpe", "unigram"], Option("--type", "--model-type", help="How pieces are chosen.")
+        Literal["bpe", "unigram"], Option("--type", "--model-type", help="The subword algorithm.")
     ] = SpmTrainer.kind,
     symbol: Annotated[
         list[str] | None, Option(metavar="TEXT", help="Reserve a string, such as <2fr>, as one piece; repeatable.")
     ] = None,
     character_coverage: Annotated[
-        float, Option(metavar="SHARE", help="Give pieces to the commonest characters that make up this share.")
+        float, Option(metavar="SHARE", help="Share of the text's characters that the vocabulary covers.")
     ] = SpmTrainer.coverage,
     nfkc: Annotated[
-        bool, Option("--nfkc", help="Fold compatibility characters and white space; decoding cannot undo it.")
+        bool, Option("--nfkc", help="Normalise to NFKC, and collapse white space; decoding cannot undo it.")
     ] = False,
     sample_mb: Annotated[
         float | None,
@@ -44,7 +44,9 @@ def spm_train(
     Example:
       mtkit spm-train train.tsv -o joint.model --vocab-size 8000
     """
-    trainer = SpmTrainer(vocab_size, kind, symbol or (), character_coverage, nfkc, sample_mb, seed)
+    trainer = SpmTrainer(
+        vocab_size, kind, symbol or (), coverage=character_coverage, nfkc=nfkc, sample=sample_mb, seed=seed
+    )
     source = o.open_source(files, encoding, columns)
     check_model_path(output)
     check_outputs([output, report], source.files)

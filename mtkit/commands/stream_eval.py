@@ -29,15 +29,21 @@ def stream_eval(
     ] = None,
     k: Annotated[
         str | None,
-        Option("--k", "-k", metavar="LIST", help=f"Words to wait for, or in a chunk. [default: {DEFAULT_KS}]"),
+        Option(
+            "--k",
+            "-k",
+            metavar="LIST",
+            help=f"Wait-k's k, or local agreement's chunk size, in words. [default: {DEFAULT_KS}]",
+        ),
     ] = None,
     policy: Annotated[
         list[str] | None, Option(metavar="LIST", help="wait-k (the default), local-agreement, or both.")
     ] = None,
     gamma: Annotated[
-        float | None, Option(metavar="G", help="Words written for each word read. By default, the training data's.")
+        float | None,
+        Option(metavar="G", help="Catch-up rate: target words per source word. By default, the training data's."),
     ] = None,
-    compare: Annotated[list[str] | None, Option(metavar="MODEL", help="A further model; repeatable.")] = None,
+    compare: Annotated[list[str] | None, Option(metavar="MODEL", help="Another model to compare; repeatable.")] = None,
     from_: m.From = None,
     to: Annotated[str | None, Option("--to", "--lang", metavar="LANG", help="The target language.")] = None,
     log: Annotated[
@@ -46,9 +52,11 @@ def stream_eval(
     actions: Annotated[
         str | None, Option(metavar="FILE", help="Score a whole talk, not a model, from its R and W actions.")
     ] = None,
-    hypothesis: Annotated[str | None, Option(metavar="FILE", help="The talk's output, cut in any way.")] = None,
-    scale: Annotated[float | None, Option(metavar="S", help="Lets a talk's DAL recover; 1, or as usual 0.95.")] = None,
-    unit: Annotated[Unit | None, Option(help="What to count in the output. By default, it suits the script.")] = None,
+    hypothesis: Annotated[str | None, Option(metavar="FILE", help="The talk's output, with any line breaks.")] = None,
+    scale: Annotated[
+        float | None, Option(metavar="S", help="Scale of the write cost in a talk's DAL: 1 by default; 0.95 is common.")
+    ] = None,
+    unit: Annotated[Unit | None, Option(help="The unit of output for latency. By default, chosen by script.")] = None,
     output_length: Annotated[
         bool, Option("--output-length", "--no-use-ref-len", help="Measure AP and AL by the output's length.")
     ] = False,

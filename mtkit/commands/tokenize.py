@@ -30,7 +30,7 @@ def tokenize(
             "--protected",
             "-p",
             metavar="FILE",
-            help="Keep whole what these regular expressions match, one to a line; or :basic: or :web:.",
+            help="Do not split matches of these regular expressions, one per line; or :basic: or :web:.",
         ),
     ] = None,
     prefixes: Annotated[
@@ -54,8 +54,9 @@ def tokenize(
       mtkit tokenize en --moses -a < news.en
     """
     languages, files = o.languages_and_files(words, 1, 2)
-    named_set = protected in (":basic:", ":web:")
-    patterns = [] if not protected else [protected] if named_set else _lines(protected)
+    patterns = []
+    if protected:
+        patterns = [protected] if protected in (":basic:", ":web:") else _lines(protected)
     own_prefixes = _lines(prefixes) if prefixes else None
     step = EachSide([Tokenizer(code, moses, escape, aggressive_hyphens, patterns, own_prefixes) for code in languages])
     source = o.open_source(files, encoding, columns, shard)

@@ -40,23 +40,27 @@ def train(
     ] = None,
     bidirectional: Annotated[bool, Option("--bidirectional", help="Train each corpus in both directions.")] = False,
     online: Annotated[
-        bool, Option("--online-backtranslation", help="With --bidirectional: the model rewrites half of its sources.")
+        bool,
+        Option("--online-backtranslation", help="With --bidirectional: back-translate half of the pairs on the fly."),
     ] = False,
     unsupervised: Annotated[bool, Option("--unsupervised", help="Learn from --mono text in both languages.")] = False,
     method: Annotated[
         str | None, Option(metavar="NAME", help="With --unsupervised: hybrid (the default) or denoise.")
     ] = None,
     embeddings: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Start from these .vec or fastText vectors; repeatable.")
+        list[Path] | None,
+        Option(metavar="FILE", help="Initialise embeddings from these .vec or fastText vectors; repeatable."),
     ] = None,
-    simultaneous: Annotated[bool, Option("--simultaneous", help="Train for wait-k at every k.")] = False,
+    simultaneous: Annotated[
+        bool, Option("--simultaneous", help="Train a simultaneous model: multi-path wait-k, for every k.")
+    ] = False,
     history: Annotated[
         int | None,
-        Option(metavar="WORDS", min=0, help="With --simultaneous: context, by the document ids of column 3."),
+        Option(metavar="WORDS", min=0, help="With --simultaneous: words of context. Column 3 holds document ids."),
     ] = None,
     backend: Annotated[str, Option(metavar="NAME", help="native, fairseq, opennmt or phrase.")] = backends.DEFAULT,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help=f"{', '.join(PRESETS)}. By default, fitted to the job.")
+        str | None, Option(metavar="NAME", help=f"{', '.join(PRESETS)}. By default, chosen for the data and budget.")
     ] = None,
     minutes: m.Minutes = None,
     steps: m.Steps = None,
@@ -64,11 +68,11 @@ def train(
     config: m.Config = None,
     assignments: m.Assignments = None,
     parent: Annotated[
-        Path | None, Option(metavar="MODEL", help="Start from this model, of these languages or others.")
+        Path | None, Option(metavar="MODEL", help="Transfer learning: start from this model, of any languages.")
     ] = None,
     python: m.Python = None,
     backend_arg: m.BackendArgs = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the settings and the plan; make no model.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the settings and the plan, without training.")] = False,
     finish: Annotated[
         bool, Option("--finish", help="End the stopped run in -o with its best checkpoint; no input is needed.")
     ] = False,
@@ -98,14 +102,14 @@ def train(
         o.conclude("train", result, report, quiet)
         return
     languages, files = m.tags_and_files(words)
-    idle = not files and (unsupervised or ((corpus or synthetic) and (not sys.stdin or sys.stdin.isatty())))
-    source = None if idle else o.open_source(files, encoding, columns)
+    no_main_input = not files and (unsupervised or ((corpus or synthetic) and (not sys.stdin or sys.stdin.isatty())))
+    source = None if no_main_input else o.open_source(files, encoding, columns)
     parts = [_part(text, languages, encoding, None) for text in corpus or ()]
     parts += [_part(text, languages, encoding, SYNTHETIC) for text in synthetic or ()]
     texts = [_mono(text, encoding) for text in mono or ()]
     check_recipe(bool(texts), rounds, unsupervised, method)
     for file in embeddings or ():
-        Source(file)  # says so now if it cannot be read
+        Source(file)  # fails now if it cannot be read
     if dry_run and texts:
         raise UsageError("--dry-run shows the plan of one model, and --mono trains several; drop one of them")
     sources = [source, *(part.source for part in parts), *(text for _, text in texts)]

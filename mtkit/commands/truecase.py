@@ -15,7 +15,7 @@ def truecase(
         bool | None,
         Option(
             "--keep-known/--no-keep-known",
-            help="Inside a sentence, leave a casing that was seen in training. Off with --moses.",
+            help="Inside a sentence, keep a casing that was seen in training. Off with --moses.",
         ),
     ] = None,
     output: o.Output = None,

@@ -9,7 +9,7 @@ from mtkit.streams.files import check_outputs
 
 def truecase_train(
     output: Annotated[
-        list[str], Option("--output", "-o", metavar="MODEL", help="The model to write; give it twice for pairs.")
+        list[str], Option("--output", "-o", metavar="MODEL", help="The model to write; repeat it for pairs.")
     ],
     files: o.Input = None,
     moses: Annotated[bool, Option("--moses", help="Read raw lines as tokens too, as sacremoses does.")] = False,

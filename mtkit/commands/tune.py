@@ -19,15 +19,17 @@ from mtkit.training.presets import PRESETS
 
 def tune(
     words: m.LanguagesAndPairs,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The search's folder, to make or resume.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="The folder of the search, to create or resume.")
+    ],
     dev: m.Dev = None,
     space: Annotated[
-        Path | None, Option(metavar="FILE", help="The values to try, in TOML. By default, LoResMT's.")
+        Path | None, Option(metavar="FILE", help="The search space, in TOML. By default, LoResMT's.")
     ] = None,
     minutes: Annotated[
-        float | None, Option(metavar="M", help="End the whole search within this time; 30, unless --trials is given.")
+        float | None, Option(metavar="M", help="Time limit for the search. By default 30, unless --trials is given.")
     ] = None,
-    trials: Annotated[int | None, Option(metavar="N", min=1, help="End after this many trials.")] = None,
+    trials: Annotated[int | None, Option(metavar="N", min=1, help="Maximum number of trials.")] = None,
     trial_minutes: Annotated[
         float | None, Option(metavar="M", help="The length of a trial. By default, a thirtieth of the search.")
     ] = None,
@@ -37,7 +39,8 @@ def tune(
     ] = None,
     backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = backends.DEFAULT,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help=f"Start from {', '.join(PRESETS)}. By default, fitted to the job.")
+        str | None,
+        Option(metavar="NAME", help=f"Start from {', '.join(PRESETS)}. By default, chosen for the data and budget."),
     ] = None,
     config: m.Config = None,
     assignments: m.Assignments = None,
@@ -50,7 +53,7 @@ def tune(
     columns: o.Columns = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Search for better training settings by short trials. Run the same command again to resume it.
+    """Search for better hyperparameters with short trials. Run the same command again to resume it.
 
     \b
     Example:

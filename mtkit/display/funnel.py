@@ -32,11 +32,11 @@ def stage(name: str, report: Mapping[str, Any]) -> Stage:
 
 
 def as_html(stages: Sequence[Stage]) -> Iterator[str]:
-    most = max(1, *(max(one.read, one.written) for one in stages))
+    largest = max(1, *(max(one.read, one.written) for one in stages))
     rows = ["".join(element("th", name) for name in ("step", "read", "written", "kept and dropped", "dropped as"))]
     for one in stages:
         counts = one.written, max(0, one.read - one.written)
-        bar = "".join(f'<span style="width:{99.9 * count / most:.2f}%"></span>' for count in counts)
+        bar = "".join(f'<span style="width:{99.9 * count / largest:.2f}%"></span>' for count in counts)
         reasons = ", ".join(f"{reason}\N{NO-BREAK SPACE}{count:,}" for reason, count in one.dropped.items())
         cells = [element("td", cell) for cell in (one.name, f"{one.read:,}", f"{one.written:,}")]
         rows.append(f"{''.join(cells)}<td>{bar}</td>{element('td', reasons)}")

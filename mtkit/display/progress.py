@@ -14,7 +14,7 @@ DELAY = 0.5  # seconds; a shorter job shows no bar and never imports Rich
 
 
 def say(command: str, lines: str | Iterable[str]) -> None:
-    """Tell the user something, over any bar that another command of the pipeline is drawing."""
+    """Print a message, erasing any bar that another command of the pipeline is drawing."""
     wipe = "\r\x1b[K" if sys.stderr.isatty() else ""
     lines = [lines] if isinstance(lines, str) else lines
     sys.stderr.write("".join(f"{wipe}mtkit {command}: {line}\n" for line in lines))

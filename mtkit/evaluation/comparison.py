@@ -15,7 +15,7 @@ from mtkit.evaluation.texts import UNSPACED, Named, is_unspaced
 
 EXAMPLES = 10  # in each list
 LENGTH_GROUPS = 6
-LONGEST_SHOWN = 2000  # characters
+MAX_SHOWN = 2000  # characters
 _PIECES = re.compile(rf"\s+|[{UNSPACED}]|[^\s{UNSPACED}!-/:-@\[-`{{-~\u2010-\u205e\u3001-\u303f\uff01-\uff20]+|.")
 _STYLE = """
 th, td { text-align: left; overflow-wrap: anywhere; }
@@ -63,7 +63,7 @@ def _by_length(systems: Sequence[System], reference: Named) -> Iterator[str]:
 
 
 def _differences(systems: Sequence[System], references: Sequence[Named], source: Named | None) -> Iterator[str]:
-    # Of the three, chrF is the steadiest on single sentences.
+    # Of the three, chrF is the most reliable on single sentences.
     key = "chrf" if "chrf" in systems[0].results else next(iter(systems[0].results))
     metric = systems[0].results[key].metric
     scores = [np.array(system.results[key].sentences()) for system in systems]
@@ -106,17 +106,17 @@ def _largest(gaps: np.ndarray) -> np.ndarray:
 
 def _marked(text: str, other: str | None = None) -> str:
     """`text` as HTML, with the words that are not in `other` marked."""
-    pieces = _PIECES.findall(text[:LONGEST_SHOWN])
+    pieces = _PIECES.findall(text[:MAX_SHOWN])
     words = [index for index, piece in enumerate(pieces) if not piece.isspace()]
     pieces = list(map(escape, pieces))
     if other is not None:
-        theirs = [escape(piece) for piece in _PIECES.findall(other[:LONGEST_SHOWN]) if not piece.isspace()]
+        theirs = [escape(piece) for piece in _PIECES.findall(other[:MAX_SHOWN]) if not piece.isspace()]
         for edit, start, end, *_ in SequenceMatcher(None, [pieces[i] for i in words], theirs).get_opcodes():
             if edit in ("replace", "delete"):
                 first, last = words[start], words[end - 1]
                 pieces[first] = "<mark>" + pieces[first]
                 pieces[last] += "</mark>"
-    return "".join(pieces) + (" […]" if len(text) > LONGEST_SHOWN else "")
+    return "".join(pieces) + (" […]" if len(text) > MAX_SHOWN else "")
 
 
 def _row(name: str, score: str, html: str) -> str:

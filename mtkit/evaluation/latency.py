@@ -40,13 +40,13 @@ def average_proportion(delays: Delays, source: float, target: int) -> float:
 
 
 def average_lagging(delays: Delays, source: float, target: int) -> float:
-    """The mean lag behind an even pace, up to the first unit that saw the whole source."""
+    """The mean lag behind an ideal policy, up to the first unit that saw the whole source."""
     count = next((index + 1 for index, delay in enumerate(delays) if delay >= source), len(delays))
     return mean_lag(delays[:count], source / target)
 
 
 def spaced_out(delays: Delays, gap: float, earliest: float = -math.inf) -> list[float]:
-    """The delays if each unit took `gap` to write, as DAL supposes."""
+    """The delays if each unit took `gap` to write, as DAL assumes."""
     spaced = []
     for delay in delays:
         spaced.append(max(delay, earliest))
@@ -55,30 +55,32 @@ def spaced_out(delays: Delays, gap: float, earliest: float = -math.inf) -> list[
 
 
 def mean_lag(delays: Delays, gap: float) -> float:
-    """How far the units lag behind a writer who starts at 0 and takes `gap` for each."""
+    """How far the units lag behind an ideal policy that starts at 0 and takes `gap` for each."""
     return sum(delays) / len(delays) - (len(delays) - 1) / 2 * gap
 
 
 def average_token_delay(delays: Delays, speech: bool = False) -> float:
-    """The mean time from a source token's end to that of its counterpart. Text takes one beat a unit."""
-    token, beat = (SPEECH_TOKEN, 0) if speech else (1, 1)
-    total = clock = heard = 0.0
+    """The mean time from a source token's end to that of its counterpart. Each unit of text takes one time step."""
+    token = SPEECH_TOKEN if speech else 1
+    step = 0 if speech else 1
+    total = time = last_delay = 0.0
     ends: list[float] = [0]  # of the source tokens
     written = 0
     for delay, chunk in groupby(delays):
         surplus = max(0, written - (len(ends) - 1))
-        ends += [min(delay, heard + token * (n + 1)) for n in range(math.ceil((delay - heard) / token))]
-        heard = delay
+        ends += [min(delay, last_delay + token * (n + 1)) for n in range(math.ceil((delay - last_delay) / token))]
+        last_delay = delay
         for _ in chunk:
             written += 1
-            clock = max(delay, clock) + beat
-            total += clock - ends[min(written - surplus, len(ends) - 1)]
+            time = max(delay, time) + step
+            total += time - ends[min(written - surplus, len(ends) - 1)]
     return total / written
 
 
 def sentence_latency(delays: Delays, source: float, reference: int | None = None, speech: bool = False) -> Latency:
     """AP, AL and LAAL measure against the reference's length, or else the output's."""
-    target, gap = reference or len(delays), source / len(delays)
+    target = reference or len(delays)
+    gap = source / len(delays)
     return {
         "ap": average_proportion(delays, source, target),
         "al": average_lagging(delays, source, target),

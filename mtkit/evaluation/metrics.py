@@ -21,7 +21,7 @@ from mtkit.text.languages import known_code
 Text = Sequence[str]
 
 # sacreBLEU takes MeCab for Japanese and Korean. That is an optional install, and a default
-# must give the same number everywhere, so both go by characters, as the unspaced scripts do.
+# must give the same number everywhere, so both are split into characters, as the unspaced scripts do.
 TOKENIZER_BY_LANGUAGE = {
     **dict.fromkeys(["zh", "cmn", "yue", "wuu", "lzh"], "zh"),
     **dict.fromkeys(["ja", "ko", "th", "lo", "km", "my", "bo", "dz"], "char"),
@@ -152,13 +152,15 @@ class Chrf(Metric):
         """For each order: n-grams in the hypothesis, in the reference, and in both."""
         totals = ngrams.totals(tokens.lengths, orders)
         shared = ngrams.matches(tokens, references, orders, pooled=False)
-        wanted = np.broadcast_to(totals[:references], shared.shape)
-        offered = totals[references:, None] * (wanted > 0)  # an order that the reference lacks is left out
-        return np.stack([offered, wanted, shared], axis=-1).reshape(*shared.shape[:-1], -1)
+        in_reference = np.broadcast_to(totals[:references], shared.shape)
+        in_hypothesis = np.where(
+            in_reference > 0, totals[references:, None], 0
+        )  # an order that the reference lacks is left out
+        return np.stack([in_hypothesis, in_reference, shared], axis=-1).reshape(*shared.shape[:-1], -1)
 
 
 class Ter(Metric):
-    """TER, which by Tercom's custom ignores case. `asian` makes each Chinese character a word."""
+    """TER, which ignores case by default, as Tercom does. `asian` makes each Chinese character a word."""
 
     key = "ter"
     lower_is_better = True

@@ -18,7 +18,7 @@ class Tokens(NamedTuple):
 
 
 def words(texts: Iterable[Sequence[Sequence[str]]]) -> Tokens:
-    """Number texts whose lines are lists of words."""
+    """Convert texts, whose lines are lists of words, to ids."""
     texts = list(texts)
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     ids = np.fromiter(map(numbers.__getitem__, chain.from_iterable(chain.from_iterable(texts))), np.int64)
@@ -26,7 +26,7 @@ def words(texts: Iterable[Sequence[Sequence[str]]]) -> Tokens:
 
 
 def characters(texts: Iterable[Sequence[str]]) -> Tokens:
-    """Number each character by its code point."""
+    """Use each character's code point as its id."""
     texts = list(texts)
     return Tokens(code_points("".join(chain.from_iterable(texts))).astype(np.int64), _lengths(texts))
 

@@ -18,7 +18,7 @@ _WAIT_SECONDS = 1.0
 
 
 def has_piped_data(warn: Callable[[str], None]) -> bool:
-    """Reads nothing. `warn` is told if standard input is left alone although it has data, or may get some."""
+    """Reads nothing. `warn` is called if standard input is left alone although it has data, or may get some."""
     try:
         mode = os.fstat(0).st_mode
     except OSError:

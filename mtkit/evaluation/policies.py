@@ -1,8 +1,9 @@
-"""When to write. After each source word, a policy asks for a draft and then accepts some of it."""
+"""Read/write policies. After each source word, a policy asks for a draft translation and commits a prefix of it."""
 
 import math
 import sys
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from mtkit.errors import UsageError
 
@@ -71,8 +72,8 @@ class LocalAgreement(Policy):
     def accept(self, state: State) -> int:
         if len(state.drafts) < self.drafts:
             return 0
-        alike = [len(set(words)) == 1 for words in zip(*state.drafts[-self.drafts :], strict=False)]
-        return [*alike, False].index(False)
+        positions = zip(*state.drafts[-self.drafts :], strict=False)
+        return sum(1 for _ in takewhile(lambda words: len(set(words)) == 1, positions))  # the common prefix
 
 
 def named_policy(name: str, k: int, gamma: float) -> Policy:

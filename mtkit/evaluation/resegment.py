@@ -33,17 +33,19 @@ def resegment(output: Named, reference: Named, unit: Unit | None = None) -> Name
     unit = unit or unit_of(reference.lines)
     text = (" " if unit == "word" else "").join(line.strip() for line in output.lines if line.strip())
     lines = [units(line, unit) for line in reference.lines]
-    written, wanted = units(text, unit), [word for line in lines for word in line]
-    for name, words in (output.name, written), (reference.name, wanted):
+    written, expected = units(text, unit), [word for line in lines for word in line]
+    for name, words in (output.name, written), (reference.name, expected):
         if len(words) > LONGEST:
-            raise DataError(f"{name} has {len(words):,} {unit}s, and {LONGEST:,} can be re-segmented; go talk by talk")
+            raise DataError(
+                f"{name} has {len(words):,} {unit}s, and {LONGEST:,} can be re-segmented; score talk by talk"
+            )
     ends = [0, *unit_ends(text, unit)]
-    ours, theirs = _numbered(written, wanted)
+    ours, theirs = _word_ids(written, expected)
     cuts = _cuts(ours, theirs, list(accumulate(map(len, lines))))
     return Named(output.name, [text[ends[start] : ends[end]].strip() for start, end in pairwise([0, *cuts])])
 
 
-def _numbered(*texts: list[str]) -> list[list[int]]:
+def _word_ids(*texts: list[str]) -> list[list[int]]:
     keys: dict[str, int] = {}
     numbers = {
         word: keys.setdefault(_PUNCTUATION.sub("", unicodedata.normalize("NFC", word.lower())), len(keys))
@@ -52,9 +54,9 @@ def _numbered(*texts: list[str]) -> list[list[int]]:
     return [[numbers[word] for word in text] for text in texts]
 
 
-def _cuts(written: list[int], wanted: list[int], line_ends: list[int]) -> list[int]:
+def _cuts(written: list[int], expected: list[int], line_ends: list[int]) -> list[int]:
     """Where in the output each line ends. Between two matches, the latest cut that costs no extra edit."""
-    matches = Levenshtein.editops(written, wanted).as_matching_blocks()  # the last is empty, at the end of both
+    matches = Levenshtein.editops(written, expected).as_matching_blocks()  # the last is empty, at the end of both
     match_ends = [match.b + match.size for match in matches]
     cuts = []
     for end in line_ends:
@@ -62,8 +64,8 @@ def _cuts(written: list[int], wanted: list[int], line_ends: list[int]) -> list[i
         after, before = matches[index], matches[index - 1]
         cut = after.a + end - after.b  # one word for each that the reference has between here and the match
         if end < after.b:
-            # If the output is too short for that, the earlier line is served first.
-            start, wanted_start = (before.a + before.size, before.b + before.size) if index else (0, 0)
-            cut = max(cut, min(after.a, start + end - wanted_start))
+            # If the output is too short for that, the earlier line gets the words.
+            start, reference_start = (before.a + before.size, before.b + before.size) if index else (0, 0)
+            cut = max(cut, min(after.a, start + end - reference_start))
         cuts.append(cut if end else 0)
     return cuts

@@ -14,7 +14,7 @@ from mtkit.evaluation.texts import Named, check_lengths
 
 @dataclass(frozen=True)
 class Resampling:
-    """Which estimates of chance to make. The paired bootstrap brings intervals with it."""
+    """Which intervals and significance tests to compute. The paired bootstrap also gives intervals."""
 
     confidence: bool = False
     paired: Literal["bs", "ar"] | None = None
@@ -91,7 +91,7 @@ def score_systems(
         rows = metric.statistics([lines for _, lines in systems], [lines for _, lines in references])
         signature = metric.signature(len(references), **resampling.settings())
         results = [Result(metric, system_rows, signature) for system_rows in rows]
-        _estimate_chance(metric, rows, results, resampling)
+        _add_significance(metric, rows, results, resampling)
         for system, result in zip(scored, results, strict=True):
             system.results[metric.key] = result
     return scored
@@ -110,7 +110,7 @@ def bleu_warnings(systems: Sequence[System], references: Sequence[Named]) -> Ite
             yield f"no line of {system.name} has four tokens, so it has no 4-gram and its BLEU is 0; {advice}"
 
 
-def _estimate_chance(metric: Metric, rows: np.ndarray, results: list[Result], resampling: Resampling) -> None:
+def _add_significance(metric: Metric, rows: np.ndarray, results: list[Result], resampling: Resampling) -> None:
     settings, p_values = resampling.settings(), []
     if "bs" in settings:
         resampled = significance.bootstrap(metric, rows, settings["bs"], resampling.seed)

@@ -20,15 +20,15 @@ def find_seen(
     """
     lines = [line.replace("\n", " ") + "\n" for text in texts for line in text]
     keys, line_of_key = held_out_keys(Block("".join(lines).encode()))
-    wanted, met = KeySet(), KeySet()
+    wanted, in_corpus = KeySet(), KeySet()
     wanted.add(keys)
     records = 0
     for corpus in corpora:
         for block in corpus.blocks():
             found = cell_keys(block)
-            met.add(found[wanted.holds(found)])
+            in_corpus.add(found[wanted.holds(found)])
             records += len(block)
             progress(records)
     seen = np.zeros(len(lines), bool)
-    seen[line_of_key[met.holds(keys)]] = True
+    seen[line_of_key[in_corpus.holds(keys)]] = True
     return seen.reshape(len(texts), -1).max(axis=0)

@@ -14,8 +14,8 @@ from mtkit.streams.chunks import decompressed
 from mtkit.streams.files import FilePath, write_text
 
 LOG, CONFIG = "instances.log", "config.yaml"
-END = "</s>"  # some agents write it, and SimulEval scores it as a word
-LONGEST = 10_000  # source words, or spoken ones
+EOS = "</s>"  # some agents write it, and SimulEval scores it as a word
+MAX_SOURCE_LENGTH = 10_000  # source words, or spoken ones
 
 
 def write_log(folder: Path, instances: Sequence[Instance]) -> None:
@@ -58,16 +58,18 @@ def score_log(
         raise DataError(f"{log.name} is empty; name the {LOG} of a finished run")
     instances = [instance for instance, _ in entries.values()]
     speech = any(spoken for _, spoken in entries.values())
-    unit = unit or ("char" if _misfits(entries, "word") and not _misfits(entries, "char") else "word")
-    if wrong := _misfits(entries, unit):
+    if unit is None:
+        by_characters = _lines_with_wrong_delays(entries, "word") and not _lines_with_wrong_delays(entries, "char")
+        unit = "char" if by_characters else "word"
+    if wrong := _lines_with_wrong_delays(entries, unit):
         raise DataError(
             f"{log.name}, line {wrong[0]}: the delays are not one for each {unit} of the prediction; "
             "give the --unit that the log was made with"
         )
     source_unit = "ms" if speech else "word"
     point = score_instances(log.name, instances, unit, source_unit, by_reference=by_reference, language=language)
-    if ends := sum(one.prediction.endswith(END) for one in instances):
-        point.details["warnings"] = [f"{ends:,} prediction(s) end in {END}, which is scored as text, as SimulEval does"]
+    if ends := sum(one.prediction.endswith(EOS) for one in instances):
+        point.details["warnings"] = [f"{ends:,} prediction(s) end in {EOS}, which is scored as text, as SimulEval does"]
     if speech and all(len(one.elapsed) == len(one.delays) for one in instances):
         timed = (replace(one, delays=one.elapsed) for one in instances)
         aware = corpus_latency(timed, unit, by_reference=by_reference, speech=True)
@@ -75,11 +77,11 @@ def score_log(
     return point
 
 
-def _misfits(entries: dict[int, tuple[Instance, bool]], unit: Unit) -> list[int]:
+def _lines_with_wrong_delays(entries: dict[int, tuple[Instance, bool]], unit: Unit) -> list[int]:
     return [number for number, (one, _) in entries.items() if len(one.delays) != len(units(one.prediction, unit))]
 
 
-def _entry(line: bytes, place: str) -> tuple[Instance, bool]:
+def _entry(line: bytes, location: str) -> tuple[Instance, bool]:
     """The instance, and whether its source is speech."""
     try:
         entry = json.loads(line)
@@ -87,21 +89,23 @@ def _entry(line: bytes, place: str) -> tuple[Instance, bool]:
         reference, prediction, elapsed = entry.get("reference"), entry["prediction"], entry.get("elapsed") or []
     except (ValueError, RecursionError, AttributeError, KeyError) as error:
         problem = f"no {error}" if isinstance(error, KeyError) else "not a whole JSON object"
-        raise DataError(f"{place}: {problem}; name the {LOG} of a finished SimulEval run") from None
+        raise DataError(f"{location}: {problem}; name the {LOG} of a finished SimulEval run") from None
     # SimulEval describes audio in a list, and measures it in fractions of milliseconds.
     speech = isinstance(source, list) or (isinstance(length, float) and length > len(str(source)))
-    most = LONGEST * SPEECH_TOKEN if speech else LONGEST
-    rules = {
-        "prediction and reference must be text": isinstance(prediction, str) and isinstance(reference or "", str),
-        f"delays must be rising numbers from 0 to {most:,}": _numbers(delays, most) and delays == sorted(delays),
-        f"elapsed must be numbers from 0 to {10 * most:,}": not speech or _numbers(elapsed, 10 * most),
-        f"source_length must be above 0, up to {most:,}": _numbers([length], most) and (length > 0 or not delays),
-    }
-    for rule, kept in rules.items():
-        if not kept:
-            raise DataError(f"{place}: {rule}; correct or remove the line")
+    limit = MAX_SOURCE_LENGTH * SPEECH_TOKEN if speech else MAX_SOURCE_LENGTH
+    rule = None
+    if not (isinstance(prediction, str) and isinstance(reference or "", str)):
+        rule = "prediction and reference must be text"
+    elif not _numbers(delays, limit) or delays != sorted(delays):
+        rule = f"delays must be rising numbers from 0 to {limit:,}"
+    elif speech and not _numbers(elapsed, 10 * limit):
+        rule = f"elapsed must be numbers from 0 to {10 * limit:,}"
+    elif not _numbers([length], limit) or (length == 0 and delays):
+        rule = f"source_length must be above 0, up to {limit:,}"
+    if rule:
+        raise DataError(f"{location}: {rule}; correct or remove the line")
     return Instance(str(source), length, reference, prediction, delays, elapsed if speech else ()), speech
 
 
-def _numbers(values: Any, most: int) -> bool:
-    return isinstance(values, list) and all(type(value) in (int, float) and 0 <= value <= most for value in values)
+def _numbers(values: Any, limit: int) -> bool:
+    return isinstance(values, list) and all(type(value) in (int, float) and 0 <= value <= limit for value in values)

@@ -59,7 +59,7 @@ def score_talk(
 def stream_latency(delays: Sequence[int], sources: Sequence[int], outputs: Sequence[int], scale: float = 1) -> Latency:
     """AP, AL and DAL from delays over the whole talk and the two lengths of each sentence.
 
-    DAL carries its backlog from one sentence to the next; a `scale` below 1 lets it drain.
+    DAL carries its backlog from one sentence to the next; a `scale` below 1 lets it shrink.
     """
     sentences: list[Latency] = []
     read, written, earliest = 0, 0, -math.inf
@@ -89,5 +89,7 @@ def _delays(actions: Named) -> tuple[list[int], int]:
             elif action in "Ww":
                 delays.append(read)
             else:
-                raise DataError(f"{actions.name}, line {number}: {action!r} is no action; write R to read, W to write")
+                raise DataError(
+                    f"{actions.name}, line {number}: {action!r} is not an action; write R to read, W to write"
+                )
     return delays, read

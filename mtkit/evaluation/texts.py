@@ -12,7 +12,7 @@ from mtkit.streams.files import FilePath
 from mtkit.streams.quoting import check_quoted_cells
 from mtkit.streams.source import invalid_place
 
-SAMPLE = 300  # lines that are enough to judge a text by
+SAMPLE = 300  # lines that are enough to detect the script or the tokenisation
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Burmese, Khmer, kana, Han
 HAN = "\u3400-\u9fff"
 HANGUL = "\uac00-\ud7a3"
@@ -115,7 +115,7 @@ def language_of_script(lines: Sequence[str]) -> str | None:
         return None
     text = "".join(_sample(lines))
     han, others = len(re.findall(f"[{HAN}]", text)), len(re.findall(f"(?![{HAN}])[{UNSPACED}]", text))
-    return "zh" if han > 10 * others else "ja"  # Japanese stands for all that are split into characters
+    return "zh" if han > 10 * others else "ja"  # "ja" selects the character tokeniser
 
 
 def tokenizer_warnings(reference: Named, tokenize: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ _HAN = "\u4e00"
 def split(line: str, tokenizer: Any) -> list[str]:
     """The same as `tokenizer(line).split()`."""
     name = tokenizer.signature()
-    if name == "13a":  # it never parts two letters
+    if name == "13a":  # it never splits between two letters
         return " ".join([word if word.isalpha() else tokenizer(word) for word in line.split(" ")]).split()
     if name == "zh":
         return _split_chinese(line, tokenizer)
@@ -27,7 +27,8 @@ def _split_chinese(line: str, tokenizer: Any) -> list[str]:
         if index % 2:
             tokens.extend(piece)
         elif piece:
-            # A stop beside a digit is split differently at the ends of a line, so keep a neighbour.
-            before, after = _HAN * (index > 0), _HAN * (index < len(pieces) - 1)
+            # A full stop next to a digit is split differently at the ends of a line, so keep a neighbour.
+            before = _HAN if index > 0 else ""
+            after = _HAN if index < len(pieces) - 1 else ""
             tokens += tokenizer(before + piece + after).strip(_HAN).split()
     return tokens

@@ -47,7 +47,9 @@ def _table() -> dict[str, set[str]]:
 def spelled_values(text: str) -> Counter[str]:
     """The values that the words of a text can have, in any of the languages listed here."""
     table = _table()
-    values = Counter(value for word in _WORD.findall(text) for value in table.get(word) or table.get(word.lower(), ()))
+    values = Counter[str]()
+    for word in _WORD.findall(text):
+        values.update(table.get(word if word in table else word.lower(), ()))
     for first, second in _COMPOUND.findall(text.lower()):  # twenty-seven, vingt et un
         for tens, units in product(table.get(first, ()), table.get(second, ())):
             if tens in ("20", "30", "40", "50", "60") and int(units) < 20:

@@ -1,18 +1,26 @@
 """A cache of encoded words, so that the model encodes each word type once."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from mtkit.streams import Block
 from mtkit.text.word_table import Spellings, WordTable
 
-if TYPE_CHECKING:
-    from mtkit.text.subwords.model import Subwords
+
+class Encoder(Protocol):
+    """What the cache needs of a subword model."""
+
+    def exceptions(self, block: Block, side: int) -> np.ndarray: ...
+
+    def encode_lines(self, lines: list[str], /) -> Sequence[str]: ...
+
+    def encode_words(self, words: list[str], /) -> Sequence[str]: ...
 
 
 class WordCache:
-    def __init__(self, model: "Subwords") -> None:
+    def __init__(self, model: Encoder) -> None:
         self.model = model
         self.table = WordTable(separators=b" ")
         self.spellings = Spellings()
