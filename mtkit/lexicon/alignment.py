@@ -66,7 +66,7 @@ class RaggedIds(NamedTuple):
             raise ValueError("an id is outside its vocabulary")
 
 
-class Table(NamedTuple):
+class TranslationTable(NamedTuple):
     """p(target | source) in CSR form: source word w has entries starts[w] to starts[w + 1], most probable first."""
 
     starts: np.ndarray  # int64
@@ -89,8 +89,10 @@ class _Columns(NamedTuple):
     values: np.ndarray
 
 
-def learn(source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, least: float = 1e-3) -> Table:
-    """The lexical translation table after this many EM iterations of each model. Entries below `least` are pruned."""
+def learn(
+    source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, least: float = 1e-3
+) -> TranslationTable:
+    """The translation table after this many EM iterations of each model. Entries below `least` are pruned."""
     if model1 + model2 < 1:
         raise ValueError("word alignment needs at least one iteration")
     corpus = _IndexedCorpus(source, target)
@@ -104,7 +106,7 @@ def learn(source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int 
     return _by_source(counts, totals, least)
 
 
-def best_links(table: Table, source: RaggedIds, target: RaggedIds) -> np.ndarray:
+def best_links(table: TranslationTable, source: RaggedIds, target: RaggedIds) -> np.ndarray:
     """The Viterbi alignment: for each of `target.ids`, a position in `source.ids`, or -1 for NULL."""
     if (len(table.counts), len(table.null_probs)) != (source.size, target.size):
         raise ValueError("the table was trained with other vocabularies")
@@ -133,7 +135,7 @@ def _starts(words: np.ndarray, size: int) -> np.ndarray:
     return np.concatenate(([0], np.cumsum(np.bincount(words, minlength=size))))
 
 
-def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> Table:
+def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> TranslationTable:
     size = len(totals) - 1
     words = len(counts.starts) - 1
     targets = np.repeat(np.arange(words, dtype=np.int32), np.diff(counts.starts))
@@ -145,7 +147,7 @@ def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> Table:
     # Positive floats sort like their bit patterns, so one key orders both the rows and their entries.
     keys = (counts.sources[kept].astype(np.int64) << 32) - probs[kept].view(np.int32)
     kept = kept[np.argsort(keys, kind="stable")]
-    return Table(_starts(counts.sources[kept], size), targets[kept], probs[kept], totals[:size], null_probs)
+    return TranslationTable(_starts(counts.sources[kept], size), targets[kept], probs[kept], totals[:size], null_probs)
 
 
 class _IndexedCorpus:

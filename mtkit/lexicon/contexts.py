@@ -13,7 +13,7 @@ import numpy as np
 
 from mtkit.errors import DataError, require
 from mtkit.lexicon.mapping import Mapping
-from mtkit.lexicon.matching import Match, Matcher, Pairs, Verdict, identical
+from mtkit.lexicon.matching import MappingQuality, Match, Matcher, Pairs, identical
 from mtkit.lexicon.neighbours import centred, unit
 from mtkit.lexicon.vectors import Vectors
 
@@ -96,7 +96,7 @@ def _features(a: Cooccurrences, b: Cooccurrences, pairs: Pairs, size: int) -> tu
     return centred(a.features(slice(size), left, weights)), centred(b.features(slice(size), right, weights))
 
 
-def _evaluate(a: Cooccurrences, b: Cooccurrences, pairs: Pairs, matcher: Matcher) -> Verdict:
+def _evaluate(a: Cooccurrences, b: Cooccurrences, pairs: Pairs, matcher: Matcher) -> MappingQuality:
     def iterate(start: Pairs, keep_prob: float) -> Match:
         return matcher.match(*_features(a, b, start, 400), 0, keep_prob)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mtkit.errors import DataError, UsageError
 from mtkit.lexicon import rotation
-from mtkit.lexicon.matching import Matcher, Pairs, Verdict, identical
+from mtkit.lexicon.matching import MappingQuality, Matcher, Pairs, identical
 from mtkit.lexicon.neighbours import centred, unit
 from mtkit.lexicon.vectors import Vectors
 
@@ -21,7 +21,7 @@ class Mapping:
     source: Vectors  # of unit length, in the shared space
     target: Vectors
     start: str  # the name of the seed dictionary that gave the best result
-    verdict: Verdict
+    verdict: MappingQuality
 
     def summary(self) -> dict[str, Any]:
         sizes = {"words": [len(self.source), len(self.target)], "dimensions": self.source.dimensions}
@@ -66,7 +66,7 @@ def map_vectors(
 
     name, pairs = rotation.search(x, z, matcher, starts(), known, on_progress)
     if rotation.is_exact(x, z, pairs):
-        verdict = Verdict(cosine=1.0, lift=1.0, agreement=None)
+        verdict = MappingQuality(cosine=1.0, lift=1.0, agreement=None)
     else:
         on_progress("refining")
         pairs = rotation.refine(x, z, pairs, matcher, known)

@@ -49,7 +49,7 @@ class Match(NamedTuple):
         return self.backward[self.forward] == np.arange(len(self.forward))
 
 
-class Verdict(NamedTuple):
+class MappingQuality(NamedTuple):
     """The quality of a mapping.
 
     Self-learning makes any dictionary look consistent, so it is compared with a control run from a random dictionary.
@@ -100,7 +100,7 @@ class Matcher:
 
     def evaluate(
         self, iterate: Callable[[Pairs, float], Match], pairs: Pairs, control_keep_probs: Sequence[float]
-    ) -> Verdict:
+    ) -> MappingQuality:
         """`iterate` is one self-learning iteration without priors, with the given keep probability."""
         found = iterate(pairs, 1)
         control = Match(self._random.permutation(found.forward), self._random.permutation(found.backward), 0)
@@ -110,7 +110,7 @@ class Matcher:
             found = iterate(found.pairs, 1)
         lift = (found.cosine - control.cosine) / max(1 - control.cosine, 1e-6)
         min_lift = max(MIN_LIFT, RANDOM_LIFT / min(len(found.forward), len(found.backward)))
-        return Verdict(found.cosine, lift, float((found.forward == control.forward).mean()), min_lift)
+        return MappingQuality(found.cosine, lift, float((found.forward == control.forward).mean()), min_lift)
 
 
 def prior_weight_for(cosine: float) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from mtkit.lexicon.matching import Match, Matcher, Pairs, Verdict, prior_weight_for
+from mtkit.lexicon.matching import MappingQuality, Match, Matcher, Pairs, prior_weight_for
 from mtkit.lexicon.neighbours import centred, nearest
 
 MAX_WORDS = 20_000  # rarer words' vectors are too noisy to learn from
@@ -43,7 +43,7 @@ def refine(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher, known: 
     return _self_learn(x, z, pairs, matcher, _REFINE, known).pairs | known
 
 
-def evaluate(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher) -> Verdict:
+def evaluate(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher) -> MappingQuality:
     x, z = reduced(x, _SEARCH_DIMENSIONS), reduced(z, _SEARCH_DIMENSIONS)
 
     def iterate(start: Pairs, keep_prob: float) -> Match:
