@@ -1,4 +1,4 @@
-"""Stop commands by kill -9, Ctrl-C and a full disk, and judge what they leave. It prints a line of JSON for each.
+"""Stop commands by kill -9, Ctrl-C and a full disk, and check what they leave. Prints a line of JSON for each.
 
 Run from tests/:  python -m faults.crashes FOLDER [JOB ...] [--kills N] [--steps N] [--interrupts N] [--disks N]
 
@@ -24,9 +24,9 @@ from pathlib import Path
 from faults import stage
 from faults.stage import LOCAL, TINY, TRAIN
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import MtkitError
-from mtkit.models.loading import open_translator
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.translator import Translator
 from mtkit.streams import parallel
 
 MONO = "--mono en={in}/medium.en --mono fr={in}/medium.fr"
@@ -55,39 +55,42 @@ JOBS = {
     "embed-map": "embed-map {in}/one.vec {in}/other.vec --start identical -o mapped",
     "unsupervised": f"train en fr --unsupervised {MONO} --backend phrase --steps 1 -o model",
 }
-# These hold times, or grow as the job goes on; whether a model is whole is judged by loading it.
-TIMED = ("model.json", "metrics.jsonl", "learning-curve.svg", "record.json", "trials.json", "ranking.txt")
+# These contain times, or grow during the job. A model is checked by loading it.
+TIMED = ("model.json", "metrics.jsonl", "learning-curve.svg", "record.json", "state.json", "trials.json", "ranking.txt")
 CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate")
 IN_A_ROW = 5  # stops, before a rerun is left to finish
 PAGE = resource.getpagesize()
-PATIENCE = 300  # seconds
+TIMEOUT = 300  # seconds
 
 
 class Trials:
     def __init__(self, name, folder, seed, may_mount):
         self.may_mount = may_mount
         self.words = stage.arguments(f"{JOBS[name]} -q", folder)
-        self.home = Path(tempfile.mkdtemp(dir=folder))
-        self.place, self.errors = self.home / "disk", self.home / "errors"
-        self.draw, self.faults, self.done = random.Random(f"{name} {seed}"), Counter(), Counter()
+        self.root = Path(tempfile.mkdtemp(dir=folder))
+        self.work_dir, self.errors = self.root / "disk", self.root / "errors"
+        self.rng, self.faults, self.done = random.Random(f"{name} {seed}"), Counter(), Counter()
         self.resumable = self.words[0] in ("train", "finetune", "tune")
         self.reset()
-        tempfile.tempdir = str(self.place / "tmp")
+        tempfile.tempdir = str(self.work_dir / "tmp")
         parallel.WARM_UP = -1  # workers at once
-        if stage.command(self.words, self.place):
+        if stage.command(self.words, self.work_dir):
             raise RuntimeError(f"{name} fails undisturbed")
-        self.expected, self.size = self.state(), sum(file.stat().st_size for file in stage.files(self.place).values())
+        self.expected, self.size = (
+            self.state(),
+            sum(file.stat().st_size for file in stage.files(self.work_dir).values()),
+        )
         self.reset()
         self.seconds, self.changes = self.measure()
 
     def reset(self):
-        for entry in list(self.place.glob("*")):
+        for entry in list(self.work_dir.glob("*")):
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-        (self.place / "tmp").mkdir(parents=True)
+        (self.work_dir / "tmp").mkdir(parents=True)
 
     def state(self):
-        found = {name: file.name in TIMED or file.read_bytes() for name, file in stage.files(self.place).items()}
-        return found | {str(path.relative_to(self.place)): True for path in self.place.rglob(".*")}
+        found = {name: file.name in TIMED or file.read_bytes() for name, file in stage.files(self.work_dir).items()}
+        return found | {str(path.relative_to(self.work_dir)): True for path in self.work_dir.rglob(".*")}
 
     def measure(self):
         """The CPU time of the command's own process, and how many changes it makes to folders."""
@@ -95,14 +98,14 @@ class Trials:
         def run():
             changes = count()
             sys.addaudithook(lambda event, _: event in CHANGES and next(changes))
-            stage.command(self.words, self.place)
-            (self.home / "cost").write_text(json.dumps([time.process_time(), next(changes)]))
+            stage.command(self.words, self.work_dir)
+            (self.root / "cost").write_text(json.dumps([time.process_time(), next(changes)]))
 
         stage.wait(stage.fork(run, self.errors))
         self.reset()
-        return json.loads((self.home / "cost").read_text())
+        return json.loads((self.root / "cost").read_text())
 
-    def run(self, number=None, *, seconds=None, change=None, largest=None):
+    def run(self, number=None, *, seconds=None, change=None, max_file_size=None):
         """The exit status. The signal comes after so much CPU time, or just before that change to a folder."""
 
         def run():
@@ -114,23 +117,23 @@ class Trials:
 
             if change is not None:
                 sys.addaudithook(listen)
-            if largest:
-                resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
-            return stage.command(self.words, self.place)
+            if max_file_size:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_size, max_file_size))
+            return stage.command(self.words, self.work_dir)
 
-        pid, limit = stage.fork(run, self.errors), time.monotonic() + PATIENCE
+        pid, limit = stage.fork(run, self.errors), time.monotonic() + TIMEOUT
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             with suppress(OSError):
                 if seconds is not None and time.clock_gettime(~pid << 3 | 2) >= seconds:  # that process's CPU clock
-                    (os.killpg if number == signal.SIGINT else os.kill)(pid, number)  # a terminal tells all
+                    (os.killpg if number == signal.SIGINT else os.kill)(pid, number)  # Ctrl-C goes to the group
                     seconds = None
             if time.monotonic() > limit:
                 self.faults["hangs"] += 1
                 os.killpg(pid, signal.SIGKILL)
             time.sleep(0.002 if seconds else 0.02)
         self.check_session(pid)
-        if "Traceback" in (told := self.errors.read_text()):
-            self.faults[f"a traceback: {told[-700:]}"] += 1
+        if "Traceback" in (stderr := self.errors.read_text()):
+            self.faults[f"a traceback: {stderr[-700:]}"] += 1
         return os.waitstatus_to_exitcode(ended[1])
 
     def check_session(self, session):
@@ -142,18 +145,18 @@ class Trials:
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.02)
 
-    def check_stopped(self, cause, tidy):
-        """Whatever shows must be whole; and a process that could tidy up must have."""
+    def check_stopped(self, cause, must_clean_up):
+        """Every visible file must be complete, and a process that had the opportunity must have cleaned up."""
         for name, content in self.state().items():
             parts = Path(name).parts
             if any(part.startswith(".") for part in parts):
-                if tidy and not name.endswith(".journal"):
+                if must_clean_up and not name.endswith(".journal"):
                     self.faults[f"{cause} leaves {_plain(name)}"] += 1
             elif not self.resumable and content != self.expected.get(name):
                 self.faults[f"{cause} leaves {name} damaged"] += 1
-        if (manifest := self.place / "model/model.json").exists() and json.loads(manifest.read_bytes())["finished"]:
+        if (manifest := self.work_dir / "model/model.json").exists() and json.loads(manifest.read_bytes())["finished"]:
             try:
-                open_translator(str(manifest.parent), Decoding(threads=1))
+                Translator(manifest.parent, options=RuntimeOptions(threads=1)).check(SearchOptions())
             except MtkitError as error:
                 self.faults[f"{cause} leaves a finished model that fails: {error}"] += 1
 
@@ -174,11 +177,11 @@ class Trials:
         for _ in range(5 * times):
             if self.done[cause] == times:
                 break
-            share = self.draw.random() * pace
+            share = self.rng.random() * pace
             moment = {"change": int(share * self.changes)} if by_change else {"seconds": share * self.seconds}
             if (status := self.run(number, **moment)) in (-number, 128 + number):
                 self.done[cause] += 1
-                self.check_stopped(cause, tidy=number == signal.SIGINT)
+                self.check_stopped(cause, must_clean_up=number == signal.SIGINT)
                 row, pace, status = row + 1, pace * (0.75 if self.resumable else 1), None
                 if row < IN_A_ROW and self.done[cause] < times:
                     continue
@@ -187,31 +190,33 @@ class Trials:
 
     def fill(self, times):
         for number in range(times):
-            room = int(self.size * (number + self.draw.random()) / times * 0.95)
+            room = int(self.size * (number + self.rng.random()) / times * 0.95)
             with self.disk(room) as mounted:
                 self.reset()
-                status = self.run(largest=None if mounted else 300 + room // 4)
-                told = self.errors.read_text()
-                if status and (status != 1 or told.count("\n") != 1 or not ("space" in told or "too large" in told)):
-                    self.faults[f"a full disk gives status {status} and: {told[-300:]}"] += 1
+                status = self.run(max_file_size=None if mounted else 300 + room // 4)
+                stderr = self.errors.read_text()
+                if status and (
+                    status != 1 or stderr.count("\n") != 1 or not ("space" in stderr or "too large" in stderr)
+                ):
+                    self.faults[f"a full disk gives status {status} and: {stderr[-300:]}"] += 1
                 self.done["full disk" if mounted else "file limit"] += bool(status)
-                self.check_stopped("a full disk", tidy=True)
+                self.check_stopped("a full disk", must_clean_up=True)
                 if mounted:
-                    subprocess.run(["mount", "-o", "remount,size=200m", self.place], check=True)
+                    subprocess.run(["mount", "-o", "remount,size=200m", self.work_dir], check=True)
                 self.finish("a full disk")
 
     @contextmanager
     def disk(self, size):
         """A file system of this size, if we may mount one."""
-        mount = ["mount", "-t", "tmpfs", "-o", f"size={(size // PAGE + 1) * PAGE}", "tmpfs", self.place]
+        mount = ["mount", "-t", "tmpfs", "-o", f"size={(size // PAGE + 1) * PAGE}", "tmpfs", self.work_dir]
         mounted = self.may_mount and not subprocess.run(mount, capture_output=True).returncode
         try:
-            with tempfile.TemporaryFile(dir=self.place, buffering=0) as ballast:  # a tmpfs has a page at the least
+            with tempfile.TemporaryFile(dir=self.work_dir, buffering=0) as ballast:  # a tmpfs has a page at the least
                 ballast.write(bytes(PAGE))
                 yield mounted
         finally:
             if mounted:
-                subprocess.run(["umount", "--lazy", self.place], check=True)
+                subprocess.run(["umount", "--lazy", self.work_dir], check=True)
 
 
 def _members(session):
@@ -224,7 +229,7 @@ def _members(session):
 
 
 def _plain(name):
-    """Without the random part of a draft's name, so that like faults are counted together."""
+    """Without the random part of a draft's name, so that equal faults are counted together."""
     return "/".join(part[:6] + part[15:] if part.startswith(".part-") else part for part in Path(name).parts)
 
 
@@ -235,18 +240,18 @@ def main():
     for option, default in {"kills": 20, "steps": 10, "interrupts": 3, "disks": 3, "seed": 1}.items():
         parser.add_argument(f"--{option}", type=int, default=default)
     parser.add_argument("--mount", action="store_true", help="fill a small tmpfs, in place of limiting a file's size")
-    asked = parser.parse_args()
-    asked.folder.mkdir(parents=True, exist_ok=True)
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for name in asked.jobs:
+    for name in arguments.jobs:
         tempfile.tempdir = None
-        trials = Trials(name, asked.folder.resolve(), asked.seed, asked.mount)
-        trials.stop("kill -9", asked.kills, signal.SIGKILL)
-        trials.stop("kill -9 at a change", min(asked.steps, trials.changes), signal.SIGKILL, by_change=True)
-        trials.stop("Ctrl-C", asked.interrupts, signal.SIGINT)
-        trials.fill(asked.disks)
-        stage.tell(job=name, seconds=round(trials.seconds, 2), done=+trials.done, faults=trials.faults)
-        shutil.rmtree(trials.home)
+        trials = Trials(name, arguments.folder.resolve(), arguments.seed, arguments.mount)
+        trials.stop("kill -9", arguments.kills, signal.SIGKILL)
+        trials.stop("kill -9 at a change", min(arguments.steps, trials.changes), signal.SIGKILL, by_change=True)
+        trials.stop("Ctrl-C", arguments.interrupts, signal.SIGINT)
+        trials.fill(arguments.disks)
+        stage.print_result(job=name, seconds=round(trials.seconds, 2), done=+trials.done, faults=trials.faults)
+        shutil.rmtree(trials.root)
 
 
 if __name__ == "__main__":

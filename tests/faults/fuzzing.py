@@ -24,15 +24,15 @@ from pathlib import Path
 
 from faults import damage, samples, stage
 
-from mtkit.backends.interface import Decoding
 from mtkit.errors import MtkitError
 from mtkit.filters.clean import Clean
 from mtkit.filters.pairs.model import PairModel
 from mtkit.formats.convert import convert
 from mtkit.formats.document import Choices
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.translator import Translator
 from mtkit.lexicon.vectors import Vectors, look_up
 from mtkit.models.config import read_settings
-from mtkit.models.loading import open_translator
 from mtkit.recipes.project.report import report_page
 from mtkit.recipes.tuning.space import Space
 from mtkit.simultaneous.model import load_model
@@ -65,12 +65,13 @@ def vectors(file):
 
 
 def model(folder):
-    found = open_translator(str(folder), Decoding(beam=2, threads=1)).translate(LINES)
+    translator = Translator(folder, options=RuntimeOptions(threads=1))
+    found = translator.search(LINES, SearchOptions(beam=2))
     assert len(found) == len(LINES) and all(isinstance(best.text, str) for best, *_ in found)
     if folder.name == "simultaneous":
-        segmenter = load_model(str(folder), Decoding(threads=1)).segmenter()
+        segmenter = load_model(translator).segmenter()
         segmenter.ends_after(["one"]), segmenter.ends_before(["one"], "two"), segmenter.dress("one", True)
-    if folder.name == "native":
+    if folder.name in ("native", "format-1"):
         report_page([folder], "")
 
 
@@ -83,9 +84,10 @@ READERS = {
     "pairs": lambda file: PairModel.load(file).score(Block(stage.pairs(3).encode(), 2)),
     "config.toml": read_settings,
     "space.toml": Space.load,
-    # As they are written now, and as they were before they had checksums.
+    # With checksums, and without, as early versions wrote them.
     **dict.fromkeys(stage.MODELS, model),
     **dict.fromkeys((f"unsealed-{name}" for name in stage.MODELS), model),
+    "format-1": model,
 }
 
 
@@ -93,36 +95,36 @@ class Target:
     def __init__(self, name, folder):
         self.name, self.read, self.sealed = name, READERS[name], not name.startswith("unsealed-")
         self.original = samples.provide(folder, name.removeprefix("unsealed-"))
-        self.home = Path(tempfile.mkdtemp(dir=folder))
-        self.copy, self.log = self.home / self.original.name, self.home / "log"
-        self.outside = self.home / "outside"  # what a path or a link in a damaged folder leads to
+        self.root = Path(tempfile.mkdtemp(dir=folder))
+        self.copy, self.log = self.root / self.original.name, self.root / "log"
+        self.outside = self.root / "outside"  # what a path or a link in a damaged folder leads to
         self.outside.mkdir()
         (self.outside / "secret").write_text("secret\n")
         self.touched = False
         self.read(self.original)  # must work, and loads what the cases need
 
-    def spoil(self, number):
+    def corrupt(self, number):
         """Make the case, and say what was done."""
-        draw = random.Random(f"{self.name} {number}")
+        rng = random.Random(f"{self.name} {number}")
         if not self.original.is_dir():
-            self.copy.write_bytes(damage.content(self.original.name, self.original.read_bytes(), draw))
+            self.copy.write_bytes(damage.content(self.original.name, self.original.read_bytes(), rng))
             return self.name
         shutil.rmtree(self.copy, ignore_errors=True)
         shutil.copytree(self.original, self.copy, ignore=shutil.ignore_patterns("work"))
-        return damage.folder(self.copy, self.outside, draw, self.sealed)
+        return damage.folder(self.copy, self.outside, rng, self.sealed)
 
     def outcome(self):
         self.touched = False
         try:
             self.read(self.copy)
-            verdict = "result"
+            outcome = "result"
         except MtkitError as error:
-            verdict = "a message with control characters" if CONTROL.search(str(error)) else "refused"
+            outcome = "a message with control characters" if CONTROL.search(str(error)) else "refused"
         except Exception as error:
             own = [frame for frame in traceback.extract_tb(error.__traceback__) if "/mtkit/" in frame.filename]
             place = f" in {Path(own[-1].filename).name}:{own[-1].name}" if own else f": {error}"
-            verdict = f"{type(error).__name__}{place}"
-        return "a file outside the folder was touched" if self.touched else verdict
+            outcome = f"{type(error).__name__}{place}"
+        return "a file outside the folder was touched" if self.touched else outcome
 
     def serve(self, numbers):
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
@@ -132,13 +134,13 @@ class Target:
         sys.addaudithook(self.listen)
         with self.log.open("a", buffering=1) as log:
             for number in numbers:
-                log.write(f"{json.dumps([number, self.spoil(number), None])}\n")
+                log.write(f"{json.dumps([number, self.corrupt(number), None])}\n")
                 signal.setitimer(signal.ITIMER_PROF, SECONDS)
                 signal.alarm(10 * SECONDS)  # waiting takes no CPU time
                 log.write(f"{json.dumps([number, None, self.outcome()])}\n")
 
     def listen(self, event, arguments):
-        """Python's own file calls. What a library opens by itself is not heard."""
+        """Python's own file calls. Files that a native library opens are not seen."""
         if event == "open" and self.original.is_dir():
             with suppress(TypeError, ValueError, OSError):
                 outside = Path(os.path.realpath(arguments[0])).is_relative_to(self.outside)
@@ -150,19 +152,19 @@ class Target:
         counts, faults, left = Counter(), {}, numbers
         while left:
             self.log.write_text("")
-            status = stage.wait(stage.fork(lambda left=left: self.serve(left), self.home / "errors"))
+            status = stage.wait(stage.fork(lambda left=left: self.serve(left), self.root / "errors"))
             lines = list(map(json.loads, self.log.read_text().splitlines()))
             if status == 70:
-                raise RuntimeError((self.home / "errors").read_text()[-2000:])
+                raise RuntimeError((self.root / "errors").read_text()[-2000:])
             if status:
                 slow = -status in (signal.SIGPROF, signal.SIGALRM)
                 lines.append([None, None, "hangs" if slow else f"crashes with status {status}"])
-            for (number, what, _), (_, _, verdict) in zip(lines[::2], lines[1::2], strict=True):
-                counts[verdict if verdict in ("result", "refused") else "faults"] += 1
-                if verdict not in ("result", "refused"):
-                    faults.setdefault(verdict, f"case {number}: {what}")
+            for (number, what, _), (_, _, outcome) in zip(lines[::2], lines[1::2], strict=True):
+                counts[outcome if outcome in ("result", "refused") else "faults"] += 1
+                if outcome not in ("result", "refused"):
+                    faults.setdefault(outcome, f"case {number}: {what}")
             left = range(number + 1, numbers.stop)
-        stage.tell(target=self.name, cases=len(numbers), counts=counts, faults=faults)
+        stage.print_result(target=self.name, cases=len(numbers), counts=counts, faults=faults)
 
 
 def main():
@@ -172,13 +174,13 @@ def main():
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--keep", action="store_true", help="leave each target's last case in the folder")
-    asked = parser.parse_args()
-    asked.folder.mkdir(parents=True, exist_ok=True)
-    for name in asked.targets:
-        target = Target(name, asked.folder.resolve())
-        target.fuzz(range(asked.first, asked.first + asked.cases))
-        if not asked.keep:
-            shutil.rmtree(target.home)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    for name in options.targets:
+        target = Target(name, options.folder.resolve())
+        target.fuzz(range(options.first, options.first + options.cases))
+        if not options.keep:
+            shutil.rmtree(target.root)
 
 
 if __name__ == "__main__":

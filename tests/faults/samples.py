@@ -1,7 +1,9 @@
-"""A small sound file of each kind, for the fuzzer to start from. All are model-written."""
+"""A small valid file of each kind, for the fuzzer to start from. All are model-written."""
 
 import ctypes
 import datetime
+import shutil
+from pathlib import Path
 
 from faults import stage
 
@@ -43,6 +45,8 @@ DOCUMENTS = [*list(TEXTS)[:9], "a.tmx.gz", "a.xlsx", "a.parquet", "a.pdf"]
 
 def provide(folder, name):
     path = folder / name
+    if name == "format-1" and not path.exists():
+        return shutil.copytree(Path(__file__).parents[1] / "format-1/transformer", path)
     if path.exists() or not (name in TEXTS or name.startswith("a.")):
         return stage.provide(folder, name)
     if name.endswith(".parquet"):

@@ -28,10 +28,10 @@ MODELS = {
 
 def pairs(count, seed=0, kinds=1):
     """Lines of pairs, from `kinds` variants of each word; the first words are the commonest."""
-    draw, marks = random.Random(seed), ["", *(a + b for a in "bcdfglmnprst" for b in "aeiou")][:kinds]
+    rng, marks = random.Random(seed), ["", *(a + b for a in "bcdfglmnprst" for b in "aeiou")][:kinds]
     words = [(english + mark, french + mark) for mark in marks for english, french in zip(ENGLISH, FRENCH, strict=True)]
     weights = [1 / rank for rank in range(1, len(words) + 1)]
-    rows = (zip(*draw.choices(words, weights, k=draw.randint(3, 7)), strict=True) for _ in range(count))
+    rows = (zip(*rng.choices(words, weights, k=rng.randint(3, 7)), strict=True) for _ in range(count))
     return "".join("\t".join(" ".join(side).capitalize() + "." for side in row) + "\n" for row in rows)
 
 
@@ -117,7 +117,7 @@ def wait(pid):
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def tell(**result):
+def print_result(**result):
     """A line of JSON, on the standard output that the process began with."""
     os.write(_OUTPUT, f"{json.dumps(result)}\n".encode())
 

@@ -160,16 +160,6 @@ def test_libraries_get_a_utf8_name_for_any_path(temporary, tmp_path):
     assert library_path(tmp_path / "plain") == str(tmp_path / "plain")
 
 
-def test_the_hardware_of_a_phrase_model_is_found_without_torch():
-    code = """
-import sys
-from mtkit.backends.hardware import Hardware, Settings
-from mtkit.backends.phrase import backend
-print(Hardware.for_backend(Settings(), backend.capabilities).gpu, "torch" in sys.modules)
-"""
-    assert python(code) == "False False\n"
-
-
 def test_a_phrase_model_never_imports_torch(tmp_path):
     write(tmp_path / "torch.py", "raise SystemExit('torch was imported')")  # `python -m` looks here first
     sample = ROOT / "examples/sample/dev.tsv"
@@ -188,6 +178,6 @@ def test_a_model_in_a_folder_whose_name_is_not_utf8(tmp_path):
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="AVX2 is an x86 instruction set")
 def test_bf16_is_not_chosen_when_torch_is_held_to_avx2():
     pytest.importorskip("torch")
-    code = "from mtkit.backends.hardware import Hardware; print(Hardware.detect('cpu').bf16)"
+    code = "from mtkit.training.hardware import Hardware; print(Hardware.detect('cpu').bf16)"
     assert python(code, env=os.environ | {"ATEN_CPU_CAPABILITY": "avx2"}) == "False\n"
     assert Hardware.detect("cpu", "bf16").bf16

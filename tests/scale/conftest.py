@@ -1,4 +1,4 @@
-"""Every command that can share out its work, on inputs of several blocks."""
+"""Every command that can distribute its work, on inputs of several blocks."""
 
 import gzip
 import json
@@ -61,7 +61,7 @@ def inputs(tmp_path_factory):
     from mtkit.text.casing import train_truecasers
     from mtkit.text.subwords import BpeTrainer
 
-    folder, draw = tmp_path_factory.mktemp("scale"), random.Random(1)
+    folder, rng = tmp_path_factory.mktemp("scale"), random.Random(1)
     shutil.copytree(ROOT / "tests/format-1/early-transformer", folder / "model")
     shutil.copy(ROOT / "tests/pairs/format-1.pairs", folder / "model.pairs")
     shutil.copy(ROOT / "examples/sample/dev.tsv", folder)
@@ -72,24 +72,24 @@ def inputs(tmp_path_factory):
     write(folder / "text.fr", "\ufeff" + "".join(f"{source}\r\n" for source, _ in pairs))
     write(folder / "text.en", "\n".join(target or "-" for _, target in pairs))
     numbers = ["one", "two", "four", "five", "seven", "nine", "ten", "12"]
-    write(folder / "numbers.en", "".join(" ".join(draw.sample(numbers, draw.randrange(3))) + "\n" for _ in range(4100)))
+    write(folder / "numbers.en", "".join(" ".join(rng.sample(numbers, rng.randrange(3))) + "\n" for _ in range(4100)))
     train_truecasers(Source(folder / "text.en"), [folder / "model.case"])
     BpeTrainer(50).learn(Source(folder / "text.en").blocks())[0].save(folder / "model.codes")
     return folder
 
 
 @pytest.fixture(scope="session")
-def alone():
+def single_worker_results():
     return {}
 
 
 @pytest.fixture
-def do(inputs, alone, monkeypatch):
+def do(inputs, single_worker_results, monkeypatch):
     """Run a command line in this process. With no options, in one worker and one block."""
 
     def run(line, options=""):
-        if not options and line in alone:
-            return alone[line]
+        if not options and line in single_worker_results:
+            return single_worker_results[line]
         with monkeypatch.context() as patch:
             patch.chdir(inputs)
             if options:
@@ -98,7 +98,9 @@ def do(inputs, alone, monkeypatch):
             invoke(f"{line} -q -o out --report report {options or '-j 1'}")
             report = json.loads(Path("report").read_text())
             del report["settings"]
+            # The client of a cluster does not know on which device the workers decode.
+            report["notes"] = [note for note in report["notes"] if not note.startswith("decoded on")]
             result = Path("out").read_bytes(), Path("rejects").read_bytes(), report
-        return result if options else alone.setdefault(line, result)
+        return result if options else single_worker_results.setdefault(line, result)
 
     return run

@@ -20,8 +20,8 @@ from mtkit.filters.langid import LanguageLabels
 from mtkit.streams import apply
 
 FOLDER = Path(sys.argv[1])
-PLACE = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-PLACE["scheduler_file"] = str(FOLDER / "scheduler.json")
+NETWORK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+NETWORK["scheduler_file"] = str(FOLDER / "scheduler.json")
 
 
 class Killer(WorkerPlugin):
@@ -33,7 +33,7 @@ class Killer(WorkerPlugin):
 
 
 async def serve(kind, **options):
-    async with kind(**PLACE, **options) as node:
+    async with kind(**NETWORK, **options) as node:
         await node.finished()
 
 

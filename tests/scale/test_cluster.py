@@ -13,9 +13,9 @@ from typing import NamedTuple
 import pytest
 from support import COMMAND, check_errors_arrive_in_order, mtkit, write
 
+from mtkit import __version__
 from mtkit.errors import JobError, UsageError
 from mtkit.streams import ShippedFiles, Source, ordered_map
-from mtkit.streams import cluster as clusters
 from mtkit.streams.cluster import Cluster
 
 distributed = pytest.importorskip("distributed")
@@ -47,7 +47,7 @@ def dask(tmp_path_factory):
 
 @pytest.fixture
 def pool(dask):
-    with Cluster(dask.address, patience=180) as cluster:
+    with Cluster(dask.address, timeout=180) as cluster:
         wait_for(lambda: list(ordered_map(abs, [], cluster)) or cluster.size == 2)
         yield cluster
 
@@ -61,10 +61,10 @@ def test_output_is_that_of_one_worker_even_if_a_worker_is_killed(spread, do, das
 def test_a_function_and_its_files_reach_each_worker_once_and_are_cleared_away(dask, pool, tmp_path):
     (tmp_path / "model/work").mkdir(parents=True)
     write(tmp_path / "model/work/large", "x"), write(tmp_path / "model/weights", "42")
-    parcel = ShippedFiles(tmp_path / "model", without=["work"])
+    shipped = ShippedFiles(tmp_path / "model", without=["work"])
 
     def look(_):
-        return os.getpid(), str(parcel), [(file.name, file.read_text()) for file in parcel.iterdir()]
+        return os.getpid(), str(shipped), [(file.name, file.read_text()) for file in shipped.iterdir()]
 
     results = [result for _, result in ordered_map(look, range(30), pool)]
     assert len({result[0] for result in results}) == len({result[1] for result in results}) == 2
@@ -84,11 +84,11 @@ def test_workers_read_their_own_ranges(inputs, pool):
         assert [seen for _, seen in ordered_map(lambda block: block, blocks, pool)] == blocks
 
 
-@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_text(file.read_text().upper())])
-def test_workers_that_see_no_file_or_another_get_the_text(pool, tmp_path, spoil):
+@pytest.mark.parametrize("change", [Path.unlink, lambda file: file.write_text(file.read_text().upper())])
+def test_workers_that_see_no_file_or_another_get_the_text(pool, tmp_path, change):
     file = write(tmp_path / "text", "some text\n" * 9000)
     blocks = list(Source(file, block_bytes=9000).blocks())
-    spoil(file)
+    change(file)
     assert b"".join(data for _, data in ordered_map(lambda block: block.data, blocks, pool)) == b"some text\n" * 9000
 
 
@@ -120,23 +120,23 @@ def test_another_version_is_refused_at_the_start_and_later(dask, pool):
             with pytest.raises(JobError, match=r"the worker tcp://\S+ has mtkit 0\.0\.1"):
                 list(ordered_map(abs, range(9), pool))
         finally:
-            client.run(become, clusters.__version__)
+            client.run(become, __version__)
 
 
 def test_a_cluster_with_no_workers_is_given_up():
-    place = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    network = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
-        distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **place) as empty,
+        distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **network) as empty,
         pytest.raises(JobError, match="has had no worker for 2 seconds"),
     ):
-        Cluster(empty.scheduler_address, patience=2).__enter__()
+        Cluster(empty.scheduler_address, timeout=2).__enter__()
 
 
 def test_a_scheduler_that_dies_ends_the_work():
     with Cluster("local:1") as cluster, pytest.raises(JobError, match="cannot reach the Dask scheduler"):
         for number, scheduler in ordered_map(lambda _: os.getppid(), range(10**6), cluster):
             if number == 3:
-                cluster.patience = 1
+                cluster.timeout = 1
                 os.kill(scheduler, signal.SIGKILL)
 
 
@@ -162,13 +162,13 @@ def test_a_local_cluster_listens_on_loopback_alone_and_ends_with_its_command(tmp
         watchdog.start()
         job.stdin.write(b"Sun  rises\n")
         assert job.stdout.readline() == b"Sun rises\n"  # output flows while input is open
-        family = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
-        hosts = {link.laddr.ip for member in family for link in member.net_connections() if link.status == "LISTEN"}
+        processes = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
+        hosts = {link.laddr.ip for member in processes for link in member.net_connections() if link.status == "LISTEN"}
         os.killpg(job.pid, number)  # as a terminal does
         assert job.stderr.read().strip() == b"" and job.wait() == (130 if number == signal.SIGINT else -number)
         watchdog.cancel()
-    assert len(family) == 4 and hosts == {"127.0.0.1"}
-    wait_for(lambda: all(map(has_ended, family)))
+    assert len(processes) == 4 and hosts == {"127.0.0.1"}
+    wait_for(lambda: all(map(has_ended, processes)))
     assert not list(tmp_path.iterdir())
 
 

@@ -13,8 +13,8 @@ from mtkit.streams import Source, run
 
 @pytest.fixture
 def corpus(tmp_path):
-    draw = random.Random(1)
-    lines = [f"s{draw.randrange(2 ** draw.randrange(14))}\tt{draw.randrange(3)}\t{n}\n".encode() for n in range(20_000)]
+    rng = random.Random(1)
+    lines = [f"s{rng.randrange(2 ** rng.randrange(14))}\tt{rng.randrange(3)}\t{n}\n".encode() for n in range(20_000)]
     lines[15_000] = b"caf\xe9\tx\ty\n"
     return write(tmp_path / "in", b"".join(lines))
 
@@ -40,13 +40,13 @@ def test_dedup_gives_the_same_through_the_disk(corpus, tmp_path, monkeypatch, pa
 
 
 def test_a_file_that_changes_meanwhile_stops_dedup(corpus, tmp_path):
-    def spoil(so_far):
+    def change_file(so_far):
         if source.position == source.size:
             corpus.write_bytes(corpus.read_bytes().upper())
 
     source = Source(corpus, block_bytes=5000)
     with pytest.raises(DataError, match="changed while it was being read"):
-        run(Dedup(memory=0.01), source, tmp_path / "out", workers=1, progress=spoil)
+        run(Dedup(memory=0.01), source, tmp_path / "out", workers=1, progress=change_file)
     assert list(tmp_path.iterdir()) == [corpus]
 
 

@@ -31,24 +31,23 @@ def numbered(blocks):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_any_input_in_any_number_of_shards(tmp_path, seed):
-    draw = random.Random(seed)
+    rng = random.Random(seed)
     lines, sides, encoding = (
-        draw.choice([0, 1, 5, 900, 1500]),
-        draw.randint(1, 2),
-        draw.choice(["utf-8"] * 3 + ["utf-16"]),
+        rng.choice([0, 1, 5, 900, 1500]),
+        rng.randint(1, 2),
+        rng.choice(["utf-8"] * 3 + ["utf-16"]),
     )
     files = []
     for side in range(sides):
         # Only the first lines say how many columns there are.
-        rows = [f"é{n}" * draw.randrange(40) + ("\tx" if sides == 1 and n < 600 else "x") for n in range(lines)]
-        end = draw.choice(["\n", "\r\n"])
-        text = (
-            draw.choice(["", "\ufeff"]) * (encoding == "utf-8") + end.join(rows) + draw.choice(["", end]) * bool(rows)
-        )
-        name, pack = draw.choice([(f"{side}", bytes)] * 2 + [(f"{side}.gz", gzip.compress)])
+        rows = [f"é{n}" * rng.randrange(40) + ("\tx" if sides == 1 and n < 600 else "x") for n in range(lines)]
+        end = rng.choice(["\n", "\r\n"])
+        bom, last_end = rng.choice(["", "\ufeff"]), rng.choice(["", end])
+        text = (bom if encoding == "utf-8" else "") + end.join(rows) + (last_end if rows else "")
+        name, pack = rng.choice([(f"{side}", bytes)] * 2 + [(f"{side}.gz", gzip.compress)])
         files.append(write(tmp_path / name, pack(text.encode(encoding))))
-    source = Source(*files, encoding=None if encoding == "utf-8" else encoding, block_bytes=draw.choice([999, 30_000]))
-    count, unit = draw.randint(1, 7), draw.choice([1, 1, 64])
+    source = Source(*files, encoding=None if encoding == "utf-8" else encoding, block_bytes=rng.choice([999, 30_000]))
+    count, unit = rng.randint(1, 7), rng.choice([1, 1, 64])
     parts = [list(Shard(source, index + 1, count, unit).blocks()) for index in range(count)]
     blocks = [block for part in parts for block in part]
     assert numbered(blocks) == numbered(source.blocks()) and all(map(len, blocks))
@@ -57,7 +56,7 @@ def test_any_input_in_any_number_of_shards(tmp_path, seed):
     assert all(Reference.of(block).read() == block for block in blocks if block.ranges)
 
 
-def test_the_encoding_is_judged_on_the_whole(tmp_path):
+def test_the_encoding_is_checked_on_the_whole(tmp_path):
     damaged = write(tmp_path / "damaged", "un café\n".encode() * 1200 + b"un caf\xe9\n" * 1200)
     assert list(apply(Clean(), Shard(Source(damaged), 2, 2))) == []
     latin = write(tmp_path / "latin", b"a coffee\n" * 1200 + b"un caf\xe9\n" * 1200)
