@@ -99,7 +99,8 @@ def _score(
     threshold = 1 if prune else 0
     kept = np.flatnonzero((np.maximum(occurrences, counts) > threshold) | (found.source_length[examples] == 1))
     kept = kept[top_k_by_group(phrases[kept], (scores[:, 0] + 0.1 * (scores[:, 2] + scores[:, 3]))[kept], TABLE_LIMIT)]
-    examples, columns = examples[kept], np.hstack([scores[kept], turn_scores(reordering[0][kept], reordering[1][kept])])
+    examples = examples[kept]
+    columns = np.hstack([scores[kept], turn_scores(reordering[0][kept], reordering[1][kept])])
     words = target.spans(found.target[examples], found.target_length[examples])
     return PhraseTable(sources[examples], words, columns.astype(np.float16)), discounted[kept], targets[examples]
 

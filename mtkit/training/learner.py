@@ -61,9 +61,9 @@ class Learner:
         self, settings: Settings, build: Callable[[int, torch.dtype], TrainableModel], seed: int, max_replicas: int
     ) -> None:
         self.device, self.dtype, threads = resolve_device(settings)
-        limit = (
-            1 if self.device.type == "cuda" else min(max_replicas, max(1, settings.batch_tokens // MIN_REPLICA_TOKENS))
-        )
+        limit = min(max_replicas, max(1, settings.batch_tokens // MIN_REPLICA_TOKENS))
+        if self.device.type == "cuda":
+            limit = 1
         # The count that leaves the fewest threads idle; on a tie, the highest.
         self.replicas = max(range(1, limit + 1), key=lambda count: (threads // count * count, count))
         _tune_libraries()

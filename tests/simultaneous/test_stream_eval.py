@@ -4,11 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
-import zlib
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from support import ROOT, mtkit, write
 from typer.testing import CliRunner
 
@@ -132,9 +132,8 @@ def test_a_table_in_characters_and_a_png(exported, pairs, tmp_path):
     result = mtkit("stream-eval", old, "--unit", "char", "--plot", tmp_path / "plot.png", stdin=table(pairs))
     assert result.lines[0].split()[2:] == ["k", "BLEU", "chrF", "TER", "AP", "AL", "LAAL", "DAL", "ATD", "ms/word"]
     assert "output characters" in result.out and "gamma is 1" in result.err
-    png = (tmp_path / "plot.png").read_bytes()
-    rows = np.frombuffer(zlib.decompress(png[png.index(b"IDAT") + 4 :]), np.uint8).reshape(-1, 1 + 3 * 1040)
-    assert (rows[:, 1:].reshape(-1, 3) == [0x25, 0x63, 0xEB]).all(1).sum() > 1000  # the first curve's blue
+    pixels = np.rint(255 * imread(tmp_path / "plot.png")[..., :3])
+    assert (pixels == [0x25, 0x63, 0xEB]).all(-1).sum() > 1000  # the first curve's blue
 
 
 def test_plain_translation_of_a_causal_model_needs_no_torch(causal):

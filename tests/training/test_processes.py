@@ -20,6 +20,7 @@ def job(tmp_path, pairs, small):
     long = " ".join(["one"] * 200), " ".join(["un"] * 200)  # alone in its batch, so one process has no share
     write(tmp_path / "pairs.tsv", "".join(f"{source}\t{target}\n" for source, target in [*pairs, long]))
     settings = small | {"dropout": 0.0, "precision": "fp32", "accumulate": 2, "schedule": "constant"}
+    settings["augmentation"] = 0  # its rates depend on --steps, which differs between the runs
     return ["train", "en", "fr", "pairs.tsv", *(f"--set={name}={value}" for name, value in settings.items())]
 
 
