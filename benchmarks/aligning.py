@@ -17,10 +17,10 @@ def disturbed(pairs, rng, glue=" "):
     """Both sides' sentences, and the true groups as tuples of their numbers."""
     sides, truth, pairs = ([], []), set(), list(pairs)[::-1]
     while pairs:
-        group, side, chance = [[sentence] for sentence in pairs.pop()], rng.randrange(2), rng.random()
-        if chance < 0.05:
+        group, side, draw = [[sentence] for sentence in pairs.pop()], rng.randrange(2), rng.random()
+        if draw < 0.05:
             group[side] = []
-        elif chance < 0.1 and pairs:
+        elif draw < 0.1 and pairs:
             group = [[*own, sentence] for own, sentence in zip(group, pairs.pop(), strict=True)]
             group[side] = [(" ", glue)[side].join(group[side])]
         if all(group):

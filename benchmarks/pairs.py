@@ -68,7 +68,7 @@ def auc(scores, good):
     return (ahead.mean() + 1) / 2
 
 
-def judge(title, scorer, threshold=None, targets=None):
+def evaluate(title, scorer, threshold=None, targets=None):
     """AUC on each labelled set and, given the default threshold, the share of good news that it keeps."""
     sets = labelled()
     if threshold:
@@ -88,20 +88,20 @@ def judge(title, scorer, threshold=None, targets=None):
 def labels():
     from mtkit.filters.pairs.model import PairModel
 
-    judge("Europarl", model(), PairModel.threshold, TARGETS)
+    evaluate("Europarl", model(), PairModel.threshold, TARGETS)
 
 
 def crawl():
     samples = saved("pairs.crawl.tsv", [row[:2] for rows in labelled().values() for row in rows])
     measure(f"cat {seed_corpus()} {samples} | {MTKIT} pair-train en fr -o crawl.pairs -q")
-    judge("Europarl and the unlabelled samples", "crawl.pairs")
+    evaluate("Europarl and the unlabelled samples", "crawl.pairs")
 
 
 def bicleaner():
     if not (WORK / "bicleaner-en-fr").exists():
         timing = measure(f"{MTKIT} pair-train en fr {seed_corpus()} --backend bicleaner -o bicleaner-en-fr -j 1 -q")
         show("Bicleaner's training: CPU seconds", timing.cpu)
-    judge("Bicleaner's classifier", "bicleaner-en-fr --no-hardrules -j 1", 0.5)
+    evaluate("Bicleaner's classifier", "bicleaner-en-fr --no-hardrules -j 1", 0.5)
     pairs = parallel("europarl-fr-en/train.2008")
     seconds = {}
     for scorer, sizes in ((model(), (1_000, 10_000, len(pairs))), ("bicleaner-en-fr", (1_000, 10_000))):
@@ -116,10 +116,10 @@ def bicleaner():
 
 
 def embeddings():
-    judge("MiniLM embeddings", EMBEDDINGS)
+    evaluate("MiniLM embeddings", EMBEDDINGS)
 
 
-def spoilt_captions():
+def noisy_captions():
     """Two pairs in five get one of eight faults, made without the code that the model learns from."""
     rng, pairs, german = random.Random(1), parallel("multi30k/train"), text("multi30k/train.de")
     words = [word for _, target in pairs for word in target.split()]
@@ -152,7 +152,7 @@ def caption_bleu(name):
 
 def noise():
     saved("captions.clean.tsv", parallel("multi30k/train"))
-    saved("captions.noisy.tsv", spoilt_captions())
+    saved("captions.noisy.tsv", noisy_captions())
     clean, noisy = caption_bleu("clean"), caption_bleu("noisy")
     rules = f"{MTKIT} clean -q captions.noisy.tsv | {MTKIT} langid en fr -q | {MTKIT} ratio-filter -q"
     measure(f"{rules} | {MTKIT} dedup -q -o captions.ruled.tsv")

@@ -16,7 +16,7 @@ from mtkit.streams.files import FilePath
 from mtkit.streams.sink import Sink
 
 Cells = np.ndarray | Sequence[int]
-MAX_ROUNDS = 12  # of repairs; real text, even if garbled twice over, needs three or four
+MAX_ROUNDS = 12  # of repairs; real text needs three or four, even if it was wrongly encoded twice
 UNDO_TOKENS = ("entities", "elision", "punctuation")  # l&apos; eau; l' eau; ( a ) ;
 # A full stop or comma as a token of its own, or an apostrophe that Moses has split off and escaped.
 _TOKEN_SIGNS = re.compile(r"\w [.,](?: |$)|\w&apos; | &apos;(?:s|t|re|ve|ll|d|m)\b")
@@ -25,7 +25,7 @@ _RAW_SIGNS = re.compile(r"\w, |\w[.!?]$")
 
 @dataclass(frozen=True)
 class Rule:
-    """A line of `--list-rules`."""
+    """One row of `--list-rules`."""
 
     name: str
     action: str
@@ -56,43 +56,45 @@ class Clean(Filter):
     languages: Sequence[str] = ()  # of each side, for normalising punctuation
     repair_only: bool = False  # write one line for each line read
     tokenized: bool = False  # leave tokens and their escapes as they are
-    repairs_file: FilePath | None = None  # gets a line for each repair: line number, rule, before, after
+    repairs_file: FilePath | None = None  # lists each repair: line number, rule, before, after
 
     def __post_init__(self) -> None:
         self.skip = sorted(self.skip)
-        asked = {
+        optional_rules = {
             "punctuation": self.normalize_punctuation,
             "tags": self.strip_tags,
             "lowercase": self.lowercase,
             "too-short": self.min_words > 0,
             "pattern": bool(self.drop_patterns),
         }
-        self._off = {*self.skip, *(name for name, wanted in asked.items() if not wanted)}
+        self._disabled = {*self.skip, *(name for name, enabled in optional_rules.items() if not enabled)}
         if self.tokenized:
             if self.normalize_punctuation:
                 raise UsageError("--normalize-punctuation would join tokens; run it before tokenize")
-            self._off |= set(UNDO_TOKENS)
+            self._disabled |= set(UNDO_TOKENS)
         if self.repair_only:
             if self.min_words or self.drop_patterns:
                 raise UsageError("--repair-only drops nothing; leave out --min-words and --drop-pattern")
-            self._off |= {rule.name for rule in self.rules() if rule.action == "drop"}
+            self._disabled |= {rule.name for rule in self.rules() if rule.action == "drop"}
             self.may_drop = False
-        self._patterns = [_compiled(pattern) for pattern in self.drop_patterns]
+        self._patterns = [_compile_pattern(pattern) for pattern in self.drop_patterns]
         languages = [*self.languages, None, None][:2]
-        self._repairs = [[repair for repair in repairs(code) if repair.name not in self._off] for code in languages]
+        self._repairs = [
+            [repair for repair in repairs(code) if repair.name not in self._disabled] for code in languages
+        ]
         if "invalid-utf8" in self.skip:
             raise UsageError("output is always UTF-8, so invalid-utf8 cannot be skipped; name the --encoding instead")
         if unknown := set(self.skip) - {rule.name for rule in self.rules()}:
             raise UsageError(f"there is no rule {min(unknown)!r}; `mtkit clean --list-rules` shows the names")
 
     def rules(self) -> list[Rule]:
-        named = [(repair.name, "repair", repair.summary) for repair in repairs()]
-        named += [("invalid-utf8", "drop", "bytes that are not UTF-8")]
-        named += [(name, "drop", summary) for name, summary, _ in self._drops()]
-        named += [("garbled", "drop", f"still changing after {MAX_ROUNDS} rounds of repairs")]
-        return [Rule(name, action, name not in self._off, summary) for name, action, summary in named]
+        rows = [(repair.name, "repair", repair.summary) for repair in repairs()]
+        rows += [("invalid-utf8", "drop", "bytes that are not UTF-8")]
+        rows += [(name, "drop", summary) for name, summary, _ in self._drop_rules()]
+        rows += [("garbled", "drop", f"still changing after {MAX_ROUNDS} rounds of repairs")]
+        return [Rule(name, action, name not in self._disabled, summary) for name, action, summary in rows]
 
-    def _drops(self) -> list[tuple[str, str, Callable[[Measures], Cells]]]:
+    def _drop_rules(self) -> list[tuple[str, str, Callable[[Measures], Cells]]]:
         return [
             ("missing-column", "fewer columns than the rest (--columns)", _missing_column),
             ("extra-column", "more columns than the rest: a stray tab may have shifted the sides", _extra_column),
@@ -115,31 +117,31 @@ class Clean(Filter):
                 f"the same on both sides, with {self.copy_words} words or more (--copy-words)",
                 lambda m: junk.copies(m, self.copy_words),
             ),
-            ("pattern", "a side matches a regular expression (--drop-pattern)", self._matching),
+            ("pattern", "a side matches a regular expression (--drop-pattern)", self._pattern_matches),
         ]
 
     def start(self, columns: int) -> None:
-        self._stops = np.zeros(2, np.int64)
+        self._tokenized_votes = np.zeros(2, np.int64)
 
     def work(self, block: Block, outcome: Outcome) -> None:
         measures = Measures(block)
-        stops = _stops_apart(measures)
-        changes, unsettled = self._repair(measures, keep_tokens=not self.normalize_punctuation)
-        outcome.extra = stops, changes if self.repairs_file else {}
+        tokenized_votes = _count_tokenized_stops(measures)
+        changes, still_changing = self._repair(measures, keep_tokens=not self.normalize_punctuation)
+        outcome.extra = (tokenized_votes, changes if self.repairs_file else {})
         if changes:
             measures = Measures(_with_changes(block, changes))
             outcome.data = measures.block.data
-        for name, _, test in self._drops():
-            if name not in self._off:
+        for name, _, test in self._drop_rules():
+            if name not in self._disabled:
                 outcome.drop(np.asarray(test(measures), np.int64) // block.sides, name)
-        if "garbled" not in self._off:
-            outcome.drop([cell // block.sides for cell in unsettled], "garbled")
+        if "garbled" not in self._disabled:
+            outcome.drop([cell // block.sides for cell in still_changing], "garbled")
         kept = outcome.kept
-        done = {(cell // block.sides, change.rule) for cell, history in changes.items() for change in history}
-        outcome.repaired.update(name for record, name in done if kept[record])
+        applied = {(cell // block.sides, change.rule) for cell, history in changes.items() for change in history}
+        outcome.repaired.update(name for record, name in applied if kept[record])
 
     def settle(self, block: Block, outcome: Outcome) -> None:
-        self._stops[: block.sides] += outcome.extra[0]
+        self._tokenized_votes[: block.sides] += outcome.extra[0]
 
     def settled(self, worked: Iterator[tuple[Block, Outcome]]) -> Iterator[tuple[Block, Outcome]]:
         if not self.repairs_file:
@@ -147,15 +149,15 @@ class Clean(Filter):
             return
         with Sink(self.repairs_file) as sink:
             for block, outcome in super().settled(worked):
-                sink.write(_listed(block, outcome.kept, outcome.extra[1]))
+                sink.write(_repair_lines(block, outcome.kept, outcome.extra[1]))
                 yield block, outcome
 
     def finish(self, report: Report) -> None:
         if self.repairs_file and not report.read:
-            with Sink(self.repairs_file):  # no block came to `settled`
+            with Sink(self.repairs_file):  # the input was empty, so `settled` wrote no file
                 pass
         undone = [name for name in UNDO_TOKENS if report.repaired[name]]
-        if undone and self._stops.max() > 0:
+        if undone and self._tokenized_votes.max() > 0:
             report.warnings.append(
                 f"the input looks tokenised, and repairs changed some of its tokens ({', '.join(undone)}); "
                 "add --tokenized to keep them, or clean before tokenize"
@@ -167,10 +169,10 @@ class Clean(Filter):
         return _with_changes(block, changes)
 
     def _repair(self, measures: Measures, keep_tokens: bool) -> tuple[dict[int, list[Change]], list[int]]:
-        """The changes to each cell in order, and the cells that never came to rest.
+        """The changes to each cell in order, and the cells that were still changing in the last round.
 
-        One repair can uncover another, as an entity may hide a control character, so changed
-        cells go round again until nothing applies: cleaning twice equals cleaning once.
+        One repair can make another necessary: an entity may decode to a control character. So changed cells
+        are repaired again until nothing applies, which makes cleaning idempotent.
         """
         changes: dict[int, list[Change]] = {}
         cells: Sequence[int] = range(len(measures.starts))
@@ -178,7 +180,7 @@ class Clean(Filter):
         for _ in range(MAX_ROUNDS):
             texts: dict[int, str] = {}
             for position, repair in enumerate(self._repairs[0]):
-                for index in _suspects(repair, measures):
+                for index in _candidate_cells(repair, measures):
                     before = texts[index] if index in texts else measures.block.cell_text(index)
                     after = self._repairs[cells[index] % sides][position].fix(before)
                     if after == before or (keep_tokens and repair.name in UNDO_TOKENS and _is_tokenized(before)):
@@ -191,16 +193,16 @@ class Clean(Filter):
             measures = Measures(Block(("\n".join(texts.values()) + "\n").encode()))
         return changes, list(cells)
 
-    def _matching(self, measures: Measures) -> Cells:
+    def _pattern_matches(self, measures: Measures) -> Cells:
         cells = np.arange(len(measures.starts))
-        return junk.confirmed(measures, cells, lambda text: any(pattern.search(text) for pattern in self._patterns))
+        return junk.cells_where(measures, cells, lambda text: any(pattern.search(text) for pattern in self._patterns))
 
 
 def _with_changes(block: Block, changes: dict[int, list[Change]]) -> Block:
     return block.with_cells({cell: history[-1].after.encode() for cell, history in changes.items()})
 
 
-def _listed(block: Block, kept: np.ndarray, changes: dict[int, list[Change]]) -> bytes:
+def _repair_lines(block: Block, kept: np.ndarray, changes: dict[int, list[Change]]) -> bytes:
     """The lines of the repairs file for the records that are written."""
     escapes = str.maketrans({"\t": "\\t", "\r": "\\r"})
     lines = []
@@ -218,15 +220,16 @@ def _is_tokenized(text: str) -> bool:
     return bool(_TOKEN_SIGNS.search(text)) and not _RAW_SIGNS.search(text)
 
 
-def _suspects(repair: Repair, measures: Measures) -> list[int]:
-    offsets = repair.suspects(measures)
+def _candidate_cells(repair: Repair, measures: Measures) -> list[int]:
+    offsets = repair.candidates(measures)
     return measures.block.cells_at(offsets).tolist() if len(offsets) else []
 
 
-def _stops_apart(measures: Measures) -> np.ndarray:
-    """For each side, how many more final full stops are a token than are not."""
+def _count_tokenized_stops(measures: Measures) -> np.ndarray:
+    """For each side: the number of final full stops that are separate tokens, minus the number that are not."""
     last, before = (measures.array.take(measures.ends - back, mode="clip") for back in (1, 2))
-    return measures.by_record((last == ord(".")) * np.where(before == ord(" "), 1, -1)).sum(axis=0)
+    votes = np.where(before == ord(" "), 1, -1)
+    return measures.by_record(np.where(last == ord("."), votes, 0)).sum(axis=0)
 
 
 def _missing_column(measures: Measures) -> Cells:
@@ -239,7 +242,7 @@ def _extra_column(measures: Measures) -> Cells:
     return np.flatnonzero(measures.block.widths > measures.block.columns) * measures.block.sides
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _compile_pattern(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
     except re.error as error:

@@ -1,4 +1,4 @@
-"""Keep first copies, and remove overlap with test sets."""
+"""Remove duplicates, and overlap with test sets."""
 
 import pickle
 from collections import Counter
@@ -13,7 +13,7 @@ from mtkit.errors import DataError
 from mtkit.filters.key_set import KeySet
 from mtkit.filters.keys import duplicate_keys, letters_only
 from mtkit.filters.overlap import HeldOut, cell_keys
-from mtkit.filters.repeats import Repeats
+from mtkit.filters.repeats import DiskDuplicateFinder
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Source
 from mtkit.streams.files import FilePath
@@ -21,9 +21,9 @@ from mtkit.streams.reference import Reference
 from mtkit.streams.spill import Spill
 
 MEMORY = 1000  # MB
-_PER_KEY = 24  # bytes, at the peak of a merge
+_BYTES_PER_KEY = 24  # peak memory, during a merge
 
-Worked = Iterator[tuple[Block, Outcome]]
+ProcessedBlocks = Iterator[tuple[Block, Outcome]]
 
 
 @dataclass
@@ -64,12 +64,12 @@ class Dedup(Filter):
         kept, keys = self._candidates(outcome)
         outcome.drop(kept[self._seen.add(keys)], "duplicate")
 
-    def settled(self, worked: Worked) -> Worked:
+    def settled(self, worked: ProcessedBlocks) -> ProcessedBlocks:
         for block, outcome in worked:
             self.settle(block, outcome)
             yield block, outcome
-            if _PER_KEY * len(self._seen) > self.memory * 2**20:
-                yield from self._through_disk(worked)
+            if _BYTES_PER_KEY * len(self._seen) > self.memory * 2**20:
+                yield from self._deduplicate_on_disk(worked)
 
     def _candidates(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
         """The records that have not been dropped yet, and their keys."""
@@ -78,24 +78,24 @@ class Dedup(Filter):
         kept = np.flatnonzero(outcome.kept)
         return kept, keys.take(kept)
 
-    def _through_disk(self, worked: Worked) -> Worked:
-        """Hold all further blocks back until their keys have met. Text that can be read again is not copied."""
-        with closing(Spill(self.temp_dir)) as entries, closing(Spill(self.temp_dir)) as held:
-            repeats = Repeats(entries, self.memory * 2**20)
-            repeats.inherit(self._seen)
+    def _deduplicate_on_disk(self, worked: ProcessedBlocks) -> ProcessedBlocks:
+        """Spill the remaining blocks to disk until all keys are compared. A file that can be reread is not copied."""
+        with closing(Spill(self.temp_dir)) as entries, closing(Spill(self.temp_dir)) as spilled_blocks:
+            finder = DiskDuplicateFinder(entries, self.memory * 2**20)
+            finder.add_seen_keys(self._seen)
             for block, outcome in worked:
                 kept, keys = self._candidates(outcome)
-                repeats.add(keys["high"], keys["low"], block.first_line + kept)
+                finder.add(keys["high"], keys["low"], block.first_line + kept)
                 outcome.bounds = None
-                held.write(0, pickle.dumps((Reference.of(block), outcome)))
-            repeats.decide()
-            for stored, outcome in map(pickle.loads, held.read(0)):
-                again = stored.read() if isinstance(stored, Reference) else stored
-                if again is None:
+                spilled_blocks.write(0, pickle.dumps((Reference.of(block), outcome)))
+            finder.find_duplicates()
+            for stored, outcome in map(pickle.loads, spilled_blocks.read(0)):
+                reread = stored.read() if isinstance(stored, Reference) else stored
+                if reread is None:
                     raise DataError(f"{stored.shell.place(0)}: the file changed while it was being read; run again")
                 kept = np.flatnonzero(outcome.kept)
-                outcome.drop(kept[repeats.among(again.first_line + kept)], "duplicate")
-                yield again, outcome
+                outcome.drop(kept[finder.is_duplicate(reread.first_line + kept)], "duplicate")
+                yield reread, outcome
 
     def finish(self, report: Report) -> None:
         if self._held_out:

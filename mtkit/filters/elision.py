@@ -1,4 +1,4 @@
-"""The stray space in `l' homme`. An apostrophe and a space also end quotations, possessives and names such as M'."""
+"""Remove the stray space in `l' homme`, but not one after a quotation, a possessive or a name such as M'."""
 
 import re
 
@@ -45,10 +45,11 @@ def repair(text: str) -> str:
     return _ELISION.sub(lambda match: match[0][:-1] if is_elision(match) else match[0], text)
 
 
-def suspects(measures: Measures) -> np.ndarray:
+def candidates(measures: Measures) -> np.ndarray:
     """Apostrophes before a space, after a single letter or after the end of `qu` or `aujourd`."""
     array = measures.array
-    straight, curly = np.flatnonzero(array == ord("'")), measures.offsets[measures.points == ord("’")]
+    straight = np.flatnonzero(array == ord("'"))
+    curly = measures.offsets[measures.points == ord("’")]
     found = np.concatenate((straight[array[straight + 1] == 32], curly[array[curly + 3] == 32]))
     last, before = (array.take(found - back, mode="wrap") | 32 for back in (1, 2))  # in lower case
     return found[(before < ord("a")) | (before > ord("z")) | (last == ord("u")) | (last == ord("d"))]

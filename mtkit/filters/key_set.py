@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-_Run = list[np.ndarray]  # high and low words, sorted by the high
-_SPREAD = 4  # each run is at least this many times the next: few to search, and few merges
+_Run = list[np.ndarray]  # the high and low parts of the keys, sorted by the high part
+_SIZE_RATIO = 4  # each run is at least this many times as long as the next, so runs and merges are few
 
 
 class KeySet:
@@ -20,41 +20,41 @@ class KeySet:
     def holds(self, keys: np.ndarray) -> np.ndarray:
         order, high, low = _sorted(keys)
         found = np.empty(len(keys), bool)
-        found[order] = self._found(high, low)
+        found[order] = self._contains_sorted(high, low)
         return found
 
     def add(self, keys: np.ndarray) -> np.ndarray:
-        """Add keys, and mark those that were there already or came earlier in `keys`."""
+        """Add keys, and return a mask of those that were in the set already or occur earlier in `keys`."""
         order, high, low = _sorted(keys)
-        seen = self._found(high, low)
+        seen = self._contains_sorted(high, low)
         seen[1:] |= (high[1:] == high[:-1]) & (low[1:] == low[:-1])
         if not seen.all():
             self._runs.append([high[~seen], low[~seen]])
-        while len(self._runs) > 1 and len(self._runs[-2][0]) < _SPREAD * len(self._runs[-1][0]):
+        while len(self._runs) > 1 and len(self._runs[-2][0]) < _SIZE_RATIO * len(self._runs[-1][0]):
             _merge(self._runs[-2], self._runs.pop())
         repeated = np.empty(len(keys), bool)
         repeated[order] = seen
         return repeated
 
     def drain(self) -> Iterator[_Run]:
-        """Give up all the keys, as arrays of high and low words."""
+        """Remove and yield all keys, as arrays of their high and low parts."""
         while self._runs:
             yield self._runs.pop()
 
-    def _found(self, high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    def _contains_sorted(self, high: np.ndarray, low: np.ndarray) -> np.ndarray:
         found = np.zeros(len(high), bool)
         for run_high, run_low in self._runs:
-            which, at = np.arange(len(high)), np.searchsorted(run_high, high)
-            while len(which):  # more than one turn only where two keys share their high word
-                same = (at < len(run_high)) & (run_high.take(at, mode="clip") == high[which])
-                which, at = which[same], at[same]
-                found[which] |= run_low[at] == low[which]
-                at += 1
+            pending, positions = np.arange(len(high)), np.searchsorted(run_high, high)
+            while len(pending):  # repeats only if two keys have the same high part
+                same = (positions < len(run_high)) & (run_high.take(positions, mode="clip") == high[pending])
+                pending, positions = pending[same], positions[same]
+                found[pending] |= run_low[positions] == low[pending]
+                positions += 1
         return found
 
 
 def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The order that sorts the keys, with equal ones as they came, and the sorted words."""
+    """A stable sort order for the keys, and their sorted high and low parts."""
     high, low = keys["high"].copy(), keys["low"]
     order = np.argsort(high)
     high = high[order]
@@ -67,13 +67,13 @@ def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _merge(large: _Run, small: _Run) -> None:
-    """Merge into `large`, one array at a time to keep the peak low."""
-    places = np.searchsorted(large[0], small[0])
-    places += np.arange(len(places))
-    old = np.ones(len(large[0]) + len(places), bool)
-    old[places] = False
-    for word in (1, 0):
-        merged = np.empty(len(old), large[word].dtype)
-        merged[old] = large[word]
-        merged[places] = small.pop()
-        large[word] = merged
+    """Merge into `large`, one array at a time to limit peak memory."""
+    positions = np.searchsorted(large[0], small[0])
+    positions += np.arange(len(positions))
+    old = np.ones(len(large[0]) + len(positions), bool)
+    old[positions] = False
+    for part in (1, 0):
+        merged = np.empty(len(old), large[part].dtype)
+        merged[old] = large[part]
+        merged[positions] = small.pop()
+        large[part] = merged

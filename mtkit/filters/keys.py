@@ -1,4 +1,4 @@
-"""Hashes that stand for records or their sides."""
+"""Hash keys of records and of their sides."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from mtkit.filters.measure import CharacterTable
 from mtkit.streams import Block
 from mtkit.text.points import code_points
 
-# 96 of the 128 bits are used: two of a billion records then share a key less than once in 10^11 runs.
+# 96 of the 128 bits are used: the probability of a collision among a billion records is below 1e-11.
 KEY = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])
 _NO_BREAK_SPACES = "\xa0\u202f\u2007"
 
@@ -27,24 +27,24 @@ def record_keys(block: Block, first: int, last: int) -> np.ndarray:
 
 
 def duplicate_keys(block: Block, first: int, last: int) -> np.ndarray:
-    """As `record_keys`, but a no-break space equals a plain one."""
+    """Like `record_keys`, but a no-break space equals a plain one."""
     plain = plain_spaces(block)
-    # The original's tabs and line ends are needed later anyway; this spares finding those of the copy.
+    # Test the original block: its tab positions are needed later anyway, and those of the copy are not.
     return keys_of(plain.lines()) if _are_whole_lines(block, first, last) else record_keys(plain, first, last)
 
 
 def _are_whole_lines(block: Block, first: int, last: int) -> bool:
-    """Whole lines are cut several times quicker."""
+    """Do these sides make up the whole line? Splitting into lines is several times faster than slicing sides."""
     return (first, last) == (0, block.sides - 1) and block.widths.max(initial=0) <= block.sides
 
 
 def plain_spaces(block: Block) -> Block:
     """The block with a plain space for each no-break space."""
-    # The text beyond ASCII is short, and is already there from the check for UTF-8.
+    # The non-ASCII text is short, and the UTF-8 check has already extracted it.
     spaces = [space.encode() for space in _NO_BREAK_SPACES if space in block.beyond_ascii]
     if not spaces:
         return block
-    # Replacing a string of several bytes is slow. So a space's other bytes become 0xFF, which UTF-8 never has.
+    # Replacing several bytes is slow. So the extra bytes become 0xFF, which is never in UTF-8, and are then deleted.
     data = bytearray(block.data)
     array = np.frombuffer(data, np.uint8)
     for space in spaces:
@@ -67,18 +67,18 @@ def letters_only(block: Block) -> Block:
     text = block.data.decode()
     points = code_points(text)
     folded = _FOLDED(points)
-    if (folded == _SEVERAL).any():
-        for point in set(points[folded == _SEVERAL].tolist()):
+    if (folded == _EXPANDS).any():
+        for point in set(points[folded == _EXPANDS].tolist()):
             text = text.replace(chr(point), _fold(chr(point)))
         folded = _FOLDED(code_points(text))
     kept = folded > (ord("\t") if block.columns == 1 else 0)
     result = Block(folded.compress(kept).tobytes().decode("utf-32-le").encode(), block.columns)
     starts, ends = result.cell_spans
-    bare = np.flatnonzero((starts == ends) & (block.cell_spans[0] < block.cell_spans[1]))
-    return result.with_cells({cell: block.cell_text(cell).encode() for cell in bare.tolist()})
+    without_letters = np.flatnonzero((starts == ends) & (block.cell_spans[0] < block.cell_spans[1]))
+    return result.with_cells({cell: block.cell_text(cell).encode() for cell in without_letters.tolist()})
 
 
-_SEVERAL = 0x110000
+_EXPANDS = 0x110000  # marks a character that folds to more than one
 _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "œ": "oe", "æ": "ae"})
 
 
@@ -86,14 +86,14 @@ def _fold(character: str) -> str:
     if character in "\t\n":
         return character
     parts = unicodedata.normalize("NFKD", character).casefold().translate(_STROKED)
-    # Marks outside the block of accents are the vowels of Indic scripts and the like.
+    # Other combining marks are kept, since they include the vowels of Indic scripts.
     letters = [c for c in parts if unicodedata.category(c)[0] in "LM" and not "\u0300" <= c <= "\u036f"]
     return unicodedata.normalize("NFC", "".join(letters))
 
 
 def _folded_point(character: str) -> int:
     folded = _fold(character)
-    return _SEVERAL if len(folded) > 1 else ord(folded or "\0")
+    return _EXPANDS if len(folded) > 1 else ord(folded or "\0")
 
 
 _FOLDED = CharacterTable(_folded_point, np.uint32)

@@ -1,10 +1,10 @@
-"""Tags and character entities, told apart from text that only looks like them."""
+"""Find tags and character entities, and distinguish them from text that only looks like them."""
 
 import html
 import re
 from html.entities import html5
 
-# A tag has no attribute without a value, so that <file name> and <a@b.org> are text.
+# Every attribute must have a value, so that <file name> and <a@b.org> count as text.
 _TAG = re.compile(
     r"""</?[A-Za-z][\w:-]*+(?:\s++[\w:-]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>"']++))*+\s*+/?>|<![-A-Z][^<>]*+>"""
 )
@@ -20,7 +20,7 @@ _ENTITY = re.compile(
     r"|&(?P<layers>(?:amp;|#0*38;|#[xX]0*26;)*+)(?P<name>#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za-z0-9]{1,31};)?"
 )
 _QUOTE_PAIRS = {"''", '""', "‘’", "“”", "«»", "„“"}
-_AFTER_GREEK = "\u0400"  # lone Greek letters are common as symbols
+_AFTER_GREEK = "\u0400"  # single Greek letters are common as symbols
 
 
 def tags(text: str) -> list[str]:
@@ -38,7 +38,7 @@ def strip_tags(text: str) -> str:
 
 
 def decode_entities(text: str) -> str:
-    """Decode entities, except those that markup needs and those that the text is about."""
+    """Decode entities, except those that the markup needs and those that are shown as examples."""
     found = tags(text)
     needed = set("<>&") if found else set()
     if any("&" in tag for tag in found):  # a quotation mark could end an attribute
@@ -57,7 +57,7 @@ def decode_entities(text: str) -> str:
 
 
 def _is_example(entity: re.Match[str], decoded: str) -> bool:
-    """An entity alone in quotation marks, or a lone letter of another script in Latin text, is there to be shown."""
+    """An entity is an example if it is alone in quotation marks, or is a single non-Latin letter in Latin text."""
     text = entity.string
     around = text[entity.start() - 1 : entity.start()] + text[entity.end() : entity.end() + 1]
     if around in _QUOTE_PAIRS:

@@ -1,4 +1,4 @@
-"""Counts for every cell of a block, taken with a few array passes."""
+"""Lengths and counts for every cell of a block, computed with vectorised operations."""
 
 import unicodedata
 from collections.abc import Callable
@@ -10,15 +10,15 @@ from mtkit.streams import Block
 from mtkit.text.points import code_points
 from mtkit.text.scripts import script_of
 
-LETTERS_PER_WORD = 6  # with its space; gives unspaced text a length in words
+LETTERS_PER_WORD = 6  # including the space; converts the length of text without spaces into words
 
 
 class CharacterTable:
-    """A function of one character, applied to arrays of code points and computed once for each."""
+    """A cached function of one character, applied to arrays of code points."""
 
     def __init__(self, function: Callable[[str], int], dtype: type = np.uint8) -> None:
         self._function = function
-        self._values: np.ndarray = np.zeros(0x110000, dtype)  # the value plus one; 0 is not yet known
+        self._values: np.ndarray = np.zeros(0x110000, dtype)  # the value plus one; 0 means not computed yet
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         values = self._values.take(points)
@@ -36,7 +36,7 @@ _UNSPACED = CharacterTable(lambda c: 0 if script_of(c).spaced else round(20 * sc
 
 
 class Measures:
-    """Each count is an array over the block's cells, made when first asked for."""
+    """Each measure is an array with one value for each cell, computed on first use."""
 
     def __init__(self, block: Block) -> None:
         self.block = block
@@ -48,7 +48,7 @@ class Measures:
         return values.reshape(-1, self.block.sides)
 
     def count(self, mask: np.ndarray) -> np.ndarray:
-        """The marked bytes in each cell. Counting packed bits is many times quicker than summing bytes."""
+        """The number of marked bytes in each cell. Counting packed bits is many times faster than summing bytes."""
         packed = np.packbits(mask, bitorder="little")
         bits = np.concatenate((packed, np.zeros(8 - len(packed) % 8, np.uint8))).view("<u8")
         totals = np.cumsum(np.bitwise_count(bits), dtype=np.int64)
@@ -60,7 +60,7 @@ class Measures:
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        """Where each character beyond ASCII starts."""
+        """The byte offset of each non-ASCII character."""
         return np.flatnonzero(self.array >= 0xC0)
 
     @cached_property
@@ -70,14 +70,14 @@ class Measures:
         return points.compress(points > 127)
 
     @cached_property
-    def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
+    def _point_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return np.searchsorted(self.offsets, self.starts), np.searchsorted(self.offsets, self.ends)
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum in each cell of a value for each of `points`."""
+        """Sum `values`, which has one value for each of `points`, within each cell."""
         totals = np.zeros(len(values) + 1, np.int64)
         np.cumsum(values, out=totals[1:])
-        return totals[self._ranks[1]] - totals[self._ranks[0]]
+        return totals[self._point_bounds[1]] - totals[self._point_bounds[0]]
 
     @cached_property
     def _ascii(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class Measures:
 
     @cached_property
     def characters(self) -> np.ndarray:
-        return self._ascii + self._ranks[1] - self._ranks[0]
+        return self._ascii + self._point_bounds[1] - self._point_bounds[0]
 
     @cached_property
     def letters(self) -> np.ndarray:
@@ -93,12 +93,12 @@ class Measures:
 
     @cached_property
     def length(self) -> np.ndarray:
-        """Characters, each weighted by how much its script says with one."""
+        """The length in characters, each weighted by the information density of its script."""
         return self._ascii + self.total(_WEIGHT(self.points)) / 20
 
     @cached_property
     def wide_spaces(self) -> np.ndarray:
-        """The offsets of white space beyond ASCII. Few first bytes start any, so `points` is not needed."""
+        """The offsets of non-ASCII white space. It starts with one of a few bytes, so `points` is not needed."""
         leads = np.flatnonzero((self.array == 0xC2) | (self.array - np.uint8(0xE1) < 3))
         first, second, third = (self.array[leads + step].astype(np.uint32) for step in range(3))
         points = np.where(first == 0xC2, second, (first & 15) << 12 | (second & 63) << 6 | third & 63)
@@ -106,7 +106,7 @@ class Measures:
 
     @cached_property
     def tokens(self) -> np.ndarray:
-        """Runs between Unicode white space."""
+        """The number of tokens separated by Unicode white space."""
         space = (self.array == 32) | (self.array - np.uint8(9) < 5)
         space[self.wide_spaces] = space[self.wide_spaces + 1] = True
         space[self.wide_spaces[self.array[self.wide_spaces] >= 0xE0] + 2] = True
@@ -116,6 +116,6 @@ class Measures:
 
     @cached_property
     def words(self) -> np.ndarray:
-        """Tokens; for unspaced scripts, the words that a translation would have."""
+        """The number of tokens. For scripts without spaces, an estimate from the weighted length."""
         unspaced = self.total(_UNSPACED(self.points)) // (20 * LETTERS_PER_WORD)
         return np.maximum(self.tokens, unspaced)

@@ -1,4 +1,4 @@
-"""Pairs whose lengths do not fit."""
+"""Drop pairs by their length ratio."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from mtkit.filters.measure import Measures
 from mtkit.filters.shape import drop_lone_sources, require_pairs
 from mtkit.streams import Block, Filter, Outcome
 
-ALLOWANCE = 30  # letters added to both sides, so that a ratio means little on a few words
+SMOOTHING = 30  # letters added to both lengths, so that short pairs are treated leniently
 
 
 @dataclass
@@ -22,13 +22,16 @@ class RatioFilter(Filter):
     def work(self, block: Block, outcome: Outcome) -> None:
         drop_lone_sources(block, outcome)
         if self.max_ratio is None:
-            lengths, allowance, limit = Measures(block).length, ALLOWANCE, self.tolerance
+            lengths = Measures(block).length
+            smoothing = SMOOTHING
+            limit = self.tolerance
         else:
             lengths = _moses_words(block)
-            allowance, limit = 0, self.max_ratio
+            smoothing = 0
+            limit = self.max_ratio
         shorter, longer = np.minimum(lengths[::2], lengths[1::2]), np.maximum(lengths[::2], lengths[1::2])
         outcome.drop(shorter == 0, "empty")
-        outcome.drop((longer + allowance) / np.maximum(shorter + allowance, 1) > limit, "ratio")
+        outcome.drop((longer + smoothing) / np.maximum(shorter + smoothing, 1) > limit, "ratio")
 
 
 def _moses_words(block: Block) -> np.ndarray:

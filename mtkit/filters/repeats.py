@@ -1,4 +1,4 @@
-"""Which of more keys than memory holds are repeats. Equal keys share a bucket on disk, and one bucket fits."""
+"""Find duplicates among more keys than fit in memory. Keys are partitioned by hash into buckets on disk."""
 
 from collections.abc import Iterator
 
@@ -11,18 +11,19 @@ _ENTRY = np.dtype([("high", "<u8"), ("low", "<u4"), ("line", "<i8")])
 _BATCH = 1 << 16  # entries looked up at a time
 
 
-class Repeats:
-    """Give all keys to `add` in the order of their lines; then `decide`; then ask `among`."""
+class DiskDuplicateFinder:
+    """Pass all keys to `add` in line order, then call `find_duplicates`, then query `is_duplicate`."""
 
-    def __init__(self, spill: Spill, room: float) -> None:
+    def __init__(self, spill: Spill, memory_bytes: float) -> None:
         self._spill = spill
-        self._most = min(max(room / (4 * _ENTRY.itemsize), _BATCH), 64 * _BATCH)  # entries that wait for the disk
-        self._waiting: list[np.ndarray] = []
-        self._count = self._last_line = 0
-        self._bits = np.zeros(0, np.uint8)  # one for each line
+        self._max_buffered = min(max(memory_bytes / (4 * _ENTRY.itemsize), _BATCH), 64 * _BATCH)  # entries
+        self._buffer: list[np.ndarray] = []
+        self._count = 0
+        self._last_line = 0
+        self._bits = np.zeros(0, np.uint8)  # a bitmap of the duplicate lines
 
-    def inherit(self, seen: KeySet) -> None:
-        """Begin with these keys, which leaves the set empty."""
+    def add_seen_keys(self, seen: KeySet) -> None:
+        """Move the keys of `seen` here, as keys that came before any line."""
         for high, low in seen.drain():
             for start in range(0, len(high), _BATCH):
                 self.add(high[start : start + _BATCH], low[start : start + _BATCH], 0)
@@ -30,14 +31,14 @@ class Repeats:
     def add(self, high: np.ndarray, low: np.ndarray, lines: np.ndarray | int) -> None:
         entries = np.empty(len(high), _ENTRY)
         entries["high"], entries["low"], entries["line"] = high, low, lines
-        self._waiting.append(entries)
+        self._buffer.append(entries)
         self._count += len(entries)
         self._last_line = int(entries["line"].max(initial=self._last_line))
-        if self._count >= self._most:
-            self._deal()
+        if self._count >= self._max_buffered:
+            self._flush()
 
-    def decide(self) -> None:
-        self._deal()
+    def find_duplicates(self) -> None:
+        self._flush()
         self._bits = np.zeros(self._last_line // 8 + 1, np.uint8)
         for bucket in range(BUCKETS):
             seen = KeySet()
@@ -45,18 +46,18 @@ class Repeats:
                 lines = entries["line"][seen.add(entries)]
                 np.bitwise_or.at(self._bits, lines >> 3, (1 << (lines & 7)).astype(np.uint8))
 
-    def among(self, lines: np.ndarray) -> np.ndarray:
-        """A mask of the lines whose key had come before."""
+    def is_duplicate(self, lines: np.ndarray) -> np.ndarray:
+        """A mask of the lines whose key occurred on an earlier line."""
         return (self._bits[lines >> 3] >> (lines & 7)) & 1 == 1
 
-    def _deal(self) -> None:
-        entries = np.concatenate([np.empty(0, _ENTRY), *self._waiting])
-        self._waiting, self._count = [], 0
+    def _flush(self) -> None:
+        entries = np.concatenate([np.empty(0, _ENTRY), *self._buffer])
+        self._buffer, self._count = [], 0
         buckets = entries["high"].astype(np.uint8)
         order = np.argsort(buckets, kind="stable")
-        for bucket, places in enumerate(np.split(order, np.cumsum(np.bincount(buckets)))):
-            if len(places):
-                self._spill.write(bucket, entries.take(places).tobytes())
+        for bucket, indices in enumerate(np.split(order, np.cumsum(np.bincount(buckets)))):
+            if len(indices):
+                self._spill.write(bucket, entries.take(indices).tobytes())
 
     def _batches(self, bucket: int) -> Iterator[np.ndarray]:
         joined = bytearray()

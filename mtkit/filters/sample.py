@@ -1,4 +1,4 @@
-"""An even sample of a stream of any size, which does not depend on its order or its blocks."""
+"""A uniform sample of a stream of any size. It does not depend on record order or block size."""
 
 from collections.abc import Iterable
 
@@ -10,24 +10,28 @@ from mtkit.streams.scramble import scramble
 
 
 def ranks(block: Block, seed: int) -> np.ndarray:
-    """A random number for each record; copies get the same."""
+    """A seeded hash for each record. Duplicates get the same one."""
     return scramble(record_keys(block, 0, block.sides - 1)["high"], seed)
 
 
 def sample(blocks: Iterable[Block], count: int, seed: int) -> list[bytes]:
     """The `count` distinct records of lowest rank, lowest first, each with its LF."""
-    found, lines, limit = [np.empty(0, np.uint64)], list[bytes](), np.iinfo(np.uint64).max
+    found = [np.empty(0, np.uint64)]
+    lines: list[bytes] = []
+    limit = np.iinfo(np.uint64).max
 
     def pruned() -> tuple[np.ndarray, list[bytes]]:
-        kept, places = np.unique(np.concatenate(found), return_index=True)
-        return kept[:count], [lines[place] for place in places[:count].tolist()]
+        kept, indices = np.unique(np.concatenate(found), return_index=True)
+        return kept[:count], [lines[index] for index in indices[:count].tolist()]
 
     for block in blocks:
-        numbers = ranks(block, seed)
-        low = np.flatnonzero(numbers < limit)
-        found.append(numbers[low])
+        block_ranks = ranks(block, seed)
+        low = np.flatnonzero(block_ranks < limit)
+        found.append(block_ranks[low])
         lines += block.slices(block.bounds[low], block.bounds[low + 1])
         if len(lines) > 2 * count:
             kept, lines = pruned()
-            found, limit = [kept], kept[-1] if len(kept) == count else limit
+            found = [kept]
+            if len(kept) == count:
+                limit = kept[-1]
     return pruned()[1]

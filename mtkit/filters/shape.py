@@ -12,7 +12,7 @@ def require_pairs(columns: int, what: str) -> None:
 
 
 def drop_lone_sources(block: Block, outcome: Outcome) -> None:
-    """Drop records with no target to judge."""
+    """Drop records that have no target column."""
     lone = block.widths < block.sides
     starts, ends = block.spans(0)
     outcome.drop(lone & (starts == ends), "empty")

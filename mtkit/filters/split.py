@@ -1,4 +1,4 @@
-"""Part a corpus into train, dev and test, so that no sentence is in two of them."""
+"""Split a corpus into train, dev and test, so that no sentence is in two of them."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,14 +13,16 @@ import numpy as np
 
 from mtkit.errors import DataError, UsageError
 from mtkit.filters import holdout
-from mtkit.filters.holdout import UNIT, Members, Picks, Texts
+from mtkit.filters.holdout import UNIT, HashSet, HeldOutUnits, SentenceSet
 from mtkit.filters.keys import keys_of
 from mtkit.filters.overlap import cell_keys
 from mtkit.streams import Block, Outcome, Report, Sink, Source, Workers, ordered_map
 from mtkit.streams.files import FilePath, atomic, check_outputs, errors_named, sweep
 
 PARTS = ("train", "dev", "test")
-_REASONS = ("overlaps-dev", "overlaps-test")  # the fates after the three parts
+_REASONS = ("overlaps-dev", "overlaps-test")
+# The destination of a record: an index into PARTS + _REASONS.
+_TRAIN, _DEV, _TEST, _OVERLAPS_DEV, _OVERLAPS_TEST = range(5)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Plan:
 
     @property
     def parts(self) -> list[str]:
-        """Those that are asked for, and so written."""
+        """The parts that are written: train, and those with a size."""
         return [part for part, size in zip(PARTS, (1, self.dev_size, self.test_size), strict=True) if size]
 
 
@@ -41,7 +43,7 @@ def part_files(folder: FilePath, suffixes: Sequence[str]) -> dict[str, list[Path
     """The one or two files of each part."""
     suffixes = [suffix.lstrip(".") for suffix in suffixes]
     if len(suffixes) not in (1, 2) or len(set(suffixes)) < len(suffixes) or any("/" in s or not s for s in suffixes):
-        raise UsageError("give --suffix once, such as tsv.gz, or twice for the two sides, such as fr and en")
+        raise UsageError("use --suffix once, such as tsv.gz, or twice for the two sides, such as fr and en")
     return {part: [Path(folder, f"{part}.{suffix}") for suffix in suffixes] for part in PARTS}
 
 
@@ -57,36 +59,38 @@ def split(
 ) -> Report:
     """Write train, dev and test into `folder`, each in input order.
 
-    A part that is not asked for is not written. If the folder has it already, the new parts share nothing with it.
+    A part with no size is not written. If the folder already has it, the new parts share no sentence with it.
     """
     if min(plan.dev_size, plan.test_size) < 0 or not plan.dev_size + plan.test_size:
         raise UsageError("say how many records to hold out, with --dev-size N or --test-size N")
     report = Report(settings={"input": list(source.files), "encoding": source.encoding or "utf-8", **asdict(plan)})
-    as_read = replace(plan, group=plan.group and source.moved_column(plan.group))
+    moved_plan = replace(plan, group=plan.group and source.moved_column(plan.group))
     with ExitStack() as stack:
-        home, sinks, refuse = stack.enter_context(_outputs(Path(folder), plan.parts, suffixes, rejects, source))
+        output_dir, sinks, reject_sink = stack.enter_context(
+            _outputs(Path(folder), plan.parts, suffixes, rejects, source)
+        )
         existing = _existing_parts(folder, plan, suffixes, source, report.notes)
-        ledger = stack.enter_context(_Ledger.within(home))
-        hashed = stack.enter_context(closing(ordered_map(partial(_hashes, as_read), source.blocks(), workers)))
+        spool = stack.enter_context(_Spool.in_folder(output_dir))
+        hashed = stack.enter_context(closing(ordered_map(partial(_hashes, moved_plan), source.blocks(), workers)))
         for block, table in hashed:
             sinks["train"].check(block.columns)
             with errors_named(folder):
-                ledger.add(block, table)
+                spool.add(block, table)
             report.read += len(block)
             report.repaired["tab"] += block.inner_tabs
             progress(report)
         if report.read <= plan.dev_size + plan.test_size:
             raise DataError(f"{source.name} has {report.read:,} records, which leaves none for train; hold out fewer")
         counts = np.zeros(len(PARTS) + len(_REASONS), int)
-        for block, fates in _fates(ledger, _pick(ledger, report.read, plan, existing), existing):
+        for block, destinations in _destinations(spool, _pick(spool, report.read, plan, existing), existing):
             for part, sink in sinks.items():
-                sink.write(block.select(fates == PARTS.index(part)))
-            if refuse:
-                refuse.write(_rejects(block, fates))
-            counts += np.bincount(fates, minlength=len(counts))
+                sink.write(block.select(destinations == PARTS.index(part)))
+            if reject_sink:
+                reject_sink.write(_rejects(block, destinations))
+            counts += np.bincount(destinations, minlength=len(counts))
             report.written = int(counts[: len(PARTS)].sum())
             progress(report)
-        _account(report, counts.tolist(), plan, source.name)
+        _report_sizes(report, counts.tolist(), plan, source.name)
     source.count_header(report)
     return report
 
@@ -94,7 +98,7 @@ def split(
 def _existing_parts(
     folder: FilePath, plan: Plan, suffixes: Sequence[str], source: Source, notes: list[str]
 ) -> dict[str, list[Block]]:
-    """The text of the dev or test set that stays in the folder, unless it is what is being split."""
+    """The dev or test set that is already in the folder and is not replaced, unless it is the input."""
     existing: dict[str, list[Block]] = {"dev": [], "test": []}
     inputs = {Path(file).resolve() for file in source.files}
     for part, files in part_files(folder, suffixes).items():
@@ -110,8 +114,10 @@ def _hashes(plan: Plan, block: Block) -> np.ndarray:
     sources, targets = cells[:, 0], cells[:, -1]
     if plan.group:
         units = keys_of(_column(block, plan.group))["high"]
+    elif plan.last:
+        units = np.arange(len(block), dtype=np.uint64) + np.uint64(block.first_line - 1)
     else:
-        units = np.arange(len(block), dtype=np.uint64) + np.uint64(block.first_line - 1) if plan.last else sources
+        units = sources
     return np.stack((sources, targets, units), axis=1)
 
 
@@ -124,39 +130,47 @@ def _column(block: Block, number: int) -> list[bytes]:
     return [line.split(b"\t", number)[number - 1] if line else b"" for line in block.data.split(b"\n")[:-1]]
 
 
-def _pick(ledger: "_Ledger", total: int, plan: Plan, existing: dict[str, list[Block]]) -> Picks:
+def _pick(spool: "_Spool", total: int, plan: Plan, existing: dict[str, list[Block]]) -> HeldOutUnits:
     taken = [*existing["dev"], *existing["test"]]
 
-    def texts_of(units: np.ndarray) -> Texts:
-        return Texts(chain(taken, ledger.records_of(units)))
+    def sentences_of(units: np.ndarray) -> SentenceSet:
+        return SentenceSet(chain(taken, spool.records_of(units)))
 
     if plan.group:
-        return holdout.pick_groups(ledger.tables, texts_of, plan.dev_size, plan.test_size, plan.seed, plan.last)
+        return holdout.pick_groups(spool.tables, sentences_of, plan.dev_size, plan.test_size, plan.seed, plan.last)
     if plan.last:
-        return holdout.pick_lines(ledger.tables, texts_of, plan.dev_size, plan.test_size)
-    return holdout.pick_clusters(ledger.tables, Texts(taken), total, plan.dev_size, plan.test_size, plan.seed)
+        return holdout.pick_lines(spool.tables, sentences_of, plan.dev_size, plan.test_size)
+    return holdout.pick_clusters(spool.tables, SentenceSet(taken), total, plan.dev_size, plan.test_size, plan.seed)
 
 
-def _fates(ledger: "_Ledger", picks: Picks, existing: dict[str, list[Block]]) -> Iterator[tuple[Block, np.ndarray]]:
-    """Each record's part, or its reason to be in none. Test keeps its own, then dev, and train gives way."""
-    existing_dev = Texts(existing["dev"])
-    test_texts = Texts(chain(existing["test"], ledger.records_of(picks[1], without=existing_dev)))
-    dev_texts = Texts(ledger.records_of(picks[0], without=test_texts))
-    in_dev, in_test = map(Members, picks)
-    for block, table in ledger.blocks():
+def _destinations(
+    spool: "_Spool", picks: HeldOutUnits, existing: dict[str, list[Block]]
+) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each record's part, or why it is dropped. On overlap, test has priority over dev, and dev over train."""
+    existing_dev = SentenceSet(existing["dev"])
+    test_texts = SentenceSet(chain(existing["test"], spool.records_of(picks[1], without=existing_dev)))
+    dev_texts = SentenceSet(spool.records_of(picks[0], without=test_texts))
+    in_dev, in_test = map(HashSet, picks)
+    for block, table in spool.blocks():
         units = table[:, UNIT]
-        tests = [in_test(units), test_texts.met_in(table), in_dev(units), dev_texts.met_in(table)]
-        yield block, np.select([existing_dev.met_in(table), *tests], [3, 2, 4, 1, 3], 0)
+        rules = [  # the first rule that matches applies
+            (existing_dev.overlaps(table), _OVERLAPS_DEV),
+            (in_test(units), _TEST),
+            (test_texts.overlaps(table), _OVERLAPS_TEST),
+            (in_dev(units), _DEV),
+            (dev_texts.overlaps(table), _OVERLAPS_DEV),
+        ]
+        yield block, np.select([mask for mask, _ in rules], [result for _, result in rules], _TRAIN)
 
 
-def _rejects(block: Block, fates: np.ndarray) -> bytes:
+def _rejects(block: Block, destinations: np.ndarray) -> bytes:
     outcome = Outcome(len(block))
-    for fate, reason in enumerate(_REASONS, len(PARTS)):
-        outcome.drop(fates == fate, reason)
+    for destination, reason in enumerate(_REASONS, len(PARTS)):
+        outcome.drop(destinations == destination, reason)
     return outcome.rejects(block)
 
 
-def _account(report: Report, counts: list[int], plan: Plan, name: str) -> None:
+def _report_sizes(report: Report, counts: list[int], plan: Plan, name: str) -> None:
     sizes = dict(zip(PARTS, counts, strict=False))
     for part in plan.parts:
         if not sizes[part]:
@@ -166,15 +180,15 @@ def _account(report: Report, counts: list[int], plan: Plan, name: str) -> None:
     report.details.update(sizes)
     report.notes.append(", ".join(f"{part} {sizes[part]:,}" for part in plan.parts))
     if (sizes["dev"], sizes["test"]) != (plan.dev_size, plan.test_size):
-        whole = "groups" if plan.group else "records that share a source or a target"
-        report.notes.append(f"the sizes differ from those asked for, because {whole} are not parted")
+        unit_name = "groups" if plan.group else "records that share a source or a target"
+        report.notes.append(f"the sizes differ from those asked for, because {unit_name} stay together")
 
 
 @contextmanager
 def _outputs(
     folder: Path, parts: Sequence[str], suffixes: Sequence[str], rejects: FilePath | None, source: Source
 ) -> Iterator[tuple[Path, dict[str, Sink], Sink | None]]:
-    """A new folder appears whole. In one that exists, the parts are replaced together and all else stays."""
+    """A new folder is created atomically. In an existing one, the parts are replaced together and other files stay."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; -o names the folder for train, dev and test")
     files = [file for part in parts for file in part_files(folder, suffixes)[part]] if folder.exists() else []
@@ -185,13 +199,13 @@ def _outputs(
             folder = stack.enter_context(atomic(folder))
             folder.mkdir()
         names = part_files(folder, suffixes)
-        drafts = {part: [stack.enter_context(atomic(file)) for file in names[part]] for part in parts}
-        refuse = stack.enter_context(Sink(rejects)) if rejects else None
-        yield folder, {part: stack.enter_context(Sink(*drafts[part])) for part in parts}, refuse
+        temporary_files = {part: [stack.enter_context(atomic(file)) for file in names[part]] for part in parts}
+        reject_sink = stack.enter_context(Sink(rejects)) if rejects else None
+        yield folder, {part: stack.enter_context(Sink(*temporary_files[part])) for part in parts}, reject_sink
 
 
-class _Ledger:
-    """The input and its hashes, on disk, so that a pipe too can be gone through again in little memory."""
+class _Spool:
+    """The input and its hashes in a temporary file, so that even a pipe can be read several times in little memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -200,10 +214,10 @@ class _Ledger:
 
     @staticmethod
     @contextmanager
-    def within(folder: Path) -> Iterator["_Ledger"]:
+    def in_folder(folder: Path) -> Iterator["_Spool"]:
         file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         try:
-            yield _Ledger(file)
+            yield _Spool(file)
         finally:
             with suppress(OSError):  # a full disk has been reported already
                 file.close()
@@ -218,13 +232,13 @@ class _Ledger:
             self._file.seek(offset)
             yield np.frombuffer(self._file.read(24 * records), np.uint64).reshape(-1, 3)
 
-    def records_of(self, units: np.ndarray, without: Texts | None = None) -> Iterator[Block]:
-        """The records of these units, less those that share a sentence with `without`."""
-        chosen = Members(units)
+    def records_of(self, units: np.ndarray, without: SentenceSet | None = None) -> Iterator[Block]:
+        """The records of these units, except those that share a sentence with `without`."""
+        chosen = HashSet(units)
         for table, (_, _, size) in zip(self.tables(), self._index, strict=True):
             wanted = chosen(table[:, UNIT])
             if without:
-                wanted &= ~without.met_in(table)
+                wanted &= ~without.overlaps(table)
             if wanted.any():
                 yield Block(Block(self._file.read(size)).select(wanted), self._columns)
 

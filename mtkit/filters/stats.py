@@ -9,7 +9,7 @@ import numpy as np
 
 from mtkit.filters.clean import Clean
 from mtkit.filters.key_set import KeySet
-from mtkit.filters.keys import keys_of, record_keys
+from mtkit.filters.keys import duplicate_keys, keys_of
 from mtkit.filters.langid import load_identifier
 from mtkit.filters.langid.steps import label_codes
 from mtkit.filters.measure import Measures
@@ -26,17 +26,18 @@ def corpus_stats(
     source: Source, workers: int | None = None, progress: Callable[[Report], None] | None = None
 ) -> dict[str, Any]:
     """What `mtkit stats --json` prints."""
-    survey, report = _Survey(), Report()
-    for _ in outcomes(survey, source, report, workers):
+    collector = _StatsCollector()
+    report = Report()
+    for _ in outcomes(collector, source, report, workers):
         if progress:
             progress(report)
     columns = report.settings.get("columns", 0)
     return {
         "records": report.read,
         "columns": columns,
-        "duplicates": survey.duplicates,
-        "sides": [side.as_dict() for side in survey.sides[:columns]],
-        "ratio_histogram": _bins(RATIO_BINS, survey.ratios) if columns > 1 else [],
+        "duplicates": collector.duplicates,
+        "sides": [side.as_dict() for side in collector.sides[:columns]],
+        "ratio_histogram": _bins(RATIO_BINS, collector.ratios) if columns > 1 else [],
         "clean": {"kept": report.written, "dropped": ranked(report.dropped), "repaired": ranked(report.repaired)},
     }
 
@@ -48,14 +49,14 @@ class _SideCounts:
     words: np.ndarray
     characters: int
     languages: Counter[str]
-    new_types: np.ndarray  # keys of words that this process had not met
+    new_types: np.ndarray  # keys of the word types that this process has not seen before
 
 
 @dataclass
-class _Side:
+class _SideTotals:
     lines: int = 0
     words: int = 0
-    longest: int = 0
+    max_words: int = 0
     characters: int = 0
     languages: Counter[str] = field(default_factory=Counter)
     lengths: np.ndarray = field(default_factory=lambda: np.zeros(len(WORD_BINS), np.int64))
@@ -64,7 +65,7 @@ class _Side:
     def add(self, counts: _SideCounts) -> None:
         self.lines += len(counts.words)
         self.words += int(counts.words.sum())
-        self.longest = max(self.longest, int(counts.words.max(initial=0)))
+        self.max_words = max(self.max_words, int(counts.words.max(initial=0)))
         self.characters += counts.characters
         self.languages += counts.languages
         self.lengths += _histogram(WORD_BINS, counts.words)
@@ -76,17 +77,17 @@ class _Side:
             "characters": self.characters,
             "vocabulary": len(self.vocabulary),
             "mean_words": self.words / max(1, self.lines),
-            "max_words": self.longest,
+            "max_words": self.max_words,
             "languages": ranked(self.languages),
             "length_histogram": _bins(WORD_BINS, self.lengths),
         }
 
 
-class _Survey(Filter):
-    """Counts the text as it is; the outcome is that of `clean`."""
+class _StatsCollector(Filter):
+    """Counts the text before any repair. Its outcome is that of `clean`."""
 
     def __init__(self) -> None:
-        self.sides = [_Side(), _Side()]
+        self.sides = [_SideTotals(), _SideTotals()]
         self.ratios = np.zeros(len(RATIO_BINS), np.int64)
         self.duplicates = 0
         self._records = KeySet()
@@ -96,11 +97,12 @@ class _Survey(Filter):
         self._tables = [WordTable(), WordTable()]
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        valid, measures = outcome.kept, Measures(block)
+        valid = outcome.kept
+        measures = Measures(block)
         sides = [self._count_side(measures, side, valid) for side in range(block.sides)]
         lengths = measures.by_record(measures.length)
         lengths = lengths[lengths.all(axis=1)]
-        keys = record_keys(block, 0, block.sides - 1)
+        keys = duplicate_keys(block, 0, block.sides - 1)
         self._clean.work(block, outcome)
         outcome.extra = sides, _histogram(RATIO_BINS, lengths[:, -1] / lengths[:, 0]), keys[valid]
         outcome.data = None

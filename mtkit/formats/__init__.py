@@ -1,1 +1,1 @@
-"""The files that translators and data sets come in, to and from records."""
+"""Readers and writers for translation memories, tables and other corpus formats."""

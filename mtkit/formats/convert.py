@@ -1,4 +1,4 @@
-"""Any format that mtkit reads to any that it writes, by way of records."""
+"""Convert between file formats, with records as the intermediate form."""
 
 import io
 import os
@@ -20,7 +20,7 @@ from mtkit.streams.suffixes import WRITTEN_FORMATS, check_output_suffix, named_f
 from mtkit.text.languages import language_code
 
 Record = Sequence[str]
-_BATCH = 1 << 20  # characters
+_BATCH_CHARACTERS = 1 << 20
 
 
 def convert(
@@ -35,15 +35,16 @@ def convert(
 ) -> Report:
     """Read `files`, of the format `kind`, and write the format `to`; both follow the suffixes by default.
 
-    `progress` is given the counts so far and the number of bytes read.
+    `progress` receives the counts so far and the number of bytes read.
     """
-    inputs, sink = _paths(files) or ["-"], Sink(*_paths(output))
+    inputs = _paths(files) or ["-"]
+    sink = Sink(*_paths(output))
     to = _output_format(to, sink)
     check_read_options(kind, choices)
     check_outputs(sink.files, inputs)
     report = Report(settings={"input": inputs, "format": to, **asdict(choices)})
-    with _opened(inputs, kind, to, columns, choices, report) as (document, records), sink:
-        first = next(records, None)  # by now the reader has settled the sides and their languages
+    with _open_input(inputs, kind, to, columns, choices, report) as (document, records), sink:
+        first = next(records, None)  # this makes the reader determine the sides and their languages
         report.details["languages"] = list(document.langs)
         width = len(first) if first else document.sides
         if not first:
@@ -78,7 +79,7 @@ def _output_format(to: str | None, sink: Sink) -> str:
     if chosen not in WRITTEN_FORMATS:
         raise UsageError(f"cannot write {chosen.upper()}; choose from {', '.join(WRITTEN_FORMATS)}")
     if chosen != "tsv" and len(sink.files) == 2:
-        raise UsageError(f"{chosen.upper()} holds both sides in one file; give -o once")
+        raise UsageError(f"{chosen.upper()} holds both sides in one file; use -o only once")
     return chosen
 
 
@@ -99,7 +100,7 @@ def check_read_options(kind: str | None, choices: Choices) -> None:
         check_encoding(choices.encoding)
 
 
-def _opened(
+def _open_input(
     files: list[str], kind: str | None, to: str, columns: Columns | None, choices: Choices, report: Report
 ) -> AbstractContextManager[tuple[Document, Iterator[Record]]]:
     named_tsv = all(".tsv" in Path(file.lower()).suffixes for file in files)
@@ -112,18 +113,20 @@ def _opened(
     if not kind and is_quoted(probe):
         report.notes.append("read with a spreadsheet's quoting")
         return reading(files, "csv", quoted_choices(probe), report)
-    return _plain(TsvSource(files, choices, columns), report)
+    return _open_tsv(TsvSource(files, choices, columns), report)
 
 
 @contextmanager
-def _plain(source: TsvSource, report: Report) -> Iterator[tuple[Document, Iterator[Record]]]:
-    """Records as the other commands read them. A table needs all of one width, so that no side can shift."""
-    document, choices = source.document, source.document.choices
+def _open_tsv(source: TsvSource, report: Report) -> Iterator[tuple[Document, Iterator[Record]]]:
+    """Read TSV as the other commands do. All records get the same width, so that no column can shift in a table."""
+    document = source.document
+    choices = document.choices
     report.settings["from"] = "tsv"
 
     def records() -> Iterator[Record]:
         for block in source.blocks():
-            document.sides, width = block.sides, block.columns
+            document.sides = block.sides
+            width = block.columns
             if choices.langs and len(choices.langs) != block.sides:
                 raise UsageError(f"{source.name} has {width} column(s); name a language for each side in --langs")
             report.read += len(block)
@@ -146,18 +149,20 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
     for record in records:
         batch.append(record)
         size += 100 + sum(map(len, record))
-        if size > _BATCH:
+        if size > _BATCH_CHARACTERS:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
 
 
-def _counted(batches: Iterator[list[Record]], report: Report, tell: Callable[[], object]) -> Iterator[list[Record]]:
+def _counted(
+    batches: Iterator[list[Record]], report: Report, on_progress: Callable[[], object]
+) -> Iterator[list[Record]]:
     for batch in batches:
         yield batch
         report.written += len(batch)
-        tell()
+        on_progress()
 
 
 def _write(batches: Iterator[list[Record]], to: str, document: Document, width: int, sink: Sink) -> None:
@@ -173,23 +178,25 @@ def _write(batches: Iterator[list[Record]], to: str, document: Document, width: 
         from mtkit.formats import csv_files, jsonl, parquet, tables
 
         headings = tables.headings_for(document.langs, document.sides, width)
-        batches = _of_width(batches, width, document)
+        batches = _with_width_checked(batches, width, document)
         if to == "parquet":
-            return parquet.write(batches, headings, _Stream(sink))
+            return parquet.write(batches, headings, _SinkFile(sink))
         texts = (csv_files if to == "csv" else jsonl).write(batches, headings)
     for text in texts:
         sink.write(text.encode())
 
 
-def _of_width(batches: Iterator[list[Record]], width: int, document: Document) -> Iterator[list[Record]]:
+def _with_width_checked(batches: Iterator[list[Record]], width: int, document: Document) -> Iterator[list[Record]]:
     for batch in batches:
         if any(len(record) != width for record in batch):
-            raise document.error("its records differ in their further columns; write records, and cut them")
+            raise document.error(
+                "its records have different numbers of columns; convert it to TSV, and keep two with cut"
+            )
         yield batch
 
 
-class _Stream(io.RawIOBase):
-    """A sink as the file that Arrow writes to."""
+class _SinkFile(io.RawIOBase):
+    """Wraps a sink as a file that Arrow can write to."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink

@@ -1,4 +1,4 @@
-"""What every format's reader is given, and what it gives back."""
+"""The input and output types of every format's reader."""
 
 import io
 from collections import Counter
@@ -41,7 +41,7 @@ Unit = list[str] | Skip
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user says about a file. Each field is the option of `mtkit convert` so named."""
+    """Options for reading a file. Each field is the `mtkit convert` option of the same name."""
 
     langs: tuple[str, ...] = ()
     encoding: str | None = None
@@ -54,9 +54,9 @@ class Choices:
 
 @dataclass
 class Document:
-    """A file being read. Its reader notes here what it finds, before it yields the first record."""
+    """A file being read. Its reader sets the sides and languages before it yields the first record."""
 
-    name: str  # as the user gave it, for messages
+    name: str  # as the user typed it, for messages
     path: Path  # a regular file, which can be read more than once
     choices: Choices
     sides: int = 2  # 1 for monolingual text
@@ -101,22 +101,26 @@ class Document:
         number = 1
         try:
             for line in lines:
-                line.encode()  # fails on the bytes that could not be decoded, and so finds their line
+                line.encode()  # fails on bytes that could not be decoded, which gives their line number
                 yield line.removeprefix("\ufeff")
                 number += 1
         except UnicodeError:
             raise self.error(f"not {encoding.upper()}; name the encoding, as in --encoding cp1252", number) from None
 
 
-def complete(cells: list[str], sides: int) -> Unit:
+def cells_or_skip(cells: list[str], sides: int) -> Unit:
     """The cells, unless a side is blank."""
     source, target = cells[0].strip(), cells[sides - 1].strip()
     if source and target:
         return cells
-    return Skip.NO_TARGET if source else Skip.NO_SOURCE if target else Skip.EMPTY
+    if source:
+        return Skip.NO_TARGET
+    return Skip.NO_SOURCE if target else Skip.EMPTY
 
 
-def listing(names: Iterable[str], most: int = 20) -> str:
-    """Names from a file, fit for a message of one line."""
+def name_list(names: Iterable[str], max_names: int = 20) -> str:
+    """A short list of names from a file, for a one-line message."""
     shown = [" ".join(name.split())[:40] for name in names]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "") or "none"
+    if len(shown) > max_names:
+        shown = [*shown[:max_names], "..."]
+    return ", ".join(shown) or "none"

@@ -8,11 +8,11 @@ from mtkit.formats import xml_repairs
 from mtkit.formats.document import Document, Skip, Unit
 from mtkit.formats.markup import Element, name
 
-# The type of the TMX placeholder that stands for a character which XML forbids; its content is U+XXXX.
+# The type of the TMX placeholder for a character that XML forbids. Its content is U+XXXX.
 CHARACTER = "x-character"
 MARKUP_REMOVED = "inline markup removed"
 
-# These elements stand for the original file's own code. That of a standalone one may be a variable.
+# These elements represent native code of the original file. A standalone one may be a variable.
 _STANDALONE = {"ph", "x", "ut"}
 _PAIRED = {"bpt", "ept", "it", "bx", "ex", "sc", "ec"}
 _ANNOTATIONS = {"mrk", "sm", "em"}  # the translation tool's notes, which the original never had
@@ -88,14 +88,14 @@ def _pieces(element: Element, codes: Mapping[str, str], repairs: set[str]) -> It
 
 
 def _character(element: Element) -> str:
-    """The character that XLIFF 2's <cp>, or mtkit's TMX placeholder, stands for."""
+    """The character that XLIFF 2's <cp>, or mtkit's TMX placeholder, represents."""
     code = element.text if element.get("type") == CHARACTER else element.get("hex")
     found = _CODE_POINT.fullmatch(code or "")
     return chr(int(found[1], 16)) if found else ""
 
 
 def _original_code(element: Element, codes: Mapping[str, str]) -> str:
-    """What the original file had in this place, without any sub-flow; empty if the file does not say."""
+    """The native code of an element, without any sub-flow. It is empty if the file does not store it."""
     code = (element.text or "") + "".join(child.tail or "" for child in element)
     if value := _MEMOQ_VALUE.match(code):
         return html.unescape(value[1])
@@ -111,7 +111,7 @@ def _is_break(element: Element, code: str) -> bool:
 
 
 def _placeholder(element: Element, code: str) -> str:
-    """What a standalone code leaves in the text: nothing, if it only formats."""
+    """The text of a standalone code. It is empty for formatting."""
     if not code:
         is_variable = any(_VARIABLE.fullmatch(element.get(key, "")) for key in ("subType", "ctype", "type", "id"))
         return "{" + (element.get("id") or element.get("x", "0")) + "}" if is_variable else ""

@@ -1,4 +1,4 @@
-"""XML read safely in bounded memory."""
+"""A streaming XML reader that loads no external entities."""
 
 import codecs
 import re
@@ -25,7 +25,7 @@ def root_name(document: Document) -> str:
 
 
 def elements(document: Document, *names: str) -> Iterator[Element]:
-    """Each element so named, in any namespace, once complete. What came before it is then forgotten."""
+    """Yield each complete element with one of these names, in any namespace. Earlier elements are then freed."""
     with _parsing(document, tag=[f"{{*}}{wanted}" for wanted in names]) as events:
         for _, element in events:
             yield element
@@ -42,7 +42,7 @@ def name(element: Element) -> str:
 
 @contextmanager
 def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[str, Element]]]:
-    with _bytes(document) as stream:
+    with _utf8_stream(document) as stream:
         events = etree.iterparse(
             stream,
             encoding="utf-8",
@@ -57,14 +57,14 @@ def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[st
         try:
             yield events
         except etree.XMLSyntaxError as error:
-            raise _explain(document, error, events.error_log.filter_from_errors()) from None
+            raise _syntax_error(document, error, events.error_log.filter_from_errors()) from None
 
 
 @contextmanager
-def _bytes(document: Document) -> Iterator[Any]:
+def _utf8_stream(document: Document) -> Iterator[Any]:
     """The file as UTF-8. XML names its own encoding, unless the user names another."""
     head = document.head()
-    codec = document.codec(document.choices.encoding or _own_encoding(head))
+    codec = document.codec(document.choices.encoding or _declared_encoding(head))
     declares_entities = "<!ENTITY" in head.decode(codec, "replace")
     with document.binary() as stream:
         try:
@@ -74,7 +74,7 @@ def _bytes(document: Document) -> Iterator[Any]:
             raise document.error(f"is not {codec}; name its true encoding with --encoding") from None
 
 
-def _own_encoding(head: bytes) -> str:
+def _declared_encoding(head: bytes) -> str:
     for codec in _WIDE:
         if head.startswith(("\ufeff".encode(codec), "<".encode(codec))):
             return codec
@@ -82,13 +82,13 @@ def _own_encoding(head: bytes) -> str:
     return declared[1].decode() if declared else "utf-8"
 
 
-def _explain(document: Document, error: etree.XMLSyntaxError, log: etree._ListErrorLog) -> DataError:
+def _syntax_error(document: Document, error: etree.XMLSyntaxError, log: etree._ListErrorLog) -> DataError:
     line, cause = (log[0].line, log[0].message) if log else (error.lineno, error.msg)
     cause = " ".join(cause.split()).rstrip(".")
     if "amplification" in cause or "loop" in cause:
         return document.error("its entities expand without bound, so it is refused; export it again", line)
     if "not defined" in cause and "Entity" in cause:
-        return document.error(f"{cause}, and outside entities are never read; put its text in its place", line)
+        return document.error(f"{cause}, and external entities are never read; replace it with its text", line)
     if "encoding" in cause.lower():
         return document.error(f"{cause}; name the file's true encoding with --encoding", line)
-    return document.error(f"not well-formed XML ({cause}); mend it there or export it again", line)
+    return document.error(f"not well-formed XML ({cause}); correct this line or export the file again", line)

@@ -1,4 +1,4 @@
-"""The text of a PDF: one line a paragraph, as far as the page's geometry shows paragraphs."""
+"""The text of a PDF, with one paragraph on each line. Paragraphs are found from the page layout."""
 
 import re
 from collections.abc import Iterator
@@ -46,20 +46,21 @@ def read(document: Document) -> Iterator[Unit]:
 
 def _lines(characters: pypdfium2.PdfTextPage) -> Iterator[Line]:
     text = characters.get_text_range()
-    start = done = 0  # PDFium counts UTF-16 units, Python whole characters
+    start = offset = 0  # PDFium counts UTF-16 units, Python whole characters
     for found in _LINE.finditer(text):
-        start += _units(text[done : found.start()])
-        done, words = found.start(), found[0].rstrip()
-        first, last = (_box(characters, place) for place in (start, start + _units(words) - 1))
+        start += _utf16_length(text[offset : found.start()])
+        offset = found.start()
+        words = found[0].rstrip()
+        first, last = (_box(characters, position) for position in (start, start + _utf16_length(words) - 1))
         yield Line(words, min(first[0], last[0]), max(first[2], last[2]), first[1], first[3] - first[1])
 
 
-def _units(text: str) -> int:
+def _utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def _box(characters: pypdfium2.PdfTextPage, place: int) -> tuple[float, float, float, float]:
-    index = pypdfium2.raw.FPDFText_GetCharIndexFromTextIndex(characters, place)
+def _box(characters: pypdfium2.PdfTextPage, position: int) -> tuple[float, float, float, float]:
+    index = pypdfium2.raw.FPDFText_GetCharIndexFromTextIndex(characters, position)
     return characters.get_charbox(max(index, 0), loose=True)
 
 
@@ -73,8 +74,8 @@ def _paragraphs(document: Document, lines: list[Line]) -> Iterator[Unit]:
         return word[1] + hyphen_between(word[1], word[2], page) + word[2]
 
     pieces = [lines[0].text]
-    for place, (line, following) in enumerate(pairwise(lines)):
-        margin = max(near.right for near in lines[max(place - 2, 0) : place + 4] if near.left <= line.right)
+    for position, (line, following) in enumerate(pairwise(lines)):
+        margin = max(near.right for near in lines[max(position - 2, 0) : position + 4] if near.left <= line.right)
         if line.text[-1] not in _HYPHEN:
             if _ends_paragraph(line, following, spacing, margin):
                 yield [_BROKEN_WORD.sub(rejoin, "".join(pieces))]
@@ -86,7 +87,7 @@ def _paragraphs(document: Document, lines: list[Line]) -> Iterator[Unit]:
 
 
 def _ends_paragraph(line: Line, following: Line, spacing: float, margin: float) -> bool:
-    """It does before a gap, a bullet or another type size, or if the next word would have fitted on the line."""
+    """A paragraph ends before a gap, a bullet or a new font size, or if the next word would fit on the line."""
     step = line.bottom - following.bottom
     if step > min(1.25 * spacing, 2.5 * line.height) or following.text[0] in BULLETS:
         return True
@@ -94,6 +95,6 @@ def _ends_paragraph(line: Line, following: Line, spacing: float, margin: float) 
         return False
     if step < -line.height or abs(line.height - following.height) > 0.25 * line.height:
         return True  # the top of the next column, or a heading
-    letter = (following.right - following.left) / len(following.text)
+    letter_width = (following.right - following.left) / len(following.text)
     word = 1 if unspaced(following.text[:2]) else len(following.text.split()[0])
-    return margin - line.right > letter * (word + 4)
+    return margin - line.right > letter_width * (word + 4)

@@ -1,4 +1,4 @@
-"""Gettext catalogues: one record a message, and two for a message with a plural."""
+"""Gettext catalogues. A message gives one record, and a message with a plural gives two."""
 
 import gettext
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import polib
 
 from mtkit.formats.document import Document, Skip, Unit
-from mtkit.formats.sides import UNKNOWN, Entry, base, choose_sides
+from mtkit.formats.sides import UNKNOWN, Entry, base_language, choose_sides
 from mtkit.streams.files import scratch
 
 _CHARSET = re.compile(rb'^"Content-Type:[^\n"]{0,40}charset= ?([\w.:-]+)', re.M | re.I)
@@ -28,7 +28,7 @@ def read_mo(document: Document) -> Iterator[Unit]:
         data = stream.read()
     encoding = document.choices.encoding
     damaged = "is damaged, or is not a compiled gettext catalogue; get a new copy"
-    if not data.endswith(b"\0"):  # every string ends so; polib would return the start of one that is cut short
+    if not data.endswith(b"\0"):  # every string ends with a zero byte; polib would accept a truncated one
         raise document.error(damaged)
     try:
         if not encoding:
@@ -58,18 +58,27 @@ def _entries(catalogue: polib.POFile | polib.MOFile, tags: tuple[str, str], form
             singular, plural = (targets.get(min(form, len(targets) - 1), "") for form in forms)
             pairs = [(message.msgid, singular), (message.msgid_plural, plural)]
         for pair in pairs:
-            doubt = Skip.UNTRANSLATED if not pair[1] else Skip.FUZZY if getattr(message, "fuzzy", False) else None
-            yield Entry(tags, pair, tags[0], Skip.OBSOLETE if message.obsolete else doubt)
+            yield Entry(tags, pair, tags[0], _skip_reason(message, pair[1]))
 
 
-def _languages(header: dict[str, str], asked: tuple[str, ...]) -> tuple[str, str]:
-    """A catalogue names its target at most; by gettext's convention the source is English."""
+def _skip_reason(message: polib.POEntry | polib.MOEntry, translation: str) -> Skip | None:
+    if message.obsolete:
+        return Skip.OBSOLETE
+    if not translation:
+        return Skip.UNTRANSLATED
+    return Skip.FUZZY if getattr(message, "fuzzy", False) else None
+
+
+def _languages(header: dict[str, str], requested: tuple[str, ...]) -> tuple[str, str]:
+    """A catalogue usually names only its target language. By gettext's convention, the source is English."""
     target = _language_tag(header.get("Language", ""))
     if source := _language_tag(header.get("X-Source-Language", "")):
         return source, target or UNKNOWN
     if target:
-        return UNKNOWN if base(target) == "en" else "en", target
-    return asked[0] if len(asked) == 2 and "en" not in map(base, asked) else "en", UNKNOWN
+        return (UNKNOWN if base_language(target) == "en" else "en"), target
+    if len(requested) == 2 and "en" not in map(base_language, requested):
+        return requested[0], UNKNOWN
+    return "en", UNKNOWN
 
 
 def _language_tag(locale: str) -> str:
@@ -101,27 +110,27 @@ def _parse(document: Document) -> polib.POFile:
             return polib.pofile(str(copy), encoding="utf-8")
         except OSError as error:
             line = re.search(r"\(line (\d+)\)", str(error))
-            cause = "not valid PO; mend it there (msgfmt -c tells more)"
+            cause = "not valid PO; correct this line (msgfmt -c shows the details)"
             raise document.error(cause, int(line[1]) if line else None) from None
 
 
 def _checked(document: Document, lines: Iterator[str], charset: str) -> Iterator[str]:
-    """polib would pass over an unclosed string, lose an entry that a last comment follows, and refuse #this."""
-    waiting: list[str] = []
+    """polib alone would accept an unclosed string, lose an entry before a final comment, and refuse #this."""
+    pending_comments: list[str] = []
     for number, line in enumerate(lines, 1):
-        bare = line.strip()
-        if bare.startswith(('"', "msg")) and not bare.endswith('"'):
+        stripped = line.strip()
+        if stripped.startswith(('"', "msg")) and not stripped.endswith('"'):
             raise document.error("a string has no closing quote; is the file cut short?", number)
-        if bare and (not bare.startswith("#") or bare.startswith(("#~ msg", '#~ "'))):
+        if stripped and (not stripped.startswith("#") or stripped.startswith(("#~ msg", '#~ "'))):
             try:
                 line = _ESCAPES.sub(lambda escapes: _unescaped(escapes[0], charset), line)
             except (UnicodeError, LookupError):
                 cause = f"its escaped bytes are not {charset}; correct the charset in the header"
                 raise document.error(cause, number) from None
-            yield from (*waiting, line)
-            waiting.clear()
+            yield from (*pending_comments, line)
+            pending_comments.clear()
         else:
-            waiting.append(f"#, {bare[2:]}\n" if bare.startswith("#,") else "\n")
+            pending_comments.append(f"#, {stripped[2:]}\n" if stripped.startswith("#,") else "\n")
 
 
 def _unescaped(escapes: str, charset: str) -> str:

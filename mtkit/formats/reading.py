@@ -1,4 +1,4 @@
-"""Which format a file is in, and its units as records."""
+"""Detect a file's format, and read its units as records."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from mtkit.streams.suffixes import COMPRESSED, named_format
 
 class Format(NamedTuple):
     reader: str  # module and function, imported only when needed
-    choices: str = "encoding"  # those that apply, besides the languages
+    choices: str = "encoding"  # the fields of Choices that apply, besides the languages
     magic: bytes = b""  # first bytes of a binary format, which is read from an unpacked file
 
 
@@ -47,9 +47,9 @@ def reading(
     """The document and its records; `report` counts what is read, dropped and repaired."""
     with ExitStack() as stack:
         documents = [stack.enter_context(_opened(file, kind, choices)) for file in files]
-        kinds = [kind or _recognise(document) for document in documents]
+        kinds = [kind or _detect_format(document) for document in documents]
         if len(files) > 1 and kinds != ["sgml", "sgml"]:
-            raise UsageError("give one file at a time; only a source and a reference in WMT SGML go together")
+            raise UsageError("name one file at a time; only a source and a reference in WMT SGML go together")
         report.settings["from"] = kinds[0]
         _check_choices(kinds[0], choices)
         document = documents[0]
@@ -60,7 +60,7 @@ def reading(
         try:
             yield document, _records(units, report)
         except RecursionError:
-            raise document.error("its markup is nested hundreds deep, so it is refused") from None
+            raise document.error("its markup is nested hundreds of levels deep, so it is refused") from None
 
 
 def _records(units: Iterator[Unit], report: Report) -> Iterator[list[str]]:
@@ -72,7 +72,7 @@ def _records(units: Iterator[Unit], report: Report) -> Iterator[list[str]]:
         text = "".join(unit)
         try:
             text.encode()
-        except UnicodeEncodeError:  # half of a surrogate pair, which JSON and XLIFF can spell
+        except UnicodeEncodeError:  # a lone surrogate, which JSON and XLIFF can encode
             report.dropped[Skip.INVALID_UNICODE.value] += 1
             continue
         if "\t" in text or "\n" in text or "\r" in text:
@@ -92,7 +92,7 @@ def _one_line(cell: str) -> str:
 
 @contextmanager
 def _opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]:
-    """Readers go back and forth, so a pipe, or a binary format within an archive, is copied out first."""
+    """Readers need to seek, so a pipe or a compressed binary format is first copied to a temporary file."""
     name = "standard input" if file == "-" else file
     if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
         raise UsageError(f"{file} {'is a folder' if Path(file).is_dir() else 'does not exist'}; check the name")
@@ -110,8 +110,8 @@ def _opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]
         yield Document(name, folder / "copy", choices)
 
 
-def _recognise(document: Document) -> str:
-    """By the suffix; or, where that says XML or nothing, by the first bytes or the root element."""
+def _detect_format(document: Document) -> str:
+    """The format by suffix. For XML or an unknown suffix, by the first bytes or the root element."""
     kind = named_format(document.name)
     if kind not in (None, "xml", "tmx", "xliff"):
         return str(kind)

@@ -7,10 +7,10 @@ from xml.sax.saxutils import escape, quoteattr
 
 from mtkit.formats import inline, markup
 from mtkit.formats.document import Document, Unit
-from mtkit.formats.sides import UNKNOWN, Entry, choose_sides, standard
+from mtkit.formats.sides import UNKNOWN, Entry, choose_sides, standard_tag
 from mtkit.version import __version__
 
-# Further columns travel as properties, which hold no elements: forbidden characters are percent-encoded.
+# Extra columns are stored as properties. These cannot hold elements, so forbidden characters are percent-encoded.
 _COLUMN = "x-mtkit-column"
 _ESCAPED_COLUMN = "x-mtkit-escaped-column"
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -47,13 +47,13 @@ def _segment(variant: markup.Element) -> str:
 
 
 def write(batches: Iterable[Sequence[Sequence[str]]], langs: Sequence[str]) -> Iterator[str]:
-    """The text of a memory, piece by piece."""
+    """Yield the text of a TMX file in pieces."""
     yield (
         '<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
         f'<header creationtool="mtkit" creationtoolversion="{__version__}" segtype="sentence" o-tmf="mtkit" '
-        f'adminlang="en" srclang={quoteattr(standard(langs[0]))} datatype="plaintext"/>\n<body>\n'
+        f'adminlang="en" srclang={quoteattr(standard_tag(langs[0]))} datatype="plaintext"/>\n<body>\n'
     )
-    openings = [f"  <tuv xml:lang={quoteattr(standard(lang))}><seg>" for lang in langs]
+    openings = [f"  <tuv xml:lang={quoteattr(standard_tag(lang))}><seg>" for lang in langs]
     for batch in batches:
         yield "".join(piece for record in batch for piece in _unit(record, openings))
     yield "</body>\n</tmx>\n"

@@ -1,4 +1,4 @@
-"""Records as a table: a header names the languages and so sets the sides, and a spreadsheet's quoting is undone."""
+"""TSV read as a table: a header sets the sides by language, and a spreadsheet's quoting is removed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,8 +7,8 @@ from pathlib import Path
 from mtkit.errors import MtkitError
 from mtkit.formats import tables
 from mtkit.formats.document import Choices, Document
-from mtkit.formats.headings import TEXT, meaning
-from mtkit.formats.sides import base
+from mtkit.formats.headings import TEXT, heading_meaning
+from mtkit.formats.sides import base_language
 from mtkit.streams import Source
 from mtkit.streams.columns import Columns
 from mtkit.streams.header import WORDS_NOT_CODES, Header, find_header, side_name
@@ -23,23 +23,25 @@ class TsvSource(Source):
         self.document = Document(self.name, Path(self.files[0]), choices, len(choices.langs) or 2, choices.langs)
 
     def read_header(self, rows: Sequence[Sequence[str]], columns: int) -> Header | None:
-        asked = self.document.choices.langs
+        requested = self.document.choices.langs
         header = find_header(rows, self._side_name)
-        if header and len(asked) != 1:
+        if header and len(requested) != 1:
             meanings = {column: self._side_name(header.headings[column]) for column in header.sides}
             if not self.chosen:
                 source, target = tables.side_columns(self.document, header.headings, meanings)
                 self.columns = (source + 1, target + 1)
             assert self.chosen
-            self.document.langs = asked or tables.languages_of([meanings.get(side - 1) for side in self.chosen])
+            self.document.langs = requested or tables.languages_of([meanings.get(side - 1) for side in self.chosen])
         return header
 
     def _side_name(self, heading: str) -> str | None:
-        """Also knows regions, and any language that was asked for."""
-        asked = self.document.choices.langs
-        name, tag = side_name(heading), meaning(heading, asked)
-        is_asked = tag and base(tag) in map(base, asked) and heading.strip() not in WORDS_NOT_CODES
-        return tag if is_asked or (name and tag and tag != TEXT) else name
+        """Like `side_name`, but also recognises regions and any requested language."""
+        requested = self.document.choices.langs
+        name, tag = side_name(heading), heading_meaning(heading, requested)
+        is_requested = (
+            tag and base_language(tag) in map(base_language, requested) and heading.strip() not in WORDS_NOT_CODES
+        )
+        return tag if is_requested or (name and tag and tag != TEXT) else name
 
 
 def is_quoted(source: TsvSource) -> bool:
@@ -49,12 +51,12 @@ def is_quoted(source: TsvSource) -> bool:
     try:
         next(source.unchecked_blocks(), None)
     except MtkitError as error:
-        return isinstance(error, QuotingError)  # any other error comes again on reading
+        return isinstance(error, QuotingError)  # any other error is raised again when the file is read
     return False
 
 
 def quoted_choices(source: TsvSource) -> Choices:
-    """How the CSV reader takes a file that `is_quoted`."""
+    """The options with which the CSV reader reads a file that `is_quoted`."""
     choices = replace(source.document.choices, delimiter="\t", header=True if source.header else None)
     return with_chosen_columns(choices, source.columns)
 

@@ -1,4 +1,4 @@
-"""XLIFF 1.2 and 2, with what Trados and memoQ add: one record a segment."""
+"""XLIFF 1.2 and 2, with the extensions of Trados and memoQ. Each segment gives one record."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from mtkit.formats.sides import UNKNOWN, Entry, choose_sides
 _TRADOS = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
 _MEMOQ = "{MQXliff}"
 _NEEDS_TRANSLATION = {"new", "needs-translation"}  # any target is left over from an earlier source
-_NOT_BEGUN = {"initial", "NotStarted"}
+_NOT_STARTED = {"initial", "NotStarted"}
 _ACCEPTED = {"translated", "signed-off", "final"}
 _SUGGESTIONS = {"fuzzy-match", "mt-suggestion", "leveraged-mt"}
 
@@ -37,7 +37,7 @@ def _entries(document: Document) -> Iterator[Entry]:
 
 
 def _unit_entries(unit: Element, codes: dict[str, str]) -> Iterator[Entry]:
-    """Those of a <trans-unit> of XLIFF 1.2, or a <segment> of XLIFF 2."""
+    """The entries of a <trans-unit> of XLIFF 1.2, or of a <segment> of XLIFF 2."""
     source, target = unit.find("{*}source"), unit.find("{*}target")
     tags = (
         _language(unit, source, "source-language", "srcLang"),
@@ -49,7 +49,7 @@ def _unit_entries(unit: Element, codes: dict[str, str]) -> Iterator[Entry]:
         if is_header or _inherited(unit, "translate") == "no" or _is_protected(source_part):
             yield Entry(tags, texts, tags[0], Skip.NOT_FOR_TRANSLATION)
         else:
-            yield Entry(tags, texts, tags[0], _verdict(unit, target, trados, texts))
+            yield Entry(tags, texts, tags[0], _skip_reason(unit, target, trados, texts))
 
 
 def _is_protected(source: Element | None) -> bool:
@@ -68,8 +68,8 @@ def _is_protected(source: Element | None) -> bool:
 
 
 def _segments(unit: Element, source: Element | None, target: Element | None) -> Iterator[Segment]:
-    """XLIFF 1.2 marks sentences within a unit, and pairs them by id and not by place."""
-    sources, targets = _marked(unit.find("{*}seg-source")), _marked(target)
+    """XLIFF 1.2 marks sentences within a unit, and pairs them by id and not by position."""
+    sources, targets = _marked_sentences(unit.find("{*}seg-source")), _marked_sentences(target)
     states = {state.get("id"): state for state in unit.iterfind(f"{_TRADOS}seg-defs/{_TRADOS}seg")}
     if not sources or (not targets and inline.text(target).strip()):
         yield source, target, None
@@ -78,18 +78,18 @@ def _segments(unit: Element, source: Element | None, target: Element | None) -> 
         yield sources.get(key), targets.get(key), states.get(key[0].replace("_x0020_", " "))
 
 
-def _marked(side: Element | None) -> dict[tuple[str, int], Element]:
-    """A side's sentences by id. Ids may be absent or repeated, so each comes with its turn."""
+def _marked_sentences(side: Element | None) -> dict[tuple[str, int], Element]:
+    """A side's sentences by id and occurrence number, because ids may be absent or repeated."""
     marks: dict[tuple[str, int], Element] = {}
-    turns: dict[str, int] = {}
+    occurrences: dict[str, int] = {}
     for mark in () if side is None else side.iterfind(".//{*}mrk[@mtype='seg']"):
         key = mark.get("mid", "")
-        turns[key] = turns.get(key, 0) + 1
-        marks[key, turns[key]] = mark
+        occurrences[key] = occurrences.get(key, 0) + 1
+        marks[key, occurrences[key]] = mark
     return marks
 
 
-def _verdict(unit: Element, target: Element | None, trados: Element | None, texts: list[str]) -> Skip | None:
+def _skip_reason(unit: Element, target: Element | None, trados: Element | None, texts: list[str]) -> Skip | None:
     if not texts[0].strip():
         return None
     marks = {} if target is None else target.attrib
@@ -98,24 +98,24 @@ def _verdict(unit: Element, target: Element | None, trados: Element | None, text
     approved = unit.get("approved") == "yes"
     if not texts[1].strip() or (state in _NEEDS_TRANSLATION and not approved):
         return Skip.UNTRANSLATED
-    not_begun = state in _NOT_BEGUN or (trados is not None and trados.get("conf", "Draft") == "Draft")
-    if not_begun and texts[0] == texts[1]:  # tools fill targets with the source
+    not_started = state in _NOT_STARTED or (trados is not None and trados.get("conf", "Draft") == "Draft")
+    if not_started and texts[0] == texts[1]:  # tools fill targets with the source
         return Skip.UNTRANSLATED
     qualifier = marks.get("state-qualifier", "")
     unconfirmed = (qualifier in _SUGGESTIONS and state not in _ACCEPTED) or state == "needs-l10n"
     if qualifier.startswith("rejected-") or (unconfirmed and not approved):
         return Skip.FUZZY
-    return Skip.FUZZY if _memoq_doubts(unit) or _trados_doubts(trados) else None
+    return Skip.FUZZY if _is_unconfirmed_in_memoq(unit) or _is_unconfirmed_in_trados(trados) else None
 
 
-def _memoq_doubts(unit: Element) -> bool:
+def _is_unconfirmed_in_memoq(unit: Element) -> bool:
     status = unit.get(f"{_MEMOQ}status")
     if status == "PreTranslated":
         return _is_partial(unit.get(f"{_MEMOQ}percent", ""))
     return status in {"MachineTranslated", "AssembledFromFragments", "Rejected"}
 
 
-def _trados_doubts(state: Element | None) -> bool:
+def _is_unconfirmed_in_trados(state: Element | None) -> bool:
     if state is None:
         return False
     level, origin = state.get("conf", "Draft"), state.get("origin")
@@ -124,6 +124,7 @@ def _trados_doubts(state: Element | None) -> bool:
 
 
 def _is_partial(percent: str) -> bool:
+    """Is this match percentage below 100?"""
     return len(percent) < len("100")
 
 
@@ -133,7 +134,7 @@ def _language(unit: Element, side: Element | None, *attributes: str) -> str:
 
 
 def _inherited(element: Element, *attributes: str) -> str | None:
-    """The nearest value, on the element or above it."""
+    """The value of an attribute on the element or its nearest ancestor that has it."""
     while element is not None:
         for attribute in attributes:
             if value := element.get(attribute):

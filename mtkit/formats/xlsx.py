@@ -14,55 +14,55 @@ from openpyxl.utils.escape import unescape
 
 from mtkit.errors import MtkitError
 from mtkit.formats import tables
-from mtkit.formats.document import Document, Unit, listing
+from mtkit.formats.document import Document, Unit, name_list
 
-LARGEST = 2 << 30  # bytes, unpacked
-MOST_ROWS = 1 << 20
+MAX_UNPACKED_BYTES = 2 << 30  # bytes, unpacked
+MAX_ROWS = 1 << 20
 _DIGITS = re.compile(r"(#,##)?(0+)(?:\.(0+))?( ?%)?")
 
 
-class _Spelt(str):
-    """A cell that held a number or a date, whose spelling is therefore ours."""
+class _FormattedValue(str):
+    """The text of a cell that held a number or a date."""
 
 
 def read(document: Document) -> Iterator[Unit]:
     try:
         with zipfile.ZipFile(document.path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > LARGEST:
+            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise document.error("unpacks to over 2 GB; save the sheet as CSV")
         with document.path.open("rb") as stream, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and such, which are not read
             with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
                 for unit in tables.read_rows(document, _rows(_sheet(document, book))):
-                    if any(isinstance(cell, _Spelt) for cell in unit):
+                    if any(isinstance(cell, _FormattedValue) for cell in unit):
                         document.repaired["number or date written as text"] += 1
                     yield unit
     except (MtkitError, MemoryError, PermissionError):
         raise
-    except Exception:  # openpyxl trusts the file, and fails with whatever the damage leads to
+    except Exception:  # openpyxl does not validate the file, so damage can raise any exception
         raise document.error("is damaged, locked or not XLSX; open it and save it as .xlsx or CSV") from None
 
 
 def _sheet(document: Document, book: openpyxl.Workbook) -> Any:
-    asked = document.choices.sheet
+    requested = document.choices.sheet
     sheets = book.worksheets
-    if asked:
-        fits = [sheet for sheet in sheets if sheet.title.casefold() == asked.casefold()]
+    if requested:
+        candidates = [sheet for sheet in sheets if sheet.title.casefold() == requested.casefold()]
     else:
         tops = {sheet: list(islice(_rows(sheet), 100)) for sheet in sheets if sheet.sheet_state == "visible"}
         used = [sheet for sheet, rows in tops.items() if any(map(any, rows))] or sheets[:1]
-        fits = [sheet for sheet in used if tables.has_header(document, tops.get(sheet, []))] or used
-        if len(fits) == 1 < len(used):
-            document.notes.append(f"read the sheet {fits[0].title!r} only; --sheet names another")
-    if len(fits) != 1:
-        raise document.error(f"its sheets are {listing(book.sheetnames)}; choose one with --sheet")
-    return fits[0]
+        candidates = [sheet for sheet in used if tables.has_header(document, tops.get(sheet, []))] or used
+        if len(candidates) == 1 and len(used) > 1:
+            document.notes.append(f"read the sheet {candidates[0].title!r} only; --sheet names another")
+    if len(candidates) != 1:
+        raise document.error(f"its sheets are {name_list(book.sheetnames)}; choose one with --sheet")
+    return candidates[0]
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state too small a range, which would cut the table short
     for number, row in enumerate(sheet.iter_rows(), 1):
-        if number > MOST_ROWS:  # openpyxl makes up an empty row for each number that is skipped
+        if number > MAX_ROWS:  # openpyxl generates an empty row for each skipped row number
             raise ValueError("more rows than a sheet can have")
         yield [_text(cell) for cell in row]
 
@@ -75,21 +75,21 @@ def _text(cell: Any) -> str:
         return tables.ERROR_CELL
     if isinstance(value, str):
         return unescape(value).strip(" ")
-    return _Spelt(_spell(value, cell.number_format))
+    return _FormattedValue(_format_value(value, cell.number_format))
 
 
-def _spell(value: Any, pattern: str) -> str:
+def _format_value(value: Any, pattern: str) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    return _number(value, pattern) if isinstance(value, int | float) else str(value)
+    return _format_number(value, pattern) if isinstance(value, int | float) else str(value)
 
 
-def _number(value: float, pattern: str) -> str:
-    """As shown, for the formats that look alike in every country: 007, 2.50, 15%. No digit is rounded away."""
+def _format_number(value: float, pattern: str) -> str:
+    """The number as displayed, for formats that are the same in every locale: 007, 2.50, 15%. It is never rounded."""
     found = _DIGITS.fullmatch(pattern)
-    percent = found[4] or "" if found else ""
+    percent = (found[4] or "") if found else ""
     plain = f"{value * (100 if percent else 1):.15g}"
     if not found or "e" in plain:
         return plain + percent

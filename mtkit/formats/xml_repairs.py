@@ -1,7 +1,7 @@
 """Characters and references that XML forbids but that tools export, such as &#xB;, &nbsp; or a bare ampersand.
 
-One of them would make the parser refuse the whole file. So each passes through the parser behind a marker, and
-`resolve` then turns it into text.
+One of them would make the parser refuse the whole file. So each is escaped with a marker before parsing, and
+`resolve` turns it into text afterwards.
 """
 
 import re
@@ -12,7 +12,7 @@ REPAIRED = "invalid XML character or reference"
 
 _MARKER = "\ufdd0"  # a noncharacter, which Unicode sets aside for use inside programs
 _MARKER_REFERENCE = "&#xFDD0;"
-_LONGEST_REFERENCE = 64
+_MAX_REFERENCE_LENGTH = 64
 _REFERENCE = r"#[0-9]{1,10};|#[xX][0-9a-fA-F]{1,8};|[A-Za-z_:][A-Za-z0-9_:.-]{0,60};"
 _AMPERSAND = re.compile(rf"&(?!(?:lt|gt|amp|quot|apos);)({_REFERENCE})?".encode())
 _CONTROLS = bytes([*range(1, 9), 11, 12, *range(14, 32)])  # a zero byte means a damaged file, and stays an error
@@ -21,18 +21,19 @@ _MARKED = re.compile(f"{_MARKER}({_REFERENCE})?")
 
 
 class MarkingReader:
-    """UTF-8 XML for the parser to read. A file that declares its own entities keeps all named references."""
+    """A UTF-8 stream for the parser, with invalid input escaped. If a file declares entities, named references stay."""
 
     def __init__(self, stream: IO[bytes], declares_entities: bool) -> None:
         self._stream, self._declares_entities = stream, declares_entities
-        self._rest = b""
+        self._pending = b""
 
     def read(self, size: int) -> bytes:
-        data, self._rest = self._rest + self._stream.read(size), b""
+        data = self._pending + self._stream.read(size)
+        self._pending = b""
         # A reference or a character may continue in the next block.
-        while (start := max(data.rfind(first, -_LONGEST_REFERENCE) for first in (b"&", b"\xef"))) >= 0:
+        while (start := max(data.rfind(first, -_MAX_REFERENCE_LENGTH) for first in (b"&", b"\xef"))) >= 0:
             if start > 0:
-                data, self._rest = data[:start], data[start:]
+                data, self._pending = data[:start], data[start:]
                 break
             if not (more := self._stream.read(size)):
                 break
@@ -54,15 +55,15 @@ class MarkingReader:
 
 def resolve(text: str, repairs: set[str]) -> str:
     """The parsed text without markers. Half of a surrogate pair stays, so that its record is dropped."""
-    text = text.replace(_MARKER_REFERENCE, "&")  # within CDATA, the ampersand was plain text all along
+    text = text.replace(_MARKER_REFERENCE, "&")  # within CDATA, the ampersand was already plain text
     if _MARKER not in text:
         return text
     repairs.add(REPAIRED)
-    text = _MARKED.sub(_meaning, text)
+    text = _MARKED.sub(_replacement, text)
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")  # joins surrogate pairs
 
 
-def _meaning(found: re.Match[str]) -> str:
+def _replacement(found: re.Match[str]) -> str:
     reference = found[1] or ""
     if not reference.startswith("#"):
         return html5.get(reference, "&" + reference)

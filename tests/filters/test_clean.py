@@ -263,7 +263,7 @@ def test_the_cheap_tests_miss_nothing():
     for repair in repairs():
         if repair.name not in ("mojibake", "punctuation"):  # ftfy is asked less than it could answer
             changed = {index for index, line in enumerate(lines) if repair.fix(line) != line}
-            assert changed and changed <= set(block.cells_at(repair.suspects(Measures(block))).tolist()), repair.name
+            assert changed and changed <= set(block.cells_at(repair.candidates(Measures(block))).tolist()), repair.name
 
 
 @pytest.mark.parametrize("unit", ["&amp;", "amp;", "<a ", "<a b=c ", "<", "l' a ", "\u200d", "Ã", "ab ", "<!-"])

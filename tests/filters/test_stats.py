@@ -31,3 +31,9 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
 
 def test_no_records():
     assert mtkit("stats").out == "0 records\n"
+
+
+def test_duplicates_are_those_that_dedup_drops():
+    text = "Bonjour !\tHello!\nBonjour\xa0!\tHello!\nBonjour\u202f!\tHello!\nSalut !\tHi!\n"
+    assert mtkit("stats", "--json", stdin=text).json["duplicates"] == 2
+    assert len(mtkit("dedup", stdin=text).lines) == 2

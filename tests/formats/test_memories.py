@@ -84,7 +84,7 @@ def test_codes_go_and_text_stays(converted, segment, text):
 def test_outside_entities_are_never_read(converted, tmp_path, declaration):
     text, dtd = write(tmp_path / "private", "PRIVATE"), write(tmp_path / "e.dtd", '<!ENTITY e "PRIVATE">')
     prolog = f"<!DOCTYPE tmx {declaration.format(text=text.as_uri(), dtd=dtd.as_uri())}>"
-    with pytest.raises(DataError, match="outside entities are never read") as caught:
+    with pytest.raises(DataError, match="external entities are never read") as caught:
         converted("a.tmx", tmx(tu(en="a &e; b", fr="x"), prolog=prolog))
     assert "PRIVATE" not in str(caught.value)
 

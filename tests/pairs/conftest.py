@@ -35,7 +35,7 @@ def tsv():
 
 @pytest.fixture(scope="session")
 def noisy():
-    """The third column says what was done to a pair; two in five are spoilt."""
+    """The third column says what was done to a pair; two in five are noise."""
     pairs, rows = invented(1500, 1), []
     for index, (source, target) in enumerate(pairs):
         faults = {"misaligned": pairs[index - 1][1], "truncated": target[: len(target) // 2], "copy": source}
@@ -48,7 +48,7 @@ def noisy():
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory, noisy, tsv):
-    """Learnt from the noisy corpus alone."""
+    """Trained on the noisy corpus alone."""
     folder = tmp_path_factory.mktemp("pairs")
     mtkit(
         "pair-train",

@@ -95,7 +95,7 @@ def test_folders_are_paired_by_name(corpus, tmp_path):
         align_documents(["eo", "fi"], *folders, [folders[1] / "a_FI.txt"])
     with pytest.raises(UsageError, match="two files or two folders"):
         align_documents(["eo", "fi"], folders[0], lone)
-    with pytest.raises(DataError, match="namesake"):
+    with pytest.raises(DataError, match="matching name"):
         align_documents(["eo", "fi"], folders[0] / "part", folders[1])
 
 

@@ -1,7 +1,9 @@
 """The real Bicleaner, and real sentence embeddings."""
 
 import json
+import os
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,10 @@ from support import mtkit, write
 
 from mtkit.errors import DataError
 from mtkit.external.bicleaner import ENVIRONMENT
+from mtkit.filters.langid.column_order import is_swapped
+from mtkit.filters.pairs.copies import is_copy
 from mtkit.filters.pairs.loading import load_scorer
+from mtkit.streams import Source
 
 MINILM = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAIRS = [
@@ -18,6 +23,7 @@ PAIRS = [
     ("The shop is closed on Mondays.", "Der Laden ist am Montag leider geschlossen."),
     ("Yes", "Oui"),
 ]
+TEXTS = ["a", "b a b", "b b"]
 needs_bicleaner = pytest.mark.skipif(not ENVIRONMENT.installed(), reason=f"needs Bicleaner; run: {ENVIRONMENT.remedy}")
 
 
@@ -60,16 +66,52 @@ def test_a_pack_is_trained_moved_and_used(tmp_path, corpus, tsv):
     assert (found[50:100] < 0.5).mean() > 0.9 and found[100] == 0
 
 
+@pytest.fixture(scope="module")
+def french_english():
+    lines = (Path(__file__).parents[2] / "examples/sample/dev.tsv").read_text().splitlines()
+    return [tuple(line.split("\t")) for line in lines]
+
+
+def test_swapped_columns_are_recognised(french_english):
+    assert is_swapped(french_english, ["en", "fr"]) and not is_swapped(french_english, ["fr", "en"])
+    # The identifier does not know Tok Pisin, so French alone decides.
+    assert is_swapped(french_english, ["tpi", "fr"]) and not is_swapped(french_english, ["fr", "tpi"])
+    assert not is_swapped(french_english, ["tpi", "bi"])
+
+
+def test_bicleaner_refuses_swapped_columns_before_it_starts(tmp_path, french_english, monkeypatch):
+    monkeypatch.setattr(type(ENVIRONMENT), "check", lambda *_: None)  # it need not be installed for this
+    pack = write(tmp_path / "en-fr.yaml", "classifier: c\nsource_lang: en\ntarget_lang: 'fr'\n")
+    for model in (str(pack), "hardrules:en-fr"):
+        with pytest.raises(DataError, match=r"expects en in column 1 .* --columns 2,1"):
+            load_scorer(model).score_all(Source.of(french_english).blocks(), 1)
+    with pytest.raises(DataError, match="no source_lang"):
+        load_scorer(str(write(pack, "classifier: c\n"))).score_all([], 1)
+
+
+def test_copies_are_told_from_shared_names():
+    text = "The shop is closed on Mondays and public holidays."
+    copies = [(text, text), (text, text.upper()), (text, f"Hier : {text}"), ("商店星期一不开门。" * 2,) * 2]
+    others = [*PAIRS, ("Paris", "Paris"), ("Ann Lee, Bo Chen and Li Na", "Ann Lee, Bo Chen et Li Na"), ("", "")]
+    (block,) = Source.of([*copies, *others]).blocks()
+    assert is_copy(block).tolist() == [True] * len(copies) + [False] * len(others)
+
+
 def test_embeddings_from_the_hub(tsv):
-    pytest.importorskip("transformers")
-    result = mtkit("pair-filter", MINILM, "--scores", stdin=tsv([*PAIRS[:2], ("The shop is closed.", "商店关门了。")]))
-    found = last_column(result)
-    assert found[1] < 0.3 and min(found[0], found[2]) > 0.8
+    pytest.importorskip("sentence_transformers")
+    rows = [*PAIRS[:2], ("The shop is closed.", "商店关门了。"), (PAIRS[0][0], PAIRS[0][0])]
+    found = last_column(mtkit("pair-filter", MINILM, "--scores", stdin=tsv(rows)))
+    assert found[1] < 0.3 and min(found[0], found[2]) > 0.8 and found[3] == 0
 
 
-def test_a_folder_with_the_layout_of_labse(tmp_path):
-    """Its first token's state goes through a dense layer, which is what BERT's own pooler computes."""
-    transformers = pytest.importorskip("transformers")
+@pytest.fixture
+def labse_like(tmp_path):
+    """A tiny BERT with the layout of LaBSE, and the vectors that it should give for TEXTS.
+
+    The first token's state goes through a dense layer, which is what BERT's own pooler computes.
+    """
+    pytest.importorskip("sentence_transformers")
+    import transformers
     from safetensors.torch import save_file
 
     tokenizer = transformers.BertTokenizer(
@@ -77,12 +119,11 @@ def test_a_folder_with_the_layout_of_labse(tmp_path):
     )
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     bert = transformers.BertModel(transformers.BertConfig(vocab_size=7, initializer_range=0.5, **sizes)).eval()
+    folder = tmp_path / "model"
     for part in (tokenizer, bert):
-        part.save_pretrained(tmp_path)
-    with pytest.raises(DataError, match="Sentence Transformers"):
-        load_scorer(str(tmp_path))
+        part.save_pretrained(folder)
     modules = {
-        "Pooling": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False},
+        "Pooling": {"word_embedding_dimension": 8, "pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False},
         "Dense": {
             "in_features": 8,
             "out_features": 8,
@@ -91,12 +132,48 @@ def test_a_folder_with_the_layout_of_labse(tmp_path):
         },
     }
     for kind, settings in modules.items():
-        (tmp_path / kind).mkdir()
-        write(tmp_path / kind / "config.json", json.dumps(settings))
-    write(tmp_path / "modules.json", json.dumps([{"path": kind, "type": f"models.{kind}"} for kind in modules]))
-    save_file(bert.pooler.dense.state_dict(prefix="linear."), tmp_path / "Dense" / "model.safetensors")
-    texts = ["a", "b a b", "b b"]
-    expected = bert(**tokenizer(texts, padding=True, return_tensors="pt")).pooler_output.detach().numpy()
-    assert np.allclose(
-        load_scorer(str(tmp_path)).embed(texts), expected / np.linalg.norm(expected, axis=1)[:, None], atol=1e-5
-    )
+        (folder / kind).mkdir()
+        write(folder / kind / "config.json", json.dumps(settings))
+    paths = {"Transformer": "", "Pooling": "Pooling", "Dense": "Dense"}
+    listed = [
+        {"name": kind, "path": path, "type": f"sentence_transformers.models.{kind}"} for kind, path in paths.items()
+    ]
+    write(folder / "modules.json", json.dumps(listed))
+    save_file(bert.pooler.dense.state_dict(prefix="linear."), folder / "Dense" / "model.safetensors")
+    expected = bert(**tokenizer(TEXTS, padding=True, return_tensors="pt")).pooler_output.detach().numpy()
+    return folder, expected / np.linalg.norm(expected, axis=1)[:, None]
+
+
+@pytest.mark.parametrize("name", [b"plain", b"caf\xe9"])
+def test_a_folder_with_the_layout_of_labse(labse_like, name):
+    folder, expected = labse_like
+    folder = folder.rename(folder.with_name(os.fsdecode(name)))
+    assert np.allclose(load_scorer(str(folder)).embed(TEXTS), expected, atol=1e-5)
+
+
+def test_an_incomplete_model_is_refused(labse_like):
+    from safetensors.torch import load_file, save_file
+
+    folder, _ = labse_like
+    weights = load_file(folder / "model.safetensors")
+    del weights["encoder.layer.0.output.dense.weight"]
+    save_file(weights, folder / "incomplete", {"format": "pt"})
+    (folder / "incomplete").replace(folder / "model.safetensors")
+    with pytest.raises(DataError, match=r"lacks the weight encoder.layer.0.output.dense.weight"):
+        load_scorer(str(folder))
+    (folder / "modules.json").unlink()
+    with pytest.raises(DataError, match="Sentence Transformers"):
+        load_scorer(str(folder))
+
+
+def test_a_models_own_code_is_not_run(labse_like, tmp_path):
+    folder, _ = labse_like
+    write(folder / "custom.py", f"open({str(tmp_path / 'ran')!r}, 'w').close()\nclass Dense: ...\n")
+    modules = folder / "modules.json"
+    write(modules, modules.read_text().replace("sentence_transformers.models.Dense", "custom.Dense"))
+    with pytest.raises(DataError, match=r"custom.Dense"):
+        load_scorer(str(folder))
+    write(folder / "sentence_bert_config.json", json.dumps({"model_args": {"weights_only": False}}))
+    with pytest.raises(DataError, match="sets model_args"):
+        load_scorer(str(folder))
+    assert not (tmp_path / "ran").exists()

@@ -9,8 +9,8 @@ import pytest
 from support import mtkit, shared_lines, write
 
 from mtkit.errors import DataError, UsageError
-from mtkit.filters.pairs.faults import Faults
 from mtkit.filters.pairs.model import PairModel
+from mtkit.filters.pairs.noise import NoiseGenerator
 from mtkit.filters.pairs.ranking import Choice, prepared
 from mtkit.filters.pairs.sample import sample
 from mtkit.filters.pairs.steps import PairFilter, PairScores
@@ -48,18 +48,20 @@ def test_a_noisy_corpus_cleans_itself(model, noisy, tsv, tmp_path):
     assert training["dropped"] == {"copy": 150} and 400 <= training["details"]["doubted"] <= 470
 
 
-def test_every_fault_scores_lower_on_unseen_pairs(scorer, corpus):
-    pairs, faults = corpus(200, 2), Faults(3)
+def test_every_kind_of_noise_scores_lower_on_unseen_pairs(scorer, corpus):
+    pairs, noise = corpus(200, 2), NoiseGenerator(3)
     good = scores(scorer, pairs)
     assert (good >= scorer.threshold).mean() > 0.98
-    for fault in faults.shares:
-        bad = scores(scorer, [faults.spoilt(pair, pairs[index - 1], fault) for index, pair in enumerate(pairs)])
-        assert (good[:, None] > bad).mean() > 0.9, fault.__name__
+    for noise_function in noise.weights_by_kind:
+        bad = scores(
+            scorer, [noise.add_noise(pair, pairs[index - 1], noise_function) for index, pair in enumerate(pairs)]
+        )
+        assert (good[:, None] > bad).mean() > 0.9, noise_function.__name__
 
 
-def test_a_pair_is_not_judged_on_what_it_taught(scorer):
+def test_a_pair_is_not_scored_with_its_own_counts(scorer):
     """Its own words are counted in its own fold, and in none of the counts that score it."""
-    dictionary = scorer.knowledge.dictionary
+    dictionary = scorer.statistics.dictionary
     once = dictionary.counts.seen[:, :, 0] * (dictionary.counts.seen[:, :, 0].sum(0) == 1)
     assert once.any() and not dictionary.held_out.seen[:, :, 0][once > 0].any()
 
@@ -128,6 +130,16 @@ def test_odd_records(model, noisy, tsv, tmp_path):
         "invalid-utf8": 1,
         "missing-column": 1,
     }
+
+
+def test_a_long_pair_is_scored_to_its_end(scorer, corpus):
+    pairs, others = corpus(80, 2), corpus(80, 3)
+    source, target = (" ".join(side) for side in zip(*pairs, strict=True))
+    wrong_end = " ".join(pair[1] for pair in pairs[:40] + others[40:])
+    assert len(source.split()) > 900
+    found = scores(scorer, [pairs[0], (source, target), (source, wrong_end), pairs[1], ("Word", target)])
+    assert found[1] > 0.5 and found[2] < scorer.threshold and found[4] == 0
+    assert found[[0, 3]].tolist() == scores(scorer, pairs[:2]).tolist()
 
 
 def test_any_text_gets_a_score(scorer):

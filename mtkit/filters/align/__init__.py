@@ -1,1 +1,1 @@
-"""Documents to sentences, and two documents to pairs."""
+"""Sentence alignment of parallel documents."""

@@ -1,4 +1,4 @@
-"""Two documents, or two folders of them, to pairs."""
+"""Align two documents, or two folders of documents, and write the pairs."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import known_code, language_code
 from mtkit.text.wrapping import join
 
-MOST = 1_000_000  # sentences of a side; all are held in memory
+MAX_SENTENCES = 1_000_000  # sentences of a side; all are held in memory
 _SIDES = ("source", "target")
 
 
@@ -41,21 +41,22 @@ def align_documents(
     also_written: Sequence[FilePath | None] = (),
     progress: Callable[[int, int], None] = lambda done, rounds: None,
 ) -> Report:
-    """Write `source TAB target TAB confidence`, or two sides. The report reads and drops lines, and writes pairs."""
-    languages, sink = list(map(language_code, languages)), Sink(*output)
+    """Write `source TAB target TAB confidence`, or two files. The report counts lines read and pairs written."""
+    languages = list(map(language_code, languages))
+    sink = Sink(*output)
     sink.check()
     if not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a confidence from 0 to 1, such as 0.5, not {threshold:g}")
     if places and len(output) == 2:
-        raise UsageError("--places adds columns, so give -o once")
+        raise UsageError("--places adds columns, so use -o only once")
     report = Report(
         settings={"languages": languages, "input": [source, target], "model": model, "threshold": threshold}
     )
-    files, lone = _paired((os.fspath(source), os.fspath(target)), languages)
-    check_outputs([*sink.files, *also_written], [model, *lone, *(file for pair in files for file in pair)])
-    if lone:
-        report.details["unpaired_files"] = lone
-        report.notes.append(f"left out {len(lone):,} file(s) with no counterpart, such as {lone[0]}")
+    files, unpaired = _pair_files((os.fspath(source), os.fspath(target)), languages)
+    check_outputs([*sink.files, *also_written], [model, *unpaired, *(file for pair in files for file in pair)])
+    if unpaired:
+        report.details["unpaired_files"] = unpaired
+        report.notes.append(f"left out {len(unpaired):,} file(s) with no counterpart, such as {unpaired[0]}")
     dictionary = _dictionary(model, languages) if model else None
     sentences: tuple[list[_Sentence], list[_Sentence]] = ([], [])
     documents = [
@@ -66,8 +67,10 @@ def align_documents(
     matched = {sentences[0][group.source[0]].file for group in groups if group.source and group.target}
     unrelated = [pair for pair, sides in zip(files, documents, strict=True) if all(sides) and pair[0] not in matched]
     rows = _rows(groups, sentences, report, threshold, gaps, {file for pair in unrelated for file in pair})
+    width = 5 if places else 3
+    if len(output) == 2:
+        width = 2
     with sink:
-        width = 2 if len(output) == 2 else 5 if places else 3
         sink.write("".join("\t".join(row[:width]) + "\n" for row in rows).encode(errors="replace"))
     shapes = Counter(f"{len(group.source)}-{len(group.target)}" for group in groups)
     report.details |= {"documents": len(files), "groups": dict(shapes.most_common())}
@@ -92,30 +95,30 @@ def _dictionary(path: FilePath, languages: list[str]) -> Dictionary:
     if model.languages != languages:
         remedy = "swap the languages and the documents" if model.languages == languages[::-1] else "train another"
         raise UsageError(f"{path} is for {'-'.join(model.languages)}, not {'-'.join(languages)}; {remedy}")
-    return model.knowledge.dictionary
+    return model.statistics.dictionary
 
 
-def _paired(paths: tuple[str, str], languages: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    """Pairs of files, and those left over. In folders, files go together whose names differ only in the language."""
+def _pair_files(paths: tuple[str, str], languages: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Pairs of files, and the unpaired ones. In folders, paired files have names that differ only in the language."""
     folders = [Path(path).is_dir() for path in paths]
     if paths == ("-", "-"):
         raise UsageError("standard input can be only one of the two documents")
     if not all(folders):
         if any(folders):
-            raise UsageError(f"give two files or two folders; {paths[folders.index(False)]} is not a folder")
+            raise UsageError(f"name two files or two folders; {paths[folders.index(False)]} is not a folder")
         return [paths], []
     if Path(paths[0]).samefile(paths[1]):
-        raise UsageError("give each language a folder of its own")
-    source, target = (_named(Path(path), languages) for path in paths)
+        raise UsageError("each language needs a folder of its own")
+    source, target = (_files_by_name(Path(path), languages) for path in paths)
     if not source.keys() & target.keys():
         raise DataError(
-            f"no file of {paths[0]} has a namesake in {paths[1]}; name them alike, as a.fr.txt and a.en.txt"
+            f"no file of {paths[0]} has a matching name in {paths[1]}; use names such as a.fr.txt and a.en.txt"
         )
-    lone = [own[name] for own, other in ((source, target), (target, source)) for name in own if name not in other]
-    return [(source[name], target[name]) for name in source if name in target], lone
+    unpaired = [own[name] for own, other in ((source, target), (target, source)) for name in own if name not in other]
+    return [(source[name], target[name]) for name in source if name in target], unpaired
 
 
-def _named(folder: Path, languages: list[str]) -> dict[str, str]:
+def _files_by_name(folder: Path, languages: list[str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for path in sorted(folder.rglob("*")):
         relative = path.relative_to(folder)
@@ -128,7 +131,7 @@ def _named(folder: Path, languages: list[str]) -> dict[str, str]:
 
 
 def _read(file: str, encoding: str | None, sentences: list[_Sentence], report: Report) -> list[str]:
-    """A file's sentences, which also join the others of their side."""
+    """Return a file's sentences, and append them to `sentences`."""
     first = len(sentences)
     for line, (text,) in enumerate(Source(file, encoding=encoding, columns=1).records(), 1):
         report.read += 1
@@ -137,8 +140,10 @@ def _read(file: str, encoding: str | None, sentences: list[_Sentence], report: R
             continue
         report.repaired["tab"] += "\t" in text
         sentences.append(_Sentence(text.replace("\t", " ").strip(), file, line))
-        if len(sentences) > MOST:
-            raise DataError(f"{file}, line {line}: over {MOST:,} sentences of one language; align them in parts")
+        if len(sentences) > MAX_SENTENCES:
+            raise DataError(
+                f"{file}, line {line}: over {MAX_SENTENCES:,} sentences of one language; align them in parts"
+            )
     return [sentence.text for sentence in sentences[first:]]
 
 
@@ -160,10 +165,10 @@ def _rows(
             report.dropped["low-confidence"] += sum(map(len, sides))
         else:
             report.written += 1
-            yield [*(join(one.text for one in side) for side in sides), f"{confidence:.3f}", *map(_place, sides)]
+            yield [*(join(one.text for one in side) for side in sides), f"{confidence:.3f}", *map(_location, sides)]
 
 
-def _place(sentences: list[_Sentence]) -> str:
+def _location(sentences: list[_Sentence]) -> str:
     if not sentences:
         return ""
     return f"{' '.join(sentences[0].file.splitlines()).expandtabs(1)}:{','.join(str(one.line) for one in sentences)}"

@@ -1,13 +1,13 @@
-"""Which parts of an alignment are translations at all. The aligner finds a best path even through unrelated texts."""
+"""Find the parts of an alignment that are translations. The aligner finds a best path even through unrelated texts."""
 
 import numpy as np
 
 from mtkit.filters.align.lattice import MOVES
 
 # Both in log odds, like the scores.
-_UNRELATED_START = 4.0  # the cost of calling a document unrelated, so that a few sentences get the benefit of the doubt
+_UNRELATED_START = 4.0  # the cost of starting as unrelated, so that very short documents count as related
 _SWITCH = 25.0  # the cost of a change between related and unrelated text within a document
-_MIN_STEPS_FOR_SHARES = 10
+_MIN_STEPS_TO_ESTIMATE = 10
 
 
 def is_related(moves: np.ndarray, odds: np.ndarray, documents: np.ndarray, priors: np.ndarray) -> np.ndarray:
@@ -20,9 +20,9 @@ def is_related(moves: np.ndarray, odds: np.ndarray, documents: np.ndarray, prior
 def _scores(moves: np.ndarray, odds: np.ndarray, priors: np.ndarray) -> np.ndarray:
     """The log odds that each step of a path belongs to a translation. A missing chapter counts as one gap."""
     is_pair = MOVES[moves].all(axis=1)
-    shares = np.bincount(moves, minlength=len(MOVES)) / len(moves)
-    if len(moves) >= _MIN_STEPS_FOR_SHARES:  # a translator who splits most sentences makes that move the usual one
-        priors = np.where((shares > 0.5) & MOVES.all(axis=1), np.maximum(shares, priors), priors)
+    fractions = np.bincount(moves, minlength=len(MOVES)) / len(moves)
+    if len(moves) >= _MIN_STEPS_TO_ESTIMATE:  # a translator who splits most sentences makes that move the usual one
+        priors = np.where((fractions > 0.5) & MOVES.all(axis=1), np.maximum(fractions, priors), priors)
     scores = np.log(priors)[moves] + np.where(is_pair, odds, 0)
     first_of_run = np.flatnonzero(np.diff(moves, prepend=-1))
     run_lengths = np.diff(first_of_run, append=len(moves))

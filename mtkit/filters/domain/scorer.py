@@ -1,4 +1,4 @@
-"""How much better a domain's language model predicts a record than the pool's does."""
+"""The cross-entropy difference between an in-domain and a general language model."""
 
 from collections.abc import Mapping
 
@@ -11,25 +11,26 @@ from mtkit.lexicon.ngrams import NGrams
 from mtkit.streams import Block
 
 ORDER = 2
-# The domain's model is mixed with the pool's, so that a word which its small sample lacks counts little against a line.
-OWN_SHARE = 0.7
-DAMPING = 10  # words of no evidence added to each line, or the luck of very short ones would lead
+# The in-domain model is interpolated with the general one, so that a word missing from its sample costs little.
+DOMAIN_WEIGHT = 0.7
+LENGTH_SMOOTHING = 10  # words added to each line's length, or very short lines would rank first by accident
 
 
 class Scorer:
-    """The cross-entropy difference in nats a word, summed over the sides in use. Lower is more like the domain.
+    """The cross-entropy difference in nats per word, summed over the scored sides. Lower is closer to the domain.
 
-    A record with no letter on such a side scores infinity.
+    A record with no letter on a scored side gets infinity.
     """
 
     def __init__(self, domain: Block, sample: Block, sides: Mapping[int, int], seed: int) -> None:
-        """`sample` is the pool's, in order of rank. `sides` maps each column in use to the domain's."""
-        lines, self._seed = sample.lines(), seed
+        """`sample` is from the pool, in order of rank. `sides` maps each scored pool column to a domain column."""
+        self._seed = seed
+        lines = sample.lines()
         middle = (len(lines) + 1) // 2
-        # A model flatters the lines that it learnt from, so those of the first half are scored by the second's.
+        # A model overrates its own training lines, so the first half is scored by a model of the second.
         halves = [Block(b"".join(half), sample.columns) for half in (lines[:middle], lines[middle:])]
         self._last_rank = ranks(halves[0], seed).max()
-        self._sides = {side: _Models(domain, own, halves, side) for side, own in sides.items()}
+        self._sides = {side: _LanguageModels(domain, domain_side, halves, side) for side, domain_side in sides.items()}
 
     def __call__(self, block: Block) -> np.ndarray:
         sampled = np.flatnonzero(ranks(block, self._seed) <= self._last_rank)
@@ -39,10 +40,10 @@ class Scorer:
         return scores
 
 
-class _Models:
-    def __init__(self, domain: Block, own: int, halves: list[Block], side: int) -> None:
+class _LanguageModels:
+    def __init__(self, domain: Block, domain_side: int, halves: list[Block], side: int) -> None:
         self._vocabulary = vocabulary = Vocabulary()
-        texts = [vocabulary.read(domain, own), *(vocabulary.read(half, side) for half in halves)]
+        texts = [vocabulary.read(domain, domain_side), *(vocabulary.read(half, side) for half in halves)]
         vocabulary.closed = True
         self._domain, *self._general = (NGrams.learn(text._replace(size=len(vocabulary)), ORDER) for text in texts)
 
@@ -52,16 +53,18 @@ class _Models:
         for general, rows, part in zip(
             self._general, (np.arange(len(block)), sampled), (text, text.take(sampled)), strict=True
         ):
-            if lengths := len(part.bounds) - 1:
-                gains = np.log(OWN_SHARE * self._domain.chances(part) / general.chances(part) + (1 - OWN_SHARE))
-                totals = np.add.reduceat(gains, part.bounds[:-1] + np.arange(lengths))
-                scores[rows] = -totals / (np.diff(part.bounds) + 1 + DAMPING)
+            if line_count := len(part.bounds) - 1:
+                log_ratios = np.log(
+                    DOMAIN_WEIGHT * self._domain.chances(part) / general.chances(part) + (1 - DOMAIN_WEIGHT)
+                )
+                totals = np.add.reduceat(log_ratios, part.bounds[:-1] + np.arange(line_count))
+                scores[rows] = -totals / (np.diff(part.bounds) + 1 + LENGTH_SMOOTHING)
         return scores
 
 
 def coverage(domain: Block, sample: Block) -> np.ndarray:
-    """For each side of the domain and each of the pool, the share of the former's words that the latter has too."""
+    """For each domain side and each pool side: the fraction of the domain's tokens that also occur in the pool."""
     vocabulary = Vocabulary()
     heads = (Block(b"".join(block.lines()[:5000]), block.columns) for block in (domain, sample))
-    own, pool = ([vocabulary.read(head, side).ids for side in range(head.sides)] for head in heads)
-    return np.array([[np.isin(words, known).sum() / max(1, len(words)) for known in pool] for words in own])
+    domain_ids, pool = ([vocabulary.read(head, side).ids for side in range(head.sides)] for head in heads)
+    return np.array([[np.isin(words, known).sum() / max(1, len(words)) for known in pool] for words in domain_ids])

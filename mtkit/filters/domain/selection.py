@@ -16,8 +16,10 @@ from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.replay import replayable
 
 Side = Literal["src", "tgt", "both"]
-MOST_DOMAIN, POOL_SAMPLE = 200_000, 100_000  # lines that the models learn from
-LEAST_COVERAGE = 0.4  # even unlike domains of one language share more
+# The numbers of lines that the language models are trained on.
+MAX_DOMAIN_LINES = 200_000
+POOL_SAMPLE_LINES = 100_000
+MIN_COVERAGE = 0.4  # even very different domains of one language share more of their words
 _RANKED = np.dtype([("score", np.float32), ("line", np.int64)])
 
 
@@ -31,46 +33,51 @@ def select(
     seed: int = 1,
     rejects: FilePath | None = None,
     workers: Workers = None,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Callable[[float], None] = lambda fraction: None,
 ) -> Report:
     """Write the `top` records most like `domain`; or, with None, every record with its score appended."""
     check_outputs([*(output or ["-"]), rejects], [*domain.files, *pool.files])
-    own = _sampled(domain.blocks(), MOST_DOMAIN, seed)
-    if not Measures(own).letters.any():
-        raise DataError(f"{domain.name} has no words; give some sentences of the domain")
-    with replayable(pool) as again:
+    in_domain = _sampled(domain.blocks(), MAX_DOMAIN_LINES, seed)
+    if not Measures(in_domain).letters.any():
+        raise DataError(f"{domain.name} has no words; it should hold sentences of the domain")
+    with replayable(pool) as replay:
 
-        def watched(before: float, share: float) -> Iterator[Block]:
-            for block in again.unchecked_blocks():
+        def blocks_with_progress(before: float, fraction: float) -> Iterator[Block]:
+            for block in replay.unchecked_blocks():
                 yield block.with_blanks(block.invalid)
-                progress(before + share * again.done)
+                progress(before + fraction * replay.done)
 
-        general = _sampled(watched(0, 0.15), max(POOL_SAMPLE, 2 * len(own)), seed)
-        shared = coverage(own, general)
+        general = _sampled(blocks_with_progress(0, 0.15), max(POOL_SAMPLE_LINES, 2 * len(in_domain)), seed)
+        shared = coverage(in_domain, general)
         sides = _sides(shared, side, domain.name) if general.data else {}
-        scorer = Scorer(own, general, sides, seed) if general.data else None
-        step: Step = _Scores(scorer)
+        scorer = Scorer(in_domain, general, sides, seed) if general.data else None
+        step: Step = _AppendScores(scorer)
         if top is not None:
-            step = _Lines(_best(scorer, watched(0.15, 0.75), top, workers) if scorer else np.empty(0, np.int64))
+            step = _KeepLines(
+                _best_lines(scorer, blocks_with_progress(0.15, 0.75), top, workers) if scorer else np.empty(0, np.int64)
+            )
         start = 0.15 if top is None else 0.9
         report = run(
             step,
-            again,
+            replay,
             list(output),
             rejects=rejects,
             workers=workers if top is None else 1,
-            progress=lambda _: progress(start + (1 - start) * again.done),
+            progress=lambda _: progress(start + (1 - start) * replay.done),
         )
     report.settings |= {"domain": list(domain.files), "top": top, "seed": seed, "sides": [n + 1 for n in sides]}
     if len(sides) < general.sides and sides and not side:
         report.notes.append(f"compared {domain.name} with column {min(sides) + 1}, which has more of its words")
-    if (least := min((shared[mine, theirs] for theirs, mine in sides.items()), default=1)) < LEAST_COVERAGE:
-        report.notes.append(f"the pool has only {least:.0%} of the words of {domain.name}; are they in one language?")
+    lowest_coverage = min((shared[domain_side, pool_side] for pool_side, domain_side in sides.items()), default=1)
+    if lowest_coverage < MIN_COVERAGE:
+        report.notes.append(
+            f"the pool has only {lowest_coverage:.0%} of the words of {domain.name}; are they in one language?"
+        )
     return report
 
 
 @dataclass
-class _Scores(Transform):
+class _AppendScores(Transform):
     added_columns = 1
 
     scorer: Scorer | None = field(repr=False)
@@ -86,7 +93,7 @@ class _Scores(Transform):
 
 
 @dataclass
-class _Lines(Filter):
+class _KeepLines(Filter):
     chosen: np.ndarray = field(repr=False)  # line numbers, in order
 
     def work(self, block: Block, outcome: Outcome) -> None:
@@ -101,30 +108,39 @@ def _sampled(blocks: Iterator[Block], count: int, seed: int) -> Block:
     return Block(b"".join(sample(chain([first], blocks), count, seed)), first.columns) if first else Block(b"")
 
 
-def _sides(shared: np.ndarray, asked: Side | None, name: str) -> dict[int, int]:
-    """Each column of the pool to score, and the domain's column for it. `shared` is their `coverage`."""
+def _sides(shared: np.ndarray, requested: Side | None, name: str) -> dict[int, int]:
+    """Map each pool column to score to a domain column. `shared` is the result of `coverage`."""
     if shared.shape == (2, 2):
         if (shared.diagonal() < shared[::-1].diagonal()[::-1] - 0.1).all():
             raise DataError(f"{name} has its languages in the other order than the pool; swap its columns")
-        return {"src": {0: 0}, "tgt": {1: 1}}.get(asked or "both", {0: 0, 1: 1})
-    if asked == "both":
+        return {"src": {0: 0}, "tgt": {1: 1}}.get(requested or "both", {0: 0, 1: 1})
+    if requested == "both":
         raise UsageError("--side both needs pairs in the domain and in the pool; drop --side")
-    chosen = int(asked == "tgt" if asked else shared.argmax()) if shared.size > 1 else 0
+    if shared.size == 1:
+        chosen = 0
+    elif requested:
+        chosen = 1 if requested == "tgt" else 0
+    else:
+        chosen = int(shared.argmax())
     return {chosen: 0} if len(shared) == 1 else {0: chosen}
 
 
-def _best(scorer: Scorer, blocks: Iterator[Block], top: int, workers: Workers) -> np.ndarray:
+def _best_lines(scorer: Scorer, blocks: Iterator[Block], top: int, workers: Workers) -> np.ndarray:
     """The line numbers of the lowest scores, in order; a tie goes to the earlier line."""
-    held, count, worst = [np.empty(0, _RANKED)], 0, np.inf
+    candidates = [np.empty(0, _RANKED)]
+    count = 0
+    worst = np.inf
 
     def pruned() -> np.ndarray:
-        ranked = np.concatenate(held)
+        ranked = np.concatenate(candidates)
         return ranked[np.argsort(ranked["score"], kind="stable")[:top]]
 
     for block, scores in ordered_map(scorer, blocks, workers):
         good = np.flatnonzero(scores < worst)
-        held.append(np.rec.fromarrays([scores[good], block.first_line + good], _RANKED))
-        if (count := count + len(good)) > 2 * top:
-            held, count = [pruned()], top
-            worst = held[0]["score"][-1]
+        candidates.append(np.rec.fromarrays([scores[good], block.first_line + good], _RANKED))
+        count += len(good)
+        if count > 2 * top:
+            candidates = [pruned()]
+            count = top
+            worst = candidates[0]["score"][-1]
     return np.sort(pruned()["line"])

@@ -17,27 +17,29 @@ _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+
 
 
 class Vocabulary:
-    """Grows with all that it reads until it is closed; after that, a new word is UNKNOWN."""
+    """Adds every word that it reads until it is closed. After that, a new word is UNKNOWN."""
 
     def __init__(self) -> None:
         self.closed = False
-        self._numbers = {"": UNKNOWN}
+        self._word_ids = {"": UNKNOWN}
         self._table = WordTable(_SEPARATORS)
-        self._ids, self._bounds = np.zeros(0, np.int32), np.zeros(1, np.int64)  # the words within each type
+        # A type of the table can hold several words. These are their ids, as a ragged array.
+        self._ids, self._bounds = np.zeros(0, np.int32), np.zeros(1, np.int64)
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._word_ids)
 
     def read(self, block: Block, side: int) -> RaggedIds:
-        types = self._table.look_up(block.array, *block.spans(side), self._fill)
+        types = self._table.look_up(block.array, *block.spans(side), self._add_types)
         words = RaggedIds(self._ids, self._bounds, len(self)).take(types.ids)
         return RaggedIds(words.ids, words.bounds[types.bounds], len(self))
 
-    def _fill(self, first: int, types: list[bytes]) -> None:
-        numbers, ids, sizes = self._numbers, [], []
+    def _add_types(self, first: int, types: list[bytes]) -> None:
+        word_ids = self._word_ids
+        ids, sizes = [], []
         for text in unicodedata.normalize("NFC", b"\n".join(types).decode().lower()).split("\n"):
             words = [text] if text.isascii() else _WORD.findall(text)
-            ids += [numbers.get(w, UNKNOWN) if self.closed else numbers.setdefault(w, len(numbers)) for w in words]
+            ids += [word_ids.get(w, UNKNOWN) if self.closed else word_ids.setdefault(w, len(word_ids)) for w in words]
             sizes.append(len(words))
         start = self._bounds[first]
         self._ids, self._bounds = grown(self._ids, start + len(ids)), grown(self._bounds, first + len(types) + 1)

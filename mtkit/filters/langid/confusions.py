@@ -1,9 +1,9 @@
-"""Where the built-in model is known to give a language's own text another label."""
+"""Known confusions of the built-in model: text that gets the label of another language."""
 
 import re
 from collections.abc import Callable, Iterable
 
-# The model often takes each key for one of these languages, so they need strong evidence to count as foreign.
+# The model often confuses each key with these languages, so they need a larger margin to count as foreign.
 CLOSE_LANGUAGES = {
     "sr": ("bs", "hr"),
     "bs": ("hr", "sr"),
@@ -32,7 +32,7 @@ OTHER_SPELLINGS = {
     "ug": (*_LATIN_TURKIC, *_CYRILLIC_TURKIC),
 }
 
-# Scripts in which the model knows no relative, each told by letters of its own.
+# Scripts in which the model knows no related language. Each is recognised by its own letters.
 _OTHER_ALPHABETS = {
     "ms": "\u06a0\u06a4\u06ac\u06bd\u06cf\u0762",  # the letters that Jawi adds to Arabic
     "vi": "\u3400-\u4dbf\U00020000-\U0003ffff",  # Chữ Nôm, whose characters are rare in Chinese and Japanese
@@ -43,7 +43,7 @@ _OTHER_ALPHABETS = {
     "fuv": "\U0001e900-\U0001e95f",  # Adlam
     "sa": "\U00011180-\U000111df\U00011300-\U0001137f\U00011580-\U000115ff",  # Sharada, Grantha, Siddham
 }
-# Besides each language's usual script, the model can judge these, by itself or through OTHER_SPELLINGS.
+# Besides each language's usual script, the model supports these, directly or through OTHER_SPELLINGS.
 _FURTHER_SCRIPTS = {
     "Arab": ("kk", "ky"),
     "Cyrl": ("az", "bs", "tk", "ug", "uz"),
@@ -54,13 +54,13 @@ _FURTHER_SCRIPTS = {
 
 
 def other_alphabet(labels: Iterable[str]) -> re.Pattern[str] | None:
-    """Finds a letter that shows a line to be in one of these languages, in a script that the model cannot judge."""
+    """A pattern for the letters that these languages use in scripts that the model does not support."""
     letters = "".join(_OTHER_ALPHABETS.get(label, "") for label in labels)
     return re.compile(f"[{letters}]") if letters else None
 
 
-def unlearned_script(tag: str) -> Callable[[str], bool] | None:
-    """For a tag such as `hi-Latn`, whose script the model cannot judge: a test of whether a line is mostly in it."""
+def unsupported_script(tag: str) -> Callable[[str], bool] | None:
+    """For a tag with an unsupported script, such as `hi-Latn`: a test of whether a line is mostly in that script."""
     if not re.search("[-_]", tag):
         return None
     import langcodes

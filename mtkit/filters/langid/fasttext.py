@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from mtkit.errors import DataError, UsageError, require
-from mtkit.filters.langid.identifier import Guesses
+from mtkit.filters.langid.predictions import Predictions
 from mtkit.streams import Block, ShippedFiles
 
 _PREFIX = "__label__"
 _LETTER = re.compile(r"[^\W\d_]")
-ODDS = 20  # how much likelier another language must be, on a long line
-ENOUGH = 40  # bytes; on fewer, the odds must be longer still
+MIN_ODDS = 20  # how many times more probable another language must be, on a long line
+LONG_LINE_BYTES = 40  # shorter lines need a higher ratio
 
 
-class FastText:
+class FastTextIdentifier:
     def __init__(self, model: str | Path) -> None:
         self._path = path = _model_file(str(model))
         try:
@@ -32,26 +32,26 @@ class FastText:
         self.labels: Sequence[str] = [name.removeprefix(_PREFIX) for name in names]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FastText, (ShippedFiles(self._path),)
+        return FastTextIdentifier, (ShippedFiles(self._path),)
 
-    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Guesses:
-        guesses = Guesses(np.full(len(block), -1), np.zeros(len(block)), np.zeros(len(block), bool))
+    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Predictions:
+        predictions = Predictions(np.full(len(block), -1), np.zeros(len(block)), np.zeros(len(block), bool))
         for line, text in enumerate(block.texts(side)):
             if not _LETTER.search(text):
                 continue
-            # These models read capitals as other languages.
-            names, chances = self._model.predict(text.lower(), k=20 if expected else 1, threshold=1e-4)
+            # These models misclassify upper-case text.
+            names, probs = self._model.predict(text.lower(), k=20 if expected else 1, threshold=1e-4)
             labels = [self._index[name] for name in names]
             if labels:
-                ours = sum(chance for label, chance in zip(labels, chances, strict=True) if label in expected)
-                needed = ODDS ** max(1, ENOUGH / len(text.encode()))
-                guesses.best[line], guesses.confidence[line] = labels[0], min(1, chances[0])
-                guesses.foreign[line] = chances[0] > needed * max(ours, 1e-4)
-        return guesses
+                expected_prob = sum(prob for label, prob in zip(labels, probs, strict=True) if label in expected)
+                min_odds = MIN_ODDS ** max(1, LONG_LINE_BYTES / len(text.encode()))
+                predictions.best[line], predictions.confidence[line] = labels[0], min(1, probs[0])
+                predictions.foreign[line] = probs[0] > min_odds * max(expected_prob, 1e-4)
+        return predictions
 
 
 def _model_file(model: str) -> Path:
-    """A file as it is; or, from the hub, ORG/NAME (its model.bin) or ORG/NAME/FILE."""
+    """The path of a local file, or of a download from the hub: ORG/NAME (its model.bin) or ORG/NAME/FILE."""
     if Path(model).is_file():
         return Path(model)
     match = re.fullmatch(r"(?:hf:)?(\w[\w.-]*/\w[\w.-]*)(?:/(.+))?", model)

@@ -1,39 +1,30 @@
-"""What a language identifier offers, and which of its labels answer to a language."""
+"""The interface of a language identifier, and the mapping from languages to its labels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
-
-import numpy as np
+from typing import Protocol
 
 from mtkit.errors import UsageError
+from mtkit.filters.langid.predictions import Predictions
 from mtkit.streams import Block
 from mtkit.text.languages import known_code, language_code
-
-
-class Guesses(NamedTuple):
-    """Arrays with one item for each cell."""
-
-    best: np.ndarray  # index into the identifier's labels, or -1 where there is nothing to go on
-    confidence: np.ndarray  # in the best label, from 0 to 1
-    foreign: np.ndarray  # is there real evidence against all the expected labels?
 
 
 class Identifier(Protocol):
     labels: Sequence[str]
 
-    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Guesses:
-        """Judge one side. `likely` are the labels of wrong languages that need less evidence on a short line."""
+    def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Predictions:
+        """Classify one side. `likely` are the labels of wrong languages that need less evidence on a short line."""
 
 
 def load_identifier(model: str | None = None) -> Identifier:
     """The built-in model, or a fastText model from a file or the Hugging Face hub."""
     if model is None:
-        from mtkit.filters.langid.builtin import BuiltIn
+        from mtkit.filters.langid.builtin import BuiltInIdentifier
 
-        return BuiltIn()
-    from mtkit.filters.langid.fasttext import FastText
+        return BuiltInIdentifier()
+    from mtkit.filters.langid.fasttext import FastTextIdentifier
 
-    return FastText(model)
+    return FastTextIdentifier(model)
 
 
 def labels_for(identifier: Identifier, language: str) -> list[int]:

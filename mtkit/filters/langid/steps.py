@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from mtkit.errors import UsageError
-from mtkit.filters.langid.confusions import unlearned_script
+from mtkit.filters.langid.confusions import unsupported_script
 from mtkit.filters.langid.identifier import Identifier, labels_for, load_identifier
 from mtkit.filters.shape import drop_lone_sources, require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Transform
@@ -17,7 +17,7 @@ from mtkit.text.languages import known_code, language_code
 
 
 def label_codes(identifier: Identifier) -> np.ndarray:
-    """Each label's language code; the last item, `und`, is for lines with nothing to go on."""
+    """Each label's language code. The last item, `und`, is for lines with no words."""
     codes = [label if len(label) == 2 else known_code(label) or label for label in identifier.labels]
     return np.array([*codes, "und"], object)
 
@@ -25,26 +25,27 @@ def label_codes(identifier: Identifier) -> np.ndarray:
 @dataclass
 class LanguageFilter(Filter):
     languages: Sequence[str]  # of column 1, and of column 2 if there are two
-    strict: bool = False  # demand the best label, instead of dropping only on evidence
+    strict: bool = False  # require the best label to match, instead of dropping only on strong evidence
     model: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.languages, str) or len(self.languages) not in (1, 2):
-            raise UsageError("give a list of one or two languages")
+            raise UsageError("pass a list of one or two languages")
         self._tags = list(self.languages)
         self.languages = [language_code(language) for language in self.languages]
         self._identifier = load_identifier(self.model)
         self._expected = [labels_for(self._identifier, language) for language in self.languages]
         self._codes = label_codes(self._identifier)
-        # Untranslated text and swapped sides are the commonest faults, so their languages need less evidence.
+        # Untranslated text and swapped sides are the most common errors, so their languages need less evidence.
         self._likely = [*chain(*self._expected), *np.flatnonzero(self._codes == "en").tolist()]
-        self._unlearned = [self.model is None and unlearned_script(tag) is not None for tag in self._tags]
+        self._unsupported = [self.model is None and unsupported_script(tag) is not None for tag in self._tags]
         self.start(2)
 
     def start(self, columns: int) -> None:
         if len(self.languages) == 2:
             require_pairs(columns, "checking two languages")
-        self._columns, self.swapped = columns, False
+        self._columns = columns
+        self.swapped = False
         self._seen: list[Counter[str]] = [Counter() for _ in self.languages]  # best labels of dropped lines
         self._votes = np.zeros((len(self.languages), len(self.languages)), np.int64)  # by side and named language
 
@@ -54,14 +55,14 @@ class LanguageFilter(Filter):
         reasons = ["language"] if block.columns == 1 else ["source-language", "target-language"]
         outcome.extra = []
         for side, expected in enumerate(self._expected):
-            guesses = self._identifier.guess(block, side, expected, self._likely)
-            wrong = ~np.isin(guesses.best, expected) if self.strict else guesses.foreign
-            if self._unlearned[side] and (in_script := unlearned_script(self._tags[side])):
+            predictions = self._identifier.guess(block, side, expected, self._likely)
+            wrong = ~np.isin(predictions.best, expected) if self.strict else predictions.foreign
+            if self._unsupported[side] and (in_script := unsupported_script(self._tags[side])):
                 wrong &= ~np.array([in_script(text) for text in block.texts(side)], bool)
             outcome.drop(wrong, reasons[side])
-            counts = np.bincount(guesses.best[guesses.best >= 0], minlength=len(self._codes))
+            counts = np.bincount(predictions.best[predictions.best >= 0], minlength=len(self._codes))
             votes = [counts[labels].sum() for labels in self._expected]
-            outcome.extra.append((Counter(self._codes[guesses.best[wrong]].tolist()), votes))
+            outcome.extra.append((Counter(self._codes[predictions.best[wrong]].tolist()), votes))
 
     def settle(self, block: Block, outcome: Outcome) -> None:
         for side, (labels, votes) in enumerate(outcome.extra):
@@ -71,23 +72,25 @@ class LanguageFilter(Filter):
     def finish(self, report: Report) -> None:
         if report.read and self._columns > len(self.languages) == 1:
             report.notes.append("checked column 1 only; name two languages to check both sides")
-        for tag, unlearned in zip(self._tags, self._unlearned, strict=True):
-            if unlearned:
+        for tag, unsupported in zip(self._tags, self._unsupported, strict=True):
+            if unsupported:
                 report.warnings.append(
                     f"the built-in model does not know {tag}, so every line in that script was kept; "
                     "name a model that does with --model, such as cis-lmu/glotlid"
                 )
         seen = report.details["seen_instead"] = [ranked(side) for side in self._seen]
-        instead = {side: next(iter(found)) for side, found in enumerate(seen) if 2 * sum(found.values()) > report.read}
-        for side in instead:
+        wrong_sides = {
+            side: next(iter(found)) for side, found in enumerate(seen) if 2 * sum(found.values()) > report.read
+        }
+        for side in wrong_sides:
             counts = ", ".join(f"{code} {count:,}" for code, count in list(seen[side].items())[:3])
             report.notes.append(f"the dropped text of column {side + 1} looks like {counts}")
         self.swapped = self._looks_swapped(report.read)
         if self.swapped:
-            instead = dict(enumerate(reversed(self.languages)))
-        if instead:
+            wrong_sides = dict(enumerate(reversed(self.languages)))
+        if wrong_sides:
             findings = [
-                f"column {side + 1} looks like {code}, not {self.languages[side]}" for side, code in instead.items()
+                f"column {side + 1} looks like {code}, not {self.languages[side]}" for side, code in wrong_sides.items()
             ]
             remedy = (
                 "the columns seem to be swapped" if self.swapped else "check the codes and the order of the columns"
@@ -96,7 +99,7 @@ class LanguageFilter(Filter):
             report.warnings.append(f"{dropped}: {'; '.join(findings)}; {remedy}")
 
     def _looks_swapped(self, records: int) -> bool:
-        """By best labels and not by drops, because short lines are seldom dropped even when all are swapped."""
+        """Uses best labels and not drops, because short lines are rarely dropped even when all are swapped."""
         if len(self.languages) == 1 or not all(self._seen):
             return False
         own, other = self._votes.diagonal(), self._votes[:, ::-1].diagonal()
@@ -112,12 +115,12 @@ class LanguageLabels(Transform):
     def __post_init__(self) -> None:
         self._identifier = load_identifier(self.model)
         self._codes = np.array([f"{code}\t".encode() for code in label_codes(self._identifier)], object)
-        self._levels = np.array([f"{level / 1000:.3f}\t".encode() for level in range(1001)], object)
+        self._confidence_texts = np.array([f"{level / 1000:.3f}\t".encode() for level in range(1001)], object)
 
     def apply(self, block: Block) -> bytes:
-        guesses = self._identifier.guess(block, 0)
+        predictions = self._identifier.guess(block, 0)
         parts = [b""] * (3 * len(block))
-        parts[0::3] = self._codes[guesses.best].tolist()
-        parts[1::3] = self._levels[np.rint(1000 * guesses.confidence).astype(int)].tolist()
+        parts[0::3] = self._codes[predictions.best].tolist()
+        parts[1::3] = self._confidence_texts[np.rint(1000 * predictions.confidence).astype(int)].tolist()
         parts[2::3] = block.lines()
         return b"".join(parts)

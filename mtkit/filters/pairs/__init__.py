@@ -1,1 +1,1 @@
-"""Is this pair a translation? A model learnt from the user's corpus, and filters on any scorer."""
+"""Parallel sentence scoring: a classifier trained on the user's corpus, other scorers, and filters that use them."""

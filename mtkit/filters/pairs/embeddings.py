@@ -24,6 +24,7 @@ from mtkit.streams.parallel import cores
 THRESHOLD = 0.5
 MAX_TOKENS = 256  # of a side
 _MAX_TOKEN_LENGTH = 20  # characters; longer text is cut before it is tokenised
+_BATCH_SIZE = 32
 _MODULE_TYPES = ("Transformer", "Pooling", "Dense", "Normalize")
 # With these settings a repository passes its own arguments to Transformers, which can unpickle or fetch code.
 _LOADER_SETTINGS = ("model_args", "model_kwargs", "config_args", "config_kwargs", "tokenizer_args", "processor_kwargs")
@@ -65,7 +66,16 @@ class Embeddings:
     def embed(self, texts: list[str]) -> np.ndarray:
         """A vector of unit length for each text."""
         texts = [unicodedata.normalize("NFC", text[: _MAX_TOKEN_LENGTH * MAX_TOKENS]) for text in texts]
-        return np.asarray(self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False))
+        # The library sorts by characters. Sorting by tokens needs less padding, which is about 20% faster.
+        ids = self._model.tokenizer(texts, truncation=True, max_length=self._model.max_seq_length)["input_ids"]
+        order = sorted(range(len(texts)), key=lambda index: -len(ids[index]))
+        vectors = []
+        for start in range(0, len(order), _BATCH_SIZE):
+            batch = [texts[index] for index in order[start : start + _BATCH_SIZE]]
+            vectors.append(
+                self._model.encode(batch, batch_size=_BATCH_SIZE, normalize_embeddings=True, show_progress_bar=False)
+            )
+        return np.concatenate(vectors)[np.argsort(order)]
 
 
 def _load(location: str, revision: str | None) -> SentenceTransformer:

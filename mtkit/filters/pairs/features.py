@@ -1,10 +1,20 @@
-"""A pair's features: summaries of the evidence that each of its words is translated. Higher is better in each."""
+"""The features of a pair, which summarise the evidence that its words are translated. Higher is always better."""
 
 import numpy as np
 from numba import njit
 
-from mtkit.filters.pairs.matching import AWAY, COMMON, FOREIGN, IS_CAPITAL, JUMP, LINKED, SAME, SEEN, matched
-from mtkit.filters.pairs.words import NUMBER, SIGN, SMALL, Words
+from mtkit.filters.pairs.matching import (
+    DIAGONAL_DISTANCE,
+    FREQUENCY_RATIO,
+    IS_CAPITAL,
+    IS_COPY,
+    JUMP,
+    LINK_STRENGTH,
+    LOG_COUNT,
+    LOG_FREQUENCY,
+    capped_lengths,
+)
+from mtkit.filters.pairs.words import LOWERCASE, NUMBER, SYMBOL, Words
 
 _PER_SIDE = 26
 FEATURES = 2 * _PER_SIDE + 2
@@ -12,80 +22,112 @@ FEATURES = 2 * _PER_SIDE + 2
 
 @njit(cache=True, error_model="numpy")
 def summarise(words: Words, rows: np.ndarray, evidence: np.ndarray, fluency: np.ndarray, ratio: float) -> np.ndarray:
-    """`rows` are those of `match`; `evidence` is log odds for each word; `ratio` is target over source length."""
+    """`rows` come from `match`. `evidence` has the log odds of each word. `ratio` is target over source length."""
     features = np.zeros((len(words.bounds) // 2, FEATURES), np.float32)
     for pair, row in enumerate(features):
         first, second, end = words.bounds[2 * pair], words.bounds[2 * pair + 1], words.bounds[2 * pair + 2]
-        n, m = matched(second - first, end - second)
+        n, m = capped_lengths(second - first, end - second)
         for side, (start, stop) in enumerate(((first, first + n), (second, second + m))):
-            own = row[side * _PER_SIDE :]
-            _evidence(evidence[start:stop], own)
-            _cover(words.sizes[start:stop], rows[start:stop], own[8:])
-            _kinds(words.kinds[start:stop], rows[start:stop], own[12:])
-            _order(rows[start:stop], own[23:])
-            own[25] = fluency[pair, side]
+            side_features = row[side * _PER_SIDE :]
+            _log_odds_features(evidence[start:stop], side_features)
+            _coverage_features(words.sizes[start:stop], rows[start:stop], side_features[8:])
+            _word_kind_features(words.kinds[start:stop], rows[start:stop], side_features[12:])
+            _distortion_features(rows[start:stop], side_features[23:])
+            side_features[25] = fluency[pair, side]
         source, target = ratio * words.sizes[first:second].sum() + 3, words.sizes[second:end].sum() + 3
-        row[-2], row[-1] = -abs(np.log(target / source)), -np.log1p(abs(target - source) / np.sqrt(target + source))
+        row[-2] = -abs(np.log(target / source))
+        row[-1] = -np.log1p(abs(target - source) / np.sqrt(target + source))
     return features
 
 
 @njit(cache=True)
-def _squashed(value: float) -> float:
+def _signed_log(value: float) -> float:
     return np.sign(value) * np.log1p(abs(value))
 
 
 @njit(cache=True, error_model="numpy")
-def _evidence(evidence: np.ndarray, out: np.ndarray) -> None:
-    """All of it, that for and against, and the worst word, stretch, start and end."""
-    total = against = word = ending = stretch = start = 0.0
+def _log_odds_features(evidence: np.ndarray, out: np.ndarray) -> None:
+    """The total and the negative log odds, and those of the worst word, span, prefix and suffix."""
+    total = negative = worst_word = worst_suffix = worst_span = worst_prefix = 0.0
     for odds in evidence:
-        total, against, word, ending = total + odds, against + min(odds, 0), min(word, odds), min(ending + odds, 0)
-        stretch, start = min(stretch, ending), min(start, total)
+        total += odds
+        negative += min(odds, 0)
+        worst_word = min(worst_word, odds)
+        worst_suffix = min(worst_suffix + odds, 0)
+        worst_span = min(worst_span, worst_suffix)
+        worst_prefix = min(worst_prefix, total)
     count = len(evidence) + 1
-    out[0], out[1], out[2], out[3] = _squashed(total), total / count, against / count, word
-    out[4], out[5], out[6], out[7] = _squashed(stretch), _squashed(start), _squashed(ending), _squashed(against)
+    out[0] = _signed_log(total)
+    out[1] = total / count
+    out[2] = negative / count
+    out[3] = worst_word
+    out[4] = _signed_log(worst_span)
+    out[5] = _signed_log(worst_prefix)
+    out[6] = _signed_log(worst_suffix)
+    out[7] = _signed_log(negative)
 
 
 @njit(cache=True, error_model="numpy")
-def _cover(sizes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """The share of letters in linked words, and the longest run of others, known or not."""
+def _coverage_features(sizes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """The fraction of letters in aligned words, and the longest run of unaligned words."""
     total = linked = run = longest = 0.0
     for word, size in enumerate(sizes):
-        link = min(1.0, 2 * rows[word, LINKED])
-        total, linked, run = total + size, linked + size * link, max(0, run + size * (1 - link) - (size + 2) * link)
+        link = min(1.0, 2 * rows[word, LINK_STRENGTH])
+        total += size
+        linked += size * link
+        run = max(0, run + size * (1 - link) - (size + 2) * link)
         longest = max(longest, run)
-    out[0], out[1] = linked / (total + 1), -longest / (total + 5)
-    out[2], out[3] = -np.sqrt(longest), -np.sqrt(total - linked)
+    out[0] = linked / (total + 1)
+    out[1] = -longest / (total + 5)
+    out[2] = -np.sqrt(longest)
+    out[3] = -np.sqrt(total - linked)
 
 
 @njit(cache=True, error_model="numpy")
-def _kinds(kinds: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Numbers, names and signs left without an answer; and signs of a copy, or of another language."""
-    numbers = lone_numbers = lone_names = lone_signs = words = small = 0.0
-    copied = copied_small = unknown = foreign = native = common = 0.0
+def _word_kind_features(kinds: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Unaligned numbers, names and symbols, and evidence of copied text or of another language."""
+    numbers = unaligned_numbers = unaligned_names = unaligned_symbols = words = lowercase = 0.0
+    copied = copied_lowercase = unknown = foreign = native = common = 0.0
     for word, kind in enumerate(kinds):
-        lone, same = rows[word, LINKED] < 0.3, rows[word, SAME]
+        unaligned = rows[word, LINK_STRENGTH] < 0.3
         if kind == NUMBER:
-            numbers, lone_numbers = numbers + 1, lone_numbers + lone
-        elif kind == SIGN:
-            lone_signs += lone
+            numbers += 1
+            unaligned_numbers += unaligned
+        elif kind == SYMBOL:
+            unaligned_symbols += unaligned
         else:
-            words, small, lone_names = words + 1, small + (kind == SMALL), lone_names + lone * rows[word, IS_CAPITAL]
-            copied, copied_small = copied + same, copied_small + same * (kind == SMALL)
-            foreign, native = foreign + max(0, rows[word, FOREIGN] - 1), native + max(0, -rows[word, FOREIGN] - 1)
-            unknown, common = unknown + (rows[word, SEEN] == 0), common + rows[word, COMMON]
-    out[0], out[1] = -np.log1p(lone_numbers), -lone_numbers / (numbers + 0.5)
-    out[2], out[3], out[4] = np.log1p(numbers - lone_numbers), -np.log1p(lone_names), -np.log1p(lone_signs)
-    out[5], out[6] = -copied / (words + 0.5), -copied_small / (small + 2)
-    out[7], out[8] = -unknown / (words + 1), -foreign / (foreign + native + 3)
-    out[9], out[10] = common / (words + 1), native / (words + 1)
+            words += 1
+            if unaligned:
+                unaligned_names += rows[word, IS_CAPITAL]
+            copied += rows[word, IS_COPY]
+            if kind == LOWERCASE:
+                lowercase += 1
+                copied_lowercase += rows[word, IS_COPY]
+            foreign += max(0, rows[word, FREQUENCY_RATIO] - 1)
+            native += max(0, -rows[word, FREQUENCY_RATIO] - 1)
+            unknown += rows[word, LOG_COUNT] == 0
+            common += rows[word, LOG_FREQUENCY]
+    out[0] = -np.log1p(unaligned_numbers)
+    out[1] = -unaligned_numbers / (numbers + 0.5)
+    out[2] = np.log1p(numbers - unaligned_numbers)
+    out[3] = -np.log1p(unaligned_names)
+    out[4] = -np.log1p(unaligned_symbols)
+    out[5] = -copied / (words + 0.5)
+    out[6] = -copied_lowercase / (lowercase + 2)
+    out[7] = -unknown / (words + 1)
+    out[8] = -foreign / (foreign + native + 3)
+    out[9] = common / (words + 1)
+    out[10] = native / (words + 1)
 
 
 @njit(cache=True, error_model="numpy")
-def _order(rows: np.ndarray, out: np.ndarray) -> None:
-    """How far the links stray from the diagonal, and from each other."""
-    links = away = jumps = 0.0
+def _distortion_features(rows: np.ndarray, out: np.ndarray) -> None:
+    """The distortion of the links: their distance from the diagonal and from neighbouring links."""
+    links = distance = jumps = 0.0
     for word in range(len(rows)):
-        link = rows[word, LINKED]
-        links, away, jumps = links + link, away + link * rows[word, AWAY], jumps + link * rows[word, JUMP]
-    out[0], out[1] = -(away + 0.15) / (links + 1), -(jumps + 0.25) / (links + 1)
+        link = rows[word, LINK_STRENGTH]
+        links += link
+        distance += link * rows[word, DIAGONAL_DISTANCE]
+        jumps += link * rows[word, JUMP]
+    out[0] = -(distance + 0.15) / (links + 1)
+    out[1] = -(jumps + 0.25) / (links + 1)

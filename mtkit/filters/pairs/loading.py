@@ -1,4 +1,4 @@
-"""What `pair-filter` may be given as its model."""
+"""Load the scorer that the MODEL argument of `pair-filter` names."""
 
 from pathlib import Path
 
@@ -10,8 +10,11 @@ from mtkit.text.languages import language_code
 
 def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = None) -> Scorer | CorpusScorer:
     """A pair model's file; a Bicleaner pack or its YAML file; `hardrules:fr-en`; `hf:ORG/NAME` or such a folder."""
-    path, (scheme, _, rest) = Path(model), model.partition(":")
-    packs = sorted(path.glob("*.yaml")) if path.is_dir() else [path] * (path.suffix == ".yaml")
+    path = Path(model)
+    scheme, _, name = model.partition(":")
+    packs = [path] if path.suffix == ".yaml" else []
+    if path.is_dir():
+        packs = sorted(path.glob("*.yaml"))
     if scheme not in ("hf", "hardrules") and not path.exists():
         raise UsageError(f"{model} does not exist; name a model from `mtkit pair-train` first, then the corpus")
     if scheme == "hardrules" or (packs and not (path / "config.json").is_file()):
@@ -21,17 +24,16 @@ def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = Non
             raise UsageError(f"{model} holds {len(packs)} packs; name the YAML file of one, such as {packs[0]}")
         if packs:
             return Bicleaner(packs[0], hardrules, langid)
-        if len(rest.split("-")) != 2 or not hardrules:
+        if len(name.split("-")) != 2 or not hardrules:
             raise UsageError("the hard rules take two languages, as in hardrules:fr-en, and no --no-hardrules")
-        return HardRules(list(map(language_code, rest.split("-"))), langid)
+        return HardRules(list(map(language_code, name.split("-"))), langid)
     if langid or not hardrules:
         raise UsageError("--langid and --no-hardrules are for Bicleaner; leave them out")
     if scheme == "hf" or (path / "config.json").is_file():
-        require("torch", "pretrained")
-        require("transformers", "pretrained")
+        require("sentence_transformers", "pretrained")
         from mtkit.filters.pairs.embeddings import Embeddings
 
-        return Embeddings(rest if scheme == "hf" else path)
+        return Embeddings(name if scheme == "hf" else path)
     if path.is_dir():
         raise UsageError(f"{model} is neither a Bicleaner pack nor a model of sentence embeddings; check the name")
     from mtkit.filters.pairs.model import PairModel

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from mtkit.errors import DataError
+from mtkit.filters.pairs.chunks import split_long_pairs
+from mtkit.filters.pairs.classifier import Classifier, sigmoid
 from mtkit.filters.pairs.dictionary import FOLDS, Counts, Dictionary, folds_of
 from mtkit.filters.pairs.features import FEATURES, summarise
-from mtkit.filters.pairs.fluency import CLASSES, Fluency
+from mtkit.filters.pairs.fluency import CLASSES, BigramModel
 from mtkit.filters.pairs.matching import COLUMNS, match
-from mtkit.filters.pairs.network import Network, chance
 from mtkit.filters.pairs.words import Words, read_words, totals
 from mtkit.streams import Block, stored
 from mtkit.streams.files import FilePath, atomic, errors_named
@@ -21,35 +22,38 @@ from mtkit.version import __version__
 FORMAT = 1
 
 
-class Knowledge(NamedTuple):
-    """What was counted in the corpus."""
+class CorpusStatistics(NamedTuple):
+    """Everything that is counted in the training corpus."""
 
     dictionary: Dictionary
-    fluency: Fluency
+    fluency: BigramModel
     ratio: float  # of target to source length
 
     @staticmethod
-    def learn(words: Words, folds: np.ndarray) -> "Knowledge":
-        dictionary, lengths = Dictionary.learn(words, folds), totals(words, words.sizes) + 1
-        fluency = Fluency.learn(words, dictionary.look_up(words.keys[:, 1].copy()), folds, len(dictionary.keys))
-        return Knowledge(dictionary, fluency, float(np.median(lengths[1::2] / lengths[::2])))
+    def learn(words: Words, folds: np.ndarray) -> "CorpusStatistics":
+        dictionary = Dictionary.learn(words, folds)
+        lengths = totals(words, words.sizes) + 1
+        fluency = BigramModel.learn(words, dictionary.look_up(words.keys[:, 1].copy()), folds, len(dictionary.keys))
+        return CorpusStatistics(dictionary, fluency, float(np.median(lengths[1::2] / lengths[::2])))
 
-    def rows(self, words: Words, ids: np.ndarray, muted: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        return match(words, ids, muted, folds, self.dictionary.held_out, self.dictionary.sizes)
+    def rows(self, words: Words, ids: np.ndarray, masked: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        return match(words, ids, masked, folds, self.dictionary.held_out, self.dictionary.sizes)
 
     def features(
-        self, judge: Network, words: Words, ids: np.ndarray, muted: np.ndarray, folds: np.ndarray
+        self, classifier: Classifier, words: Words, ids: np.ndarray, masked: np.ndarray, folds: np.ndarray
     ) -> np.ndarray:
-        rows = self.rows(words, ids, muted, folds)
-        return summarise(words, rows, judge.log_odds(rows), self.fluency.of(words, ids[:, 1], folds), self.ratio)
+        rows = self.rows(words, ids, masked, folds)
+        return summarise(
+            words, rows, classifier.log_odds(rows), self.fluency.scores(words, ids[:, 1], folds), self.ratio
+        )
 
 
 @dataclass
 class PairModel:
     languages: list[str]
-    knowledge: Knowledge
-    word_judge: Network  # is this word translated?
-    pair_judge: Network
+    statistics: CorpusStatistics
+    word_classifier: Classifier  # is this word translated?
+    pair_classifier: Classifier
 
     threshold: ClassVar[float] = 0.05  # a pair is dropped only on strong evidence
 
@@ -58,28 +62,33 @@ class PairModel:
         return f"the {'-'.join(self.languages)} pair model"
 
     def score(self, block: Block) -> np.ndarray:
-        """For each record, the chance that it is a translation, if half of all pairs are."""
+        """For each record, the probability that it is a translation, with a prior of one half."""
         words = read_words(block)
-        return chance(self.log_odds(words, folds_of(words)).astype(np.float64))
+        return sigmoid(self.log_odds(words, folds_of(words)).astype(np.float64))
 
     def log_odds(self, words: Words, folds: np.ndarray) -> np.ndarray:
-        ids, muted = self.knowledge.dictionary.look_up(words.keys), np.zeros(len(words.kinds), bool)
-        odds = self.pair_judge.log_odds(self.knowledge.features(self.word_judge, words, ids, muted, folds))
-        return np.where(np.diff(words.bounds).reshape(-1, 2).all(1), odds, -np.inf)
+        """A long pair is scored in chunks, and gets their mean log odds."""
+        chunks, counts = split_long_pairs(words)
+        ids = self.statistics.dictionary.look_up(chunks.keys)
+        masked = np.zeros(len(chunks.kinds), bool)
+        features = self.statistics.features(self.word_classifier, chunks, ids, masked, folds.repeat(counts))
+        has_both_sides = np.diff(chunks.bounds).reshape(-1, 2).all(1)
+        odds = np.where(has_both_sides, self.pair_classifier.log_odds(features), -np.inf)
+        return np.add.reduceat(odds, np.cumsum(counts) - counts) / counts.astype(np.float32)
 
     def save(self, path: FilePath) -> None:
-        dictionary, fluency, ratio = self.knowledge
+        dictionary, fluency, ratio = self.statistics
         header = {"format": FORMAT, "version": __version__, "languages": self.languages, "ratio": ratio}
         arrays = (
             dictionary.keys,
             *dictionary.counts,
             fluency.classes,
             fluency.counts,
-            *self.word_judge,
-            *self.pair_judge,
+            *self.word_classifier,
+            *self.pair_classifier,
         )
         named: dict[str, Any] = dict(zip(_ARRAYS, arrays, strict=True))
-        with atomic(path) as draft, errors_named(path), draft.open("wb") as file:
+        with atomic(path) as temporary, errors_named(path), temporary.open("wb") as file:
             np.savez_compressed(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **named)
 
     @staticmethod
@@ -89,23 +98,24 @@ class PairModel:
             header = json.loads(found["header"].tobytes())
             if header["format"] != FORMAT:
                 raise DataError(f"{path} was made by mtkit {header['version']}; use that, or run pair-train again")
-            arrays = [np.ascontiguousarray(found[name], kind) for name, kind in _ARRAYS.items()]
+            arrays = [np.ascontiguousarray(found[name], dtype) for name, dtype in _ARRAYS.items()]
             dictionary = Dictionary(arrays[0], Counts(*arrays[1:5]))
-            knowledge = Knowledge(dictionary, Fluency(*arrays[5:7]), float(header["ratio"]))
+            statistics = CorpusStatistics(dictionary, BigramModel(*arrays[5:7]), float(header["ratio"]))
             model = PairModel(
-                list(map(str, header["languages"])), knowledge, Network(*arrays[7:9]), Network(*arrays[9:])
+                list(map(str, header["languages"])), statistics, Classifier(*arrays[7:9]), Classifier(*arrays[9:])
             )
-            if model._sound():
+            if model._is_valid():
                 return model
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             pass
         raise DataError(f"{path} is not a pair model, or is damaged; make one with `mtkit pair-train`")
 
-    def _sound(self) -> bool:
-        """The compiled loops trust every shape and index."""
-        dictionary, fluency, ratio = self.knowledge
-        (size,), (starts, targets, links, seen) = dictionary.keys.shape, dictionary.counts
-        judges = ((self.word_judge, COLUMNS), (self.pair_judge, FEATURES))
+    def _is_valid(self) -> bool:
+        """Check every shape and index, because the compiled loops do not."""
+        dictionary, fluency, ratio = self.statistics
+        (size,) = dictionary.keys.shape
+        starts, targets, links, seen = dictionary.counts
+        classifiers = ((self.word_classifier, COLUMNS), (self.pair_classifier, FEATURES))
         return bool(
             len(self.languages) == 2
             and size
@@ -116,8 +126,13 @@ class PairModel:
             and (starts[0], starts[-1:].tolist()) == (0, list(targets.shape))
             and (np.diff(starts) >= 0).all()
             and ((targets >= 0) & (targets < size)).all()
-            and all(judge.weights.shape == (inputs + 1, judge.outputs.size) for judge, inputs in judges)
-            and all(judge.outputs.ndim == 1 and np.isfinite(np.vstack(judge)).all() for judge, _ in judges)
+            and all(
+                classifier.weights.shape == (inputs + 1, classifier.outputs.size) for classifier, inputs in classifiers
+            )
+            and all(
+                classifier.outputs.ndim == 1 and np.isfinite(np.vstack(classifier)).all()
+                for classifier, _ in classifiers
+            )
         )
 
 

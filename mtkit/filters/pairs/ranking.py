@@ -1,4 +1,4 @@
-"""What needs the whole input before it can write: the best pairs, and scorers that take a corpus at once."""
+"""Filtering that must read the whole input first: ranking, and scorers that score a corpus at once."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -11,12 +11,12 @@ import numpy as np
 
 from mtkit.errors import UsageError
 from mtkit.filters.measure import Measures
-from mtkit.filters.pairs.steps import LEVELS, PairFilter, PairScores, Scored, Scorer, levels, lines_of
+from mtkit.filters.pairs.steps import SCALE, PairFilter, PairScores, Scored, Scorer, integer_scores, lines_of
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Report, Source, Step, Workers, ordered_map
 from mtkit.streams.files import errors_named
 
-WINDOW = 1024  # a corpus scorer may batch so many pairs together, so its shards begin after a multiple of this
+WINDOW = 1024  # a corpus scorer may batch this many pairs, so shards must start at a multiple of it
 
 
 @runtime_checkable
@@ -27,16 +27,17 @@ class CorpusScorer(Protocol):
 
 @dataclass(frozen=True)
 class Choice:
-    """Which pairs to write. With nothing set, those from the scorer's own threshold up."""
+    """Which pairs to write. By default, those that reach the scorer's own threshold."""
 
     threshold: float | None = None
     share: float | None = None  # of the records read
     words: int | None = None  # of target text
-    scores: bool = False  # all, each with its score
+    scores: bool = False  # write all pairs, each with its score
 
     def __post_init__(self) -> None:
-        if sum(value is not None for value in (self.threshold, self.share, self.words)) + self.scores > 1:
-            raise UsageError("give only one of --threshold, --share, --words and --scores")
+        options = [self.threshold is not None, self.share is not None, self.words is not None, self.scores]
+        if options.count(True) > 1:
+            raise UsageError("use only one of --threshold, --share, --words and --scores")
         for name, value in (("--threshold", self.threshold), ("--share", self.share)):
             if value is not None and not 0 <= value <= 1:
                 raise UsageError(f"{name} is a number from 0 to 1, such as 0.5, not {value:g}")
@@ -50,30 +51,33 @@ def prepared(
     workers: Workers = None,
     progress: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[Step, Source]]:
-    """The step that makes the choice, and the source to run it on."""
+    """The step that applies `choice`, and the source to run it on."""
     ranked = choice.share is not None or choice.words is not None
     if ranked and source.shard:
         raise UsageError(
-            "--shard cannot work with --share or --words, as they rank all the pairs; give --threshold or --scores"
+            "--shard cannot work with --share or --words, as they rank all the pairs; use --threshold or --scores"
         )
     with closing(_Spool(source, progress)) as spool:
         if isinstance(scorer, CorpusScorer):
             if not isinstance(workers, int | None):
                 raise UsageError("--cluster works with a model from pair-train; for this scorer, use --shard")
-            scorer, source = scorer.score_all(spool.pairs(), workers)._replace(first_line=spool.first_line), spool
+            scorer = scorer.score_all(spool.pairs(), workers)._replace(first_line=spool.first_line)
+            source = spool
         if ranked:
-            yield _best(scorer, spool, choice, workers), spool
+            yield _rank(scorer, spool, choice, workers), spool
+        elif choice.scores:
+            yield PairScores(scorer), source
         else:
-            yield PairScores(scorer) if choice.scores else PairFilter(scorer, choice.threshold), source
+            yield PairFilter(scorer, choice.threshold), source
 
 
 @dataclass
-class _Best(PairFilter):
+class _KeepBest(PairFilter):
     share: float | None = None
     words: int | None = None
     chosen: np.ndarray = field(kw_only=True, repr=False)
 
-    def _low(self, block: Block, found: np.ndarray) -> np.ndarray:
+    def _is_low(self, block: Block, scores: np.ndarray) -> np.ndarray:
         return ~self.chosen[lines_of(block)]
 
     def finish(self, report: Report) -> None:
@@ -81,34 +85,36 @@ class _Best(PairFilter):
             report.notes.append(f"the lowest score kept is {self.threshold:.4f}")
 
 
-def _best(scorer: Scorer, spool: "_Spool", choice: Choice, workers: Workers) -> _Best:
-    """Of equal scores, the earlier pair is the better."""
-    parts = (part for _, part in ordered_map(partial(_measured, scorer), spool.pairs(), workers))
-    found, sizes = np.concatenate([np.zeros((2, 0), np.int32), *parts], axis=1)
-    order = np.argsort(-found.astype(np.int16), kind="stable")[: np.count_nonzero(found >= 0)]
+def _rank(scorer: Scorer, spool: "_Spool", choice: Choice, workers: Workers) -> _KeepBest:
+    """Rank all pairs. A tie goes to the earlier pair."""
+    parts = (part for _, part in ordered_map(partial(_scores_and_lengths, scorer), spool.pairs(), workers))
+    scores, sizes = np.concatenate([np.zeros((2, 0), np.int32), *parts], axis=1)
+    order = np.argsort(-scores.astype(np.int16), kind="stable")[: np.count_nonzero(scores >= 0)]
     if choice.share is None:
         order = order[np.cumsum(sizes[order]) <= choice.words]
     else:
-        order = order[: round(choice.share * len(found))]
-    chosen = np.zeros(len(found), bool)
+        order = order[: round(choice.share * len(scores))]
+    chosen = np.zeros(len(scores), bool)
     chosen[order] = True
-    lowest = int(found[order].min(initial=LEVELS)) / LEVELS
-    known = Scored(scorer.name, found / LEVELS, lowest, scorer.rules if isinstance(scorer, Scored) else {})
-    return _Best(known, None, choice.share, choice.words, chosen=chosen)
+    lowest = int(scores[order].min(initial=SCALE)) / SCALE
+    precomputed = Scored(scorer.name, scores / SCALE, lowest, scorer.rules if isinstance(scorer, Scored) else {})
+    return _KeepBest(precomputed, None, choice.share, choice.words, chosen=chosen)
 
 
-def _measured(scorer: Scorer, block: Block) -> np.ndarray:
-    return np.stack((levels(scorer, block), Measures(block).words[1::2])).astype(np.int32)
+def _scores_and_lengths(scorer: Scorer, block: Block) -> np.ndarray:
+    return np.stack((integer_scores(scorer, block), Measures(block).words[1::2])).astype(np.int32)
 
 
 class _Spool(Source):
-    """A source, even a pipe, that is copied to a nameless file as it is first read, and read from there after."""
+    """A source that is copied to a temporary file on the first pass, so that even a pipe can be read again."""
 
     def __init__(self, source: Source, progress: Callable[[], None]) -> None:
         super().__init__(*source.files, encoding=source.encoding)
-        self._source, self._progress, self._files = source, progress, ExitStack()
+        self._source = source
+        self._progress = progress
+        self._files = ExitStack()
         self.shard = source.shard
-        self._stored: list[tuple[Block, int]] | None = None  # blocks without their data, and its size
+        self._stored: list[tuple[Block, int]] | None = None  # each block without its data, and the data's size
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -131,7 +137,7 @@ class _Spool(Source):
         return self._file.tell()
 
     def pairs(self) -> Iterator[Block]:
-        """The blocks as a scorer takes them: lines that are not UTF-8 are blank."""
+        """The blocks for a scorer, in which lines that are not UTF-8 are blank."""
         for block in self.unchecked_blocks():
             require_pairs(block.columns, "scoring")
             yield block.with_blanks(block.invalid)

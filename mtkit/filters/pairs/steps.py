@@ -10,7 +10,7 @@ from mtkit.filters.measure import Measures
 from mtkit.filters.shape import drop_lone_sources, require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Transform
 
-LEVELS = 10_000  # scores have four decimals, so the printed one decides as the filter does
+SCALE = 10_000  # scores are rounded to four decimals, so a printed score is exactly the one that is filtered on
 
 
 class Scorer(Protocol):
@@ -20,7 +20,7 @@ class Scorer(Protocol):
 
     @property
     def threshold(self) -> float:
-        """The score from which a pair is kept, unless the user chooses."""
+        """The default minimum score of a kept pair."""
 
     def score(self, block: Block) -> np.ndarray:
         """From 0 to 1, for each record."""
@@ -32,13 +32,13 @@ class Scored(NamedTuple):
     name: str
     scores: np.ndarray
     threshold: float
-    rules: dict[str, np.ndarray]  # for each rule of the scorer's, a mask of the lines that broke it
+    rules: dict[str, np.ndarray]  # for each of the scorer's rules, a mask of the lines that break it
     first_line: int = 1
 
     def score(self, block: Block) -> np.ndarray:
         return self.scores[lines_of(block, self.first_line)]
 
-    def broken(self, block: Block) -> dict[str, np.ndarray]:
+    def violations(self, block: Block) -> dict[str, np.ndarray]:
         return {rule: lines[lines_of(block, self.first_line)] for rule, lines in self.rules.items()}
 
 
@@ -46,12 +46,11 @@ def lines_of(block: Block, first_line: int = 1) -> slice:
     return slice(block.first_line - first_line, block.first_line - first_line + len(block))
 
 
-def levels(scorer: Scorer, block: Block) -> np.ndarray:
-    """Scores as whole numbers up to LEVELS; -1 where a side is empty."""
+def integer_scores(scorer: Scorer, block: Block) -> np.ndarray:
+    """Scores as integers up to SCALE, or -1 where a side is empty."""
     measures = Measures(block)
-    return np.where(measures.by_record(measures.tokens).all(1), np.rint(scorer.score(block) * LEVELS), -1).astype(
-        np.int16
-    )
+    has_both_sides = measures.by_record(measures.tokens).all(1)
+    return np.where(has_both_sides, np.rint(scorer.score(block) * SCALE), -1).astype(np.int16)
 
 
 @dataclass
@@ -60,27 +59,28 @@ class PairFilter(Filter):
     threshold: float | None = None  # by default, the scorer's
 
     def __post_init__(self) -> None:
-        self.threshold = self._least = self.scorer.threshold if self.threshold is None else self.threshold
-        if not 0 <= self._least <= 1:
+        self.threshold = self._min_score = self.scorer.threshold if self.threshold is None else self.threshold
+        if not 0 <= self._min_score <= 1:
             raise UsageError(f"the threshold is a score from 0 to 1, not {self.threshold}")
 
     def start(self, columns: int) -> None:
         require_pairs(columns, "scoring")
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        found = levels(self.scorer, block)
+        scores = integer_scores(self.scorer, block)
         drop_lone_sources(block, outcome)
-        outcome.drop(found < 0, "empty")
-        low = self._low(block, found)
-        for rule, broken in self.scorer.broken(block).items() if isinstance(self.scorer, Scored) else ():
-            outcome.drop(low & broken, rule)
+        outcome.drop(scores < 0, "empty")
+        low = self._is_low(block, scores)
+        if isinstance(self.scorer, Scored):
+            for rule, violations in self.scorer.violations(block).items():
+                outcome.drop(low & violations, rule)
         outcome.drop(low, "low-score")
 
     def settings(self) -> dict[str, Any]:
         return {"scorer": self.scorer.name, **super().settings()}
 
-    def _low(self, block: Block, found: np.ndarray) -> np.ndarray:
-        return found / LEVELS < self._least
+    def _is_low(self, block: Block, scores: np.ndarray) -> np.ndarray:
+        return scores / SCALE < self._min_score
 
     def finish(self, report: Report) -> None:
         if report.read >= 20 and report.dropped["low-score"] > 0.8 * report.read:
@@ -95,7 +95,7 @@ class PairScores(Transform):
 
     def start(self, columns: int) -> None:
         require_pairs(columns, "scoring")
-        self._endings = np.array([b"\t%.4f\n" % (level / LEVELS) for level in range(LEVELS + 1)], object)
+        self._endings = np.array([b"\t%.4f\n" % (value / SCALE) for value in range(SCALE + 1)], object)
 
     def settings(self) -> dict[str, Any]:
         return {"scorer": self.scorer.name}
@@ -103,7 +103,7 @@ class PairScores(Transform):
     def apply(self, block: Block) -> bytes:
         parts = [b""] * (2 * len(block))
         parts[::2] = block.data.split(b"\n")[:-1]
-        parts[1::2] = self._endings[np.maximum(levels(self.scorer, block), 0)].tolist()
-        for short in np.flatnonzero(block.widths < block.columns).tolist():  # or the score would pass for a target
+        parts[1::2] = self._endings[np.maximum(integer_scores(self.scorer, block), 0)].tolist()
+        for short in np.flatnonzero(block.widths < block.columns).tolist():  # or the score would be read as the target
             parts[2 * short] += b"\t" * (block.columns - block.widths[short])
         return b"".join(parts)

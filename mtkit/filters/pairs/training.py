@@ -1,26 +1,28 @@
-"""Learn a pair model from a corpus, clean or noisy: it is told no labels, and makes its own bad examples."""
+"""Train a pair model on a clean or noisy corpus. It needs no labels, as the negative examples are synthetic."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from mtkit.filters.pairs.classifier import Classifier, fit
 from mtkit.filters.pairs.dictionary import folds_of
-from mtkit.filters.pairs.faults import Fault, Faults, Pair
-from mtkit.filters.pairs.model import Knowledge, PairModel
-from mtkit.filters.pairs.network import Network, fit
+from mtkit.filters.pairs.model import CorpusStatistics, PairModel
+from mtkit.filters.pairs.noise import NoiseFunction, NoiseGenerator, Pair
 from mtkit.filters.pairs.sample import MOST, sample
 from mtkit.filters.pairs.words import Words, words_of
 from mtkit.streams import Report, Source
 from mtkit.text.languages import language_code
 
-_EXAMPLES = 20_000  # good ones, and as many bad
-_CHUNK = 5_000  # pairs matched at a time
-_BETTER = 0.7  # the share of the pairs that is taken for good while the others are sought
-_CAUGHT = 0.8  # a pair is doubted if it scores under a bar that catches this share of the spoilt examples
-_NOISY = 0.1  # the share of doubted pairs that makes a corpus noisy, and worth counting again
+_EXAMPLES = 20_000  # positive ones, and as many negative ones
+_CHUNK_SIZE = 5_000  # pairs matched at a time
+_BEST_FRACTION = 0.7  # the best-scoring fraction of the positive examples, on which an early round is trained again
+_NOISE_RECALL = 0.8  # a pair is doubtful if it scores below the threshold that rejects this fraction of negatives
+_NOISY_FRACTION = 0.1  # a corpus with this fraction of doubtful pairs is noisy, and is aligned again without them
 _ROUNDS = 3
-_RARE, _MUTED = 1e-4, 0.4  # at most: the frequency under which words are hidden, and the share that lose their entries
+# Word dropout: the maximum frequency of a word that is made unknown, and the maximum rate of dropped entries.
+_MAX_DROPPED_FREQUENCY = 1e-4
+_MAX_MASK_RATE = 0.4
 
 
 def train_pair_model(
@@ -31,36 +33,40 @@ def train_pair_model(
     max_pairs: int = MOST,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> tuple[PairModel, Report]:
-    """Each round learns from the pairs that the one before did not doubt."""
+    """Each round trains on the pairs that the previous round did not find doubtful."""
     codes = list(map(language_code, languages))
     report = Report(settings={"languages": codes, "seed": seed, "max_pairs": max_pairs})
     progress("reading")
     pairs = sample(source, max_pairs, seed, report)
     folds = np.concatenate([folds_of(words) for _, words in _chunks(pairs)])
-    trusted, counted, noisy = np.arange(len(pairs)), np.inf, False
+    trusted = np.arange(len(pairs))
+    counted = np.inf  # the number of pairs that were last aligned
+    noisy = False
     for number in range(1, _ROUNDS + 1):
         kept = [pairs[index] for index in trusted]
-        settled = len(kept) > (1 - _NOISY) * counted
-        if not settled:
+        converged = len(kept) > (1 - _NOISY_FRACTION) * counted
+        if not converged:
             progress(f"round {number}: aligning words")
-            knowledge, counted = Knowledge.learn(_words(kept), folds[trusted]), len(kept)
+            statistics = CorpusStatistics.learn(_words(kept), folds[trusted])
+            counted = len(kept)
         progress(f"round {number}: fitting")
-        last, lessons = settled or number == _ROUNDS, _Lessons(kept, folds[trusted], knowledge, seed, noisy)
-        model = PairModel(codes, knowledge, *lessons.judges(last))
+        last = converged or number == _ROUNDS
+        trainer = _ClassifierTrainer(kept, folds[trusted], statistics, seed, noisy)
+        model = PairModel(codes, statistics, *trainer.train(last))
         if last:
             break
         odds = np.concatenate([model.log_odds(words, folds[part]) for part, words in _chunks(pairs)])
-        noisy = noisy or bool(np.mean(odds < lessons.bar) >= _NOISY)
-        # Most doubted pairs of a clean corpus are free translations, which the model should learn to allow.
-        least = max(lessons.bar, 0) if noisy else lessons.bar - 2
-        trusted = np.flatnonzero(odds >= min(least, np.quantile(odds, 0.7, method="lower")))
+        noisy = noisy or bool(np.mean(odds < trainer.threshold) >= _NOISY_FRACTION)
+        # In a clean corpus, most doubtful pairs are free translations, which the model should learn to accept.
+        min_odds = max(trainer.threshold, 0) if noisy else trainer.threshold - 2
+        trusted = np.flatnonzero(odds >= min(min_odds, np.quantile(odds, 0.7, method="lower")))
     report.details |= {
         "learnt_from": len(trusted),
         "doubted": len(pairs) - len(trusted),
         "rounds": number,
         "noisy": noisy,
     }
-    report.notes.append(f"learnt from {len(trusted):,} pairs, and set {len(pairs) - len(trusted):,} aside as doubtful")
+    report.notes.append(f"trained on {len(trusted):,} pairs, and left out {len(pairs) - len(trusted):,} as doubtful")
     return model, report
 
 
@@ -69,54 +75,71 @@ def _words(pairs: list[Pair]) -> Words:
 
 
 def _chunks(pairs: list[Pair]) -> Iterator[tuple[slice, Words]]:
-    for first in range(0, len(pairs), _CHUNK):
-        yield slice(first, first + _CHUNK), _words(pairs[first : first + _CHUNK])
+    for first in range(0, len(pairs), _CHUNK_SIZE):
+        yield slice(first, first + _CHUNK_SIZE), _words(pairs[first : first + _CHUNK_SIZE])
 
 
-class _Lessons:
-    """Examples are made within one fold, and matched without that fold's counts."""
+class _ClassifierTrainer:
+    """Trains the two classifiers. Each example is made within one fold, and is matched without that fold's counts."""
 
-    def __init__(self, pairs: list[Pair], folds: np.ndarray, knowledge: Knowledge, seed: int, noisy: bool) -> None:
-        order = np.argsort(folds, kind="stable")  # so the pair before is the nearest one of the same fold
+    def __init__(
+        self, pairs: list[Pair], folds: np.ndarray, statistics: CorpusStatistics, seed: int, noisy: bool
+    ) -> None:
+        order = np.argsort(folds, kind="stable")  # the previous pair is then the nearest one of the same fold
         self._pairs, self._folds = [pairs[index] for index in order], folds[order]
-        self._knowledge, self._rng, self._faults = knowledge, np.random.default_rng(seed), Faults(seed)
-        # A noisy corpus is the one to be filtered, and can be fitted closely; a clean one stands for another.
-        self._reach, self._decay = (0.3, 2e-4) if noisy else (1.0, 5e-3)
-        self.bar = -np.inf  # of doubt, once there are judges
+        self._statistics = statistics
+        self._rng = np.random.default_rng(seed)
+        self._noise = NoiseGenerator(seed)
+        # A noisy corpus is the one that will be filtered. A model of a clean one must generalise to other domains.
+        self._dropout_scale = 0.3 if noisy else 1.0
+        self._weight_decay = 2e-4 if noisy else 5e-3
+        self.threshold = -np.inf  # pairs with lower log odds are doubtful; set by `train`
 
-    def judges(self, last: bool) -> tuple[Network, Network]:
-        """First of words, on true and misaligned pairs; then of pairs, on every fault."""
-        count, known = min(_EXAMPLES if last else _EXAMPLES // 3, 6 * len(self._pairs)), self._knowledge
-        parts = list(self._examples(count // 6, self._faults.misaligned))
+    def train(self, last: bool) -> tuple[Classifier, Classifier]:
+        """Train the word classifier on true and misaligned pairs, then the pair classifier on all kinds of noise."""
+        count = min(_EXAMPLES if last else _EXAMPLES // 3, 6 * len(self._pairs))
+        parts = list(self._examples(count // 6, self._noise.misaligned))
         lengths = np.concatenate([np.diff(part[0].bounds[::2]) for part in parts])
-        rows, good = np.concatenate([known.rows(*part) for part in parts]), np.arange(len(lengths)) % 2 == 0
-        word_judge = fit(rows, good.repeat(lengths), self._rng, units=16, steps=1000 + count // 10, decay=1e-4)
-        rows = np.concatenate([known.features(word_judge, *part) for part in self._examples(count, None)])
+        rows = np.concatenate([self._statistics.rows(*part) for part in parts])
+        good = np.arange(len(lengths)) % 2 == 0
+        word_classifier = fit(
+            rows, good.repeat(lengths), self._rng, units=16, steps=1000 + count // 10, weight_decay=1e-4
+        )
+        rows = np.concatenate(
+            [self._statistics.features(word_classifier, *part) for part in self._examples(count, None)]
+        )
         good = np.arange(len(rows)) % 2 == 0
-        fitted = partial(fit, rng=self._rng, units=24, steps=1000 + count // 6, decay=self._decay, rising=True)
-        pair_judge = fitted(rows, good)
-        if not last:  # a fault that the corpus is full of has got even odds, so learn again from the better pairs
-            odds = pair_judge.log_odds(rows)
-            kept = ~good | (odds >= np.quantile(odds[good], 1 - _BETTER))
-            pair_judge = fitted(rows[kept], good[kept])
-        self.bar = float(np.quantile(pair_judge.log_odds(rows)[~good], _CAUGHT))
-        return word_judge, pair_judge
+        fit_pairs = partial(
+            fit, rng=self._rng, units=24, steps=1000 + count // 6, weight_decay=self._weight_decay, monotonic=True
+        )
+        pair_classifier = fit_pairs(rows, good)
+        if not last:  # noise that is common in the corpus is also in the positives, so retrain on the best ones
+            odds = pair_classifier.log_odds(rows)
+            kept = ~good | (odds >= np.quantile(odds[good], 1 - _BEST_FRACTION))
+            pair_classifier = fit_pairs(rows[kept], good[kept])
+        self.threshold = float(np.quantile(pair_classifier.log_odds(rows)[~good], _NOISE_RECALL))
+        return word_classifier, pair_classifier
 
-    def _examples(self, count: int, fault: Fault | None) -> Iterator[tuple[Words, np.ndarray, np.ndarray, np.ndarray]]:
-        """Chunks of good and bad examples by turns: their words, ids, muted words and folds."""
-        places, examples, faults = self._rng.integers(len(self._pairs), size=count), [], self._faults
-        for place in places.tolist():
-            pair, other = self._pairs[place], self._pairs[place - 1]
-            examples += [faults.varied(pair, other), faults.varied(faults.spoilt(pair, other, fault), other)]
-        folds = self._folds[places].repeat(2)
+    def _examples(
+        self, count: int, noise_function: NoiseFunction | None
+    ) -> Iterator[tuple[Words, np.ndarray, np.ndarray, np.ndarray]]:
+        """Chunks of alternating positive and negative examples: their words, ids, masked words and folds."""
+        indices = self._rng.integers(len(self._pairs), size=count)
+        noise = self._noise
+        examples = []
+        for index in indices.tolist():
+            pair, other = self._pairs[index], self._pairs[index - 1]
+            examples += [noise.varied(pair, other), noise.varied(noise.add_noise(pair, other, noise_function), other)]
+        folds = self._folds[indices].repeat(2)
         for part, words in _chunks(examples):
-            yield words, *self._blurred(words), folds[part]
+            yield words, *self._word_dropout(words), folds[part]
 
-    def _blurred(self, words: Words) -> tuple[np.ndarray, np.ndarray]:
-        """As in another domain: the rarer words are unknown, and some of the rest have other meanings."""
-        dictionary = self._knowledge.dictionary
-        ids, lengths = dictionary.look_up(words.keys), np.diff(words.bounds[::2])
-        shift = np.repeat(np.maximum(self._rng.uniform(-0.5, 1, len(lengths)), 0) * self._reach, lengths)
+    def _word_dropout(self, words: Words) -> tuple[np.ndarray, np.ndarray]:
+        """Imitate another domain: make rare words unknown, and mask the dictionary entries of some others."""
+        dictionary = self._statistics.dictionary
+        ids = dictionary.look_up(words.keys)
+        lengths = np.diff(words.bounds[::2])
+        shift = np.repeat(np.maximum(self._rng.uniform(-0.5, 1, len(lengths)), 0) * self._dropout_scale, lengths)
         seen = dictionary.held_out.seen[0, :, :2].sum(1)[ids] / dictionary.sizes.mean()
-        ids[seen * [1, 0.3] < (_RARE * shift**2)[:, None]] = -1
-        return ids, (self._rng.random(len(ids)) < _MUTED * shift) & (seen[:, 0] < 2e-3)
+        ids[seen * [1, 0.3] < (_MAX_DROPPED_FREQUENCY * shift**2)[:, None]] = -1
+        return ids, (self._rng.random(len(ids)) < _MAX_MASK_RATE * shift) & (seen[:, 0] < 2e-3)

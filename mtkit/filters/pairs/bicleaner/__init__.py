@@ -1,1 +1,1 @@
-"""The real Bicleaner. It is GPL, so it only ever runs as a subprocess, in an environment of its own."""
+"""Bicleaner. It is under the GPL, so it runs only as a subprocess, in its own environment."""

@@ -1,5 +1,6 @@
-"""Bicleaner's classifier and its hard rules as scorers. Each takes seconds to start, so it sees a corpus at once."""
+"""Bicleaner's classifier and hard rules as scorers. They take seconds to start, so they score a corpus at once."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mtkit.errors import JobError, UsageError
+from mtkit.errors import DataError, JobError, UsageError
 from mtkit.external.bicleaner import ENVIRONMENT, launch, scratch
 from mtkit.external.process import Command
+from mtkit.filters.langid.column_order import is_swapped
 from mtkit.filters.pairs.steps import Scored
 from mtkit.streams import Block
 from mtkit.streams.files import errors_named
 
 THRESHOLD = 0.5
+_ORDER_SAMPLE = 1000  # pairs that are checked for the order of their columns
 
 
 @dataclass
@@ -26,9 +29,10 @@ class Bicleaner:
     langid: Path | None = None
 
     def __post_init__(self) -> None:
-        _check(self.langid)
+        _check_setup(self.langid)
 
     def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
+        blocks = _with_order_checked(blocks, _pack_languages(self.pack), str(self.pack))
         options: Command = [self.pack.absolute(), *([] if self.hardrules else ["--disable_hardrules"])]
         rows = _rows("bicleaner.bicleaner_classifier_full", options, blocks, workers, self.langid)
         scores = np.fromiter((float(row[0]) for row in rows), np.float32)
@@ -43,37 +47,62 @@ class HardRules:
     langid: Path | None = None
 
     def __post_init__(self) -> None:
-        _check(self.langid)
+        _check_setup(self.langid)
 
     def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
         options = ["-s", self.languages[0], "-t", self.languages[1], "--annotated_output"]
-        options += [] if self.langid else ["--disable_lang_ident"]
-        rows, names = _rows("hardrules.bicleaner_hardrules", options, blocks, workers, self.langid), {"keep": 0}
+        if not self.langid:
+            options.append("--disable_lang_ident")
+        blocks = _with_order_checked(blocks, self.languages, f"hardrules:{'-'.join(self.languages)}")
+        rows = _rows("hardrules.bicleaner_hardrules", options, blocks, workers, self.langid)
+        names = {"keep": 0}
         codes = np.fromiter((names.setdefault(row[1].partition("(")[0], len(names)) for row in rows), np.uint8)
         rules = {f"hardrules:{name}": codes == code for name, code in names.items() if code}
         return Scored("Bicleaner's hard rules", (codes == 0).astype(np.float32), THRESHOLD, rules)
 
 
-def _check(langid: Path | None) -> None:
+def _check_setup(langid: Path | None) -> None:
     if langid and not langid.is_file():
         raise UsageError(f"--langid {langid} is not a file; name fastText's lid.176.bin or lid.176.ftz")
     ENVIRONMENT.check(None)
 
 
-def plain(text: str) -> str:
-    """Bicleaner takes a CR for the end of a line, and an accent apart from its letter for noise."""
+def _pack_languages(pack: Path) -> list[str]:
+    with errors_named(pack):
+        metadata = pack.read_text(encoding="utf-8-sig", errors="replace")
+    found = dict(re.findall(r"""^(source|target)_lang *: *["']?([\w-]+)""", metadata, re.MULTILINE))
+    if len(found) < 2:
+        raise DataError(f"{pack} has no source_lang or no target_lang; name the YAML file of a Bicleaner pack")
+    return [found["source"], found["target"]]
+
+
+def _with_order_checked(blocks: Iterable[Block], languages: Sequence[str], scorer_name: str) -> Iterator[Block]:
+    """The same blocks. Swapped columns are refused, because Bicleaner would give every pair a low score."""
+    for number, block in enumerate(blocks):
+        if number == 0:
+            pairs = list(zip(block.texts(0), block.texts(1), strict=True))
+            if is_swapped(pairs[:: len(pairs) // _ORDER_SAMPLE + 1], languages):
+                raise DataError(
+                    f"{scorer_name} expects {languages[0]} in column 1 and {languages[1]} in column 2, "
+                    "but the input has them in the other order; add --columns 2,1"
+                )
+        yield block
+
+
+def normalize(text: str) -> str:
+    """Bicleaner treats a CR as a line end, and a combining accent as noise."""
     return unicodedata.normalize("NFC", text).replace("\r", " ")
 
 
 def _rows(
     module: str, options: Command, blocks: Iterable[Block], workers: int | None, langid: Path | None
 ) -> Iterator[list[str]]:
-    """The columns that a program writes for each pair."""
+    """Run one of Bicleaner's programs, and yield its output columns for each pair."""
     with scratch() as folder:
         count = 0
         with errors_named(folder), (folder / "in").open("w", encoding="utf-8") as file:
             for block in blocks:
-                file.write(plain("".join(map("{}\t{}\n".format, block.texts(0), block.texts(1)))))
+                file.write(normalize("".join(map("{}\t{}\n".format, block.texts(0), block.texts(1)))))
                 count += len(block)
         if not count:
             return
