@@ -29,6 +29,10 @@ def backtranslate(
     noise: Annotated[bool, Option("--noise", help="Drop, blank and shuffle some words of each output.")] = False,
     tag: Annotated[bool, Option("--tag", help="Start each output with <bt>, which `train` keeps whole.")] = False,
     any_language: Annotated[bool, Option("--any-language", help="Keep text that looks like another language.")] = False,
+    no_split: Annotated[bool, Option("--no-split", help="Do not split lines into sentences.")] = False,
+    no_protect: Annotated[
+        bool, Option("--no-protect", help="Do not normalise the input, protect its spans, or check the output.")
+    ] = False,
     seed: o.Seed = SearchOptions.seed,
     batch_size: m.BatchSize = None,
     shortlist: m.Shortlist = False,
@@ -65,6 +69,8 @@ def backtranslate(
         seed=seed,
         batch_size=batch_size,
         shortlist=shortlist,
+        split=not no_split,
+        protect=not no_protect,
     )
     runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
     step = backtranslation.BackTranslation(

@@ -14,7 +14,8 @@ from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Sink, Source
 from mtkit.streams.files import check_outputs
 
-K, PAUSE = 3, 2
+DEFAULT_K = 3
+DEFAULT_PAUSE = 2  # seconds
 
 
 def translate(
@@ -33,6 +34,14 @@ def translate(
     top_k: m.TopK = SearchOptions.top_k,
     temperature: m.Temperature = SearchOptions.temperature,
     seed: o.Seed = SearchOptions.seed,
+    no_split: Annotated[bool, Option("--no-split", help="Do not split lines into sentences.")] = False,
+    no_protect: Annotated[
+        bool, Option("--no-protect", help="Do not normalise the input, protect its spans, or check the output.")
+    ] = False,
+    pattern: Annotated[
+        list[str] | None,
+        Option("--pattern", metavar="REGEX", help="Also keep what this regular expression matches; repeatable."),
+    ] = None,
     batch_size: m.BatchSize = None,
     shortlist: m.Shortlist = False,
     precision: m.Precision = RuntimeOptions.precision,
@@ -40,16 +49,19 @@ def translate(
     live: Annotated[bool, Option("--live", help="Translate a running text word by word, as it arrives.")] = False,
     policy: Annotated[str | None, Option(metavar="NAME", help="Live: wait-k (the default) or local-agreement.")] = None,
     k: Annotated[
-        int | None, Option("--k", "-k", metavar="N", min=1, help=f"Live: words to wait, or in a chunk. [default: {K}]")
+        int | None,
+        Option("--k", "-k", metavar="N", min=1, help=f"Live: words to wait, or in a chunk. [default: {DEFAULT_K}]"),
     ] = None,
     gamma: Annotated[
         float | None, Option(metavar="G", help="Live: words written for each read. By default, the training data's.")
     ] = None,
     pause: Annotated[
         float | None,
-        Option(metavar="S", help=f"Live: seconds of silence that end a segment; 0, never. [default: {PAUSE}]"),
+        Option(
+            metavar="S", help=f"Live: seconds of silence that end a segment; 0 is never. [default: {DEFAULT_PAUSE}]"
+        ),
     ] = None,
-    segment_words: Annotated[int | None, Option(metavar="N", min=1, help="Live: the most words in a segment.")] = None,
+    segment_words: Annotated[int | None, Option(metavar="N", min=1, help="Live: maximum words in a segment.")] = None,
     segment_like: Annotated[
         str | None, Option(metavar="FILE", help="Live: learn from these source sentences where one tends to end.")
     ] = None,
@@ -67,19 +79,25 @@ def translate(
 ) -> None:
     """Translate raw text, one line out for each line in. Of pairs, column 1 is translated.
 
+    Each sentence is translated on its own. Placeholders, tags, URLs, emoji and numbers are kept.
+
     \b
     Examples:
       mtkit translate model < test.fr > test.out
       echo 'Good morning.' | mtkit translate hf:google-t5/t5-small --to de
       recogniser | mtkit translate model --live --k 5
     """
-    of_live = (policy, k, gamma, pause, segment_words, segment_like, actions)
-    if not live and any(value is not None for value in of_live):
+    live_options = (policy, k, gamma, pause, segment_words, segment_like, actions)
+    if not live and any(value is not None for value in live_options):
         raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --segment-like and --actions need --live")
     if live and (sample or nbest or shortlist or beam not in (1, SearchOptions.beam) or len(files or ()) > 1):
         raise UsageError("--live is greedy, on one text; drop --beam, --nbest, --sample, --shortlist or a file")
     if live and (cluster is not None or shard is not None):
-        raise UsageError("--live follows one running text, which cannot be shared out; drop --cluster and --shard")
+        raise UsageError(
+            "--live follows one running text, which cannot be divided among workers; drop --cluster and --shard"
+        )
+    if live and pattern:
+        raise UsageError("--live protects no spans; drop --pattern")
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     m.check_sampling(sample, top_k, temperature)
@@ -93,11 +111,15 @@ def translate(
         seed=seed,
         batch_size=batch_size,
         shortlist=shortlist,
+        split=not (no_split or live),
+        protect=not (no_protect or live),
+        patterns=pattern or (),
     )
     runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
-    source, sink = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True), Sink(*(output or ()))
+    source = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True)
+    sink = Sink(*(output or ()))
     check_outputs([*sink.files, report, actions], [*source.files, segment_like, *m.files_of(Path(model))])
     sink.check(1)
     o.check_one_stdin([*source.files, segment_like or ""])
@@ -107,12 +129,13 @@ def translate(
         from mtkit.simultaneous.live import Interpreter, translate_live
         from mtkit.simultaneous.model import load_model
 
-        loaded, names = load_model(translator, live=True), [policy or "wait-k"]
-        (chosen,) = loaded.policies(names, [k or K], gamma)
+        loaded = load_model(translator, live=True)
+        names = [policy or "wait-k"]
+        (chosen,) = loaded.policies(names, [k or DEFAULT_K], gamma)
         examples = Source(segment_like, encoding=encoding) if segment_like else None
         segmenter = loaded.segmenter(examples, segment_words)
         say("translate", [] if quiet else loaded.notes(names, gamma))
-        words = listen(source.files[0], loaded.source_unit, PAUSE if pause is None else pause, encoding)
+        words = listen(source.files[0], loaded.source_unit, DEFAULT_PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
     else:
         if cluster is None:

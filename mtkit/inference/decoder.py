@@ -1,7 +1,7 @@
 """Text to text through one runtime. A text that is too long for the model is split, and its translations joined."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from mtkit.errors import DataError
@@ -10,7 +10,12 @@ from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, Runt
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, prompt_template
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*")
-_LINE_BREAKS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # a model with byte pieces can write these
+_LINE_BREAKS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]")
+
+
+def one_line(text: str) -> str:
+    """The text with spaces for its tabs and line breaks. A model with byte pieces can write these too."""
+    return _LINE_BREAKS.sub(" ", text)
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,18 @@ class Hypothesis:
     text: str
     score: float  # log-probability in nats, after the length penalty
     notes: tuple[str, ...] = ()  # what happened to the line, such as "empty", "split" or "unfinished"
+    log_probability: float = 0.0
+    length: int = 0  # in subwords
+
+    @classmethod
+    def joined(
+        cls, text: str, parts: Sequence["Hypothesis"], length_penalty: float, notes: Sequence[str] = ()
+    ) -> "Hypothesis":
+        """The translations of the parts of a text, scored as one."""
+        log_probability, length = sum(part.log_probability for part in parts), sum(part.length for part in parts)
+        notes = [*notes, *(note for part in parts for note in part.notes if note != "empty")]
+        score = log_probability / max(length, 1) ** length_penalty
+        return cls(text, score, tuple(dict.fromkeys(notes)), log_probability, length)
 
 
 @dataclass
@@ -36,13 +53,19 @@ class Decoder:
     tokenizer: Tokenizer
     max_source_length: int  # in pieces
     max_output_length: int
+    typography: Callable[[str], str] = str  # restores the no-break spaces of the training targets
 
     def decode(
-        self, texts: Sequence[str], options: SearchOptions, on_progress: OnProgress | None = None
+        self,
+        texts: Sequence[str],
+        options: SearchOptions,
+        on_progress: OnProgress | None = None,
+        *,
+        in_parts: bool = False,
     ) -> list[list[Hypothesis]]:
-        """For each text, its hypotheses, the best first."""
+        """For each text, its hypotheses, the best first. With `in_parts`, each is split even if it fits."""
         options = replace(options, max_length=min(options.max_length, self.max_output_length))
-        rows = [self._fit(part) for part in self._encode([text.strip() for text in texts])]
+        rows = [self._fit(part, in_parts) for part in self._encode([text.strip() for text in texts])]
         attempt = 0
         while waiting := [part for row in rows for part in row if not part.outputs]:
             self._generate(waiting, options.reseeded(attempt), None if attempt else on_progress)
@@ -50,14 +73,17 @@ class Decoder:
             attempt += 1
         return [self._hypotheses(row, options) for row in rows]
 
+    def length_penalty(self, options: SearchOptions) -> float:
+        return options.length_penalty if Feature.LENGTH_PENALTY in self.runtime.features else 0
+
     def _encode(self, texts: Sequence[str]) -> list[_Part]:
         return [_Part(*pair) for pair in zip(texts, self.tokenizer.pieces(texts, SOURCE), strict=True)]
 
-    def _fit(self, part: _Part) -> list[_Part]:
+    def _fit(self, part: _Part, in_parts: bool = False) -> list[_Part]:
         """The part itself, or smaller ones if it is too long, or none if it is empty."""
         if not part.pieces or _BLANK.fullmatch(part.text):
             return []
-        if not self._too_long(part) or len(part.text) == 1:
+        if not (in_parts or self._too_long(part)) or len(part.text) == 1:
             return [part]
         from mtkit.inference.splitting import split
 
@@ -78,27 +104,38 @@ class Decoder:
             found = [by_prompt[prompt] for prompt in prompts]
         if not all(found):
             raise DataError("the model's scores are not numbers, so its weights are damaged; copy or make it again")
+        if options.max_length_ratio:  # the runtime has applied only the limit of each batch's longest source
+            limits = [options.max_length_for(len(part.pieces)) for part in parts]
+            found = [[_cut(one, limit) for one in outputs] for outputs, limit in zip(found, limits, strict=True)]
         texts = iter(self.tokenizer.decode([output.pieces for outputs in found for output in outputs], TARGET))
         for part, outputs in zip(parts, found, strict=True):
             part.outputs = outputs
-            part.translations = [_LINE_BREAKS.sub(" ", next(texts)).strip() for _ in outputs]
+            part.translations = [self.typography(one_line(next(texts)).strip()) for _ in outputs]
 
     def _hypotheses(self, parts: list[_Part], options: SearchOptions) -> list[Hypothesis]:
         if not parts:
             return [Hypothesis("", 0.0, ("empty",))] * options.nbest
-        penalty = options.length_penalty if Feature.LENGTH_PENALTY in self.runtime.features else 0
+        penalty = self.length_penalty(options)
         ranks = range(min(len(part.outputs) for part in parts))
         return sorted((_joined(parts, rank, penalty) for rank in ranks), key=lambda hypothesis: -hypothesis.score)
 
 
+def _cut(output: Output, limit: int) -> Output:
+    return output if len(output.pieces) <= limit else output._replace(pieces=output.pieces[:limit], finished=False)
+
+
+def _hypothesis(part: _Part, rank: int, length_penalty: float) -> Hypothesis:
+    output = part.outputs[rank]
+    score = output.log_probability / output.length**length_penalty
+    notes = () if output.finished else ("unfinished",)
+    return Hypothesis(part.translations[rank], score, notes, output.log_probability, output.length)
+
+
 def _joined(parts: list[_Part], rank: int, length_penalty: float) -> Hypothesis:
     """Every part's output of this rank, joined and scored as one."""
-    outputs = [part.outputs[rank] for part in parts]
-    length = sum(output.length for output in outputs)
-    score = sum(output.log_probability for output in outputs) / length**length_penalty
-    notes = () if all(output.finished for output in outputs) else ("unfinished",)
+    hypotheses = [_hypothesis(part, rank, length_penalty) for part in parts]
     if len(parts) == 1:
-        return Hypothesis(parts[0].translations[rank], score, notes)
+        return hypotheses[0]
     from mtkit.text.wrapping import join
 
-    return Hypothesis(join(part.translations[rank] for part in parts), score, ("split", *notes))
+    return Hypothesis.joined(join(one.text for one in hypotheses), hypotheses, length_penalty, ["split"])

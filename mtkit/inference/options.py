@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,6 +10,8 @@ from mtkit.errors import UsageError
 
 DEVICES = ("auto", "cpu", "cuda")
 PRECISIONS = ("auto", "int8", "float32", "float16", "bfloat16")
+_EXTRA_LENGTH = 10  # subwords beyond the ratio, as a very short source may need a longer translation
+_UNREPORTED = ("max_length", "max_length_ratio", "no_repeat_ngram")
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class RuntimeOptions:
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """Beam search or sampling. Each call may have its own."""
+    """Beam search or sampling, and the stages around it. Each call may have its own."""
 
     beam: int = 4
     length_penalty: float = 1.0
@@ -40,8 +43,22 @@ class SearchOptions:
     batch_size: int | None = None  # sentences; by default, batches are sized in tokens
     shortlist: bool = False  # score only the subwords that are likely for the batch's sources
     max_length: int = 4096  # of an output, in subwords; the model's own limit applies too
+    split: bool = True  # translate each sentence of a line on its own
+    protect: bool = True  # normalise the input, protect its spans and numbers, and check each output
+    patterns: Sequence[str] = ()  # regular expressions for further spans to protect
+    # The stages set these two for the runtime.
+    max_length_ratio: int = 0  # of an output to its source, in subwords; 0 is no limit
+    no_repeat_ngram: int = 0  # no n-gram of this many subwords may occur twice; 0 allows all
 
     def __post_init__(self) -> None:
+        patterns = (self.patterns,) if isinstance(self.patterns, str) else tuple(self.patterns)
+        object.__setattr__(self, "patterns", patterns)
+        if patterns and not self.protect:
+            raise UsageError("--no-protect protects no patterns; leave out one of the two")
+        if patterns:
+            from mtkit.text.spans import SpanFinder
+
+            SpanFinder(patterns)  # refuses a bad pattern before any work is done
         if min(self.beam, self.nbest, 1 if self.batch_size is None else self.batch_size) < 1:
             raise UsageError("--beam, --nbest and --batch-size must be 1 or more")
         if self.top_k < 0:
@@ -58,6 +75,12 @@ class SearchOptions:
         """The number of hypotheses that are decoded together for one sentence."""
         return self.nbest if self.sample else max(self.beam, self.nbest)
 
+    def max_length_for(self, source_length: int) -> int:
+        """The length limit of the output for a source of this many subwords."""
+        if not self.max_length_ratio:
+            return self.max_length
+        return min(self.max_length, self.max_length_ratio * source_length + _EXTRA_LENGTH)
+
     def reseeded(self, *keys: int) -> "SearchOptions":
         """With a seed of its own for one part of the input, so that samples depend on nothing but their position."""
         # The result has 31 bits, as CTranslate2 takes 2**32 - 1 to mean "no seed".
@@ -69,4 +92,4 @@ GREEDY = SearchOptions(beam=1)
 
 def reported_options(search: SearchOptions, runtime: RuntimeOptions) -> dict[str, Any]:
     """The options as a report lists them."""
-    return {name: value for name, value in asdict(search).items() if name != "max_length"} | asdict(runtime)
+    return {name: value for name, value in asdict(search).items() if name not in _UNREPORTED} | asdict(runtime)

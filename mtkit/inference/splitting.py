@@ -6,7 +6,7 @@ from mtkit.text.sentences import SentenceSplitter, cut
 
 _SENTENCES = SentenceSplitter()
 # Where to cut a sentence, best first: after a clause, between words, between whole characters.
-_CUTS = [regex.compile(way) for way in (r"\p{Terminal_Punctuation}\s|[。！？，、；：]", r"[\s\u200b་]", r"\X")]
+_CUTS = [regex.compile(pattern) for pattern in (r"\p{Terminal_Punctuation}\s|[。！？，、；：]", r"[\s\u200b་]", r"\X")]
 
 
 def split(text: str) -> list[str]:
@@ -14,9 +14,10 @@ def split(text: str) -> list[str]:
     sentences = _SENTENCES(text)
     if len(sentences) > 1 or len(text) < 2:
         return sentences
-    middle, reach = len(text) // 2, len(text) // 4
+    middle = len(text) // 2
+    max_distance = len(text) // 4
     for pattern in _CUTS:
-        ends = (found.end() for found in pattern.finditer(text, 0, middle + reach + 1))
-        if near := [end for end in ends if abs(end - middle) <= reach]:
+        ends = (found.end() for found in pattern.finditer(text, 0, middle + max_distance + 1))
+        if near := [end for end in ends if abs(end - middle) <= max_distance]:
             return cut(text, [min(near, key=lambda end: abs(end - middle))])
     return cut(text, [middle])

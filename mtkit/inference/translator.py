@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast, overload
 
@@ -12,11 +13,13 @@ from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.runtimes import check_search_options, open_runtime, require_feature
 from mtkit.inference.runtimes.interface import Feature, OnProgress, Runtime, RuntimeSpec, ScoringRuntime
+from mtkit.inference.stages.pipeline import Pipeline
 from mtkit.models.folder import ModelFolder
 from mtkit.models.loading import choose_direction, open_model
 from mtkit.models.manifest import Artifact
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, open_tokenizer, prompt_template
 from mtkit.streams import ShippedFiles
+from mtkit.text.typography import Typography
 
 WINDOW = 2000  # lines that are sorted and batched together; windows start at lines 1, 2001, 4001...
 
@@ -39,7 +42,7 @@ class Translator:
         self.name = str(model.path if isinstance(model, ModelFolder) else model)
         self.options = options or RuntimeOptions()
         self.folder = choose_direction(self._model, source, target)
-        self._asked = source, target
+        self._requested = source, target
         self._lock = threading.Lock()
         self._decoder: Decoder | None = None
         self._runtimes: dict[Artifact, Runtime] = {}  # shared by all the directions of the model
@@ -93,7 +96,7 @@ class Translator:
         while (start := len(found)) < len(lines):
             number = first_line + start
             window = lines[start : start + lines_left_in_window(number)]
-            found += self.decoder.decode(window, options.reseeded(number), on_progress)
+            found += self._pipeline.translate(window, options.reseeded(number), on_progress)
         return found
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
@@ -118,7 +121,11 @@ class Translator:
         folder = self._model
         needed = {Path(self._artifact().path).parts[0], folder.preprocessing.name}
         unused = {entry.name for entry in folder.path.iterdir() if entry.is_dir() and entry.name not in needed}
-        return Translator, (ShippedFiles(folder.path, unused), *self._asked, self.options)
+        return Translator, (ShippedFiles(folder.path, unused), *self._requested, self.options)
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(self.decoder, self.languages, self.folder.manifest.pretrained)
 
     def _artifact(self) -> Artifact:
         on_cpu_by_default = self.options.precision == "auto" and self.options.device != "cuda"
@@ -133,7 +140,10 @@ class Translator:
         tokenizer = open_tokenizer(folder)
         if artifact not in self._runtimes:
             self._runtimes[artifact] = self._open_runtime(artifact, tokenizer)
-        return Decoder(self._runtimes[artifact], tokenizer, manifest.max_source_length, manifest.max_output_length)
+        typography = partial(Typography.load(folder.preprocessing).apply, "".join(manifest.languages[1:]))
+        return Decoder(
+            self._runtimes[artifact], tokenizer, manifest.max_source_length, manifest.max_output_length, typography
+        )
 
     def _open_runtime(self, artifact: Artifact, tokenizer: Tokenizer) -> Runtime:
         folder = self.folder

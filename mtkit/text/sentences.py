@@ -22,7 +22,7 @@ _END = r"""
       (?=OPENING (?P<next>\p{Georgian}|[^\p{Ll},;:STOPS\p{Pe}]))
 """
 # Stops of one language only: the Greek question mark, and the colons that are typed for Armenian and Ethiopic stops.
-_OWN_STOPS = {"el": ";\u037e", "hy": ":", "am": ":", "ti": ":"}
+_LANGUAGE_STOPS = {"el": ";\u037e", "hy": ":", "am": ":", "ti": ":"}
 _LAST_WORD = regex.compile(r"(?r)[\w.-]*+$")
 _NEXT_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{0,20}+(?![.-])")
 _ALPHANUMERIC = regex.compile(r"[\p{L}\p{N}]")
@@ -40,13 +40,13 @@ _DAY = r"[0-3]?\d"
 _DATE = regex.compile(
     rf"(?<![\d.,:])(?:{_DAY}\.\s?{_DAY}\.\s?\d{{4}}|\d{{4}}\.\s?{_DAY}\.\s?{_DAY}(?:\.\s\p{{Lo}})?)(?!\d)"
 )
-_REACH = 40  # characters before a stop that can matter
+_CONTEXT = 40  # characters before a stop that can matter
 
 
 class SentenceSplitter:
     """`SentenceSplitter("en")("Dr. Li is in. Ask her.")` gives the two sentences.
 
-    The abbreviations are Moses's for the language, those of `sentence_words`, and those given, in the lines of a
+    The abbreviations are Moses's for the language, those of `sentence_words`, and those passed in as the lines of a
     non-breaking prefix file. For a language that Moses lacks, or none, the English ones are used, and every
     capitalised word of up to three letters may be one.
     """
@@ -66,7 +66,7 @@ class SentenceSplitter:
         self._may_end = set(sentence_words.MAY_END.split()) - set(own)
         for word in sentence_words.BEFORE_NUMBERS.split():
             self._before_numbers |= {word, word.capitalize()}
-        stops = r"\p{Sentence_Terminal}…" + _OWN_STOPS.get(code, "")
+        stops = r"\p{Sentence_Terminal}…" + _LANGUAGE_STOPS.get(code, "")
         pattern = _END.replace("STOPS", stops).replace("CLOSING", _CLOSING).replace("OPENING", _OPENING)
         self._end = regex.compile(pattern, regex.VERBOSE)
         self._stop = regex.compile(f"[{stops}།፡]")
@@ -76,13 +76,13 @@ class SentenceSplitter:
         ends = [0]
         for stop in self._stop.finditer(text, 0, len(text) - 1):  # many times quicker than the whole pattern
             end = self._end.match(text, stop.start()) if stop.start() >= ends[-1] else None
-            if end and not (end["stop"] and self._goes_on(text, ends[-1], end)):
+            if end and not (end["stop"] and self._continues(text, ends[-1], end)):
                 ends.append(end.end())
         return cut(text, ends[1:])
 
-    def _goes_on(self, text: str, start: int, stop: "regex.Match[str]") -> bool:
+    def _continues(self, text: str, start: int, stop: "regex.Match[str]") -> bool:
         """Does the sentence that begins at `start` continue after this stop?"""
-        before = unicodedata.normalize("NFC", text[max(start, stop.start() - _REACH) : stop.start()])
+        before = unicodedata.normalize("NFC", text[max(start, stop.start() - _CONTEXT) : stop.start()])
         if not _ALPHANUMERIC.search(before):  # "... And so"
             return True
         if stop["stop"] == ":":
@@ -113,11 +113,13 @@ class SentenceSplitter:
         return bool(word) and unicodedata.normalize("NFC", word[0]) in self._starters
 
 
-def _is_within_date(text: str, place: int) -> bool:
+def _is_within_date(text: str, position: int) -> bool:
     """As in 3. 10. 2018 or 2018. 10. 3."""
-    return any(date.start() < place < date.end() for date in _DATE.finditer(text, max(place - 14, 0), place + 14))
+    return any(
+        date.start() < position < date.end() for date in _DATE.finditer(text, max(position - 14, 0), position + 14)
+    )
 
 
-def cut(text: str, places: Iterable[int]) -> list[str]:
-    """The parts between these places, stripped; none is empty."""
-    return [part for start, end in pairwise([0, *places, len(text)]) if (part := text[start:end].strip())]
+def cut(text: str, offsets: Iterable[int]) -> list[str]:
+    """The parts between these offsets, stripped; none is empty."""
+    return [part for start, end in pairwise([0, *offsets, len(text)]) if (part := text[start:end].strip())]

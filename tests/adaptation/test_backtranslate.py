@@ -7,10 +7,12 @@ import time
 import pytest
 from support import COMMAND, mtkit, write
 
-from mtkit.backends.interface import Decoding
+from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate, step
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.streams import Outcome, Source
+
+ONE_THREAD = RuntimeOptions(threads=1)
 
 
 def test_each_output_sits_beside_its_original_and_every_line_is_counted(world, tmp_path):
@@ -36,7 +38,7 @@ def test_each_output_sits_beside_its_original_and_every_line_is_counted(world, t
     ] == b"4 5 6 7 8".split()
 
 
-def test_a_killed_run_goes_on_and_ends_with_the_same_file(world, tmp_path):
+def test_a_killed_run_resumes_and_ends_with_the_same_file(world, tmp_path):
     text = write(tmp_path / "text", "".join(f"{source}\n" for source, _ in world.general) * 20)
     command = ["backtranslate", world.parent, "--sample", "--noise", "--any-language", "-j", 1, "-o"]
     killed, journal = tmp_path / "killed.tsv.gz", tmp_path / ".killed.tsv.gz.journal"
@@ -59,21 +61,23 @@ def test_work_on_other_text_or_settings_is_never_reused(world, tmp_path):
             if stop:
                 raise KeyboardInterrupt
 
-        job = BackTranslation(str(world.parent), Decoding(sample=True, seed=seed, threads=1), check_language=False)
+        job = BackTranslation(
+            str(world.parent), SearchOptions(sample=True, seed=seed), check_language=False, runtime=ONE_THREAD
+        )
         return backtranslate(job, Source.of(lines), [tmp_path / "out.tsv"], progress=progress)
 
     lines = [source for source, _ in world.general[:20]]
     for other, seed, reused in (lines[1:], 1, False), (lines, 2, False), (lines, 1, True):
         with pytest.raises(KeyboardInterrupt):
             run(lines, 1, stop=True)
-        assert bool(run(other, seed).notes) == reused
+        assert any("resumed" in note for note in run(other, seed).notes) == reused
 
 
 def test_text_in_the_wrong_language_is_named_and_a_tab_shifts_nothing(world, tmp_path):
-    job = BackTranslation(str(world.parent), Decoding(beam=1, threads=1))
+    job = BackTranslation(str(world.parent), runtime=ONE_THREAD)
     lines = ["Le magasin est fermé toute la journée du lundi."] * 5 + ["the small\thouse with water"]
     report = backtranslate(job, Source.of(lines), [tmp_path / "a", tmp_path / "b"])
-    assert "looks like fr" in report.notes[0] and "reverse model" in report.notes[0]
+    assert any("looks like fr" in note and "reverse model" in note for note in report.notes)
     assert (tmp_path / "b").read_text() == "the small house with water\n" and report.repaired == {"tab": 1}
 
 

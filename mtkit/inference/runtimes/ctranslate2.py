@@ -1,9 +1,12 @@
 """Transformers on CTranslate2, in batches that depend on the input alone."""
 
 import json
+import mmap
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import ctranslate2
@@ -12,7 +15,15 @@ from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.devices import choose_device
-from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, RuntimeSpec, batches_by_length, ranked
+from mtkit.inference.runtimes.interface import (
+    Feature,
+    OnProgress,
+    Output,
+    RuntimeSpec,
+    batch_options,
+    batches_by_length,
+    ranked,
+)
 from mtkit.models.tokens import Prompt
 from mtkit.streams.parallel import cores
 
@@ -33,7 +44,7 @@ class CTranslate2Runtime:
         self._lock = threading.Lock()
         # The model is loaded on first use, when the input shows how best to share out the cores.
         self._model: Any = None
-        self._has_shortlist = False
+        self._has_shortlist = self._has_attention = False
 
     def generate(
         self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None
@@ -69,10 +80,31 @@ class CTranslate2Runtime:
             )
         return [result.log_probs[len(prompt.target_prefix) :] for prompt, result in zip(prompts, results, strict=True)]
 
+    def attention(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[list[float]]]:
+        batches = list(batches_by_length(prompts, SearchOptions(beam=1), BATCH_TOKENS[self.device]))
+        submitted: dict[int, Any] = {}
+        with self._decoding():
+            for batch in batches:
+                forced = [[*prompts[index].target_prefix, *targets[index]] for index in batch]
+                futures = self._loaded(len(batches), attention=True).translate_batch(
+                    [list(prompts[index].source) for index in batch],
+                    [[*pieces, self.eos] for pieces in forced],
+                    asynchronous=True,
+                    beam_size=1,
+                    max_input_length=0,
+                    max_decoding_length=max(map(len, forced)) + 1,
+                    return_attention=True,
+                )
+                submitted.update(zip(batch, futures, strict=True))
+            return [
+                submitted[index].result().attention[0][len(prompt.target_prefix) :][: len(target)]
+                for index, (prompt, target) in enumerate(zip(prompts, targets, strict=True))
+            ]
+
     def open_model(self, parallel_batches: int, files: dict[str, bytes] | None = None) -> Any:
-        """A new `ctranslate2.Translator`. `files` are read in place of the artifact's own, or beside them."""
+        """A new `ctranslate2.Translator`. `files` are read in place of the artifact's own, or in addition."""
         if files:
-            files = {file.name: file.read_bytes() for file in self.path.iterdir()} | files
+            files = {file.name: file.read_bytes() for file in self.path.iterdir() if file.name not in files} | files
         with self._loading():
             return ctranslate2.Translator(
                 library_path(self.path),
@@ -85,15 +117,22 @@ class CTranslate2Runtime:
                 files=files,
             )
 
-    def _loaded(self, batches: int, shortlist: bool = False) -> Any:
+    def _loaded(self, batches: int, shortlist: bool = False, attention: bool = False) -> Any:
         parallel = 1 if self.device == "cuda" else max(1, min(self.threads, batches))
         with self._lock:
-            if self._model is None or self._model.num_translators < parallel or (shortlist and not self._has_shortlist):
+            lacks_feature = (shortlist and not self._has_shortlist) or (attention and not self._has_attention)
+            if self._model is None or self._model.num_translators < parallel or lacks_feature:
+                parallel = max(parallel, self._model.num_translators if self._model else 1)
                 self._model = None  # never two copies in memory
                 self._has_shortlist |= shortlist
+                self._has_attention |= attention
+                files = {}
                 # The shortlist is stored outside the export, as CTranslate2 would read it even when it is not used.
-                vocabulary_map = self._shortlist.read_bytes() if self._shortlist and self._has_shortlist else None
-                self._model = self.open_model(parallel, {"vmap.txt": vocabulary_map} if vocabulary_map else None)
+                if self._shortlist and self._has_shortlist:
+                    files["vmap.txt"] = self._shortlist.read_bytes()
+                if self._has_attention:
+                    files["model.bin"] = _with_alignment_heads(self.path / "model.bin")
+                self._model = self.open_model(parallel, files or None)
             return self._model
 
     def _submit(self, model: Any, batch: Sequence[Prompt], options: SearchOptions) -> list[Any]:
@@ -110,7 +149,8 @@ class CTranslate2Runtime:
             sampling_topk=options.top_k if options.sample else 1,
             sampling_temperature=options.temperature if options.sample else 1,
             max_input_length=0,  # by default, CTranslate2 silently truncates long sources
-            max_decoding_length=options.max_length,
+            max_decoding_length=batch_options(batch, options).max_length,
+            no_repeat_ngram_size=options.no_repeat_ngram,
             min_decoding_length=min(map(len, prefixes)) + 1,
             disable_unk=True,
             use_vmap=options.shortlist,
@@ -142,3 +182,17 @@ class CTranslate2Runtime:
         except RuntimeError as error:
             other = "--device cpu" if self.device == "cuda" else "a smaller --beam"
             raise JobError(f"decoding failed ({error}); try a smaller --batch-size, or {other}") from None
+
+
+def _with_alignment_heads(file: Path) -> bytes:
+    """The model, set to return the mean attention of the penultimate decoder layer (Garg et al. 2019).
+
+    By default it returns one head of the last layer, which aligns badly. Only the model file can choose another.
+    """
+    with file.open("rb") as stored, mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_COPY) as model:
+        layer = -2 if model.find(b"decoder/layer_1/") >= 0 else -1
+        for name, value in ((b"decoder/alignment_heads\0", 0), (b"decoder/alignment_layer\0", layer)):  # 0 is all
+            if (position := model.find(name)) >= 0:
+                # After the name come the rank, the type and the size in bytes, and then the 16-bit value.
+                struct.pack_into("h", model, position + len(name) + 6, value)
+        return model[:]

@@ -1,7 +1,7 @@
 """What every runtime offers: it runs one artifact of a model, from tokens to tokens."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -21,6 +21,7 @@ class Feature(StrEnum):
     LENGTH_PENALTY = "--length-penalty"
     SHORTLIST = "--shortlist"
     SCORING = "scoring given translations"
+    ATTENTION = "attention weights"
 
 
 class Output(NamedTuple):
@@ -59,6 +60,19 @@ class ScoringRuntime(Runtime, Protocol):
 
     def score(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[float]]:
         """The log-probability of each piece of each target, and of its EOS token."""
+
+
+class AttentionRuntime(Runtime, Protocol):
+    """A runtime with Feature.ATTENTION, which makes the placement of tags more exact."""
+
+    def attention(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[list[float]]]:
+        """For each piece of each target, its cross-attention to the tokens of `prompt.source`."""
+
+
+def batch_options(batch: Sequence[Prompt], options: SearchOptions) -> SearchOptions:
+    """The options with the length limit that the batch's longest source needs."""
+    longest = max(len(prompt.source) + len(prompt.target_prefix) for prompt in batch)
+    return replace(options, max_length=options.max_length_for(longest))
 
 
 def batches_by_length(prompts: Sequence[Prompt], options: SearchOptions, max_tokens: int) -> Iterator[list[int]]:

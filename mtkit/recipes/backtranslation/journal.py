@@ -1,4 +1,4 @@
-"""The translations of each finished window, kept beside the output until it is whole."""
+"""The translations of each finished window, kept next to the output file until that is complete."""
 
 import json
 from collections.abc import Iterator
@@ -15,23 +15,23 @@ from mtkit.streams.files import errors_named
 class Journal:
     """One line a window: a hash of the job and the window's text, a hash of the result, and the result.
 
-    So a line that was cut short, or one from other input or settings, is never taken for done.
+    So a line that was cut short, or one from other input or settings, is never reused.
     """
 
     def __init__(self, file: IO[bytes], job: str) -> None:
         self._file, self._job = file, job.encode()
-        self._intact = 0  # bytes at the start that hold this job's windows
+        self._valid_bytes = 0  # at the start of the file; they hold this job's windows
         self._recalling = True
         self.reused = 0  # windows
 
     def recall(self, window: bytes) -> Any:
-        """The next window's result as an earlier run left it. From the first that is missing, None."""
+        """The next window's result as an earlier run left it. None once a window is missing."""
         line = self._file.readline() if self._recalling else b""
         stored = line.rpartition(b"\t")[2]
         self._recalling = stored.endswith(b"\n") and line == self._line(window, stored)
         if not self._recalling:
             return None
-        self._intact += len(line)
+        self._valid_bytes += len(line)
         self.reused += 1
         return json.loads(stored)
 
@@ -39,9 +39,9 @@ class Journal:
         """Keep the result of the earliest window that has none yet."""
         line = self._line(window, f"{json.dumps(result, ensure_ascii=False)}\n".encode())
         with errors_named(self._file.name):
-            self._file.seek(self._intact)
+            self._file.seek(self._valid_bytes)
             self._file.truncate()
-            self._intact += self._file.write(line)
+            self._valid_bytes += self._file.write(line)
             self._file.flush()
 
     def _line(self, window: bytes, result: bytes) -> bytes:
@@ -49,7 +49,7 @@ class Journal:
 
 
 @contextmanager
-def journal_beside(output: Path, job: str) -> Iterator[Journal]:
+def open_journal(output: Path, job: str) -> Iterator[Journal]:
     """Lock the journal of this file; it is deleted if the block succeeds."""
     path = output.with_name(f".{output.name[-200:]}.journal")
     with locked(path.with_suffix(".lock"), f"another run is writing {output}; wait for it, or give -o another name"):

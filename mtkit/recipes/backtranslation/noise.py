@@ -4,15 +4,18 @@ import random
 
 from mtkit.text.scripts import script_of
 
-DROP, BLANK, REACH = 0.1, 0.1, 3
+DROP_PROB = 0.1
+BLANK_PROB = 0.1
+MAX_SHUFFLE_DISTANCE = 3  # words
 FILLER = "_"
 
 
-def noised(text: str, draw: random.Random) -> str:
-    """Some words dropped, some replaced by a filler, and all moved by at most REACH places. Never empty."""
+def noised(text: str, generator: random.Random) -> str:
+    """Drop some words, replace some by a filler, and shuffle them locally. The result is never empty."""
     words, space = text.split(), " "
     if 2 * sum(not script_of(character).spaced for character in text[:20]) > len(text[:20]):
         words, space = list("".join(words)), ""
-    kept = [FILLER if draw.random() < BLANK else word for word in words if draw.random() >= DROP] or words[:1]
-    places = [place + draw.uniform(0, REACH + 1) for place in range(len(kept))]
-    return space.join(word for _, word in sorted(zip(places, kept, strict=True)))
+    kept = [FILLER if generator.random() < BLANK_PROB else word for word in words if generator.random() >= DROP_PROB]
+    kept = kept or words[:1]
+    keys = [index + generator.uniform(0, MAX_SHUFFLE_DISTANCE + 1) for index in range(len(kept))]
+    return space.join(word for _, word in sorted(zip(keys, kept, strict=True)))

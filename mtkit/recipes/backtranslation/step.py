@@ -15,10 +15,11 @@ from mtkit.errors import UsageError
 from mtkit.filters import junk
 from mtkit.filters.langid import LanguageFilter
 from mtkit.filters.measure import Measures
+from mtkit.inference.decoder import one_line
 from mtkit.inference.options import GREEDY, RuntimeOptions, SearchOptions, reported_options
 from mtkit.inference.translator import WINDOW, Translator
 from mtkit.models.loading import choose_direction, open_model
-from mtkit.recipes.backtranslation.journal import Journal, journal_beside
+from mtkit.recipes.backtranslation.journal import Journal, open_journal
 from mtkit.recipes.backtranslation.noise import noised
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
 from mtkit.streams.files import FilePath, check_outputs, is_special
@@ -27,10 +28,13 @@ from mtkit.streams.windows import Windows
 from mtkit.text.preprocessor import SYNTHETIC
 from mtkit.version import __version__
 
-LOOP_REPEATS, COPY_WORDS = 4, 3
-STRETCH, SLACK = 3, 30  # an output may have this many times the original's length in letters, and this many more
+LOOP_REPEATS = 4
+MIN_COPY_WORDS = 3
+# An output may have this many times the original's length in letters, plus some more.
+MAX_LENGTH_RATIO = 3
+EXTRA_LENGTH = 30
 
-Made = tuple[list[str], dict[str, list[int]], dict[str, int]]  # what `_translate` gives
+Translated = tuple[list[str], dict[str, list[int]], dict[str, int]]  # what `_translate` returns
 
 
 @dataclass
@@ -52,10 +56,11 @@ class BackTranslation(Filter):
     def __post_init__(self) -> None:
         folder = choose_direction(open_model(str(self.model)), self.source, self.target, need_source=True)
         self._translator = Translator(folder, self.source, self.target, self.runtime)
-        self._manifest, self._fingerprint = folder.manifest, folder.fingerprint()
+        self._manifest = folder.manifest
+        self._fingerprint = folder.fingerprint()
         self._device: dict[str, str] = {}  # where the model ran, if that was in this process
         self._language: LanguageFilter | None = None
-        self._instead: Counter[str] = Counter()
+        self._other_languages: Counter[str] = Counter()
         if self.check_language:
             with suppress(UsageError):  # the identifier does not know this language
                 self._language = LanguageFilter(self._manifest.languages[:1])
@@ -73,19 +78,19 @@ class BackTranslation(Filter):
         self._device = {"device": self._translator.runtime.device, "precision": self._translator.runtime.precision}
 
     def job(self) -> str:
-        """All that decides the translations."""
+        """Everything that determines the translations."""
         decoding = reported_options(self.decoding, replace(self.runtime, threads=None))
         return json.dumps([__version__, self._fingerprint, decoding, self.check_language])
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        originals = [text.replace("\t", " ") for text in block.texts(0)]
+        originals = list(map(one_line, block.texts(0)))
         saved = block.saved if isinstance(block, _Window) else None
         texts, drops, _ = outcome.extra = saved or self._translate(originals, block.first_line)
         for reason, dropped in drops.items():
             outcome.drop(dropped, reason)
         if self.noise:
-            draw = random.Random(f"{self.decoding.seed} {block.first_line}")
-            texts = [noised(text, draw) for text in texts]
+            generator = random.Random(f"{self.decoding.seed} {block.first_line}")
+            texts = [noised(text, generator) for text in texts]
         records = block.lines()
         if block.columns == 1 and b"\t" in block.data:  # in pairs, it would shift the sides
             tabbed = [b"\t" in record for record in records]
@@ -95,7 +100,7 @@ class BackTranslation(Filter):
         outcome.data = b"".join(f"{start}{text}\t".encode() + line for text, line in zip(texts, records, strict=True))
 
     def settle(self, block: Block, outcome: Outcome) -> None:
-        self._instead.update(outcome.extra[2])
+        self._other_languages.update(outcome.extra[2])
         if self.journal and isinstance(block, _Window) and not block.saved:
             self.journal.record(_identity(block), outcome.extra)
 
@@ -105,42 +110,44 @@ class BackTranslation(Filter):
             report.notes.append("decoded on {device} in {precision}".format(**self._device))
         if self.check_language and not self._language:
             report.notes.append(f"the text's language was not checked, as the identifier does not know {language}")
-        if 2 * self._instead.total() > report.read:
-            seen = self._instead.most_common(1)[0][0]
+        if 2 * self._other_languages.total() > report.read:
+            seen = self._other_languages.most_common(1)[0][0]
             report.notes.append(
                 f"most of the text looks like {seen}, but {self.model} translates from {language}; "
-                "give the reverse model, which translates from the language of the text"
+                "use the reverse model, which translates from the language of the text"
             )
 
-    def _translate(self, originals: list[str], first_line: int) -> Made:
+    def _translate(self, originals: list[str], first_line: int) -> Translated:
         """The translations, the lines to drop by reason, and the other languages that were seen."""
-        verdict, instead = Outcome(len(originals)), {}
+        outcome = Outcome(len(originals))
+        other_languages = {}
         block = Block("\n".join([*originals, ""]).encode())
-        verdict.drop([index for index in junk.no_letters(Measures(block)) if originals[index].strip()], "no-letters")
+        outcome.drop([index for index in junk.no_letters(Measures(block)) if originals[index].strip()], "no-letters")
         if self._language:
-            self._language.work(block, verdict)
-            instead, _ = verdict.extra[0]
+            self._language.work(block, outcome)
+            other_languages, _ = outcome.extra[0]
         # Far more than the model takes at once; not worth splitting and translating only to be dropped.
-        longest = 20 * self._manifest.config.max_length
-        verdict.drop([index for index, text in enumerate(originals) if len(text) > longest], "too-long")
-        asked = [text if kept else "" for text, kept in zip(originals, verdict.kept.tolist(), strict=True)]
-        found = [best for best, *_ in self._translator.search(asked, self.decoding, first_line=first_line)]
+        max_characters = 20 * self._manifest.config.max_length
+        outcome.drop([index for index, text in enumerate(originals) if len(text) > max_characters], "too-long")
+        sources = [text if kept else "" for text, kept in zip(originals, outcome.kept.tolist(), strict=True)]
+        found = [best for best, *_ in self._translator.search(sources, self.decoding, first_line=first_line)]
         notes = [best.notes for best in found]
         for note, reason in {"empty": "empty", "split": "too-long"}.items():
-            verdict.drop([index for index, own in enumerate(notes) if note in own], reason)
-        texts = [best.text for best in found]
-        _drop_bad_outputs(texts, asked, verdict)
-        verdict.drop([index for index, own in enumerate(notes) if "unfinished" in own], "long-output")
-        drops = {name: np.flatnonzero(verdict.codes == code).tolist() for code, name in enumerate(verdict.reasons, 1)}
-        return texts, drops, instead
+            outcome.drop([index for index, own in enumerate(notes) if note in own], reason)
+        texts = [best.text.strip() for best in found]
+        _drop_bad_outputs(texts, sources, outcome)
+        for note, reason in {"unfinished": "long-output", "loop": "loop", "cut_short": "cut-short"}.items():
+            outcome.drop([index for index, own in enumerate(notes) if note in own], reason)
+        drops = {name: np.flatnonzero(outcome.codes == code).tolist() for code, name in enumerate(outcome.reasons, 1)}
+        return texts, drops, other_languages
 
 
 @dataclass
 class _Window(Block):
-    saved: Made | None = None  # by an earlier run
+    saved: Translated | None = None  # by an earlier run
 
 
-class _Resumed(Windows):
+class _ResumedWindows(Windows):
     def __init__(self, source: Source, journal: Journal | None) -> None:
         super().__init__(source, WINDOW)
         self._journal = journal
@@ -166,16 +173,16 @@ def backtranslate(
     cluster: Pool | None = None,
     progress: Callable[[Report], None] | None = None,
 ) -> Report:
-    """Write the synthetic pairs. Into files, a run that was stopped goes on where it was, and ends the same."""
+    """Write the synthetic pairs. An interrupted run that writes to files resumes, with the same result."""
     check_outputs([*(output or ["-"]), rejects], source.files)
     if not cluster:
         step.load()
     files = [Path(file).resolve() for file in (*output, rejects) if file and file != "-" and not is_special(file)]
     with ExitStack() as stack:
         resumable = output and len(files) == len(output) + bool(rejects)
-        step.journal = stack.enter_context(journal_beside(files[0], step.job())) if resumable else None
+        step.journal = stack.enter_context(open_journal(files[0], step.job())) if resumable else None
         # The decoder has threads of its own, so there are no local workers.
-        windows = _Resumed(source, step.journal)
+        windows = _ResumedWindows(source, step.journal)
         report = run(step, windows, list(output), rejects=rejects, workers=cluster or 1, progress=progress)
     if step.journal and step.journal.reused:
         report.notes.append(f"resumed: {min(report.read, WINDOW * step.journal.reused):,} lines were already done")
@@ -186,8 +193,8 @@ def _drop_bad_outputs(texts: list[str], originals: list[str], outcome: Outcome) 
     pairs = "".join(f"{text}\t{original}\n" for text, original in zip(texts, originals, strict=True))
     measures = Measures(Block(pairs.encode(), 2))
     outcome.drop([not text for text in texts], "empty-output")
-    outcome.drop([cell // 2 for cell in junk.copies(measures, COPY_WORDS)], "copy")
+    outcome.drop([cell // 2 for cell in junk.copies(measures, MIN_COPY_WORDS)], "copy")
     looping = set(junk.loops(measures, LOOP_REPEATS))
     outcome.drop([cell // 2 for cell in looping if cell % 2 == 0 and cell + 1 not in looping], "loop")
-    made, given = measures.by_record(measures.length).T
-    outcome.drop(made > STRETCH * given + SLACK, "long-output")
+    output_length, original_length = measures.by_record(measures.length).T
+    outcome.drop(output_length > MAX_LENGTH_RATIO * original_length + EXTRA_LENGTH, "long-output")

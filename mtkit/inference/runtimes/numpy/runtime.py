@@ -6,7 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from mtkit.inference.options import SearchOptions
-from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, RuntimeSpec, batches_by_length, ranked
+from mtkit.inference.runtimes.interface import (
+    Feature,
+    OnProgress,
+    Output,
+    RuntimeSpec,
+    batch_options,
+    batches_by_length,
+    ranked,
+)
 from mtkit.inference.runtimes.numpy import search
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.tokens import EOS, UNK, Prompt
@@ -37,9 +45,10 @@ class NumpyRuntime:
     ) -> list[list[Output]]:
         def decode(batch: list[int]) -> list[list[search.Path]]:
             state = self.network.start([self._to_ids(prompts[index].source) for index in batch])
+            own = batch_options([prompts[index] for index in batch], options)
             if options.sample:
-                return search.sample(state, len(batch), options, np.random.default_rng([options.seed, batch[0]]))
-            return search.beam_search(state, len(batch), options)
+                return search.sample(state, len(batch), own, np.random.default_rng([options.seed, batch[0]]))
+            return search.beam_search(state, len(batch), own)
 
         batches = list(batches_by_length(prompts, options, BATCH_TOKENS))
         found: dict[int, list[search.Path]] = {}

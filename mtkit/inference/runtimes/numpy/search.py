@@ -36,7 +36,7 @@ def beam_search(state: DecoderState, count: int, options: SearchOptions) -> list
     paths = np.full((count, 1), BOS)
     best_has_ended = np.zeros(count, bool)
     for step in range(1, options.max_length + 1):
-        scores = _log_probabilities(state, paths)
+        scores = _log_probabilities(state, paths, options.no_repeat_ngram)
         scores += totals.reshape(-1, 1)
         # Twice the beam, so that it stays full even if every hypothesis ends here.
         choices, best = _top_k(scores.reshape(len(totals), -1), 2 * beam)
@@ -63,7 +63,7 @@ def sample(state: DecoderState, count: int, options: SearchOptions, random: np.r
     paths, totals = np.full((len(rows), 1), BOS), np.zeros(len(rows))
     while len(rows):
         state.reorder(rows)
-        scores = _log_probabilities(state, paths)
+        scores = _log_probabilities(state, paths, options.no_repeat_ngram)
         ids = _draw(scores, options, random)
         paths, totals = np.column_stack([paths, ids]), totals + scores[np.arange(len(ids)), ids]
         ends = (ids == EOS) | (paths.shape[1] > options.max_length)
@@ -82,13 +82,22 @@ def score(state: DecoderState, targets: Sequence[list[int]]) -> list[list[float]
     return [row[: len(target)] for row, target in zip(np.transpose(steps).tolist(), targets, strict=True)]
 
 
-def _log_probabilities(state: DecoderState, paths: np.ndarray) -> np.ndarray:
+def _log_probabilities(state: DecoderState, paths: np.ndarray, no_repeat_ngram: int = 0) -> np.ndarray:
     scores = state.step(paths[:, -1].copy())
+    if 0 < no_repeat_ngram <= paths.shape[1]:
+        _block_repeats(scores, paths, no_repeat_ngram)
     if paths.shape[1] == 1:
         scores[:, EOS] = -np.inf  # no output is empty
     scores -= scores.max(1, keepdims=True)
     scores -= np.log(np.exp(scores).sum(1, keepdims=True))
     return scores
+
+
+def _block_repeats(scores: np.ndarray, paths: np.ndarray, size: int) -> None:
+    """Forbid each id that would complete an n-gram which its path already has."""
+    ngrams = np.lib.stride_tricks.sliding_window_view(paths, size, axis=1)
+    rows, starts = np.nonzero((ngrams[:, :, :-1] == ngrams[:, -1:, 1:]).all(axis=2))
+    scores[rows, ngrams[rows, starts, -1]] = -np.inf
 
 
 def _top_k(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,64 @@
+"""What a report says about the translated lines: counts of what happened, and the lines that a person should check."""
+
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+from mtkit.inference.decoder import Hypothesis
+from mtkit.streams import Report
+
+MIN_CONFIDENCE = 0.3  # the geometric mean of the probabilities of an output's subwords
+MAX_LISTED = 100_000  # doubtful lines; any more are only counted
+
+# The notes that the summary shows, the most serious first. Each makes a line doubtful.
+_SUMMARY = {
+    "unfinished": "stopped at the length limit, as the model never ended the translation",
+    "loop": "repeat a phrase, even after decoding again",
+    "cut_short": "look cut short, even after decoding again",
+    "last_resort": "needed the last resort: a span or a number was inserted by alignment, or an invented one removed",
+    "split": "too long for the model, and so split, translated and joined",
+}
+_COUNTED = ("empty", "copied", "retried", *_SUMMARY)
+
+
+class Remark(NamedTuple):
+    line: int
+    notes: tuple[str, ...]
+    confidence: float | None
+
+
+def remark(line: int, best: Hypothesis, has_probabilities: bool, sampled: bool) -> Remark | None:
+    """None for an ordinary line."""
+    confidence = math.exp(best.log_probability / best.length) if has_probabilities and best.length else None
+    notes = best.notes
+    if confidence is not None and confidence < MIN_CONFIDENCE and not sampled:
+        notes += ("low_confidence",)
+    return Remark(line, notes, confidence) if notes else None
+
+
+class Review:
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+        self._first_lines: dict[str, int] = {}
+        self._doubtful: list[dict[str, Any]] = []
+
+    def add(self, remark: Remark) -> None:
+        for note in remark.notes:
+            self._counts[note] += 1
+            self._first_lines.setdefault(note, remark.line)
+        reason = next((note for note in (*_SUMMARY, "low_confidence") if note in remark.notes), None)
+        if reason is None:
+            return
+        self._counts["doubtful"] += 1
+        if len(self._doubtful) < MAX_LISTED:
+            confidence = None if remark.confidence is None else round(remark.confidence, 3)
+            self._doubtful.append({"line": remark.line, "reason": reason, "confidence": confidence})
+
+    def add_to(self, report: Report) -> None:
+        report.details |= {note: self._counts[note] for note in (*_COUNTED, "doubtful")}
+        report.details["doubtful_lines"] = self._doubtful
+        report.notes += [
+            f"{self._counts[note]:,} line(s) {words} (first: line {self._first_lines[note]:,})"
+            for note, words in _SUMMARY.items()
+            if self._counts[note]
+        ]

@@ -1,0 +1,89 @@
+"""Fold text in capitals or in Title Case to the case that a model was trained on."""
+
+import re
+from collections.abc import Sequence
+
+from mtkit.models.tokenizer import SOURCE, Tokenizer
+
+_WORD = re.compile(r"[^\W\d_]+")
+_WHOLE_WORD = re.compile(r"(?<![\w'’])[^\W\d_]+(?!\w)")  # not the S of IT'S, nor the MP of MP3
+_ORDINARY = re.compile(r" [a-zß-öø-ÿа-я]{5}")
+_MIN_UPPERCASE_SHARE = 0.8
+_MIN_FOLDED_LETTERS = 4  # a shorter text in capitals is likely an acronym
+_MAX_MINOR_WORD = 4  # letters; words such as "of" and "with" stay small in a title
+_MIN_TITLE_WORDS = 4  # fewer capitalised words are likely a name
+_DOTTED_I_LANGUAGES = ("tr", "az")
+
+
+def has_ordinary_case(text: str) -> bool:
+    """A quick test. If it fails, the text may still need no folding."""
+    return bool(_ORDINARY.search(text)) or text[1:] == text[1:].lower()
+
+
+def is_uppercase(text: str) -> bool:
+    capitals = sum(map(str.isupper, text))
+    return capitals > 1 and capitals >= _MIN_UPPERCASE_SHARE * sum(map(str.isalpha, text))
+
+
+def is_title_case(text: str) -> bool:
+    words = _WHOLE_WORD.findall(text)
+    small = [word for word in words if not word[0].isupper()]
+    capitalized = len(words) - len(small)
+    return capitalized > max(1, len(small)) and all(len(word) <= _MAX_MINOR_WORD for word in small)
+
+
+def uppercased(text: str, language: str) -> str:
+    return (text.replace("i", "İ") if language[:2] in _DOTTED_I_LANGUAGES else text).upper()
+
+
+class CaseFolder:
+    """A word gets the case in which it has the fewest subwords, as that is its usual case in the training data."""
+
+    def __init__(self, tokenizer: Tokenizer, language: str) -> None:
+        self._tokenizer, self._language = tokenizer, language
+        self._vocabulary = frozenset(tokenizer.vocabulary)
+
+    def fold(self, text: str) -> str:
+        if is_uppercase(text):
+            if sum(map(str.isalpha, text)) < _MIN_FOLDED_LETTERS:
+                return text
+            text = re.sub(r"(?<=\w['’])[^\W\d_]+", lambda word: self._lower(word[0]), text)
+            return _capitalized(self._recased(text, prefer_lower=True))
+        if not is_title_case(text):
+            return text
+        capitalized = sum(word[0].isupper() for word in _WHOLE_WORD.findall(text))
+        return _capitalized(self._recased(text, prefer_lower=capitalized >= _MIN_TITLE_WORDS))
+
+    def _recased(self, text: str, prefer_lower: bool) -> str:
+        forms = {word: self._forms(word, prefer_lower) for word in _WHOLE_WORD.findall(text)}
+        candidates = [form for own in forms.values() for form in own]
+        # After another word, so that a truecaser does not take the form for the start of a sentence.
+        pieces = self._tokenizer.pieces([f"a {form}" for form in candidates], SOURCE)
+        costs = dict(zip(candidates, map(self._cost, pieces), strict=True))
+        return _WHOLE_WORD.sub(lambda word: min(forms[word[0]], key=costs.__getitem__), text)
+
+    def _forms(self, word: str, prefer_lower: bool) -> list[str]:
+        """In order of preference."""
+        if word == "I" and self._language.startswith("en"):
+            return [word]
+        lower = self._lower(word)
+        if word.isupper() and prefer_lower:
+            return [lower, word[0] + lower[1:], word]
+        if not word.istitle():  # such as "of" and "McDonald"
+            return [word]
+        return [lower, word] if prefer_lower else [word, lower]
+
+    def _cost(self, pieces: Sequence[str]) -> int:
+        return sum(1 if piece in self._vocabulary else 2 for piece in pieces)
+
+    def _lower(self, word: str) -> str:
+        if self._language[:2] in _DOTTED_I_LANGUAGES:
+            word = word.replace("I", "ı")
+        return word.replace("İ", "i").lower()
+
+
+def _capitalized(text: str) -> str:
+    first = _WORD.search(text)
+    if not first or re.search(r"[\w\ufdd1]", text[: first.start()]):
+        return text
+    return text[: first.start()] + first[0][0].upper() + text[first.start() + 1 :]

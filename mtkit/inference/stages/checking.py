@@ -1,0 +1,73 @@
+"""What is wrong with a model's output, before its spans are restored."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mtkit.inference.decoder import Hypothesis
+from mtkit.inference.stages.marking import MARKERS
+from mtkit.inference.stages.masking import Masked
+from mtkit.text.spans import SpanFinder, is_cut_short, is_looping
+from mtkit.text.spans.numbers import DIGIT, Number, unmatched_numbers
+
+_FINDER = SpanFinder()
+_TEXT_KINDS = ("identifier", "path", "entity")  # a model may rightly write something that looks like these
+# Stand-ins that the source lacks, characters that would break a message or a document, and broken bytes.
+_STRAY = re.compile(rf"(?<![A-Za-z])Z?X\d+|[{{}}<>`\ufffd{MARKERS}]")
+_STAND_IN = re.compile(r"(?<![A-Za-z])[Zz]?[Xx]\d+|Z?X\d+|\d+")
+
+
+class Faults(NamedTuple):
+    lost_spans: list[int]  # those whose stand-in is not in the output exactly once
+    lost_numbers: list[Number]  # with their offsets in the sentence's marked text
+    invented: bool  # it has placeholders or tags of its own
+    looping: bool
+    cut_short: bool
+
+    @property
+    def breaks_guarantee(self) -> bool:
+        return bool(self.lost_spans or self.lost_numbers)
+
+
+def check(masked: Masked, output: Hypothesis) -> Faults:
+    text, source = output.text, masked.sentence.marked.text
+    lost_spans: list[int] = []
+    if masked.stand_ins:
+        found = find_stand_ins(masked, text)
+        counts = Counter(match[0].upper() for match in found)
+        lost_spans = [span for name, span in masked.stand_ins.items() if counts[name] != 1]
+        text = _without(text, (match.span() for match in found), " | ")
+    return Faults(
+        lost_spans=lost_spans,
+        lost_numbers=unmatched_numbers(source, text)[0] if DIGIT.search(source) else [],
+        invented=bool(_invented(masked.text, output.text)),
+        looping="unfinished" in output.notes or is_looping(masked.text, output.text),
+        cut_short=not output.text or is_cut_short(masked.text, output.text),
+    )
+
+
+def find_stand_ins(masked: Masked, output: str) -> list[re.Match[str]]:
+    """A model or its truecaser may have changed their case."""
+    return [match for match in _STAND_IN.finditer(output) if match[0].upper() in masked.stand_ins]
+
+
+def without_invented(source: str, output: str) -> str:
+    while ranges := _invented(source, output):
+        output = " ".join(_without(output, ranges, "").split())
+    return output
+
+
+def _invented(source: str, output: str) -> list[tuple[int, int]]:
+    spans = [span for span in _FINDER.find(output) if span.kind not in _TEXT_KINDS and span.text not in source]
+    if spans:
+        return [(span.start, span.end) for span in spans]
+    return [match.span() for match in _STRAY.finditer(output) if match[0] not in source.upper()]
+
+
+def _without(text: str, ranges: Iterable[tuple[int, int]], filler: str) -> str:
+    parts, position = [], 0
+    for start, end in ranges:
+        parts.append(text[position:start])
+        position = end
+    return filler.join([*parts, text[position:]])
