@@ -1,21 +1,24 @@
 """Multi30k English to French, with and without augmentation: python benchmarks/augmentation.py [PART ...]
 
 The two models take about four minutes each on one core. Folders named multi30k and multi30k-plain in the work folder
-(MTKIT_BENCH) are used as they are. MTKIT_STEPS sets the length of new ones.
+(MTKIT_BENCH) are used as they are. MTKIT_STEPS sets the length of new ones. With MTKIT_CORPUS=europarl, `noisy` trains
+and uses two Europarl models instead, which know more of its words.
 """
 
 import json
 import os
 import random
+import re
+from difflib import SequenceMatcher
 from functools import cache
 from itertools import pairwise
 
-from harness import MTKIT, WORK, main, measure, show, unpacked
+from harness import MTKIT, WORK, europarl, main, measure, show, unpacked
 from sacrebleu import corpus_bleu, corpus_chrf
 
 import mtkit
 
-MODELS = {"multi30k-plain": "--set augmentation=0", "multi30k": ""}
+MODELS = ("multi30k-plain", "multi30k")
 DESIGN_LINES = 400  # the noise was designed on the start of RoCS-MT, so that part is not scored
 INSERTED = ("{count}", "%s", "%(name)s", "https://example.org/a.html", "😀", "Москва")
 
@@ -32,8 +35,11 @@ def lines(path):
 def trained(model):
     if not (WORK / model / "ctranslate2").exists():
         files = f"{data('train.en')} {data('train.fr')} --dev {data('val.en')} --dev {data('val.fr')}"
+        if model.startswith("europarl"):
+            files = europarl("tsv")
+        settings = "--set threads=1 --set augmentation=0" if model.endswith("-plain") else "--set threads=1"
         steps = os.environ.get("MTKIT_STEPS", 1500)
-        command = f"{MTKIT} train en fr {files} --steps {steps} --set threads=1 {MODELS[model]} -q -o {model}"
+        command = f"{MTKIT} train en fr {files} --steps {steps} {settings} -q -o {model}"
         measure(command, one_core=True)
     return WORK / model
 
@@ -65,16 +71,37 @@ def speed():
     show("target tokens a second, % lost", 100 * (1 - augmented / plain), at_most=5, note=note)
 
 
+def rocs(name):
+    return lines(unpacked(f"rocs.{name}", f"noisy-text/rocs.{name}.xz"))[DESIGN_LINES:]
+
+
 def noisy():
     """Reddit comments as they were typed, against the same comments normalised by hand."""
-    names = ("raw.en", "norm.en", "ref.fr")
-    raw, normalised, references = (
-        lines(unpacked(f"rocs.{name}", f"noisy-text/rocs.{name}.xz"))[DESIGN_LINES:] for name in names
-    )
-    outputs = [(translate(model, raw), translate(model, normalised)) for model in MODELS]
+    corpus = os.environ.get("MTKIT_CORPUS", "multi30k")
+    show_losses((f"{corpus}-plain", corpus), rocs("raw.en"), rocs("norm.en"), rocs("ref.fr"))
+
+
+def misspelt():
+    """Captions, which the models can translate, with one word of each spelt as someone spelt it on Reddit."""
+    spellings = {}
+    for typed, normalised in zip(rocs("raw.en"), rocs("norm.en"), strict=True):
+        right, wrong = (re.findall(r"[a-z]+", text.lower()) for text in (normalised, typed))
+        for change, start, end, typed_start, typed_end in SequenceMatcher(None, right, wrong).get_opcodes():
+            if change == "replace" and end - start == typed_end - typed_start == 1 and len(right[start]) > 3:
+                spellings.setdefault(right[start], []).append(wrong[typed_start])
+    draw, rows = random.Random(1), []
+    for source, reference in zip(lines(data("test_2016.en")), lines(data("test_2016.fr")), strict=True):
+        if words := [word for word in re.findall(r"\w+", source) if word in spellings]:
+            word = draw.choice(words)
+            rows.append((re.sub(rf"\b{word}\b", draw.choice(spellings[word]), source, count=1), source, reference))
+    show_losses(MODELS, *map(list, zip(*rows, strict=True)))
+
+
+def show_losses(models, raw, normalised, references):
+    outputs = [(translate(model, raw), translate(model, normalised)) for model in models]
     for name, metric in (("BLEU", corpus_bleu), ("chrF", corpus_chrf)):
         losses = []
-        for model, both in zip(MODELS, outputs, strict=True):
+        for model, both in zip(models, outputs, strict=True):
             on_raw, on_normalised = (metric(output, [references]).score for output in both)
             losses.append(on_normalised - on_raw)
             show(f"{model}, {name} lost on raw text", losses[-1], note=f"[{on_raw:.2f} against {on_normalised:.2f}]")
@@ -96,9 +123,9 @@ def spans():
         show(f"{model}, spans kept, %", 100 * sum(text.count(span) == 1 for text, span in outputs) / len(outputs))
         around = corpus_bleu([text.replace(span, " ") for text, span in outputs], [references]).score
         whole = corpus_bleu(translate(model, sources), [references]).score
-        target = None if MODELS[model] else 85
+        target = None if model.endswith("-plain") else 85
         show(f"{model}, BLEU kept around the spans, %", 100 * around / whole, at_least=target)
 
 
 if __name__ == "__main__":
-    main(clean, speed, noisy, spans)
+    main(clean, speed, noisy, misspelt, spans)

@@ -11,8 +11,9 @@ from typing import cast
 import numpy as np
 
 from mtkit.models.config import Settings
-from mtkit.models.tokenizer import Tokenizer
+from mtkit.models.tokenizer import SOURCE, Tokenizer
 from mtkit.recipes.training.data import Data, NoPairsError
+from mtkit.recipes.training.normalising import SourceNormalizer, with_sources
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, errors_named
 from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
@@ -21,7 +22,14 @@ from mtkit.training.dataset import append, flatten, flatten_texts, weigh
 Ids = tuple[list[int], list[int]]
 
 
-def encode(data: Data, tokenizer: Tokenizer, settings: Settings, folder: Path, progress: Callable[[str], None]) -> None:
+def encode(
+    data: Data,
+    tokenizer: Tokenizer,
+    settings: Settings,
+    folder: Path,
+    progress: Callable[[str], None],
+    pretrained: bool = False,
+) -> None:
     """Write the pairs that are not too long as the corpus in `folder`."""
     parts, directions = zip(*data.ways, strict=True)
     done = 0
@@ -29,7 +37,8 @@ def encode(data: Data, tokenizer: Tokenizer, settings: Settings, folder: Path, p
     with atomic(folder) as draft, errors_named(folder):
         for number, part in enumerate(parts):
             directed = cast(Preprocessor, tokenizer).directed(directions[number]) if data.directions else tokenizer
-            work = partial(_encode_block, directed, settings, number >= len(data.parts))
+            normalize = SourceNormalizer(settings, tokenizer, directions[number][SOURCE], pretrained)
+            work = partial(_encode_block, directed, normalize, settings, number >= len(data.parts))
             for block, (ids, text) in ordered_map(work, part.source.blocks(), settings.threads):
                 append(draft, *ids)
                 if text:
@@ -55,12 +64,13 @@ def _direction_weights(directions: Sequence[Direction], counts: list[int], tempe
 
 
 def _encode_block(
-    tokenizer: Tokenizer, settings: Settings, reverse: bool, block: Block
+    tokenizer: Tokenizer, normalize: SourceNormalizer, settings: Settings, reverse: bool, block: Block
 ) -> tuple[tuple[np.ndarray, ...], ...]:
     if reverse:  # synthetic text must not become a target
         real = (line for line in block.lines() if not line.startswith(f"{SYNTHETIC} ".encode()))
         block = untagged(Block(b"".join(real), block.columns))
         block = Block(block.with_sides([block.cells(1), block.cells(0)]), block.columns)
+    block = with_sources(block, normalize(block.texts(SOURCE)))
     if isinstance(tokenizer, Preprocessor) and not settings.history:
         ids, lengths = _interleaved(*(tokenizer.flat_ids(block.texts(side), side) for side in (0, 1)))
     else:

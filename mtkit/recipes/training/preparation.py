@@ -15,6 +15,7 @@ from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.recipes.job import OnProgress
 from mtkit.recipes.training import data, directions, limits, vocabulary
 from mtkit.recipes.training.encoding import encode
+from mtkit.recipes.training.normalising import SourceNormalizer
 from mtkit.recipes.training.planning import with_local_settings
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report, stored
@@ -56,10 +57,13 @@ def prepare(
     folder.work.mkdir(exist_ok=True)
     tokenizer = backend.open_tokenizer(folder, parent)
     if not encoded.exists():
-        encode(text, tokenizer, settings, encoded, lambda status: on_progress(0, status))
+        encode(text, tokenizer, settings, encoded, lambda status: on_progress(0, status), manifest.pretrained)
     corpus = EncodedCorpus.open(encoded)
-    dev = _within_max_length(text.dev, tokenizer, settings, text.report)
-    general_dev = _within_max_length(text.general_dev, tokenizer, settings, text.report)
+    normalize = SourceNormalizer(settings, tokenizer, request.languages[SOURCE], manifest.pretrained)
+    dev, general_dev = (
+        _within_max_length(_normalized(pairs, normalize), tokenizer, settings, text.report)
+        for pairs in (text.dev, text.general_dev)
+    )
     text.report.details["dev_pairs"] = len(dev)
     stored.save(_DevSet(dev), encoded / _DEV_FILE)
     replaced = vocabulary.is_replaced(request, text, parent)
@@ -123,6 +127,11 @@ def reopen(backend: Backend, folder: ModelFolder, budget: Budget, python: Path |
 def _typed_config(backend: Backend, folder: ModelFolder) -> Any:
     with stored.damage_reported(folder.path):
         return backend.config_type and msgspec.convert(folder.manifest.backend_config, backend.config_type)
+
+
+def _normalized(pairs: list[data.Pair], normalize: SourceNormalizer) -> list[data.Pair]:
+    sources = normalize([source for source, _ in pairs])
+    return [(source, target) for source, (_, target) in zip(sources, pairs, strict=True)]
 
 
 def _within_max_length(

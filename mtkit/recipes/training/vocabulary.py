@@ -18,8 +18,10 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Ancestor, Coverage, Manifest, SubwordSpec
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.recipes.training.data import Data
+from mtkit.recipes.training.normalising import NormalizedSource
 from mtkit.recipes.training.request import Request
 from mtkit.simultaneous import segmenter
+from mtkit.streams import Source
 from mtkit.text.languages import language_code, matching_tags, script_code
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.text.typography import Typography
@@ -66,15 +68,20 @@ def make(
 ) -> None:
     """Write the preprocessing into the new `folder`."""
     settings = manifest.config
+
+    def normalized(pairs: Source, direction: Sequence[str]) -> Source:
+        return pairs if settings.simultaneous else NormalizedSource(pairs, direction[SOURCE])
+
     if parent and not is_replaced(request, text, parent):
         shutil.copytree(parent.preprocessing, folder)
         if settings.domain_tags or manifest.directions:
             Preprocessor.load(folder, request.languages).save_steps(settings.domain_tags)
     elif not isinstance(manifest.tokenizer, SubwordSpec):
-        backend.learn_tokenizer(text.pairs, request.languages, folder)
+        backend.learn_tokenizer(normalized(text.pairs, request.languages), request.languages, folder)
     else:
         steps = {name: getattr(settings, name) for name in ("subwords", "vocab_size", "tokenize", "truecase")}
-        source = text.by_direction() if text.directions else text.pairs
+        by_direction = {direction: normalized(pairs, direction) for direction, pairs in text.by_direction().items()}
+        source = by_direction if text.directions else normalized(text.pairs, request.languages)
         learn = partial(Preprocessor.learn, source, request.languages, folder, seed=request.seed, **steps)
         preprocessor = learn()
         if parent:
