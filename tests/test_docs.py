@@ -71,7 +71,7 @@ def test_python_examples_run(tmp_path, monkeypatch, page):
 
 
 def test_the_names_in_the_python_page_exist():
-    table = (ROOT / "docs/python.md").read_text().partition("## Where the rest is")[2]
+    table = (ROOT / "docs/python.md").read_text().partition("| command | in `mtkit` |")[2]
     names = re.findall(r"`(\w+(?:\.\w+)+)`", table)
     assert len(names) > 20 and all(callable(pkgutil.resolve_name(f"mtkit.{name}")) for name in names)
 

@@ -110,8 +110,8 @@ class Corpus(Source):
             yield block
 
     def _after(self, step: Step) -> Iterator[Block]:
-        self._step_report = Report()
-        with closing(outcomes(step, _Upstream(self._source), self._step_report, self._workers)) as results:
+        report = self._step_report = Report()
+        with closing(outcomes(step, _Upstream(self._source), report, self._workers)) as results:
             for block, outcome in results:
                 if data := survivors(block, outcome):
                     header_lines = 0 if step.may_drop else block.header_lines  # a filter has dropped the header
@@ -123,6 +123,8 @@ class Corpus(Source):
                         (f"the output of {type(step).__name__}",),
                         header_lines=header_lines,
                     )
+                if self._step_report is not report:  # a step such as Dedup has the state of only one pass
+                    raise UsageError("this pipeline is being read twice at once; give each pass its own steps")
 
     def _write_records(self, sink: Sink, progress: Callable[[], None]) -> int:
         """Returns the number of columns."""

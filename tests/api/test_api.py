@@ -141,6 +141,9 @@ def test_mistakes_are_named(tmp_path):
     list(once)
     with pytest.raises(mtkit.UsageError, match="already read"):
         list(once)
+    unique = mtkit.read([str(number) for number in range(5000)]).pipe(mtkit.Dedup())
+    with pytest.raises(mtkit.UsageError, match="twice at once"):
+        list(zip(unique, unique, strict=True))
     with pytest.raises(mtkit.DataError, match="record 2: expected a string"):
         list(mtkit.read([("a", "b"), ("c", float("nan"))]))
     with pytest.raises(mtkit.UsageError, match=r"such as mtkit.Clean\(\)"):
