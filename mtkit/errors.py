@@ -25,7 +25,6 @@ _ARGUMENTS = {
     "--from": "source",
     "--to": "target",
     "--set": "settings",
-    "--no-header": "header=False",
     "--backend-arg": "backend_args",
     "--drop-pattern": "drop_patterns",
     "--pattern": "patterns",
@@ -72,6 +71,8 @@ def _as_argument(match: re.Match[str]) -> str:
         return f"the setting {match['setting']}"
     if not flag:
         return match[0]
+    if flag.startswith("--no-") and not value:
+        return f"`{flag.removeprefix('--no-')}=False`"
     name = _ARGUMENTS.get(flag, flag[2:].replace("-", "_"))
     if not value:
         return f"`{name}`"

@@ -41,6 +41,8 @@ def backtranslate(
     noise: bool = False,
     tag: bool = False,
     any_language: bool = False,
+    split: bool = True,
+    protect: bool = True,
     seed: int = SearchOptions.seed,
     batch_size: int | None = None,
     shortlist: bool = False,
@@ -68,6 +70,8 @@ def backtranslate(
         seed=seed,
         batch_size=batch_size,
         shortlist=shortlist,
+        split=split,
+        protect=protect,
     )
     step = backtranslation.BackTranslation(
         os.fspath(model),

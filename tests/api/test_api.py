@@ -185,6 +185,7 @@ def test_backtranslation_equals_the_command_s(folder):
         ("give -o a folder; check --from and --to.", "give `output` a folder; check `source` and `target`."),
         ("--set patience=0 turns it off (--set)", "the setting patience=0 turns it off (`settings`)"),
         ("add --columns 1, --columns 3,4 or --device cpu", 'add `columns=1`, `columns=(3, 4)` or `device="cpu"`'),
+        ("say which with --header or --no-header", "say which with `header` or `header=False`"),
         ("the model's --beam isn't the file's", "the model's `beam` isn't the file's"),
         ("run `mtkit train --finish -o x`, not '--beam'", None),
         ("a--b.tsv, my --old.tsv, ./--beam, -o.txt and en-o do not exist", None),
