@@ -9,6 +9,7 @@ import pytest
 
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.translator import Translator
+from mtkit.models.tokens import UNK
 from mtkit.recipes.training import Part, Request, train
 from mtkit.streams import Source
 from mtkit.text.spans import stand_in
@@ -175,6 +176,15 @@ def test_batches_keep_their_tags_and_depend_only_on_the_seed_and_position(tmp_pa
             texts += job.tokenizer.decode([pieces], 0)
     assert 0.05 < np.mean(["X1" in text for text in texts]) < 0.3
     assert all(text.count("X1") in (0, 2) for text in texts)
+
+
+def test_no_target_gets_a_character_that_the_model_cannot_write(tmp_path, small, job_of):
+    from mtkit.training.augmentation.augmenter import Augmenter
+
+    job = job_of(request(tmp_path / "model", small, corpus(1000), 10, {"augmentation": 100.0, "vocab_size": 60}))
+    window = Augmenter(job, lambda part: job.tokenizer)(np.arange(1000), [1])
+    is_target = np.repeat(np.tile([False, True], 1000), np.diff(window.bounds))
+    assert "X" not in job.tokenizer.vocabulary and UNK not in window.ids[is_target]
 
 
 @pytest.mark.parametrize("subword_dropout", [0.0, 0.1])

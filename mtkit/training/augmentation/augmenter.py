@@ -8,7 +8,6 @@ from random import Random
 import numpy as np
 
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
-from mtkit.models.tokens import UNK
 from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
 from mtkit.training.augmentation.lexicon import Lexicon, Pair
@@ -32,6 +31,7 @@ TYPOS: dict[Augmentation, float] = {noise.typos: 0.06}
 # Smaller corpora and shorter runs get lower rates, because the model has yet to learn to translate.
 FULL_RATE_PAIRS = 8000
 FULL_RATE_STEPS = 1500
+FULL_MASK_RATE_PAIRS = 1000
 LEXICON_PAIRS = 20_000  # for each direction
 
 _TAG_PREFIXES = tuple(f"{tag} " for tag in TAGS)
@@ -44,6 +44,8 @@ class Augmenter:
         size = min(1, job.corpus.distinct / FULL_RATE_PAIRS)
         length = min(1, job.folder.manifest.job.planned_steps / FULL_RATE_STEPS)
         self._scale = job.settings.augmentation * size * length
+        self._mask_rate = MASK_RATE * min(1, job.settings.augmentation * job.corpus.distinct / FULL_MASK_RATE_PAIRS)
+        self._vocabulary = frozenset(job.tokenizer.vocabulary)
         self._lexicons: dict[tuple[str, ...], Lexicon] = {}
 
     def __call__(self, pairs: np.ndarray, seed: Sequence[int]) -> EncodedCorpus:
@@ -70,7 +72,7 @@ class Augmenter:
         lexicon, random = self._lexicon(part), Random(int(generator.integers(2**63)))
         copy_rates: dict[Augmentation, float] = {partial(add, lexicon=lexicon): rate for add, rate in COPYING.items()}
         copies, styles, typos = (self._draw(group, len(pairs), generator) for group in (copy_rates, STYLE, TYPOS))
-        masks = generator.random(len(pairs)) < MASK_RATE * min(1, self._job.settings.augmentation)
+        masks = generator.random(len(pairs)) < self._mask_rate
         changed = {}
         for index, (original, mask) in enumerate(zip(pairs, masks.tolist(), strict=True)):
             steps = [step for step in (styles[index], typos[index]) if step]
@@ -100,12 +102,13 @@ class Augmenter:
     def _encode(self, pairs: dict[int, Pair], part: int) -> dict[int, tuple[Pair, tuple[list[int], list[int]]]]:
         """Each pair with its ids, unless it has become too long or would teach the model to write <unk>."""
         tokenizer = self._tokenizer_of(part)
-        sources, targets = (tokenizer.ids([pair[side] for pair in pairs.values()], side) for side in (SOURCE, TARGET))
-        unknown = None if self._job.folder.manifest.pretrained else UNK
+        sources, targets = ([pair[side] for pair in pairs.values()] for side in (SOURCE, TARGET))
+        ids = zip(tokenizer.ids(sources, SOURCE), tokenizer.ids(targets, TARGET), strict=True)
+        is_writable = map(self._vocabulary.issuperset, tokenizer.pieces(targets, TARGET))
         return {
-            index: (pair, (source, target))
-            for (index, pair), source, target in zip(pairs.items(), sources, targets, strict=True)
-            if max(len(source), len(target)) <= self._job.settings.max_length and unknown not in target
+            index: (pair, pair_ids)
+            for (index, pair), pair_ids, writable in zip(pairs.items(), ids, is_writable, strict=True)
+            if writable and max(map(len, pair_ids)) <= self._job.settings.max_length
         }
 
     def _lexicon(self, part: int) -> Lexicon:
