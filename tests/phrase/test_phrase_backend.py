@@ -45,7 +45,7 @@ def test_the_commands_train_and_translate_raw_text(tmp_path):
     shutil.rmtree(moved / "work")
     sources, targets = zip(*TEST, strict=True)
     odd = ["", "The man sells a Zeppelin, 東京 <unk>.", " ".join(sources)]
-    result = mtkit("translate", moved, stdin="\n".join([*sources, *odd]))
+    result = mtkit("translate", moved, "--no-split", stdin="\n".join([*sources, *odd]))
     assert result.lines == [*targets, "", "Le homme vend un Zeppelin, 東京 <unk>.", " ".join(targets)]
     assert "1 line(s) too long" in result.err
 

@@ -400,7 +400,8 @@ def test_each_family_learns_new_characters_and_stays_what_transformers_reads(tin
     asked = adaptation(tiny(family)[0], list(zip(sources, targets, strict=True)), tmp_path / "new", steps=STEPS)
     report, _ = finetune(replace(asked, method=method))
     assert report.details["added_characters"] == list("{}øœ’") and "{ } ø œ ’" in " ".join(report.notes)
-    assert Translator(asked.output, options=EXACT).translate(sources) == targets
+    # By default, "{}" is a placeholder that the model never sees.
+    assert Translator(asked.output, options=EXACT).translate(sources, protect=False) == targets
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(asked.output / "weights")
     tokenizer = transformers.AutoTokenizer.from_pretrained(asked.output / "weights")
     assert tokenizer.unk_token_id not in tokenizer("cœur").input_ids
@@ -411,7 +412,7 @@ def test_each_family_learns_new_characters_and_stays_what_transformers_reads(tin
     child = adaptation(asked.output, [("good dog", "le chien ß"), *zip(sources, targets, strict=True)], tmp_path / "2")
     report, _ = finetune(replace(child, settings=child.settings | {"learning_rate": 1e-6}, languages=(None, None)))
     assert report.details["added_characters"] == ["ß"]
-    assert Translator(child.output, options=EXACT).translate(sources) == targets
+    assert Translator(child.output, options=EXACT).translate(sources, protect=False) == targets
     with pytest.raises(UsageError, match="a native model can"):
         finetune(replace(child, method="adapter"))
 
