@@ -124,7 +124,7 @@ def test_sentence_scores_equal_sacrebleus():
 @pytest.mark.parametrize("test", ["bs", "ar"])
 def test_paired_tests_equal_sacrebleus_at_the_same_seed(test, references, monkeypatch):
     monkeypatch.setenv("SACREBLEU_SEED", "7")
-    monkeypatch.setattr(significance, "DRAWS", 1)  # many portions, as on a large test set
+    monkeypatch.setattr(significance, "MAX_DRAWS", 1)  # many batches, as on a large test set
     every = texts(references + 3, lines=61)
     refs, systems = every[:references], every[references:]
     peers = {"bleu": BLEU(), "chrf": CHRF(), "ter": TER()}
