@@ -25,7 +25,8 @@ _SENTENCE_END = r"""
     | [!?] (?=[\p{Han}\p{Hiragana}\p{Katakana}])
     | (?:[\p{Sentence_Terminal}…] | ;(?<=\p{Greek};)) (?:["'\p{Pe}\p{Pf}\p{Pi}] | \s[»”›](?!\S)){0,4}+ \s
 """
-_POSSIBLE_INNER_END = r"[\p{Sentence_Terminal}…;] \P{L}*+ \p{L}"  # a quicker test, which most lines fail
+# In UTF-8, every mark that ends a sentence starts with one of these bytes.
+_MAY_END_SENTENCE = bytes(byte in b".!?;" or byte >= 0xD6 for byte in range(256))
 
 _cleaner = cache(Clean)
 
@@ -38,12 +39,9 @@ class HeldOut:
         for block in blocks:
             self._keys.add(held_out_keys(block, near)[0])
 
-    def holds(self, keys: np.ndarray) -> np.ndarray:
-        return self._keys.holds(keys)
-
     def overlaps(self, block: Block, keys: np.ndarray) -> np.ndarray:
         """Mark the records that have a side among these sentences. `keys` are the block's `cell_keys`."""
-        return self.holds(keys).reshape(-1, block.sides).max(axis=1)
+        return self._keys.contains(keys).reshape(-1, block.sides).max(axis=1)
 
 
 def comparable(block: Block, near: bool = False) -> Block:
@@ -72,28 +70,30 @@ def held_out_keys(block: Block, near: bool = False) -> tuple[np.ndarray, np.ndar
 
 def inner_sentence_keys(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """The keys of the sentences within sides that have several, and the record of each key."""
-    may_have_several = _compiled(_POSSIBLE_INNER_END).search
+    _, cell_ends = block.cell_spans
+    marks = np.flatnonzero(np.frombuffer(block.data.translate(_MAY_END_SENTENCE), bool))
+    cells = cell_ends.searchsorted(marks).clip(max=len(cell_ends) - 1)
     runs, records = [], []
-    for side in range(block.sides):
-        for record, text in enumerate(block.texts(side)):
-            if may_have_several(text):
-                long_runs = [run for run in map(str.encode, _sentence_runs(text)) if len(run) >= MIN_INNER_BYTES]
-                runs += long_runs
-                records += [record] * len(long_runs)
+    for cell in np.unique(cells[marks + 2 < cell_ends[cells]]).tolist():  # those with more text after a mark
+        long_runs = [
+            run for run in map(str.encode, _sentence_runs(block.cell_text(cell))) if len(run) >= MIN_INNER_BYTES
+        ]
+        runs += long_runs
+        records += [cell // block.sides] * len(long_runs)
     keys = cell_keys(Block(b"\n".join([*runs, b""]), 1)) if runs else keys_of([])
     return keys, np.array(records, int)
 
 
 @cache
-def _compiled(pattern: str) -> Any:
+def _sentence_end() -> Any:
     import regex
 
-    return regex.compile(pattern, regex.VERBOSE)
+    return regex.compile(_SENTENCE_END, regex.VERBOSE)
 
 
 def _sentence_runs(text: str) -> Iterator[str]:
     """Each sentence of a text that has several, and each run of consecutive ones."""
-    ends = [end.end() for end in _compiled(_SENTENCE_END).finditer(text) if end.end() < len(text)]
+    ends = [end.end() for end in _sentence_end().finditer(text) if end.end() < len(text)]
     sentences = [text[start:end] for start, end in pairwise([0, *ends, len(text)])] if ends else []
     for first in range(len(sentences)):
         for last in range(first, min(first + MAX_RUN, len(sentences))):

@@ -50,11 +50,21 @@ def test_a_dev_set_that_is_held_out_has_no_test_sentence(pairs, tmp_path):
 
 
 def test_a_training_line_of_several_sentences_may_not_have_a_held_out_one(tmp_path):
-    (english, french), thanks = PROSE[0], ("Thank you. Mr. Smith is here.", "Merci. M. Smith est ici.")
-    leaks = [(f"It is late. {english}", "Il est tard."), ("It is early.", f"{french}  Il est tôt ! Oui.")]
-    kept = [*PROSE[1:], ("Thank you. Mr. Jones has left.", "Merci. M. Jones est parti.")]
-    found = read(tmp_path, [*leaks, *kept], dev=Source.of([PROSE[0], thanks]))
-    assert list(found.pairs.records()) == kept and found.report.dropped == {"in-dev": 2}
+    (english, french), title = PROSE[0], "Member of the Commission."
+    dev = [
+        PROSE[0],
+        ("Thank you.", "Merci."),
+        (f"{title} I agree.", "Je suis d'accord."),
+        ("Rain", "今天早上外面正在下大雨。"),
+    ]
+    leaks = [
+        (f"It is late. {english}", "Il est tard."),
+        ("It is early.", f"{french}  Il est tôt ! Oui."),
+        ("Hello", "你好。今天早上外面正在下大雨。"),
+    ]
+    kept = [*PROSE[1:], (f"{title} Thank you. I disagree.", "Merci. Je ne suis pas d'accord.")]
+    found = read(tmp_path, [*leaks, *kept], dev=Source.of(dev))
+    assert list(found.pairs.records()) == kept and found.report.dropped == {"in-dev": 3}
 
 
 def test_long_dev_pairs_are_left_out_and_counted(request_for, pairs):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from mtkit.filters.key_set import KeySet
 from mtkit.filters.keys import record_keys
 from mtkit.filters.overlap import HeldOut, cell_keys, comparable, inner_sentence_keys
 from mtkit.streams import Block, Filter, Outcome, Report, Source
@@ -13,12 +14,18 @@ Sets = Mapping[str, Sequence[tuple[str, str]]]  # held-out pairs, by the reason 
 
 
 class WithoutHeldOut(Filter):
-    """Drops each pair that shares a side with a held-out pair, or has a held-out sentence among several."""
+    """Drops each pair that shares a side with a held-out pair, or that has such a side as one of several sentences."""
 
     def __init__(self, sets: Sets) -> None:
-        self._sets = {
-            reason: HeldOut(map(untagged, Source.of(pairs).blocks())) for reason, pairs in sets.items() if pairs
-        }
+        self._sets: dict[str, HeldOut] = {}
+        # Parts of two lines are not compared, as they are often boilerplate, such as a speaker's title.
+        self._whole_sides: dict[str, KeySet] = {}
+        for reason, pairs in sets.items():
+            if pairs:
+                blocks = [untagged(block) for block in Source.of(pairs).blocks()]
+                self._sets[reason] = HeldOut(blocks)
+                self._whole_sides[reason] = KeySet()
+                self._whole_sides[reason].add(np.concatenate([cell_keys(block) for block in blocks]))
 
     def work(self, block: Block, outcome: Outcome) -> None:
         block = untagged(block)
@@ -26,7 +33,7 @@ class WithoutHeldOut(Filter):
         sentences, records = inner_sentence_keys(block)
         for reason, held_out in self._sets.items():
             outcome.drop(held_out.overlaps(block, keys), reason)
-            outcome.drop(records[held_out.holds(sentences)], reason)
+            outcome.drop(records[self._whole_sides[reason].contains(sentences)], reason)
 
 
 class WithoutWholePairs(WithoutHeldOut):
