@@ -14,7 +14,7 @@ from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
 from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
 from mtkit.recipes.finetuning import Adaptation, finetune
-from mtkit.recipes.finetuning.methods import for_all_weights
+from mtkit.recipes.finetuning.methods import full_finetuning_optimizer
 from mtkit.streams import Source
 
 
@@ -79,12 +79,16 @@ def test_the_command_adapts_gives_a_verdict_and_leaves_the_parent_alone(world, t
 
 
 def test_tags_let_one_model_serve_both_domains(asked, world):
-    job = asked(general=world.source("general"), tags=True, steps=250, settings={"learning_rate": 0.01, "patience": 0})
+    # The in-domain dev set may choose an early checkpoint that ignores the tags, so only the last one is validated.
+    settings = {"learning_rate": 0.01, "patience": 0, "validate_every": 400}
+    job = asked(general=world.source("general"), tags=True, steps=400, settings=settings)
     _, verdict = finetune(job)
     inside, outside = changes(verdict)
     assert verdict.method == "mixed" and inside > 40 and outside > -40  # plain fine-tuning loses about 70
-    own, other = translate(job.output, ["the small bank and water", "<general-domain> the small bank and water"])
-    assert "rive" in own and "banque" in other and "<" not in own + other
+    sources = [source for source, _ in world.domain[:40] if "bank" in source]
+    for tag, word in ("", "rive"), ("<general-domain> ", "banque"):
+        outputs = translate(job.output, [tag + source for source in sources])
+        assert np.mean([word in output for output in outputs]) > 0.7 and "<" not in "".join(outputs)
     child = replace(job, model=str(job.output), output=job.output.with_name("child"), tags=False, steps=30)
     assert min(changes(finetune(child)[1])) > -30
 
@@ -121,7 +125,7 @@ def slow_model(monkeypatch):
 
         monkeypatch.setattr(owner, name, charged)
 
-    charge(learner.Learner, "learn", lambda *_: 3)
+    charge(learner.Learner, "forward_backward", lambda *_: 3)
     charge(checkpoint, "save", lambda *_: 2)
     charge(transformer.TransformerAdapter, "export", lambda *_: 2)
     charge(CTranslate2Runtime, "generate", lambda _, prompts, options, *__: 0.04 * options.beam * len(prompts))
@@ -133,7 +137,7 @@ def slow_model(monkeypatch):
 def test_most_of_a_time_limit_goes_to_training(asked, world, slow_model, minutes):
     job = asked(minutes=minutes, steps=None, dev=Source.of(world.general[40:540]), settings={"patience": 0})
     report, verdict = finetune(replace(job, general_dev=None))
-    assert slow_model["learn"] >= 0.7 * 60 * minutes and slow_model.total() <= 60 * minutes
+    assert slow_model["forward_backward"] >= 0.7 * 60 * minutes and slow_model.total() <= 60 * minutes
     first = verdict.comparisons[0]
     assert first.lines < first.total_lines == 500 and f"{first.lines} of 500" in verdict.as_text()
     assert report.details["dev_score"] is not None and "a sample of" in report.notes[-1]
@@ -156,7 +160,7 @@ def test_an_addition_starts_as_nothing_and_changes_no_other_weight(method, asked
         assert np.linalg.matrix_rank(new[name] - old[name], 1e-4) <= 8
     child = replace(asked("child", method="plain", settings={"learning_rate": 1e-20}), model=str(job.output))
     assert changes(finetune(child)[1]) == [0, 0]
-    assert for_all_weights(ModelFolder.open(job.output).manifest) == for_all_weights(
+    assert full_finetuning_optimizer(ModelFolder.open(job.output).manifest) == full_finetuning_optimizer(
         ModelFolder.open(world.parent).manifest
     )
 

@@ -137,7 +137,7 @@ def test_a_change_redoes_what_follows_from_it(home, change, steps):
 def test_a_changed_job_gets_a_new_folder_and_the_old_one_is_kept(home, tmp_path):
     first, extras = (home / "models/general").resolve(), install_extras(tmp_path)
     shell("make models/general/model.json BACKEND=lookup TRAIN= 'SPLIT_GENERAL=--dev-size 9'", home, extras)
-    assert json.loads((home / "models/general/model.json").read_text())["backend"] == "lookup"
+    assert json.loads((home / "models/general/model.json").read_text())["trained_by"] == "lookup"
     assert "already trained" in shell("make models/general/model.json", home).stderr
     assert (home / "models/general").resolve() == first and len(list(home.glob("models/general.*"))) == 2
 

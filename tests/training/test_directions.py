@@ -16,7 +16,7 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.loading import choose_direction
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.recipes.training import Part, Request, dry_run, train
-from mtkit.recipes.training.vocabulary import take_over
+from mtkit.recipes.training.vocabulary import transfer_rows
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training.dataset import EncodedCorpus
@@ -51,7 +51,8 @@ def three_languages(output, settings, **options):
 @pytest.fixture(scope="module")
 def several(tmp_path_factory, small):
     output = tmp_path_factory.mktemp("several") / "model"
-    settings = small | {"dropout": 0.0, "batch_tokens": 512, "language_embeddings": True}
+    # At the learning rate that is fitted to so small a model, some seeds never leave the first plateau.
+    settings = small | {"dropout": 0.0, "batch_tokens": 512, "language_embeddings": True, "learning_rate": 0.012}
     return output, train(three_languages(output, settings, steps=500))
 
 
@@ -152,7 +153,7 @@ def test_shared_pieces_keep_their_rows_and_new_ones_take_the_freed():
     draw = random.Random(1)
     for _ in range(100):
         parent, child = (list(map(str, draw.sample(range(60), size))) for size in (30, draw.randint(1, 30)))
-        result = take_over(parent, child)
+        result = transfer_rows(parent, child)
         assert len(set(result)) == 30 and set(child) <= set(result)
         assert all(result.index(piece) == parent.index(piece) for piece in set(child) & set(parent))
         assert [piece for piece in result if piece not in parent] == [piece for piece in child if piece not in parent]
@@ -161,12 +162,13 @@ def test_shared_pieces_keep_their_rows_and_new_ones_take_the_freed():
 def test_transfer_replaces_the_vocabulary_beats_a_fresh_start_and_records_its_chain(tmp_path, small):
     def trained(name, target, steps, parent=None):
         source, settings = Source.of(rows("en", target)), small | {"dropout": 0.0}
-        train(Request(("en", target), source, tmp_path / name, settings=settings, steps=steps, parent=parent))
+        dev = Source.of(rows("en", target, count=60, seed=9))  # the few pairs held out by default give noisy scores
+        train(Request(("en", target), source, tmp_path / name, dev, settings=settings, steps=steps, parent=parent))
         return tmp_path / name
 
     child, fresh = trained("child", "de", 80, trained("parent", "fr", 200)), trained("fresh", "de", 80)
     scores = [ModelFolder.open(model).manifest.result.dev_score for model in (child, fresh)]
-    assert scores[0] > scores[1] + 5
+    assert scores[0] > scores[1] + 30
     assert set(Translator(child).translate("one two six", beam=1).split()) <= set(WORDS["de"])
     chain = ModelFolder.open(trained("again", "fr", 1, child)).manifest.provenance.lineage
     assert [(one.model, one.directions) for one in chain] == [("parent", ["en-fr"]), ("child", ["en-de"])]
