@@ -70,7 +70,7 @@ class Torch:
         torch.set_num_threads(1)
         self.model = Transformer(Settings(**settings | {"dropout": 0}), len(vocabulary), 1, torch.float32)
         self.model.load_state_dict(load_file(folder / "weights/model.safetensors"))
-        self.model.requires_grad_(False).paths = self
+        self.model.requires_grad_(False).wait_k = self
         self.vocabulary, self.ids = vocabulary, {piece: number for number, piece in enumerate(vocabulary)}
         self.barred, self.seen = torch.tensor([not opens(piece) for piece in vocabulary]), []
 

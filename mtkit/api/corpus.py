@@ -14,7 +14,7 @@ from mtkit.streams import Block, Report, Sink, Source, Step, Workers
 from mtkit.streams.columns import Columns
 from mtkit.streams.files import FilePath, check_outputs, scratch
 from mtkit.streams.header import HEADER
-from mtkit.streams.runner import outcomes, survivors
+from mtkit.streams.runner import kept_records, outcomes
 from mtkit.streams.suffixes import named_format
 
 # A path, a list of the two sides as `Path`s, a Corpus, or an iterable of strings or of tuples of columns.
@@ -113,7 +113,7 @@ class Corpus(Source):
         report = self._step_report = Report()
         with closing(outcomes(step, _Upstream(self._source), report, self._workers)) as results:
             for block, outcome in results:
-                if data := survivors(block, outcome):
+                if data := kept_records(block, outcome):
                     header_lines = 0 if step.may_drop else block.header_lines  # a filter has dropped the header
                     columns = block.columns + step.added_columns
                     yield Block(

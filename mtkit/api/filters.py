@@ -22,7 +22,7 @@ class Dedup(dedup.Dedup):
         key: Literal["pair", "src", "tgt"] = "pair",
         near: bool = False,
         against: Sequence[Data] | FilePath | Source = (),
-        memory: float = dedup.MEMORY,
+        memory: float = dedup.DEFAULT_MEMORY_MB,
         temp_dir: FilePath | None = None,
     ) -> None:
         if key not in ("pair", "src", "tgt"):

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from mtkit.commands import options as o
-from mtkit.filters.dedup import MEMORY, Dedup
+from mtkit.filters.dedup import DEFAULT_MEMORY_MB, Dedup
 
 
 def dedup(
@@ -18,7 +18,7 @@ def dedup(
     ] = None,
     memory: Annotated[
         int, Option(metavar="MB", min=1, help="Memory limit; more data goes to disk. The output is the same.")
-    ] = MEMORY,
+    ] = DEFAULT_MEMORY_MB,
     temp_dir: o.TempDir = None,
     output: o.Output = None,
     report: o.ReportFile = None,

@@ -77,7 +77,7 @@ def on_all_ranks(command: Callable[Arguments, None]) -> Callable[Arguments, None
 
     @wraps(command)
     def run(*positional: Arguments.args, **named: Arguments.kwargs) -> None:
-        with ranks.leading() as leads:
+        with ranks.main_process() as leads:
             if leads:
                 command(*positional, **named)
 

@@ -8,7 +8,7 @@ from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
 from mtkit.filters.pairs.loading import load_scorer
-from mtkit.filters.pairs.ranking import WINDOW, Choice, CorpusScorer, prepared
+from mtkit.filters.pairs.ranking import WINDOW, CorpusScorer, Selection, prepare_filter
 from mtkit.streams.files import check_outputs
 
 
@@ -51,7 +51,7 @@ def pair_filter(
       mtkit pair-filter fr-en.pairs crawl.tsv --words 5000000 > best.tsv
     """
     source = o.open_source(files, encoding, columns, shard)
-    choice = Choice(threshold, share, words, scores)
+    choice = Selection(threshold, share, words, scores)
     if scores and (rejects or len(output or ()) > 1):
         raise UsageError("--scores drops nothing and adds a column, so it takes neither --rejects nor a second -o")
     read = [model, *Path(model).glob("*"), langid]
@@ -63,7 +63,7 @@ def pair_filter(
         workers = stack.enter_context(o.workers(jobs, cluster))
         with Bar("pair-filter", source.size, enabled=not quiet) as bar:
             step, again = stack.enter_context(
-                prepared(scorer, source, choice, workers, lambda: bar.update(source.position, "scoring"))
+                prepare_filter(scorer, source, choice, workers, lambda: bar.update(source.position, "scoring"))
             )
         if again is not source:  # the scores are known, so little work is left
             workers = jobs

@@ -6,7 +6,7 @@ from typer import Argument, Option
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
-from mtkit.filters.pairs.sample import LEAST, MOST
+from mtkit.filters.pairs.sample import MAX_PAIRS, MIN_PAIRS
 from mtkit.streams.files import check_outputs
 
 
@@ -15,7 +15,9 @@ def pair_train(
         list[str], Argument(metavar="LANG LANG [INPUT]", help="The two languages, then one file or two sides.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model to write.")],
-    max_pairs: Annotated[int, Option(metavar="N", min=LEAST, help="Learn from a sample of at most N pairs.")] = MOST,
+    max_pairs: Annotated[
+        int, Option(metavar="N", min=MIN_PAIRS, help="Learn from a sample of at most N pairs.")
+    ] = MAX_PAIRS,
     backend: Annotated[
         Literal["native", "bicleaner"], Option(help="bicleaner writes a folder: a Bicleaner language pack.")
     ] = "native",

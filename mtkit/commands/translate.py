@@ -125,7 +125,7 @@ def translate(
     o.check_one_stdin([*source.files, segment_like or ""])
     translator = Translator(model, from_, to, runtime)
     if live:
-        from mtkit.simultaneous.input import listen
+        from mtkit.simultaneous.input import read_words
         from mtkit.simultaneous.live import Interpreter, translate_live
         from mtkit.simultaneous.model import load_model
 
@@ -135,7 +135,7 @@ def translate(
         examples = Source(segment_like, encoding=encoding) if segment_like else None
         segmenter = loaded.segmenter(examples, segment_words)
         say("translate", [] if quiet else loaded.notes(names, gamma))
-        words = listen(source.files[0], loaded.source_unit, DEFAULT_PAUSE if pause is None else pause, encoding)
+        words = read_words(source.files[0], loaded.source_unit, DEFAULT_PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
     else:
         if cluster is None:

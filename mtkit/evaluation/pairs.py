@@ -19,7 +19,7 @@ def read_pairs(source: Source) -> list[Pair]:
         for index, record in enumerate(block.records()):
             if "".join(record).strip() and not 2 <= len(record) <= block.columns:
                 problem = "a source but no reference" if len(record) < 2 else "a stray tab"
-                raise DataError(f"{block.place(index)}: {problem}; give source TAB reference, or two files")
+                raise DataError(f"{block.location(index)}: {problem}; give source TAB reference, or two files")
             pairs.append(Pair(*(text.strip() for text in (*record, "", "")[:3])))
     if not any(pair.source and pair.reference for pair in pairs):
         raise DataError(f"{source.name} holds no sentence with a reference; check the file")

@@ -12,7 +12,7 @@ from mtkit.errors import DataError
 from mtkit.evaluation.latency import Unit, units
 from mtkit.evaluation.texts import Named, check_lengths, is_unspaced
 
-LONGEST = 300_000  # units a side: thirty hours of speech. An exact alignment takes quadratic time.
+MAX_UNITS = 300_000  # units a side: thirty hours of speech. An exact alignment takes quadratic time.
 
 _PUNCTUATION = regex.compile(r"\p{P}")
 _PATTERNS = {"word": regex.compile(r"[^\s\x1c-\x1f]+"), "char": regex.compile(r"[^\s\x1c-\x1f]")}  # as `units` cuts
@@ -35,9 +35,9 @@ def resegment(output: Named, reference: Named, unit: Unit | None = None) -> Name
     lines = [units(line, unit) for line in reference.lines]
     written, expected = units(text, unit), [word for line in lines for word in line]
     for name, words in (output.name, written), (reference.name, expected):
-        if len(words) > LONGEST:
+        if len(words) > MAX_UNITS:
             raise DataError(
-                f"{name} has {len(words):,} {unit}s, and {LONGEST:,} can be re-segmented; score talk by talk"
+                f"{name} has {len(words):,} {unit}s, and {MAX_UNITS:,} can be re-segmented; score talk by talk"
             )
     ends = [0, *unit_ends(text, unit)]
     ours, theirs = _word_ids(written, expected)

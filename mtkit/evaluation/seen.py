@@ -26,9 +26,9 @@ def find_seen(
     for corpus in corpora:
         for block in corpus.blocks():
             found = cell_keys(block)
-            in_corpus.add(found[wanted.holds(found)])
+            in_corpus.add(found[wanted.contains(found)])
             records += len(block)
             progress(records)
     seen = np.zeros(len(lines), bool)
-    seen[line_of_key[in_corpus.holds(keys)]] = True
+    seen[line_of_key[in_corpus.contains(keys)]] = True
     return seen.reshape(len(texts), -1).max(axis=0)

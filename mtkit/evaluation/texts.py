@@ -10,7 +10,7 @@ from mtkit.errors import DataError
 from mtkit.streams import Source
 from mtkit.streams.files import FilePath
 from mtkit.streams.quoting import check_quoted_cells
-from mtkit.streams.source import invalid_place
+from mtkit.streams.source import invalid_location
 
 SAMPLE = 300  # lines that are enough to detect the script or the tokenisation
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Burmese, Khmer, kana, Han
@@ -39,7 +39,7 @@ def read(path: FilePath, encoding: str | None = None, allow_tabs: bool = False) 
     lines: list[str] = []
     for block in source.unchecked_blocks():
         if block.invalid:
-            raise DataError(f"{invalid_place(block)}: not UTF-8; name the file's encoding with --encoding")
+            raise DataError(f"{invalid_location(block)}: not UTF-8; name the file's encoding with --encoding")
         lines += block.data.decode().split("\n")[:-1]
     if not allow_tabs:
         check_quoted_cells(source.name, lines, 1)

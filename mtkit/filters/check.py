@@ -13,7 +13,7 @@ import numpy as np
 
 from mtkit.errors import UsageError
 from mtkit.filters.measure import CharacterTable, Measures
-from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome
 from mtkit.text import spans
 from mtkit.text.spans.degenerate import MIN_LENGTH_RATIO, MIN_LOOP_BYTES, PROBE_BYTES
@@ -47,7 +47,7 @@ class Check(Filter):
         require_pairs(columns, "checking")
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        drop_lone_sources(block, outcome)
+        drop_missing_targets(block, outcome)
         measures = Measures(block)
         broken: dict[str, list[int]] = defaultdict(list)
         has_text = measures.by_record(measures.tokens > 0)

@@ -20,7 +20,7 @@ from mtkit.streams.files import FilePath
 from mtkit.streams.reference import Reference
 from mtkit.streams.spill import Spill
 
-MEMORY = 1000  # MB
+DEFAULT_MEMORY_MB = 1000  # MB
 _BYTES_PER_KEY = 24  # peak memory, during a merge
 
 ProcessedBlocks = Iterator[tuple[Block, Outcome]]
@@ -31,7 +31,7 @@ class Dedup(Filter):
     key: Literal["pair", "src", "tgt"] = "pair"
     near: bool = False  # ignore case, digits, punctuation and accents
     against: Sequence[Source] = field(default=(), repr=False)
-    memory: float = field(default=MEMORY, repr=False)  # MB for keys; it never changes the output
+    memory: float = field(default=DEFAULT_MEMORY_MB, repr=False)  # MB for keys; it never changes the output
     temp_dir: FilePath | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -92,7 +92,7 @@ class Dedup(Filter):
             for stored, outcome in map(pickle.loads, spilled_blocks.read(0)):
                 reread = stored.read() if isinstance(stored, Reference) else stored
                 if reread is None:
-                    raise DataError(f"{stored.shell.place(0)}: the file changed while it was being read; run again")
+                    raise DataError(f"{stored.shell.location(0)}: the file changed while it was being read; run again")
                 kept = np.flatnonzero(outcome.kept)
                 outcome.drop(kept[finder.is_duplicate(reread.first_line + kept)], "duplicate")
                 yield reread, outcome

@@ -17,7 +17,7 @@ class KeySet:
     def __len__(self) -> int:
         return sum(len(high) for high, _ in self._runs)
 
-    def holds(self, keys: np.ndarray) -> np.ndarray:
+    def contains(self, keys: np.ndarray) -> np.ndarray:
         order, high, low = _sorted(keys)
         found = np.empty(len(keys), bool)
         found[order] = self._contains_sorted(high, low)

@@ -41,7 +41,7 @@ def _are_whole_lines(block: Block, first: int, last: int) -> bool:
 def plain_spaces(block: Block) -> Block:
     """The block with a plain space for each no-break space."""
     # The non-ASCII text is short, and the UTF-8 check has already extracted it.
-    spaces = [space.encode() for space in _NO_BREAK_SPACES if space in block.beyond_ascii]
+    spaces = [space.encode() for space in _NO_BREAK_SPACES if space in block.non_ascii_text]
     if not spaces:
         return block
     # Replacing several bytes is slow. So the extra bytes become 0xFF, which is never in UTF-8, and are then deleted.

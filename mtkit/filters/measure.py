@@ -66,7 +66,7 @@ class Measures:
     @cached_property
     def points(self) -> np.ndarray:
         """The code point at each of `offsets`."""
-        points = code_points(self.block.beyond_ascii)
+        points = code_points(self.block.non_ascii_text)
         return points.compress(points > 127)
 
     @cached_property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtkit.filters.measure import Measures
-from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome
 
 SMOOTHING = 30  # letters added to both lengths, so that short pairs are treated leniently
@@ -20,7 +20,7 @@ class RatioFilter(Filter):
         require_pairs(columns, "a length ratio")
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        drop_lone_sources(block, outcome)
+        drop_missing_targets(block, outcome)
         if self.max_ratio is None:
             lengths = Measures(block).length
             smoothing = SMOOTHING

@@ -11,7 +11,7 @@ def require_pairs(columns: int, what: str) -> None:
         )
 
 
-def drop_lone_sources(block: Block, outcome: Outcome) -> None:
+def drop_missing_targets(block: Block, outcome: Outcome) -> None:
     """Drop records that have no target column."""
     lone = block.widths < block.sides
     starts, ends = block.spans(0)

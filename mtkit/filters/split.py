@@ -17,7 +17,7 @@ from mtkit.filters.holdout import UNIT, HashSet, HeldOutUnits, SentenceSet
 from mtkit.filters.keys import keys_of
 from mtkit.filters.overlap import cell_keys
 from mtkit.streams import Block, Outcome, Report, Sink, Source, Workers, ordered_map
-from mtkit.streams.files import FilePath, atomic, check_outputs, errors_named, sweep
+from mtkit.streams.files import FilePath, atomic, check_outputs, delete_stale_drafts, errors_named
 
 PARTS = ("train", "dev", "test")
 _REASONS = ("overlaps-dev", "overlaps-test")
@@ -126,7 +126,7 @@ def _column(block: Block, number: int) -> list[bytes]:
         raise UsageError(f"--group {number}, but the input has {block.columns} column(s); they count from 1")
     short = np.flatnonzero((block.widths < number) & (np.diff(block.bounds) > 1))
     if len(short):
-        raise DataError(f"{block.place(short[0])}: has no column {number} to name its group; add one or drop it")
+        raise DataError(f"{block.location(short[0])}: has no column {number} to name its group; add one or drop it")
     return [line.split(b"\t", number)[number - 1] if line else b"" for line in block.data.split(b"\n")[:-1]]
 
 
@@ -193,7 +193,7 @@ def _outputs(
         raise UsageError(f"{folder} is a file; -o names the folder for train, dev and test")
     files = [file for part in parts for file in part_files(folder, suffixes)[part]] if folder.exists() else []
     check_outputs([*files, rejects], source.files)
-    sweep(folder.parent)
+    delete_stale_drafts(folder.parent)
     with ExitStack() as stack:
         if not folder.exists():
             folder = stack.enter_context(atomic(folder))

@@ -48,7 +48,7 @@ def convert(
         report.details["languages"] = list(document.langs)
         width = len(first) if first else document.sides
         if not first:
-            sink.keep_old_records()
+            sink.refuse_empty_overwrite()
         elif len(sink.files) == 2:
             sink.check(width)
         batches = _batches(chain([first] if first else [], records))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-LONGEST = 400  # the cost is quadratic in the length, so longer pairs are left unaligned
+MAX_SENTENCE_LENGTH = 400  # the cost is quadratic in the length, so longer pairs are left unaligned
 DIAGONAL_TENSION = 4.0  # fast_align's diagonal tension
 NULL_PROB = 0.08  # the prior probability of alignment to NULL
 
@@ -71,7 +71,7 @@ class TranslationTable(NamedTuple):
 
     starts: np.ndarray  # int64
     targets: np.ndarray  # int32
-    chances: np.ndarray  # float32
+    probs: np.ndarray  # float32
     counts: np.ndarray  # for each source word, the expected number of target words aligned to it
     null_probs: np.ndarray  # for each target word, p(target | NULL)
 
@@ -90,9 +90,9 @@ class _Columns(NamedTuple):
 
 
 def learn(
-    source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, least: float = 1e-3
+    source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, min_prob: float = 1e-3
 ) -> TranslationTable:
-    """The translation table after this many EM iterations of each model. Entries below `least` are pruned."""
+    """The translation table after this many EM iterations of each model. Entries below `min_prob` are pruned."""
     if model1 + model2 < 1:
         raise ValueError("word alignment needs at least one iteration")
     corpus = _IndexedCorpus(source, target)
@@ -103,7 +103,7 @@ def learn(
         # Discount small counts, as a sparse prior does. Otherwise a rare word attracts all its neighbours.
         discount = counts.values / (counts.values + np.float32(0.5)) if iteration >= model1 else np.float32(1)
         columns = counts._replace(values=counts.values * discount / totals.astype(np.float32)[counts.sources])
-    return _by_source(counts, totals, least)
+    return _by_source(counts, totals, min_prob)
 
 
 def best_links(table: TranslationTable, source: RaggedIds, target: RaggedIds) -> np.ndarray:
@@ -115,12 +115,12 @@ def best_links(table: TranslationTable, source: RaggedIds, target: RaggedIds) ->
     columns = _Columns(
         _starts(targets, target.size),
         np.append(table.sources, np.full(target.size, source.size, np.int32))[order],
-        np.append(table.chances, np.maximum(table.null_probs, np.float32(100 * _UNSEEN_PROB)))[order],
+        np.append(table.probs, np.maximum(table.null_probs, np.float32(100 * _UNSEEN_PROB)))[order],
     )
     return _IndexedCorpus(source, target).e_step(columns, np.zeros(source.size + 1), DIAGONAL_TENSION, links=True)[2]
 
 
-def agreed_links(
+def intersected_links(
     source: RaggedIds, target: RaggedIds, *, model1: int = 1, model2: int = 2
 ) -> tuple[np.ndarray, np.ndarray]:
     """Align in both directions, and return the intersection, as positions in `source.ids` and in `target.ids`."""
@@ -135,7 +135,7 @@ def _starts(words: np.ndarray, size: int) -> np.ndarray:
     return np.concatenate(([0], np.cumsum(np.bincount(words, minlength=size))))
 
 
-def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> TranslationTable:
+def _by_source(counts: _Columns, totals: np.ndarray, min_prob: float) -> TranslationTable:
     size = len(totals) - 1
     words = len(counts.starts) - 1
     targets = np.repeat(np.arange(words, dtype=np.int32), np.diff(counts.starts))
@@ -143,7 +143,7 @@ def _by_source(counts: _Columns, totals: np.ndarray, least: float) -> Translatio
     is_null = counts.sources == size
     null_probs = np.zeros(words, np.float32)
     null_probs[targets[is_null]] = probs[is_null]
-    kept = np.flatnonzero(~is_null & (probs >= least))
+    kept = np.flatnonzero(~is_null & (probs >= min_prob))
     # Positive floats sort like their bit patterns, so one key orders both the rows and their entries.
     keys = (counts.sources[kept].astype(np.int64) << 32) - probs[kept].view(np.int32)
     kept = kept[np.argsort(keys, kind="stable")]
@@ -182,7 +182,7 @@ def _occurrences(ids: np.ndarray, bounds: np.ndarray, size: int) -> tuple[np.nda
     for row in range(len(usable)):
         source_length = bounds[row + 1, 0] - bounds[row, 0]
         target_length = bounds[row + 1, 1] - bounds[row, 1]
-        usable[row] = 0 < source_length <= LONGEST and target_length <= LONGEST
+        usable[row] = 0 < source_length <= MAX_SENTENCE_LENGTH and target_length <= MAX_SENTENCE_LENGTH
         for i in range(bounds[row, 1], bounds[row + 1, 1]):
             starts[ids[i] + 1] += usable[row]
     for word in range(size):
@@ -217,7 +217,7 @@ def _e_step(
     count = np.zeros(null + 1)
     totals = np.zeros(null + 1)
     touched = np.empty(null + 2, np.uint32)  # the source words that have a count for the current target word
-    weights = np.empty(LONGEST, np.float32)
+    weights = np.empty(MAX_SENTENCE_LENGTH, np.float32)
     new_starts = np.zeros(len(occurrence_starts), np.int64)
     filled = 0
     new_sources, new_values = np.empty(null + 1, np.int32), np.empty(null + 1, np.float32)

@@ -14,7 +14,7 @@ import numpy as np
 from mtkit.errors import DataError, require
 from mtkit.lexicon.mapping import Mapping
 from mtkit.lexicon.matching import MappingQuality, Match, Matcher, Pairs, identical
-from mtkit.lexicon.neighbours import centred, unit
+from mtkit.lexicon.neighbours import centred, unit_length
 from mtkit.lexicon.vectors import Vectors
 
 ANCHORS = 1500  # only this many of the most frequent words are used as contexts
@@ -59,8 +59,8 @@ class Cooccurrences:
         parts = []
         for observed, totals, context_probs, weight in self._windows:
             pmi = np.log((observed[rows].toarray() + _SMOOTHING) / (np.outer(totals[rows], context_probs) + _SMOOTHING))
-            parts.append(weight * unit(pmi.take(anchors, axis=1) * weights))
-        return unit(np.hstack(parts))
+            parts.append(weight * unit_length(pmi.take(anchors, axis=1) * weights))
+        return unit_length(np.hstack(parts))
 
 
 def shared_space(a: Cooccurrences, b: Cooccurrences, dimensions: int, seed: int) -> Mapping:
@@ -87,7 +87,10 @@ def shared_space(a: Cooccurrences, b: Cooccurrences, dimensions: int, seed: int)
     # Move each word towards its translation, so that the vectors also reflect the spelling and frequency priors.
     whole = matcher.match(x, z)
     whole.forward[: len(match.forward)], whole.backward[: len(match.backward)] = match.forward, match.backward
-    source, target = unit(x + _TRANSLATION_WEIGHT * z[whole.forward]), unit(z + _TRANSLATION_WEIGHT * x[whole.backward])
+    source, target = (
+        unit_length(x + _TRANSLATION_WEIGHT * z[whole.forward]),
+        unit_length(z + _TRANSLATION_WEIGHT * x[whole.backward]),
+    )
     return Mapping(Vectors(a.words, source), Vectors(b.words, target), "counts", _evaluate(a, b, pairs, matcher))
 
 
@@ -112,4 +115,4 @@ def _distinct(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
 def _projected(side: Cooccurrences, anchors: np.ndarray, weights: np.ndarray, axes: np.ndarray) -> np.ndarray:
     starts = range(0, len(side.words), ANCHORS)
     matrix = np.vstack([side.features(slice(start, start + ANCHORS), anchors, weights) @ axes for start in starts])
-    return unit(matrix - matrix[:ANCHORS].mean(0))
+    return unit_length(matrix - matrix[:ANCHORS].mean(0))

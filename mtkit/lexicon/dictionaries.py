@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mtkit.errors import DataError
 from mtkit.lexicon.matching import Matcher, prior_weight_for
-from mtkit.lexicon.neighbours import csls, nearest, unit
+from mtkit.lexicon.neighbours import csls, nearest, unit_length
 from mtkit.lexicon.vectors import Vectors
 from mtkit.streams import Source
 
@@ -28,7 +28,7 @@ def read_dictionary(source: Source) -> list[tuple[str, str]]:
             if len(fields) == 2:
                 pairs.append((fields[0].decode(), fields[1].decode()))
             elif fields:
-                raise DataError(f"{block.place(index)}: not a word and its translation; separate them with a tab")
+                raise DataError(f"{block.location(index)}: not a word and its translation; separate them with a tab")
     if not pairs:
         raise DataError(f"{source.name} is empty; give a word and its translation on each line")
     return pairs
@@ -44,7 +44,7 @@ def translations(
     rows = source.rows()
     requested = {word: rows[word] for word in words if word in rows}
     chosen = sorted({*range(min(_CSLS_WORDS, len(source))), *requested.values()})
-    x, z = unit(source.matrix[chosen]), unit(target.matrix)
+    x, z = unit_length(source.matrix[chosen]), unit_length(target.matrix)
     if spelling:
         prior_weight = prior_weight_for(float(nearest(x[:1000], z, 1)[0].scores.mean()))
         matcher = Matcher([source.words[row] for row in chosen], target.words, seed=0, frequency=False)

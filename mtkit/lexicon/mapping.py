@@ -9,7 +9,7 @@ import numpy as np
 from mtkit.errors import DataError, UsageError
 from mtkit.lexicon import rotation
 from mtkit.lexicon.matching import MappingQuality, Matcher, Pairs, identical
-from mtkit.lexicon.neighbours import centred, unit
+from mtkit.lexicon.neighbours import centred, unit_length
 from mtkit.lexicon.vectors import Vectors
 
 Start = Literal["auto", "identical", "unsupervised"]
@@ -73,7 +73,9 @@ def map_vectors(
         on_progress("checking")
         verdict = rotation.evaluate(x, z, pairs, matcher)
     to_x, to_z = rotation.final_maps(x, z, pairs)
-    return Mapping(Vectors(source.words, unit(x @ to_x)), Vectors(target.words, unit(z @ to_z)), name, verdict)
+    return Mapping(
+        Vectors(source.words, unit_length(x @ to_x)), Vectors(target.words, unit_length(z @ to_z)), name, verdict
+    )
 
 
 def _normalize(matrix: np.ndarray, dimensions: int) -> np.ndarray:

@@ -23,14 +23,14 @@ class Nearest(NamedTuple):
     scores: np.ndarray
 
 
-def unit(matrix: np.ndarray) -> np.ndarray:
+def unit_length(matrix: np.ndarray) -> np.ndarray:
     return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
 
 
 def centred(matrix: np.ndarray) -> np.ndarray:
     """Unit length, zero mean, and unit length again."""
-    matrix = unit(matrix)
-    return unit(matrix - matrix.mean(0))
+    matrix = unit_length(matrix)
+    return unit_length(matrix - matrix.mean(0))
 
 
 def nearest(x: np.ndarray, z: np.ndarray, k: int, adjust: Adjust | None = None) -> list[Nearest]:
@@ -47,7 +47,7 @@ def nearest(x: np.ndarray, z: np.ndarray, k: int, adjust: Adjust | None = None) 
 
 def csls(x: np.ndarray, z: np.ndarray, k: int = 1, adjust: Adjust | None = None) -> list[Nearest]:
     """The k best translations of each word, from x to z and from z to x."""
-    x, z = unit(x), unit(z)
+    x, z = unit_length(x), unit_length(z)
     hub_x, hub_z = (found.scores.mean(1) for found in nearest(x, z, NEIGHBOURS))
     x = np.column_stack((2 * x, -hub_x, np.ones_like(hub_x)))  # with these columns, the dot product is CSLS
     z = np.column_stack((z, np.ones_like(hub_z), -hub_z))

@@ -76,11 +76,11 @@ class NGrams(NamedTuple):
         """The entries to store."""
         return np.concatenate([self.words, self.table[self.table["key"] > 0]])
 
-    def chances(self, text: RaggedIds) -> np.ndarray:
+    def probs(self, text: RaggedIds) -> np.ndarray:
         """The probability of each word of each sentence, followed by that of its EOS."""
         return _probs(*self, text.ids, text.bounds, True)
 
-    def chances_alone(self, phrases: RaggedIds) -> np.ndarray:
+    def phrase_probs(self, phrases: RaggedIds) -> np.ndarray:
         """The probability of each word of each phrase, without BOS or EOS."""
         return _probs(*self, phrases.ids, phrases.bounds, False)
 

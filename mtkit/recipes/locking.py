@@ -15,6 +15,7 @@ from pathlib import Path
 
 from mtkit.errors import JobError
 from mtkit.streams.files import errors_named
+from mtkit.streams.locks import try_flock
 
 HEARTBEAT_SECONDS = 2.0
 MISSED_HEARTBEATS = 15  # after which an owner counts as dead
@@ -49,8 +50,7 @@ def _acquire(path: Path, busy: str) -> int:
                 _remove_if_stale(path, busy)
             continue
         try:
-            with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            try_flock(descriptor, fcntl.LOCK_EX)
             os.write(descriptor, f"{socket.gethostname()} {os.getpid()}".encode())
             os.fsync(descriptor)
         except BaseException:

@@ -16,7 +16,7 @@ BREAK = "\n"
 _UNITS = {"word": re.compile(rf"(\s*)(\S{{0,{MAX_WORD_LENGTH}}})"), "char": re.compile(r"(\s*)(\S?)")}
 
 
-def listen(file: str, unit: Unit, pause: float = 0, encoding: str | None = None) -> Iterator[str]:
+def read_words(file: str, unit: Unit, pause: float = 0, encoding: str | None = None) -> Iterator[str]:
     """Each word or character, with a space before it if it had one, and `BREAK` for an empty line or a pause."""
     pending = ""
     for text in _read_chunks(file, pause, encoding):

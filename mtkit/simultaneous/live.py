@@ -52,7 +52,9 @@ class Interpreter:
     def _read(self, ended: bool) -> str:
         written = self._batch.streams[0][0].words
         before = len(written)
-        self._batch.read([SourcePrefix(0, self._segmenter.dress("".join(self._words).strip(), ended), ended)])
+        self._batch.read(
+            [SourcePrefix(0, self._segmenter.add_case_and_punctuation("".join(self._words).strip(), ended), ended)]
+        )
         if self.model.word_boundaries.unit == "char":
             return "".join(word.text for word in written[before:])
         return "".join(f"{unit} " for word in written[before:] for unit in word.units)

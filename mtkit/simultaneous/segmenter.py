@@ -121,7 +121,7 @@ class Segmenter:
             self._max_words or (MAX_UNPUNCTUATED_WORDS if no_evidence else MAX_SEGMENT_WORDS)
         )
 
-    def dress(self, text: str, ended: bool) -> str:
+    def add_case_and_punctuation(self, text: str, ended: bool) -> str:
         """Add the initial capital and the final punctuation that the model saw in training."""
         if self._active_boundaries is None:
             return text

@@ -9,14 +9,16 @@ import numpy as np
 from mtkit.lexicon.alignment import RaggedIds
 from mtkit.smt.model import PhraseModel
 from mtkit.smt.stacks import ARC, OPTION, best_paths, lattice
-from mtkit.smt.table import MAX_PHRASE_LENGTH, REORDERING, SCORES, span_keys, top_k_by_group, turn_scores
+from mtkit.smt.table import MAX_PHRASE_LENGTH, REORDERING, SCORES, reordering_scores, span_keys, top_k_by_group
 from mtkit.streams.parallel import cores
 
 MAX_OPTIONS = 20  # for a source phrase
 # For each unit of the beam: the hypotheses kept in a stack, and the cube pruning pop limit.
 STACK_SIZE, POP_LIMIT = 12, 120
 BATCH_WORDS = 20_000
-_COPY_SCORES = np.concatenate([[-5, -5, -5, -5, 1], *turn_scores(np.array([0.9]), np.array([0.1]))])  # of a copied word
+_COPY_SCORES = np.concatenate(
+    [[-5, -5, -5, -5, 1], *reordering_scores(np.array([0.9]), np.array([0.1]))]
+)  # of a copied word
 _REORDERING_COLUMNS = slice(len(SCORES), len(SCORES) + len(REORDERING))
 
 
@@ -68,7 +70,7 @@ def decode(
 def _decode(model: PhraseModel, text: RaggedIds, beam: int, nbest: int) -> NBestLists:
     spans, options, targets, option_features = _options(model, text)
     lm_ids = _lm_ids(model, targets).ids
-    lm = model.language
+    lm = model.lm
     search: tuple[Any, ...] = (lm.words, lm.table, *model.weights[-2:], STACK_SIZE * beam, POP_LIMIT * beam)
     paths = []
     for start, end in pairwise(text.bounds.tolist()):
@@ -107,7 +109,7 @@ def _options(model: PhraseModel, text: RaggedIds) -> _Options:
     options = np.zeros(len(phrases), OPTION)
     options["reordering"], weighted[:, _REORDERING_COLUMNS] = weighted[:, _REORDERING_COLUMNS], 0
     options["score"] = weighted.sum(axis=1)
-    log_probs = np.log(model.language.chances_alone(_lm_ids(model, targets)).clip(1e-30))
+    log_probs = np.log(model.lm.phrase_probs(_lm_ids(model, targets)).clip(1e-30))
     lm_scores = np.bincount(np.repeat(np.arange(len(phrases)), targets.lengths), log_probs, len(phrases))
     options["estimate"] = options["score"] + weights[-2] * lm_scores
     kept = top_k_by_group(phrases, options["estimate"], MAX_OPTIONS)
@@ -121,4 +123,4 @@ def _options(model: PhraseModel, text: RaggedIds) -> _Options:
 
 def _lm_ids(model: PhraseModel, text: RaggedIds) -> RaggedIds:
     """The text with id 0 for each word that the language model does not know."""
-    return text._replace(ids=np.where(text.ids < model.language.end, text.ids, 0).astype(np.int32))
+    return text._replace(ids=np.where(text.ids < model.lm.end, text.ids, 0).astype(np.int32))

@@ -16,9 +16,9 @@ from mtkit.smt.table import (
     TABLE_LIMIT,
     PhraseTable,
     mix_hash,
+    reordering_scores,
     span_keys,
     top_k_by_group,
-    turn_scores,
 )
 
 SHARD_WORDS = 1_500_000
@@ -43,8 +43,8 @@ def extract(
     source: RaggedIds, target: RaggedIds, links: WordAlignment, weights: np.ndarray, prune: bool = False
 ) -> PhraseTable:
     """`weights` says how often each row counts. With `prune`, a pair that counts once needs a source of one word."""
-    aligned_spans = (*_aligned_spans(links, len(source.ids)), *_aligned_spans(links.turned(), len(target.ids)))
-    lexical = _lexical_weights(source, target, links), _lexical_weights(target, source, links.turned())
+    aligned_spans = (*_aligned_spans(links, len(source.ids)), *_aligned_spans(links.inverted(), len(target.ids)))
+    lexical = _lexical_weights(source, target, links), _lexical_weights(target, source, links.inverted())
     shards = len(source.ids) // SHARD_WORDS + 1
 
     def find(shard: int) -> _Occurrences:
@@ -100,7 +100,7 @@ def _score(
     kept = np.flatnonzero((np.maximum(occurrences, counts) > threshold) | (found.source_length[examples] == 1))
     kept = kept[top_k_by_group(phrases[kept], (scores[:, 0] + 0.1 * (scores[:, 2] + scores[:, 3]))[kept], TABLE_LIMIT)]
     examples = examples[kept]
-    columns = np.hstack([scores[kept], turn_scores(reordering[0][kept], reordering[1][kept])])
+    columns = np.hstack([scores[kept], reordering_scores(reordering[0][kept], reordering[1][kept])])
     words = target.spans(found.target[examples], found.target_length[examples])
     return PhraseTable(sources[examples], words, columns.astype(np.float16)), discounted[kept], targets[examples]
 

@@ -15,26 +15,29 @@ from mtkit.streams.files import atomic, errors_named, write_text
 from mtkit.streams.stored import arrays as read_arrays
 
 FORMAT = 1
-TABLE, LANGUAGE, WEIGHTS = "phrases.npz", "language.npz", "weights.json"
-ORDER = 5  # of the language model
-LARGE = 2_000_000  # words per side, above which singletons are pruned to save memory
-FEATURES = (*SCORES, *REORDERING, "words", "phrases", "fluency", "distortion")
-_INITIAL_WEIGHTS = {"doubt": -0.1, "words": 0.6, "phrases": 0.1, "fluency": 0.5, "distortion": -0.1}
+TABLE, LM_FILE, WEIGHTS = "phrases.npz", "language.npz", "weights.json"
+LM_ORDER = 5  # of the language model
+PRUNING_THRESHOLD = 2_000_000  # words per side, above which singletons are pruned to save memory
+FEATURES = (*SCORES, *REORDERING, "words", "phrases", "lm", "distortion")
+_INITIAL_WEIGHTS = {"count_penalty": -0.1, "words": 0.6, "phrases": 0.1, "lm": 0.5, "distortion": -0.1}
 _MAX_WEIGHT = 1000
+_STORED_NAMES = {"lm": "fluency", "count_penalty": "doubt"}  # the keys of weights.json that differ
+_WEIGHT_KEYS = [_STORED_NAMES.get(name, name) for name in FEATURES]
 
 
-def weights_of(**named: float) -> np.ndarray:
+def initial_weights(**named: float) -> np.ndarray:
     """The initial weights for tuning; keywords override the defaults."""
+    assert named.keys() <= set(FEATURES)
     return np.array([(_INITIAL_WEIGHTS | named).get(name, 0.2) for name in FEATURES])
 
 
 def language_model(text: RaggedIds) -> NGrams:
-    return NGrams.learn(text, ORDER, prune=len(text.ids) > LARGE)
+    return NGrams.learn(text, LM_ORDER, prune=len(text.ids) > PRUNING_THRESHOLD)
 
 
 class PhraseModel(NamedTuple):
     table: PhraseTable
-    language: NGrams
+    lm: NGrams
     weights: np.ndarray  # of FEATURES
 
     def save(self, folder: Path) -> None:
@@ -51,20 +54,20 @@ class PhraseModel(NamedTuple):
             stored = json.loads(file.read_bytes())
             if stored["format"] > FORMAT:
                 raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
-            weights = np.array([float(stored["weights"][name]) for name in FEATURES])
+            weights = np.array([float(stored["weights"][key]) for key in _WEIGHT_KEYS])
             if not (abs(weights) <= _MAX_WEIGHT).all():
                 raise ValueError(f"weights must be from -{_MAX_WEIGHT} to {_MAX_WEIGHT}")
             arrays = load_arrays(file := folder / TABLE)
             table = PhraseTable(arrays["sources"], RaggedIds(arrays["ids"], arrays["bounds"], size), arrays["scores"])
             table.check()
-            language = NGrams.of(ORDER, size, load_arrays(file := folder / LANGUAGE)["entries"])
+            lm = NGrams.of(LM_ORDER, size, load_arrays(file := folder / LM_FILE)["entries"])
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError, OSError) as error:
             raise _damaged(file, error) from None
-        return cls(table, language, weights)
+        return cls(table, lm, weights)
 
 
 def save_weights(folder: Path, weights: np.ndarray) -> None:
-    named = dict(zip(FEATURES, weights.tolist(), strict=True))
+    named = dict(zip(_WEIGHT_KEYS, weights.tolist(), strict=True))
     write_text(folder / WEIGHTS, json.dumps({"format": FORMAT, "weights": named}, indent=2) + "\n")
 
 

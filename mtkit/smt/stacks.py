@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from mtkit.lexicon.ngrams import advance
-from mtkit.smt.model import ORDER
+from mtkit.smt.model import LM_ORDER
 from mtkit.smt.table import MAX_PHRASE_LENGTH
 
 DISTORTION_LIMIT = 6  # a phrase lies within this many words, counted from the first untranslated one
@@ -19,7 +19,7 @@ OPTION = np.dtype([("score", "f4"), ("estimate", "f4"), ("reordering", "f4", 4),
 # `gap` is the first untranslated word, and bit i of `mask` tells whether word gap + i is translated.
 _COVERAGE = [(name, "i4") for name in ("previous", "option", "end", "gap", "mask", "jump", "left", "right")]
 _CANDIDATE = np.dtype([*_COVERAGE, ("last", "i4"), ("score", "f4"), ("future", "f4")])
-_CONTEXT = ORDER - 1
+_CONTEXT = LM_ORDER - 1
 _LM_STATE = [("state", "i8"), ("words", "i4", _CONTEXT), ("backoffs", "f4", _CONTEXT), ("known", "i4"), ("lm", "f4")]
 # `recombined` links the arcs of one node, best first.
 ARC = np.dtype([*_COVERAGE, *_LM_STATE, ("recombined", "i4"), ("score", "f4"), ("total", "f4")], align=True)
@@ -43,8 +43,8 @@ def lattice(
     Each word must have an option. A stack pops the `pop_limit` best extensions, and keeps `stack_size` nodes.
     """
     length, future_costs = len(spans), _future_costs(spans, options)
-    line, probs = np.empty(ORDER + MAX_PHRASE_LENGTH, np.int32), np.empty(ORDER + MAX_PHRASE_LENGTH, np.float32)
-    backoffs = np.empty(ORDER, np.float32)
+    line, probs = np.empty(LM_ORDER + MAX_PHRASE_LENGTH, np.int32), np.empty(LM_ORDER + MAX_PHRASE_LENGTH, np.float32)
+    backoffs = np.empty(LM_ORDER, np.float32)
     arcs, used = np.empty(length * pop_limit + 1, ARC), 1
     arcs[0].end = arcs[0].gap = arcs[0].mask = arcs[0].score = 0
     arcs[0].known, arcs[0].words[_CONTEXT - 1], arcs[0].backoffs[0] = 1, len(words) - 1, words[-1].rest

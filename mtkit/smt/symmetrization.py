@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mtkit.lexicon.alignment import LONGEST, RaggedIds, best_links, learn
+from mtkit.lexicon.alignment import MAX_SENTENCE_LENGTH, RaggedIds, best_links, learn
 
 
 class WordAlignment(NamedTuple):
@@ -20,7 +20,7 @@ class WordAlignment(NamedTuple):
         backward = best_links(learn(target, source, model1=2, model2=4), target, source)
         return cls(*symmetrize(forward, backward, source.bounds, target.bounds))
 
-    def turned(self) -> "WordAlignment":
+    def inverted(self) -> "WordAlignment":
         return WordAlignment(self.targets, self.sources)
 
 
@@ -33,7 +33,9 @@ def symmetrize(
         np.empty(len(forward) + len(backward), np.int32),
         np.empty(len(forward) + len(backward), np.int32),
     )
-    taken = np.zeros((LONGEST + 2, LONGEST + 2), np.bool_)  # with a margin, so that every link has neighbours
+    taken = np.zeros(
+        (MAX_SENTENCE_LENGTH + 2, MAX_SENTENCE_LENGTH + 2), np.bool_
+    )  # with a margin, so that every link has neighbours
     source_linked, target_linked = np.zeros(len(backward), np.bool_), np.zeros(len(forward), np.bool_)
     count = 0
     for row in range(len(source_bounds) - 1):

@@ -11,7 +11,7 @@ MAX_PHRASE_LENGTH = 5  # words
 TABLE_LIMIT = 30  # the table limit: translations for each source phrase
 
 # The first four are log-probabilities. The last is the count penalty: one over the count of the pair.
-SCORES = ("forward", "backward", "lexical_forward", "lexical_backward", "doubt")
+SCORES = ("forward", "backward", "lexical_forward", "lexical_backward", "count_penalty")
 # Lexicalised reordering: log-probabilities that the source word on either side is translated later or earlier.
 REORDERING = ("left_later", "left_earlier", "right_later", "right_earlier")
 
@@ -61,7 +61,7 @@ def mix_hash(keys: np.ndarray) -> np.ndarray:
     return keys ^ (keys >> np.uint64(29))
 
 
-def turn_scores(left_earlier: np.ndarray, right_earlier: np.ndarray) -> np.ndarray:
+def reordering_scores(left_earlier: np.ndarray, right_earlier: np.ndarray) -> np.ndarray:
     """The columns REORDERING, from two probabilities."""
     return np.log(np.stack([1 - left_earlier, left_earlier, 1 - right_earlier, right_earlier], axis=1))
 

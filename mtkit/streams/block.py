@@ -176,7 +176,7 @@ class Block:
         return replace(self, data=b"".join(parts))
 
     @cached_property
-    def beyond_ascii(self) -> str:
+    def non_ascii_text(self) -> str:
         """Only the non-ASCII characters, and the character after each run of them. This is fast to decode."""
         high = self.array > 127
         high[1:] |= high[:-1].copy()
@@ -186,12 +186,12 @@ class Block:
     def invalid(self) -> list[int]:
         """The records that are not UTF-8."""
         try:
-            self.beyond_ascii  # noqa: B018
+            self.non_ascii_text  # noqa: B018
         except UnicodeDecodeError:
             return [index for index, line in enumerate(self.lines()) if not is_utf8(line)]
         return []
 
-    def place(self, record: int, side: int = 0) -> str:
+    def location(self, record: int, side: int = 0) -> str:
         """Where a record came from, for messages."""
         return f"{self.names[min(side, len(self.names) - 1)]}, line {self.omitted_lines + self.first_line + record}"
 

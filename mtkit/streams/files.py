@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from mtkit.errors import UsageError
+from mtkit.streams.locks import try_flock
 
 FilePath = str | os.PathLike[str]
 
@@ -83,7 +84,7 @@ def _draft(target: Path, shown: FilePath) -> Iterator[Path]:
 
     A lock file is held meanwhile. So a draft whose lock is free belongs to a killed process, and can be deleted.
     """
-    sweep(target.parent)
+    delete_stale_drafts(target.parent)
     lock = target.with_name(f".part-{os.urandom(4).hex()}-")
     draft = lock.with_name(lock.name + target.name[-60:])
     try:
@@ -103,7 +104,7 @@ def _acquire_lock(lock: Path) -> IO[bytes]:
     """Create and lock the file. It holds the host name, since some network file systems lock per host."""
     while True:
         file = lock.open("xb", buffering=0)
-        owner = _hostname() if _flock(file, fcntl.LOCK_EX) else b"not locked"
+        owner = _hostname() if try_flock(file, fcntl.LOCK_EX) else b"not locked"
         with suppress(OSError):  # a full disk is reported when the draft is written
             file.write(owner)
         if lock.exists():  # otherwise a sweep deleted it just before we locked it
@@ -111,25 +112,16 @@ def _acquire_lock(lock: Path) -> IO[bytes]:
         file.close()
 
 
-def _flock(file: IO[bytes], operation: int) -> bool:
-    """False if another process has the lock, or if the system or the file system has no locks."""
-    try:
-        fcntl.flock(file, operation)
-    except (OSError, AttributeError):
-        return False
-    return True
-
-
 def _hostname() -> bytes:
     return os.fsencode(os.uname().nodename)
 
 
-def sweep(folder: Path) -> None:
+def delete_stale_drafts(folder: Path) -> None:
     """Delete the drafts that killed processes left in this folder. Those of other hosts are kept for a week."""
     for lock in folder.glob(".part-????????-"):
         with suppress(OSError), open(os.open(lock, os.O_RDWR | os.O_NOFOLLOW), "rb") as file:  # noqa: PTH123
             is_ours = _LOCK.match(lock.name) and os.fstat(file.fileno()).st_uid == os.geteuid()
-            if is_ours and _flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            if is_ours and try_flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 drafts = list(folder.glob(f"{lock.name}?*"))
                 age = time.time() - max(path.lstat().st_mtime for path in (lock, *drafts))
                 if file.read(256) in (b"", _hostname()) or age > _ABANDONED_SECONDS:

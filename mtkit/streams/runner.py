@@ -43,7 +43,7 @@ def run(
         stack.enter_context(sink)
         for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers, progress))):
             sink.check(block.columns + step.added_columns)
-            sink.write(survivors(block, outcome))
+            sink.write(kept_records(block, outcome))
             if rejects_sink:
                 rejects_sink.write(outcome.rejects(block))
             if progress:
@@ -55,7 +55,7 @@ def apply(step: Step, records: Source | Iterable[Record], *, workers: Workers = 
     """The records that `step` writes, for use in Python."""
     source = records if isinstance(records, Source) else Source.of(records)
     for block, outcome in outcomes(step, source, Report(), workers):
-        yield from Block(survivors(block, outcome), block.columns + step.added_columns).records()
+        yield from Block(kept_records(block, outcome), block.columns + step.added_columns).records()
 
 
 def outcomes(
@@ -97,11 +97,11 @@ def outcomes(
     step.finish(report)
 
 
-def survivors(block: Block, outcome: Outcome) -> bytes:
+def kept_records(block: Block, outcome: Outcome) -> bytes:
     """The records to write: those that were not dropped, in their new form."""
     written = block if outcome.data is None else Block(outcome.data)
     if len(written) != len(block):
-        raise JobError(f"{block.place(0)}: {len(block)} lines from here became {len(written)}; this is a bug")
+        raise JobError(f"{block.location(0)}: {len(block)} lines from here became {len(written)}; this is a bug")
     if outcome.bounds is not None:
         written.bounds = outcome.bounds
     return written.select(outcome.kept) if outcome.codes.any() else written.data

@@ -10,7 +10,7 @@ from typing import Any
 from mtkit.streams.files import errors_named
 
 # The folder in which a worker keeps its copies.
-LANDING: ContextVar[str | None] = ContextVar("unpack_dir", default=None)
+UNPACK_DIR: ContextVar[str | None] = ContextVar("unpack_dir", default=None)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ShippedFiles:
 
 
 def _unpack(name: str, files: dict[str, bytes]) -> Path:
-    copy = Path(tempfile.mkdtemp(dir=LANDING.get()), name)
+    copy = Path(tempfile.mkdtemp(dir=UNPACK_DIR.get()), name)
     for relative, content in files.items():
         (copy / relative).parent.mkdir(parents=True, exist_ok=True)
         with errors_named(copy / relative):

@@ -43,9 +43,9 @@ class Sink:
             return
         with self._stack:
             if not self._had_input:
-                self.keep_old_records()
+                self.refuse_empty_overwrite()
 
-    def keep_old_records(self) -> None:
+    def refuse_empty_overwrite(self) -> None:
         """Raise if an output file has records.
 
         Empty input often means that an earlier command in the pipeline failed.

@@ -220,7 +220,7 @@ def _paste_blocks(streams: list[Iterator[Chunk]], names: tuple[str, ...], lines_
 def unequal_sides_error(short_and_long: Sequence[str], lines: int) -> DataError:
     short, long = short_and_long
     return DataError(
-        f"{short} ends after {lines:,} lines but {long} goes on, so pairs may be misaligned; "
+        f"{short} ends after {lines:,} lines but {long} has more, so pairs may be misaligned; "
         "compare them with `wc -l` and export both sides again"
     )
 
@@ -257,7 +257,7 @@ class _MemorySource(Source):
             block = Block(text.encode(errors="surrogatepass"), columns, lines_before + 1)
             if len(block) != len(rows) or block.widths.tolist() != list(map(len, rows)):
                 index = next(i for i, row in enumerate(rows) if _is_malformed(row, columns))
-                raise DataError(f"{block.place(index)}: a tab or LF within a column; replace it with a space")
+                raise DataError(f"{block.location(index)}: a tab or LF within a column; replace it with a space")
             lines_before += len(rows)
             yield block
 
@@ -269,15 +269,15 @@ def _is_malformed(row: Sequence[str], columns: int) -> bool:
     return not row or any("\t" in text or "\n" in text for text in row)
 
 
-def invalid_place(block: Block) -> str:
+def invalid_location(block: Block) -> str:
     """The file and line of a block's first record that is not UTF-8."""
     index = block.invalid[0]
-    return block.place(index, side=int(is_utf8(block.cells(0)[index])))
+    return block.location(index, side=int(is_utf8(block.cells(0)[index])))
 
 
 def require_utf8(block: Block) -> None:
     if block.invalid:
         raise DataError(
-            f"{invalid_place(block)}: not UTF-8; give the file's encoding with --encoding "
+            f"{invalid_location(block)}: not UTF-8; give the file's encoding with --encoding "
             "(such as windows-1252), or drop stray lines with `mtkit clean`"
         )

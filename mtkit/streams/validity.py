@@ -3,7 +3,7 @@
 from mtkit.errors import DataError
 from mtkit.streams.block import Block
 from mtkit.streams.columns import HEAD_LINES
-from mtkit.streams.source import invalid_place
+from mtkit.streams.source import invalid_location
 
 _MIN_VALID_LINES = 100  # this many valid non-ASCII lines prove that the file is UTF-8
 
@@ -22,7 +22,7 @@ class EncodingCheck:
 
     def update(self, block: Block, invalid: list[int]) -> None:
         if invalid and not self.first_invalid:
-            self.first_invalid = invalid_place(block)
+            self.first_invalid = invalid_location(block)
         if self.passed:
             return
         if self.lines >= HEAD_LINES and block.data.isascii():

@@ -54,4 +54,4 @@ class WordSteps:
     def _detruecaser(self) -> Rewrite:
         from mtkit.text.casing import Detruecaser
 
-        return Detruecaser()
+        return Detruecaser(language=self.language)

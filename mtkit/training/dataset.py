@@ -81,7 +81,7 @@ class EncodedCorpus:
         return stored_start + (pairs - epoch_start) * stored_size // epoch_size
 
 
-def weigh(folder: Path, counts: Sequence[int], weights: Sequence[float]) -> None:
+def save_part_weights(folder: Path, counts: Sequence[int], weights: Sequence[float]) -> None:
     """Store how much each part is oversampled. That of the lowest weight is seen once an epoch, so no pair is lost."""
     lowest = min(weight for count, weight in zip(counts, weights, strict=True) if count)
     epoch_sizes = [round(count * weight / lowest) for count, weight in zip(counts, weights, strict=True)]

@@ -22,7 +22,7 @@ from mtkit.training.hardware import Hardware
 from mtkit.training.job import Job
 from mtkit.training.optimizer import Optimizer
 
-MOST_LANES = 4  # more would wait for the GIL
+MAX_REPLICAS = 4  # more would wait for the GIL
 MIN_REPLICA_TOKENS = 512  # the smallest shard of a batch that is worth a replica
 
 Result = TypeVar("Result")
@@ -68,7 +68,7 @@ class Learner:
         self.replicas = max(range(1, limit + 1), key=lambda count: (threads // count * count, count))
         _tune_libraries()
         self._models = [
-            build(seed * MOST_LANES + replica, self.dtype).to(self.device) for replica in range(self.replicas)
+            build(seed * MAX_REPLICAS + replica, self.dtype).to(self.device) for replica in range(self.replicas)
         ]
         self.optimizer = Optimizer(self._models[0], settings, self.dtype)
         self._gradients = [self.optimizer.adopt(model) for model in self._models]
@@ -87,7 +87,7 @@ class Learner:
     def frozen(self) -> dict[str, Tensor]:
         return {name: weight.data for name, weight in self._models[0].named_parameters() if not weight.requires_grad}
 
-    def learn(self, batches: Sequence[PairIds], step: int, scale: float) -> tuple[float, int]:
+    def forward_backward(self, batches: Sequence[PairIds], step: int, scale: float) -> tuple[float, int]:
         """Accumulate the gradient of the batches, times `scale`; return the loss per target token and the tokens."""
         tokens = sum(int(lengths[:, 1].sum()) + len(lengths) for _, lengths in batches)
 

@@ -14,15 +14,15 @@ from mtkit.smt.decoder import decode
 from mtkit.smt.extraction import extract
 from mtkit.smt.model import (
     FEATURES,
-    LANGUAGE,
-    LARGE,
-    ORDER,
+    LM_FILE,
+    LM_ORDER,
+    PRUNING_THRESHOLD,
     PhraseModel,
+    initial_weights,
     language_model,
     load_arrays,
     save_arrays,
     save_weights,
-    weights_of,
 )
 from mtkit.smt.symmetrization import WordAlignment
 from mtkit.smt.table import MAX_PHRASE_LENGTH
@@ -30,7 +30,7 @@ from mtkit.smt.tokenizer import WordTokenizer
 from mtkit.streams import stored
 from mtkit.streams.files import atomic
 from mtkit.training.job import Job, OnEvent, Progress
-from mtkit.training.schedule import LEAVING
+from mtkit.training.schedule import EXIT_SECONDS
 
 SAMPLE_FILE = "sampled.json"  # the number of pairs that were used, if there was no time for all
 NBEST = 100
@@ -42,7 +42,7 @@ MIN_SAMPLE_WORDS = 1_000_000  # a short budget never reduces the corpus below th
 
 def describe(job: Job) -> str:
     return (
-        f"# Phrases of up to {MAX_PHRASE_LENGTH} words and a {ORDER}-gram language model, from "
+        f"# Phrases of up to {MAX_PHRASE_LENGTH} words and a {LM_ORDER}-gram language model, from "
         f"{job.corpus.distinct:,} pairs with {len(job.tokenizer.vocabulary):,} distinct words\n"
         f"# Tuned on {min(len(job.dev), MAX_TUNING_PAIRS):,} dev pairs: {', '.join(FEATURES)}\n"
         "# Of the settings above, only max_length, metric and threads apply"
@@ -84,11 +84,13 @@ def _train_tables(job: Job) -> None:
     with atomic(job.folder.weights) as draft:
         draft.mkdir()
         lm = language_model(target)
-        save_arrays(draft / LANGUAGE, {"entries": lm.entries()})
-        table = extract(source, target, WordAlignment.learn(source, target), weights[rows], len(source.ids) > LARGE)
+        save_arrays(draft / LM_FILE, {"entries": lm.entries()})
+        table = extract(
+            source, target, WordAlignment.learn(source, target), weights[rows], len(source.ids) > PRUNING_THRESHOLD
+        )
         if not len(table.sources):
             raise DataError("no word of these pairs can be aligned with another; train on more pairs")
-        PhraseModel(table, lm, weights_of()).save(draft)
+        PhraseModel(table, lm, initial_weights()).save(draft)
 
 
 class _Tuner:
@@ -109,7 +111,7 @@ class _Tuner:
             )
             for rows in (tokenizer.pieces(sources, 0), tokenizer.pieces(self._texts, 1))
         )
-        self.weights = [weights_of()]
+        self.weights = [initial_weights()]
         self.scores: list[float] = []
         self._pool: mert.Pool | None = None
         self._converged = False
@@ -123,7 +125,7 @@ class _Tuner:
         budget = self.job.budget
         cost = len(self._sources.ids) / 2000  # seconds for a round, until one is measured
         while len(self.scores) <= (budget.steps or MAX_ROUNDS) and not self._converged:
-            if budget.seconds and budget.spent() + 1.5 * cost + LEAVING > budget.seconds:
+            if budget.seconds and budget.spent() + 1.5 * cost + EXIT_SECONDS > budget.seconds:
                 break
             started = time.monotonic()
             self._round()

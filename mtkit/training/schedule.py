@@ -16,7 +16,7 @@ DECAY_SHARE = 0.6  # the last part of the budget, over which the linear schedule
 VALIDATIONS = 5  # in a short run; a long one validates every MAX_VALIDATION_INTERVAL
 MIN_VALIDATION_INTERVAL, MAX_VALIDATION_INTERVAL = 200, 2000
 BLENDS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35)  # candidate weights of the new model when interpolating with the parent
-LEAVING = 2.0  # seconds reserved for moving the final model into its folder and exiting
+EXIT_SECONDS = 2.0  # seconds reserved for moving the final model into its folder and exiting
 
 # Fractions of a fine-tuning job's time limit.
 TRAINING_SHARE = 0.72  # the manual promises 70%; the rest is a margin
@@ -141,7 +141,10 @@ class Schedule:
         exports = (2 + trials) * self.costs.get("export", 0.0) + self.settings.average_checkpoints * save
         scoring = self._scoring_time() if self._scoring_time() < seconds / 3 else 0.0
         return (
-            LEAVING + 2 * step + exports + min((1.5 + trials + self.budget.reserved_validations) * scoring, seconds / 2)
+            EXIT_SECONDS
+            + 2 * step
+            + exports
+            + min((1.5 + trials + self.budget.reserved_validations) * scoring, seconds / 2)
         )
 
     def _validation_affordable(self, progress: float) -> bool:
@@ -160,7 +163,7 @@ class Schedule:
         return sum(self.costs.get(phase, 0.0) for phase in ("step", "save", "export")) + self._save_final_time()
 
     def _save_final_time(self) -> float:
-        return 2 * self.costs.get("export", 0.0) + LEAVING
+        return 2 * self.costs.get("export", 0.0) + EXIT_SECONDS
 
     def _trial_time(self) -> float:
         return self.costs.get("export", 0.0) + self._scoring_time()

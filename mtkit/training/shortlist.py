@@ -10,9 +10,9 @@ from mtkit.models.folder import ModelFolder
 from mtkit.streams.files import write_text
 from mtkit.training.dataset import EncodedCorpus
 
-LEAST_VOCABULARY = 6000  # below it, a batch's list would hold most subwords
+MIN_VOCABULARY = 6000  # below it, a batch's list would hold most subwords
 MAX_PAIRS = 300_000  # to align
-ALWAYS = 500  # the most frequent target subwords are on every list
+FREQUENT_TARGETS = 500  # the most frequent target subwords are on every list
 MAX_TARGETS = 30  # for each source subword
 MIN_PROB = 0.003
 
@@ -24,16 +24,16 @@ def suits(settings: Settings) -> bool:
 
 def write(folder: ModelFolder, corpus: EncodedCorpus, vocabulary: Sequence[str], parent: ModelFolder | None) -> None:
     """Write CTranslate2's vocabulary map: `source TAB targets` on each line. An empty source matches all."""
-    if len(vocabulary) < LEAST_VOCABULARY or (parent and not parent.shortlist.exists()):
+    if len(vocabulary) < MIN_VOCABULARY or (parent and not parent.shortlist.exists()):
         return
     from mtkit.lexicon.alignment import RaggedIds, learn
 
     pairs = np.linspace(0, len(corpus) - 1, min(corpus.distinct, MAX_PAIRS)).round().astype(np.int64)
     cells = RaggedIds(corpus.take(pairs), np.append(0, corpus.lengths(pairs).cumsum()), len(vocabulary))
     source, target = (cells.take(np.arange(side, 2 * len(pairs), 2)) for side in (0, 1))
-    table = learn(source, target, model1=2, model2=1, least=MIN_PROB)
+    table = learn(source, target, model1=2, model2=1, min_prob=MIN_PROB)
     pieces = np.array(vocabulary, object)
-    frequent = np.argsort(-np.bincount(target.ids, minlength=len(pieces)), kind="stable")[:ALWAYS]
+    frequent = np.argsort(-np.bincount(target.ids, minlength=len(pieces)), kind="stable")[:FREQUENT_TARGETS]
     lists: dict[str, list[str]] = defaultdict(list, {"": list(pieces[frequent])})
     for index, piece in enumerate(vocabulary):  # a name or a number may simply be copied
         lists[piece] += [piece, *pieces[table.targets[table.starts[index] : table.starts[index + 1]][:MAX_TARGETS]]]

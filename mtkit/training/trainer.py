@@ -46,12 +46,12 @@ class Checkpoints:
     """A checkpoint counts only once record.json names it, so a partly written one is never read."""
 
     def __init__(self, job: Job, suffix: str) -> None:
-        self.place = job.folder.work.absolute() / job.folder.manifest.trained_by
+        self.dir = job.folder.work.absolute() / job.folder.manifest.trained_by
         self._suffix = suffix
-        self._state_file = self.place / "record.json"
-        self.export = self.place / "export"
-        (self.place / "checkpoints").mkdir(parents=True, exist_ok=True)
-        for draft in self.place.glob(".part-*/"):  # left by kill -9
+        self._state_file = self.dir / "record.json"
+        self.export = self.dir / "export"
+        (self.dir / "checkpoints").mkdir(parents=True, exist_ok=True)
+        for draft in self.dir.glob(".part-*/"):  # left by kill -9
             try_remove(draft)
         self.state = TrainerState.load(self._state_file) if self._state_file.exists() else None
         self.resumed = self.path(self.state.step) if self.state else None
@@ -59,12 +59,12 @@ class Checkpoints:
             raise DataError(f"{self.resumed} is missing; restore it, or train into a new folder")
 
     def path(self, step: int) -> Path:
-        return self.place / "checkpoints" / f"step-{step}{self._suffix}"
+        return self.dir / "checkpoints" / f"step-{step}{self._suffix}"
 
     def commit(self, state: TrainerState, averaged: int) -> None:
         state.save(self._state_file)
         needed = {self.path(step).stem for step in (state.step, *state.best(), *state.validated[-averaged:])}
-        for file in (self.place / "checkpoints").iterdir():
+        for file in (self.dir / "checkpoints").iterdir():
             if file.is_file() and file.stem not in needed:
                 try_remove(file)
 

@@ -9,7 +9,7 @@ from support import COMMAND, mtkit, write
 
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.recipes.backtranslation import BackTranslation, backtranslate, step
-from mtkit.recipes.backtranslation.noise import noised
+from mtkit.recipes.backtranslation.noise import add_noise
 from mtkit.streams import Outcome, Source
 
 ONE_THREAD = RuntimeOptions(threads=1)
@@ -97,8 +97,8 @@ def test_bad_outputs_are_dropped_by_name():
 
 def test_noise_drops_and_blanks_a_tenth_and_moves_words_little():
     draw, words = random.Random(1), list(map(str, range(5000)))
-    result = noised(" ".join(words), draw).split()
+    result = add_noise(" ".join(words), draw).split()
     kept = [int(word) for word in result if word != "_"]
     assert len(result) == pytest.approx(4500, rel=0.03) and result.count("_") == pytest.approx(450, rel=0.15)
     assert 0 < max(abs(place - rank) for rank, place in enumerate(sorted(range(len(kept)), key=kept.__getitem__))) <= 3
-    assert all(noised("word", draw) for _ in range(100)) and " " not in noised("今天下午我们去公园散步", draw)
+    assert all(add_noise("word", draw) for _ in range(100)) and " " not in add_noise("今天下午我们去公园散步", draw)

@@ -18,12 +18,12 @@ from mtkit.recipes.training.encoding import encode
 from mtkit.streams import Source
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training import shortlist
-from mtkit.training.dataset import EncodedCorpus, append, flatten, weigh
+from mtkit.training.dataset import EncodedCorpus, append, flatten, save_part_weights
 
 
 def test_weights_repeat_pairs_evenly_and_leave_none_out(tmp_path):
     append(tmp_path, *flatten([([number], [number]) for number in range(30)]))
-    weigh(tmp_path, [10, 0, 10, 10], [1, 0.01, 0.5, 1.25])
+    save_part_weights(tmp_path, [10, 0, 10, 10], [1, 0.01, 0.5, 1.25])
     corpus = EncodedCorpus.open(tmp_path)
     seen = Counter(corpus.take(np.arange(len(corpus)))[::2].tolist())
     assert [seen[number] for number in range(20)] == [2] * 10 + [1] * 10
@@ -104,8 +104,8 @@ def test_rounds_are_scored_resumable_and_end_in_one_model(world, tmp_path):
 
 
 def test_a_shortlist_limits_the_output_and_keeps_good_translations(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(shortlist, "LEAST_VOCABULARY", 0)
-    monkeypatch.setattr(shortlist, "ALWAYS", 1)
+    monkeypatch.setattr(shortlist, "MIN_VOCABULARY", 0)
+    monkeypatch.setattr(shortlist, "FREQUENT_TARGETS", 1)
     train(Request(("en", "fr"), world.source("general"), tmp_path / "m", settings=world.settings, steps=200))
 
     def translate(short):

@@ -103,6 +103,6 @@ def test_the_language_model_is_kneser_ney(order):
     rows = [(size + 1, *row, size) for row in probes]
     expected = [chance(row[max(0, i - order + 1) : i + 1]) for row in rows for i in range(1, len(row))]
     model = NGrams.learn(side(text, size), order)
-    assert model.chances(side(probes, size)).tolist() == pytest.approx(expected, rel=1e-4)
-    after_two = model.chances(side([[0, 1, word] for word in range(size)], size))[2::4].sum()
-    assert after_two + model.chances(side([[0, 1]], size))[2] == pytest.approx(1, abs=1e-5)
+    assert model.probs(side(probes, size)).tolist() == pytest.approx(expected, rel=1e-4)
+    after_two = model.probs(side([[0, 1, word] for word in range(size)], size))[2::4].sum()
+    assert after_two + model.probs(side([[0, 1]], size))[2] == pytest.approx(1, abs=1e-5)

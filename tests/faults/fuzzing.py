@@ -70,7 +70,11 @@ def model(folder):
     assert len(found) == len(LINES) and all(isinstance(best.text, str) for best, *_ in found)
     if folder.name == "simultaneous":
         segmenter = load_model(translator).segmenter()
-        segmenter.ends_after(["one"]), segmenter.ends_before(["one"], "two"), segmenter.dress("one", True)
+        (
+            segmenter.ends_after(["one"]),
+            segmenter.ends_before(["one"], "two"),
+            segmenter.add_case_and_punctuation("one", True),
+        )
     if folder.name in ("native", "format-1"):
         report_page([folder], "")
 

@@ -40,7 +40,7 @@ def test_the_key_set_is_a_set_even_when_high_words_collide():
     chance, keys, plain = random.Random(1), KeySet(), set()
     for _ in range(200):
         batch = [(chance.randrange(300), chance.randrange(9), 0) for _ in range(chance.randrange(30))]
-        assert keys.holds(np.array(batch, KEY)).tolist() == [key in plain for key in batch]
+        assert keys.contains(np.array(batch, KEY)).tolist() == [key in plain for key in batch]
         assert keys.add(np.array(batch, KEY)).tolist() == [key in plain or bool(plain.add(key)) for key in batch]
     assert len(keys) == len(plain)
 

@@ -11,7 +11,7 @@ from support import mtkit, shared_lines, write
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.pairs.model import PairModel
 from mtkit.filters.pairs.noise import NoiseGenerator
-from mtkit.filters.pairs.ranking import Choice, prepared
+from mtkit.filters.pairs.ranking import Selection, prepare_filter
 from mtkit.filters.pairs.sample import sample
 from mtkit.filters.pairs.steps import PairFilter, PairScores
 from mtkit.filters.pairs.training import train_pair_model
@@ -29,7 +29,7 @@ def scores(scorer, rows):
 
 
 def chosen(scorer, rows, **choice):
-    with prepared(scorer, Source.of(rows), Choice(**choice), 1) as (step, source):
+    with prepare_filter(scorer, Source.of(rows), Selection(**choice), 1) as (step, source):
         return list(apply(step, source))
 
 
@@ -187,6 +187,6 @@ def test_bad_usage(model, scorer, tmp_path):
     assert not list(tmp_path.iterdir())
     for choice in ({"share": 60}, {"threshold": float("nan")}, {"words": 5, "scores": True}):
         with pytest.raises(UsageError):
-            Choice(**choice)
+            Selection(**choice)
     with pytest.raises(UsageError, match="needs pairs"):
         chosen(scorer, ["one column"], share=0.5)

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from mtkit.lexicon.alignment import LONGEST, NULL_PROB, RaggedIds, agreed_links, best_links, learn
+from mtkit.lexicon.alignment import MAX_SENTENCE_LENGTH, NULL_PROB, RaggedIds, best_links, intersected_links, learn
 
 
 def side(rows, size):
@@ -22,9 +22,9 @@ def test_the_table_and_the_links_recover_a_cipher(cipher):
     source, target = side(cipher[0], 100), side(cipher[1], 100)
     table = learn(source, target)
     assert table.targets[table.starts[:-1]].tolist() == list(range(99, -1, -1))
-    assert np.allclose(np.bincount(table.sources, table.chances), 1, atol=0.02)
+    assert np.allclose(np.bincount(table.sources, table.probs), 1, atol=0.02)
     assert np.array_equal(source.ids[best_links(table, source, target)], 99 - target.ids)
-    ours, theirs = agreed_links(source, target)
+    ours, theirs = intersected_links(source, target)
     assert len(ours) == len(source.ids) and np.array_equal(source.ids[ours], 99 - target.ids[theirs])
 
 
@@ -43,8 +43,8 @@ def test_two_rounds_of_model_1_equal_the_textbook():
                     totals[e] += weight / sum(weight for _, weight in weights)
         prob = {(e, f): count / totals[e] for (e, f), count in counts.items()}
     table = learn(*(side(rows, 9) for rows in zip(*pairs, strict=True)), model1=2, model2=0)
-    assert len(table.chances) > 60
-    for e, f, found in zip(table.sources, table.targets, table.chances, strict=True):
+    assert len(table.probs) > 60
+    for e, f, found in zip(table.sources, table.targets, table.probs, strict=True):
         assert found == pytest.approx(prob[e, f], rel=1e-3)
 
 
@@ -55,8 +55,8 @@ def test_a_repeated_word_is_linked_along_the_diagonal(cipher):
 
 def test_empty_and_overlong_rows_and_unseen_words_stay_unlinked(cipher):
     table = learn(side([*cipher[0], [], [1]], 101), side([*cipher[1], [1], []], 101))
-    source, target = side([[], [1] * (LONGEST + 1), [1, 100]], 101), side([[98], [98], [98, 100]], 101)
-    assert best_links(table, source, target).tolist() == [-1, -1, LONGEST + 1, -1]
+    source, target = side([[], [1] * (MAX_SENTENCE_LENGTH + 1), [1, 100]], 101), side([[98], [98], [98, 100]], 101)
+    assert best_links(table, source, target).tolist() == [-1, -1, MAX_SENTENCE_LENGTH + 1, -1]
     assert not len(learn(side([], 3), side([], 3)).targets)
 
 

@@ -91,7 +91,7 @@ def test_a_wide_search_finds_the_best_distinct_translations(seed):
 
     outputs, features = zip(*walks(set(), 0), strict=True)
     text, features = RaggedIds.of(outputs, size), np.array(features)
-    features[:, -2] = np.add.reduceat(np.log(model.language.chances(text)), text.bounds[:-1] + np.arange(len(outputs)))
+    features[:, -2] = np.add.reduceat(np.log(model.lm.probs(text)), text.bounds[:-1] + np.arange(len(outputs)))
     best = {}
     for words, score in sorted(zip(map(tuple, outputs), features @ model.weights, strict=True), key=lambda p: -p[1]):
         best.setdefault(words, score)
@@ -107,8 +107,8 @@ def test_a_pruned_language_model_is_smaller_and_still_sums_to_one():
     assert len(pruned.entries()) < len(whole.entries())
     stored = NGrams.of(4, 6, pruned.entries())
     for context in product(range(1, 6), repeat=3):
-        words = stored.chances(RaggedIds.of([[*context, word] for word in range(6)], 6))[3::5].sum()
-        assert words + stored.chances(RaggedIds.of([context], 6))[3] == pytest.approx(1, abs=1e-5)
+        words = stored.probs(RaggedIds.of([[*context, word] for word in range(6)], 6))[3::5].sum()
+        assert words + stored.probs(RaggedIds.of([context], 6))[3] == pytest.approx(1, abs=1e-5)
 
 
 def test_tuning_finds_the_feature_that_tells_good_translations():

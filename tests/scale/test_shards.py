@@ -9,8 +9,8 @@ from support import mtkit, write
 
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.clean import Clean
-from mtkit.filters.pairs.ranking import Choice, prepared
-from mtkit.filters.pairs.steps import Scored
+from mtkit.filters.pairs.ranking import Selection, prepare_filter
+from mtkit.filters.pairs.steps import PrecomputedScores
 from mtkit.streams import Source, apply
 from mtkit.streams.reference import Reference
 from mtkit.streams.shard import Shard
@@ -74,10 +74,10 @@ def test_a_scorer_that_takes_a_corpus_at_once_scores_a_shard(tmp_path):
     class Even:
         def score_all(self, blocks, workers):
             scores = np.array([int(text) % 2 == 0 for block in blocks for text in block.texts(0)], np.float32)
-            return Scored("even", scores, 0.5, {"odd": scores == 0})
+            return PrecomputedScores("even", scores, 0.5, {"odd": scores == 0})
 
     source = Source(write(tmp_path / "in", "".join(f"{number}\tx\n" for number in range(10))))
-    with prepared(Even(), Shard(source, 2, 2), Choice()) as (step, again):
+    with prepare_filter(Even(), Shard(source, 2, 2), Selection()) as (step, again):
         assert list(apply(step, again)) == [("6", "x"), ("8", "x")]
 
 

@@ -13,7 +13,7 @@ from support import COMMAND, mtkit, write
 from mtkit.errors import DataError
 from mtkit.evaluation.policies import WaitK
 from mtkit.inference.translator import Translator
-from mtkit.simultaneous.input import BREAK, MAX_WORD_LENGTH, listen
+from mtkit.simultaneous.input import BREAK, MAX_WORD_LENGTH, read_words
 from mtkit.simultaneous.live import Interpreter
 from mtkit.simultaneous.model import load_model
 from mtkit.simultaneous.segmenter import Boundaries, Segmenter
@@ -44,12 +44,12 @@ def test_bare_words_are_cut_where_sample_sentences_end(tmp_path):
     segmenter = Segmenter(Boundaries.load(tmp_path / "boundaries"))
     sentences = ["the cat sees a dog", "a dog runs", "a man sleeps here", "the cat runs"]
     assert segments(segmenter, " ".join(sentences)) == sentences
-    assert [segmenter.dress("a dog", ended) for ended in (False, True)] == ["A dog", "A dog."]
+    assert [segmenter.add_case_and_punctuation("a dog", ended) for ended in (False, True)] == ["A dog", "A dog."]
 
 
 def test_files_as_people_save_them(tmp_path):
     def heard(name, data, unit="word", **options):
-        return "|".join(listen(str(write(tmp_path / name, data)), unit, **options))
+        return "|".join(read_words(str(write(tmp_path / name, data)), unit, **options))
 
     expected = " un| été|\n| là|\n"
     assert heard("plain", "un\nété\n\nlà") == heard("windows", "\ufeffun\tété \r\n \r\nlà\r\n") == expected
@@ -76,7 +76,7 @@ def test_each_word_comes_out_while_the_pipe_is_open(folder):
 def test_a_pause_ends_the_segment():
     reading, writing = os.pipe()
     os.write(writing, b"one two")
-    words = listen(f"/dev/fd/{reading}", "word", pause=0.01)
+    words = read_words(f"/dev/fd/{reading}", "word", pause=0.01)
     assert [next(words) for _ in range(3)] == [" one", " two", BREAK]
     os.close(reading), os.close(writing)
 

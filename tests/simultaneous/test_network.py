@@ -49,7 +49,7 @@ class Oracle:
         """For each target id and the end. `seen` is how many source ids each of them may see."""
         from mtkit.models.networks.packing import Batch
 
-        self.seen, self.model.paths = seen, self if seen else None
+        self.seen, self.model.wait_k = seen, self if seen else None
         batch = Batch.build(np.array(source + target), np.array([[len(source), len(target)]]), torch.device("cpu"))
         return self.model(batch)[: len(target) + 1] @ self.model.embeddings.T
 

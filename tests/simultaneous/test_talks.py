@@ -7,7 +7,7 @@ import pytest
 from support import mtkit, shared, write
 
 from mtkit.errors import DataError
-from mtkit.evaluation.resegment import LONGEST, resegment
+from mtkit.evaluation.resegment import MAX_UNITS, resegment
 from mtkit.evaluation.talks import score_talk, stream_latency
 from mtkit.evaluation.texts import Named
 
@@ -50,7 +50,7 @@ def test_insertions_join_the_earlier_line_and_the_text_is_kept():
         "再见",
     ]
     with pytest.raises(DataError, match="talk by talk"):
-        cut(["a " * (LONGEST + 1)], ["a"])
+        cut(["a " * (MAX_UNITS + 1)], ["a"])
 
 
 def test_score_resegments_each_system(tmp_path):

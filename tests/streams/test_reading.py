@@ -34,7 +34,7 @@ def test_a_missing_final_lf_is_no_error(tmp_path):
 def test_unequal_sides_stop_and_leave_no_file(tmp_path, order):
     files = [write(tmp_path / "long", "a\nb\nc\n"), write(tmp_path / "short", "x\ny\n")][::order]
     error = mtkit("clean", *files, "-o", tmp_path / "out", status=1).err
-    assert "short ends after 2 lines but" in error and "long goes on" in error
+    assert "short ends after 2 lines but" in error and "long has more" in error
     assert sorted(path.name for path in tmp_path.iterdir()) == ["long", "short"]
 
 

@@ -126,17 +126,17 @@ def test_files_are_written_without_locks_and_live_drafts_stay(tmp_path, monkeypa
             draft.write_text("a")
             files.write_text(tmp_path / "b", "b")
             patch.undo()
-            files.sweep(tmp_path)
+            files.delete_stale_drafts(tmp_path)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "a", "b": "b"}
 
 
 def test_the_draft_of_another_host_stays_for_a_week(tmp_path):
     left = [write(tmp_path / ".part-0123abcd-", "another-node"), write(tmp_path / ".part-0123abcd-out", "half")]
-    files.sweep(tmp_path)
+    files.delete_stale_drafts(tmp_path)
     assert all(path.exists() for path in left)
     for path in left:
         os.utime(path, (0, 0))
-    files.sweep(tmp_path)
+    files.delete_stale_drafts(tmp_path)
     assert not list(tmp_path.iterdir())
 
 
@@ -148,7 +148,7 @@ def test_a_folder_that_cannot_be_deleted_yet_is_no_failure(tmp_path, monkeypatch
         patch.setattr(os, call, fail)
         with files.atomic(tmp_path / "model") as draft:
             draft.mkdir()
-    files.sweep(tmp_path)
+    files.delete_stale_drafts(tmp_path)
     assert [path.name for path in tmp_path.rglob("*")] == ["model"]
 
 

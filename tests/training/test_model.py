@@ -100,9 +100,9 @@ def test_replicas_and_accumulation_do_not_change_a_step():
     for shares in (whole, parts):
         settings = replace(BASE, threads=len(shares), precision="fp32", device="cpu", weight_decay=0.1)
         with Learner(settings, partial(Transformer, settings, WORDS), 1, 4) as learner:
-            before, _ = learner.learn(shares, 1, 1.0)
+            before, _ = learner.forward_backward(shares, 1, 1.0)
             learner.update(1, 0.01, 1.0)
-            assert learner.learn(shares, 2, 1.0)[0] < before
+            assert learner.forward_backward(shares, 2, 1.0)[0] < before
             weights.append(learner.optimizer.weights)
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
@@ -143,7 +143,7 @@ def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():
         seen.add(tuple(paths.visible(Batch.build(*pair, CPU).grid)[0, :6].sum(1)))
     assert seen == {(2, 2, 4, 5, 5, 7), (2, 2, 5, 7, 7, 7), (2, 2, 7, 7, 7, 7)}
     model = Transformer(replace(BASE, simultaneous=True), len(vocabulary), 1, torch.float32)
-    model.paths = paths
+    model.wait_k = paths
     paths.visible = lambda grid: np.tile(np.arange(grid.shape[2]) < 2, (1, grid.shape[2], 1))
     one, other = (model(Batch.build(*flatten([([4, 5, last], [4, 4])]), CPU))[:3] for last in (4, 5))
     assert torch.equal(one, other)

@@ -18,7 +18,7 @@ from mtkit.recipes.tuning import Space, tune
 from mtkit.recipes.tuning.proposals import Proposer, default_space
 from mtkit.recipes.tuning.trial import Length, Trial, TrialRunner, TrialSpec
 from mtkit.streams import Source
-from mtkit.streams.shipping import LANDING, ShippedFiles
+from mtkit.streams.shipping import UNPACK_DIR, ShippedFiles
 from mtkit.training.presets import resolve
 
 pytest.importorskip("optuna")
@@ -108,9 +108,9 @@ def test_a_search_in_progress_or_a_damaged_one_is_refused(tmp_path):
 
 
 def test_a_trial_far_behind_is_pruned_even_on_another_machine(tmp_path):
-    token = LANDING.set(str(tmp_path))
+    token = UNPACK_DIR.set(str(tmp_path))
     runner = pickle.loads(pickle.dumps(runner_for(tmp_path, SMALL | {"validate_every": 4})))
-    LANDING.reset(token)
+    UNPACK_DIR.reset(token)
     (tmp_path / "pairs.tsv").unlink()
     trial = runner(TrialSpec(5, {"dropout": 0.2}, Length(None, 20), finished_curves=[[(1, 99.0), (2, 99.0)]] * 3))
     assert (trial.state, trial.steps, trial.score) == ("pruned", 8, None)

@@ -8,7 +8,7 @@ from mtkit.errors import DataError
 from mtkit.lexicon.dictionaries import precision_at_1, read_dictionary, translations
 from mtkit.lexicon.induction import shared_vectors
 from mtkit.lexicon.mapping import map_vectors
-from mtkit.lexicon.neighbours import csls, unit
+from mtkit.lexicon.neighbours import csls, unit_length
 from mtkit.lexicon.vectors import Vectors
 from mtkit.streams import Source
 
@@ -35,7 +35,7 @@ def copy(vectors, noise=0.0, shuffle=True, same=0):
 def test_csls_is_its_formula():
     random = np.random.default_rng(0)
     for height, width in [(3, 4), (600, 2100)]:  # the second takes several blocks each way
-        x, z = unit(random.normal(size=(height, 6))), unit(random.normal(size=(width, 6)))
+        x, z = unit_length(random.normal(size=(height, 6))), unit_length(random.normal(size=(width, 6)))
         cosines = x @ z.T
         scores = 2 * cosines - np.sort(cosines)[:, -10:].mean(1)[:, None] - np.sort(cosines, 0)[-10:].mean(0)
         for found, expected in zip(csls(x, z, 3), (scores, scores.T), strict=True):

@@ -7,7 +7,7 @@ import pytest
 from support import mtkit, write
 
 from mtkit.errors import DataError, UsageError
-from mtkit.lexicon.neighbours import unit
+from mtkit.lexicon.neighbours import unit_length
 from mtkit.lexicon.vectors import Vectors, look_up
 from mtkit.lexicon.word2vec import Tokens, VectorTrainer
 from mtkit.streams import Source
@@ -24,7 +24,7 @@ def test_words_lie_nearest_to_their_topic(kind):
     vectors = VectorTrainer(kind, **QUICK).learn(SENTENCES)
     counts = [sum(sentence.count(word) for sentence in SENTENCES) for word in vectors.words]
     assert counts == sorted(counts, reverse=True) and len(counts) == 15
-    nearest = (unit(vectors.matrix) @ unit(vectors.matrix).T - 2 * np.eye(15)).argmax(1)
+    nearest = (unit_length(vectors.matrix) @ unit_length(vectors.matrix).T - 2 * np.eye(15)).argmax(1)
     assert [vectors.words[row][:-1] for row in nearest] == [word[:-1] for word in vectors.words]
 
 
@@ -45,7 +45,7 @@ def test_a_fasttext_model_serves_unseen_words(tmp_path):
     trained.save(tmp_path / "model.bin")
     np.testing.assert_allclose(Vectors.load(tmp_path / "model.bin").matrix, trained.vectors.matrix, atol=1e-5)
     unseen = look_up(tmp_path / "model.bin", ["townz"])[0]
-    assert trained.vectors.words[(unit(trained.vectors.matrix) @ unseen).argmax()].startswith("town")
+    assert trained.vectors.words[(unit_length(trained.vectors.matrix) @ unseen).argmax()].startswith("town")
 
 
 def test_defaults_follow_the_size_of_the_text():

@@ -23,7 +23,7 @@ from mtkit.training.job import Job, OnEvent
 
 def train(toolkit: Toolkit, job: Job, on_event: OnEvent) -> TrainResult:
     checkpoints = trainer.Checkpoints(job, ".pt")
-    work_dir, resumed = checkpoints.place, checkpoints.resumed
+    work_dir, resumed = checkpoints.dir, checkpoints.resumed
     if not (work_dir / "data").exists():
         with atomic(work_dir / "data") as draft, errors_named(work_dir):
             draft.mkdir()
@@ -71,7 +71,7 @@ class ToolkitEngine:
             restore_pieces(export, self.job.tokenizer.vocabulary)
 
     def save_final(self) -> TrainResult:
-        work_dir, folder = self.checkpoints.place, self.job.folder
+        work_dir, folder = self.checkpoints.dir, self.job.folder
         with atomic(folder.weights) as weights:
             weights.mkdir()
             (work_dir / WEIGHTS).replace(weights / WEIGHTS)
@@ -92,4 +92,4 @@ class ToolkitEngine:
         )
 
     def _relative(self, path: Path) -> str:
-        return str(path.relative_to(self.checkpoints.place))
+        return str(path.relative_to(self.checkpoints.dir))

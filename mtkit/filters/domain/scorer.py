@@ -55,7 +55,7 @@ class _LanguageModels:
         ):
             if line_count := len(part.bounds) - 1:
                 log_ratios = np.log(
-                    DOMAIN_WEIGHT * self._domain.chances(part) / general.chances(part) + (1 - DOMAIN_WEIGHT)
+                    DOMAIN_WEIGHT * self._domain.probs(part) / general.probs(part) + (1 - DOMAIN_WEIGHT)
                 )
                 totals = np.add.reduceat(log_ratios, part.bounds[:-1] + np.arange(line_count))
                 scores[rows] = -totals / (np.diff(part.bounds) + 1 + LENGTH_SMOOTHING)

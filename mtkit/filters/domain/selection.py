@@ -85,7 +85,7 @@ class _AppendScores(Transform):
     def apply(self, block: Block) -> bytes:
         assert self.scorer
         if len(uneven := np.flatnonzero(block.widths != block.columns)):  # the score would land in another column
-            raise DataError(f"{block.place(uneven[0])}: not {block.columns} columns; drop it with `mtkit clean`")
+            raise DataError(f"{block.location(uneven[0])}: not {block.columns} columns; drop it with `mtkit clean`")
         # In one-column text a tab is white space, but the score's tab makes it a column.
         data = block.data.replace(b"\t", b" ") if block.columns == 1 else block.data
         scored = zip(data.split(b"\n")[:-1], self.scorer(block).tolist(), strict=True)

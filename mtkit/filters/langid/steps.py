@@ -10,7 +10,7 @@ import numpy as np
 from mtkit.errors import UsageError
 from mtkit.filters.langid.confusions import unsupported_script
 from mtkit.filters.langid.identifier import Identifier, labels_for, load_identifier
-from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Transform
 from mtkit.streams.report import ranked
 from mtkit.text.languages import known_code, language_code
@@ -51,7 +51,7 @@ class LanguageFilter(Filter):
 
     def work(self, block: Block, outcome: Outcome) -> None:
         if len(self.languages) == 2:
-            drop_lone_sources(block, outcome)
+            drop_missing_targets(block, outcome)
         reasons = ["language"] if block.columns == 1 else ["source-language", "target-language"]
         outcome.extra = []
         for side, expected in enumerate(self._expected):

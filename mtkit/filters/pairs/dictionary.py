@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from mtkit.filters.pairs.words import NUMBER, Words
-from mtkit.lexicon.alignment import RaggedIds, agreed_links
+from mtkit.lexicon.alignment import RaggedIds, intersected_links
 
 FOLDS = 8
 _MAX_TRANSLATIONS = 40  # for each source word
@@ -53,7 +53,7 @@ class Dictionary:
         seen = np.zeros(FOLDS * size * 4, np.int64)
         link_codes = []
         for prefix_ids in ids.T:
-            links = agreed_links(*(RaggedIds(prefix_ids[indices[side]], bounds[side], size) for side in range(2)))
+            links = intersected_links(*(RaggedIds(prefix_ids[indices[side]], bounds[side], size) for side in range(2)))
             sources, targets = indices[0][links[0]], indices[1][links[1]]
             cells = (word_folds * size + prefix_ids) * 4 + sides
             seen += np.bincount(cells, minlength=len(seen))

@@ -17,7 +17,7 @@ from mtkit.errors import DataError
 from mtkit.external.transformers_settings import quiet_transformers
 from mtkit.filters.pairs.copies import is_copy
 from mtkit.filters.pairs.ranking import WINDOW
-from mtkit.filters.pairs.steps import Scored
+from mtkit.filters.pairs.steps import PrecomputedScores
 from mtkit.streams import Block
 from mtkit.streams.parallel import cores
 
@@ -50,7 +50,7 @@ class Embeddings:
                 "hf:sentence-transformers/LaBSE, and check the connection"
             ) from None
 
-    def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
+    def score_all(self, blocks: Iterable[Block], workers: int | None) -> PrecomputedScores:
         """An untranslated copy would have the highest similarity of all, so it scores 0."""
         torch.set_num_threads(min(workers or cores(), cores()))
         pairs = (pair for block in blocks for pair in zip(block.texts(0), block.texts(1), is_copy(block), strict=True))
@@ -61,7 +61,7 @@ class Embeddings:
             vectors = self.embed([side for source, target, _ in window for side in (source, target)])
             copies.append(np.array([copied for _, _, copied in window]))
             scores.append(np.where(copies[-1], 0, (vectors[::2] * vectors[1::2]).sum(1).clip(0, 1)))
-        return Scored(self._name, np.concatenate(scores), THRESHOLD, {"copy": np.concatenate(copies)})
+        return PrecomputedScores(self._name, np.concatenate(scores), THRESHOLD, {"copy": np.concatenate(copies)})
 
     def embed(self, texts: list[str]) -> np.ndarray:
         """A vector of unit length for each text."""

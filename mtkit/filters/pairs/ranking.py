@@ -11,7 +11,7 @@ import numpy as np
 
 from mtkit.errors import UsageError
 from mtkit.filters.measure import Measures
-from mtkit.filters.pairs.steps import SCALE, PairFilter, PairScores, Scored, Scorer, integer_scores, lines_of
+from mtkit.filters.pairs.steps import SCALE, PairFilter, PairScores, PrecomputedScores, Scorer, integer_scores, lines_of
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Report, Source, Step, Workers, ordered_map
 from mtkit.streams.files import errors_named
@@ -21,12 +21,12 @@ WINDOW = 1024  # a corpus scorer may batch this many pairs, so shards must start
 
 @runtime_checkable
 class CorpusScorer(Protocol):
-    def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
+    def score_all(self, blocks: Iterable[Block], workers: int | None) -> PrecomputedScores:
         """Score every record of the blocks."""
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """Which pairs to write. By default, those that reach the scorer's own threshold."""
 
     threshold: float | None = None
@@ -44,10 +44,10 @@ class Choice:
 
 
 @contextmanager
-def prepared(
+def prepare_filter(
     scorer: Scorer | CorpusScorer,
     source: Source,
-    choice: Choice,
+    choice: Selection,
     workers: Workers = None,
     progress: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[Step, Source]]:
@@ -85,7 +85,7 @@ class _KeepBest(PairFilter):
             report.notes.append(f"the lowest score kept is {self.threshold:.4f}")
 
 
-def _rank(scorer: Scorer, spool: "_Spool", choice: Choice, workers: Workers) -> _KeepBest:
+def _rank(scorer: Scorer, spool: "_Spool", choice: Selection, workers: Workers) -> _KeepBest:
     """Rank all pairs. A tie goes to the earlier pair."""
     parts = (part for _, part in ordered_map(partial(_scores_and_lengths, scorer), spool.pairs(), workers))
     scores, sizes = np.concatenate([np.zeros((2, 0), np.int32), *parts], axis=1)
@@ -97,7 +97,9 @@ def _rank(scorer: Scorer, spool: "_Spool", choice: Choice, workers: Workers) -> 
     chosen = np.zeros(len(scores), bool)
     chosen[order] = True
     lowest = int(scores[order].min(initial=SCALE)) / SCALE
-    precomputed = Scored(scorer.name, scores / SCALE, lowest, scorer.rules if isinstance(scorer, Scored) else {})
+    precomputed = PrecomputedScores(
+        scorer.name, scores / SCALE, lowest, scorer.rules if isinstance(scorer, PrecomputedScores) else {}
+    )
     return _KeepBest(precomputed, None, choice.share, choice.words, chosen=chosen)
 
 

@@ -6,13 +6,13 @@ from mtkit.errors import DataError
 from mtkit.filters.keys import letters_only, side_hashes
 from mtkit.filters.measure import Measures
 from mtkit.filters.pairs.noise import Pair
-from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Source
 from mtkit.streams.runner import outcomes
 from mtkit.streams.scramble import scramble
 
-MOST = 200_000
-LEAST = 100
+MAX_PAIRS = 200_000
+MIN_PAIRS = 100
 _RUN_LENGTH = 64  # lines are sampled in runs, because a neighbour's translation is the hardest negative example
 _MAX_LENGTH = 1000  # in Latin letters
 
@@ -22,13 +22,13 @@ class _UsablePairs(Filter):
         require_pairs(columns, "a pair model")
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        drop_lone_sources(block, outcome)
+        drop_missing_targets(block, outcome)
         measures = Measures(block)
         outcome.drop(measures.by_record(measures.letters).min(1) == 0, "no-letters")
         outcome.drop(measures.by_record(measures.length).max(1) > _MAX_LENGTH, "too-long")
 
 
-def sample(source: Source, max_pairs: int, seed: int, report: Report, min_pairs: int = LEAST) -> list[Pair]:
+def sample(source: Source, max_pairs: int, seed: int, report: Report, min_pairs: int = MIN_PAIRS) -> list[Pair]:
     """At most `max_pairs` pairs, in input order. The report counts the others by reason."""
     lines = np.empty(0, np.int64)
     texts: list[bytes] = []

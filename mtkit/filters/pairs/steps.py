@@ -7,7 +7,7 @@ import numpy as np
 
 from mtkit.errors import UsageError
 from mtkit.filters.measure import Measures
-from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome, Report, Transform
 
 SCALE = 10_000  # scores are rounded to four decimals, so a printed score is exactly the one that is filtered on
@@ -26,7 +26,7 @@ class Scorer(Protocol):
         """From 0 to 1, for each record."""
 
 
-class Scored(NamedTuple):
+class PrecomputedScores(NamedTuple):
     """The scores of a whole input or shard, by line."""
 
     name: str
@@ -68,10 +68,10 @@ class PairFilter(Filter):
 
     def work(self, block: Block, outcome: Outcome) -> None:
         scores = integer_scores(self.scorer, block)
-        drop_lone_sources(block, outcome)
+        drop_missing_targets(block, outcome)
         outcome.drop(scores < 0, "empty")
         low = self._is_low(block, scores)
-        if isinstance(self.scorer, Scored):
+        if isinstance(self.scorer, PrecomputedScores):
             for rule, violations in self.scorer.violations(block).items():
                 outcome.drop(low & violations, rule)
         outcome.drop(low, "low-score")

@@ -9,7 +9,7 @@ from mtkit.filters.pairs.classifier import Classifier, fit
 from mtkit.filters.pairs.dictionary import folds_of
 from mtkit.filters.pairs.model import CorpusStatistics, PairModel
 from mtkit.filters.pairs.noise import NoiseFunction, NoiseGenerator, Pair
-from mtkit.filters.pairs.sample import MOST, sample
+from mtkit.filters.pairs.sample import MAX_PAIRS, sample
 from mtkit.filters.pairs.words import Words, words_of
 from mtkit.streams import Report, Source
 from mtkit.text.languages import language_code
@@ -30,7 +30,7 @@ def train_pair_model(
     languages: Sequence[str],
     *,
     seed: int = 1,
-    max_pairs: int = MOST,
+    max_pairs: int = MAX_PAIRS,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> tuple[PairModel, Report]:
     """Each round trains on the pairs that the previous round did not find doubtful."""

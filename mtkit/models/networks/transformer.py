@@ -134,7 +134,7 @@ class Transformer(TrainableModel):
         self.embeddings = nn.Parameter(torch.randn(vocabulary, settings.width) * settings.width**-0.5)
         self.encoder = Stack(settings, False, *self.dropouts)
         self.decoder = Stack(settings, True, *self.dropouts)
-        self.paths: MultiPathWaitK | None = None  # without it, a simultaneous model's decoder sees the whole source
+        self.wait_k: MultiPathWaitK | None = None  # without it, a simultaneous model's decoder sees the whole source
 
     def forward(self, batch: Batch) -> Tensor:
         """The decoder's (N, D) states."""
@@ -144,8 +144,8 @@ class Transformer(TrainableModel):
         )
         own = self._attention_context(batch.source, causal=True) if self.settings.simultaneous else source
         memory = self.encoder(self._embed(batch.source_ids, batch.source), own, own)
-        if self.paths:
-            visible = torch.from_numpy(self.paths.visible(batch.grid)).to(memory.device)
+        if self.wait_k:
+            visible = torch.from_numpy(self.wait_k.visible(batch.grid)).to(memory.device)
             source = replace(source, mask=torch.where(visible[:, None], source.mask, -torch.inf))
         inputs = self._embed(batch.inputs, batch.target)
         if self.settings.language_embeddings:  # add the embedding of the tag that starts each source
@@ -156,8 +156,8 @@ class Transformer(TrainableModel):
     def reseed(self, step: int) -> None:
         for dropout in self.dropouts:
             dropout.reseed(step)
-        if self.paths:
-            self.paths.reseed(step)
+        if self.wait_k:
+            self.wait_k.reseed(step)
 
     def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
         batch = Batch.build(ids, lengths, self.embeddings.device)

@@ -10,7 +10,7 @@ MAX_SHUFFLE_DISTANCE = 3  # words
 FILLER = "_"
 
 
-def noised(text: str, generator: random.Random) -> str:
+def add_noise(text: str, generator: random.Random) -> str:
     """Drop some words, replace some by a filler, and shuffle them locally. The result is never empty."""
     words, space = text.split(), " "
     if 2 * sum(not script_of(character).spaced for character in text[:20]) > len(text[:20]):

@@ -20,7 +20,7 @@ from mtkit.inference.options import GREEDY, RuntimeOptions, SearchOptions, repor
 from mtkit.inference.translator import WINDOW, Translator
 from mtkit.models.loading import choose_direction, open_model
 from mtkit.recipes.backtranslation.journal import Journal, open_journal
-from mtkit.recipes.backtranslation.noise import noised
+from mtkit.recipes.backtranslation.noise import add_noise
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
 from mtkit.streams.files import FilePath, check_outputs, is_special
 from mtkit.streams.parallel import Pool
@@ -90,7 +90,7 @@ class BackTranslation(Filter):
             outcome.drop(dropped, reason)
         if self.noise:
             generator = random.Random(f"{self.decoding.seed} {block.first_line}")
-            texts = [noised(text, generator) for text in texts]
+            texts = [add_noise(text, generator) for text in texts]
         records = block.lines()
         if block.columns == 1 and b"\t" in block.data:  # in pairs, it would shift the sides
             tabbed = [b"\t" in record for record in records]

@@ -15,7 +15,7 @@ KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
 MIN_LEARNING_RATE_SHARE = 0.2  # of the peak learning rate, to continue with after a schedule that ended at zero
 DEFAULT_LEARNING_RATES = {"adam": 0.0003, "muon": 0.003, "rmsprop": 0.0002}
 EPOCHS = 20
-FEWEST_STEPS = 200
+MIN_STEPS = 200
 MAX_STEPS = 10_000
 _NOT_INHERITED = (
     "average_checkpoints",
@@ -29,7 +29,7 @@ _NOT_INHERITED = (
 )
 
 
-def for_all_weights(parent: Manifest) -> OptimizerChoice:
+def full_finetuning_optimizer(parent: Manifest) -> OptimizerChoice:
     """The parent's optimizer and its last useful learning rate."""
     config, last_rate = parent.config, parent.result and parent.result.last_learning_rate
     if isinstance(parent.tokenizer, PretrainedSpec) and parent.result is None:
@@ -58,11 +58,11 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, resources: Res
     accumulate = max(1, min(old.accumulate, round(tokens / 50 / batch)))
     if resources.seconds and parent.parameters:  # a large model would get too few steps in the time
         affordable = resources.seconds * resources.hardware.flops / (6 * parent.parameters)
-        batch = min(batch, max(512, 256 * round(affordable / FEWEST_STEPS / 256)))
+        batch = min(batch, max(512, 256 * round(affordable / MIN_STEPS / 256)))
     epoch = tokens / (chosen.get("batch_tokens", batch) * chosen.get("accumulate", accumulate))
-    steps = round(min(MAX_STEPS, max(FEWEST_STEPS, EPOCHS * epoch)))
+    steps = round(min(MAX_STEPS, max(MIN_STEPS, EPOCHS * epoch)))
     fitted: dict[str, Any] = {
-        **asdict(for_all_weights(parent)),
+        **asdict(full_finetuning_optimizer(parent)),
         "schedule": "constant",
         "warmup_steps": 0,
         "weight_decay": 0.0,

@@ -30,7 +30,7 @@ from mtkit.recipes.training.request import Plan
 from mtkit.streams import Report, Source
 from mtkit.streams.replay import replayable
 from mtkit.text.preprocessor import GENERAL
-from mtkit.training.schedule import LEAVING
+from mtkit.training.schedule import EXIT_SECONDS
 
 VERDICT_COST = 7  # two models at beam 4, in greedy validations of the same text
 MAX_GENERAL_PAIRS = 1_000_000  # mixed fine-tuning would not have time for more
@@ -114,7 +114,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
     config_type = get_backend(parent.manifest.trained_by).config_type
     settings = check_settings(_blend_settings(asked, method) | tags | dict(asked.settings), config_type)
     chosen = {name: value for name, value in settings.items() if is_shared_setting(name)}
-    optimizer = methods.for_all_weights(parent.manifest)
+    optimizer = methods.full_finetuning_optimizer(parent.manifest)
     if parent.manifest.pretrained and (fixed := chosen.keys() & FIXED):
         raise UsageError(f"a pretrained model keeps its subwords and architecture; drop the setting {min(fixed)}")
     notes: list[str] = []
@@ -154,7 +154,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
     # A resumed run has spent some of its time already, whereas a finished one has all of it for the verdict.
     started = time.monotonic() - _seconds_trained(request)
     report, folder, data = run_job(request, on_progress)
-    deadline = started + request.seconds - LEAVING if request.seconds else None
+    deadline = started + request.seconds - EXIT_SECONDS if request.seconds else None
     on_progress(1, "comparing with the parent")
     sets = {
         "in-domain": (test or data.dev, bool(test)),

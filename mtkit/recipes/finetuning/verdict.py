@@ -16,7 +16,7 @@ from mtkit.evaluation.texts import Named
 from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import SubwordSpec, TrainResult
-from mtkit.recipes.finetuning.methods import FEWEST_STEPS
+from mtkit.recipes.finetuning.methods import MIN_STEPS
 from mtkit.recipes.training.history import History, metric_name
 from mtkit.streams.files import write_text
 from mtkit.text.languages import known_code
@@ -71,7 +71,7 @@ class Verdict:
     @property
     def too_short(self) -> bool:
         """No gain after a few steps does not show that more steps would not help."""
-        return not self.better and self.steps < FEWEST_STEPS and not self.stopped_early
+        return not self.better and self.steps < MIN_STEPS and not self.stopped_early
 
     def conclusion(self) -> str:
         in_domain = self.comparisons[0]

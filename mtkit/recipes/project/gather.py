@@ -9,7 +9,7 @@ from itertools import chain, islice
 import numpy as np
 
 from mtkit.errors import DataError, MtkitError, UsageError
-from mtkit.filters.shape import drop_lone_sources
+from mtkit.filters.shape import drop_missing_targets
 from mtkit.formats import tsv
 from mtkit.formats.document import Choices
 from mtkit.formats.reading import reading
@@ -19,7 +19,7 @@ from mtkit.streams import Block, Filter, Outcome, Report, Sink, Source
 from mtkit.streams.columns import Columns
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.header import Header
-from mtkit.streams.runner import outcomes, survivors
+from mtkit.streams.runner import kept_records, outcomes
 from mtkit.streams.sniff import NotTextError
 from mtkit.streams.suffixes import named_format
 from mtkit.text.languages import language_code
@@ -117,7 +117,7 @@ def _converted(corpus: Corpus, kind: str | None, choices: Choices, report: Repor
 def _plain(source: Source, choices: Choices, report: Report) -> Iterator[bytes]:
     try:
         for block, outcome in outcomes(_Sides(source.name, choices.langs), source, report, 1):
-            yield survivors(block, outcome)
+            yield kept_records(block, outcome)
     except (NotTextError, MissingLanguageError) as error:
         raise _NotACorpusError(str(error)) from None
 
@@ -156,7 +156,7 @@ class _Sides(Filter):
             raise _NotACorpusError(f"{self.name} has {columns} columns, not text in one language; choose one with cut")
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        drop_lone_sources(block, outcome)
+        drop_missing_targets(block, outcome)
         outcome.drop(block.widths > block.columns, "extra-column")
         if block.columns > 1:
             outcome.drop(_with_a_blank_side(block), "empty")

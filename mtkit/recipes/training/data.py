@@ -9,13 +9,13 @@ from typing import Any
 
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.sample import sample
-from mtkit.filters.shape import drop_lone_sources, require_pairs
+from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.recipes.training.column_order import check_column_order
 from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
 from mtkit.recipes.training.request import Part, Request
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
 from mtkit.streams.files import errors_named
-from mtkit.streams.runner import outcomes, survivors
+from mtkit.streams.runner import kept_records, outcomes
 from mtkit.text.preprocessor import TAGS, Direction, untagged
 
 HELD_OUT_SHARE = 0.03
@@ -192,7 +192,7 @@ def read_pairs(source: Source, notes: list[str]) -> list[Pair]:
         lines += len(block)
         for index, (first, second) in enumerate(_pairs(block)):
             if block.widths[index] > block.columns or (block.widths[index] < 2 and first.strip()):
-                raise DataError(f"{block.place(index)}: not {block.columns} columns; fix the tabs of this dev pair")
+                raise DataError(f"{block.location(index)}: not {block.columns} columns; fix the tabs of this dev pair")
             if first.strip() and second.strip():
                 pairs.append((first.strip(), second.strip()))
     if not pairs:
@@ -231,7 +231,7 @@ class _UsablePairs(Filter):
             raise DataError(f"--history needs a document id in column 3, and {self.part.source.name} has two columns")
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        drop_lone_sources(block, outcome)
+        drop_missing_targets(block, outcome)
         outcome.drop(block.widths > block.columns, "extra-column")  # a stray tab would shift the sides
         cleaned = untagged(block) if self.part.reverse else block  # a tag must not become target text
         pairs = [(source.strip(), target.strip()) for source, target in _pairs(cleaned)]
@@ -282,7 +282,7 @@ def _hold_out(part: CorpusCopy, pairs: int, request: Request, max_count: int = M
     blocks: Iterable[Block] = part.source.blocks()
     if request.excluded and not request.legacy:
         without_test = WithoutHeldOut({"in-test": request.excluded})
-        blocks = (Block(survivors(*done), part.columns) for done in outcomes(without_test, part.source, Report()))
+        blocks = (Block(kept_records(*done), part.columns) for done in outcomes(without_test, part.source, Report()))
     lines = sample((block for block in blocks if block.data), count, request.seed)
     if not lines:
         name = part.part.source.name

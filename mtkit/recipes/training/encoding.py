@@ -17,7 +17,7 @@ from mtkit.recipes.training.normalising import SourceNormalizer, with_sources
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, errors_named
 from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
-from mtkit.training.dataset import append, flatten, flatten_texts, weigh
+from mtkit.training.dataset import append, flatten, flatten_texts, save_part_weights
 
 Ids = tuple[list[int], list[int]]
 
@@ -52,7 +52,7 @@ def encode(
                 "put one sentence on each line, or raise max_length with --set"
             )
         weights = _direction_weights(directions, kept, settings.sampling_temperature)
-        weigh(draft, kept, [part.weight * weight for part, weight in zip(parts, weights, strict=True)])
+        save_part_weights(draft, kept, [part.weight * weight for part, weight in zip(parts, weights, strict=True)])
 
 
 def _direction_weights(directions: Sequence[Direction], counts: list[int], temperature: float) -> list[float]:

@@ -91,7 +91,7 @@ def make(
                 if size < 1:
                     raise UsageError(f"this text has more characters than {parent.path} has subwords; drop --parent")
                 preprocessor = learn(vocab_size=size)
-            preprocessor.save_rows(take_over(rows, preprocessor.vocabulary))
+            preprocessor.save_rows(transfer_rows(rows, preprocessor.vocabulary))
         sources = [source for source, *_ in text.first_pairs()]
         segmenter.Boundaries.learn(sources, unit_of(sources)).save(folder / segmenter.FILE)
     _learn_typography(manifest, text, folder)
@@ -111,7 +111,7 @@ def _learn_typography(manifest: Manifest, text: Data, folder: Path) -> None:
     typography.save(folder)
 
 
-def take_over(rows: Sequence[str], pieces: Sequence[str]) -> list[str]:
+def transfer_rows(rows: Sequence[str], pieces: Sequence[str]) -> list[str]:
     """Shared pieces keep their rows, and new ones take the freed rows in order, which is nearly that of frequency.
 
     So the parent's weights can be loaded unchanged, on any backend.

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from mtkit.models.capabilities import Capability
-from mtkit.recipes.backtranslation.noise import noised
+from mtkit.recipes.backtranslation.noise import add_noise
 from mtkit.recipes.unsupervised import phrases
 from mtkit.recipes.unsupervised.resources import Models
 from mtkit.recipes.unsupervised.stages import Stage, StageRunner, Synthetic
@@ -101,6 +101,6 @@ def _with_noise(synthetic: Synthetic, path: Path, seed: int) -> Synthetic:
     rng = random.Random(seed)
     files = [path / f"noised-{side}.tsv" for side in (0, 1)]
     for pairs, file in zip(synthetic.pairs, files, strict=True):
-        rows = (f"{source}\t{target}\n{noised(source, rng)}\t{target}\n" for source, target in pairs.records())
+        rows = (f"{source}\t{target}\n{add_noise(source, rng)}\t{target}\n" for source, target in pairs.records())
         write_text(file, "".join(rows))
     return replace(synthetic, pairs=[Source(file, columns=2, encoding="utf-8") for file in files])

@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit
 
 from mtkit.lexicon.alignment import RaggedIds
-from mtkit.lexicon.neighbours import Nearest, centred, csls, unit
+from mtkit.lexicon.neighbours import Nearest, centred, csls, unit_length
 from mtkit.lexicon.vectors import Vectors
-from mtkit.smt.table import REORDERING, SCORES, PhraseTable, span_keys, turn_scores
+from mtkit.smt.table import REORDERING, SCORES, PhraseTable, reordering_scores, span_keys
 
 MAX_WORDS = 30_000
 MAX_PHRASES = {2: 8000, 3: 4000}  # of each length
@@ -29,7 +29,7 @@ class Lexicon(NamedTuple):
     def of(cls, vectors: Vectors, vocabulary: list[str]) -> "Lexicon":
         ids = {word: number for number, word in enumerate(vocabulary)}
         rows = [row for row, word in enumerate(vectors.words) if word in ids][:MAX_WORDS]
-        return cls(np.array([ids[vectors.words[row]] for row in rows], np.int32), unit(vectors.matrix[rows]))
+        return cls(np.array([ids[vectors.words[row]] for row in rows], np.int32), unit_length(vectors.matrix[rows]))
 
     def phrases(self, size: int) -> RaggedIds:
         return RaggedIds(self.ids, np.arange(len(self.ids) + 1), size)
@@ -62,7 +62,7 @@ def phrase_tables(lexicons: list[Lexicon], texts: list[RaggedIds]) -> list[Phras
             lexical(1 - side, target, source),
             np.maximum(source.lengths, target.lengths) > 1,  # the count penalty
         ]
-        reordering = turn_scores(np.full(rows.size, 0.5), np.full(rows.size, 0.5))
+        reordering = reordering_scores(np.full(rows.size, 0.5), np.full(rows.size, 0.5))
         tables.append(_table(source, target, np.column_stack([*columns, reordering - np.log(0.5)])))
     return tables
 
@@ -148,7 +148,7 @@ def _embedded(lexicon: Lexicon, text: RaggedIds) -> tuple[RaggedIds, np.ndarray]
         starts = starts[known[starts + length]]
     own, left, right = map(np.vstack, zip(*views, strict=True))
     return RaggedIds.joined(parts), np.hstack(
-        [unit(own), CONTEXT_WEIGHT * centred(left), CONTEXT_WEIGHT * centred(right)]
+        [unit_length(own), CONTEXT_WEIGHT * centred(left), CONTEXT_WEIGHT * centred(right)]
     )
 
 

@@ -8,7 +8,7 @@ from mtkit.recipes.unsupervised.scoring import fluency_factor
 from mtkit.smt import mert
 from mtkit.smt.decoder import decode
 from mtkit.smt.extraction import extract
-from mtkit.smt.model import FEATURES, PhraseModel, weights_of
+from mtkit.smt.model import FEATURES, PhraseModel, initial_weights
 from mtkit.smt.symmetrization import WordAlignment
 from mtkit.smt.table import PhraseTable
 from mtkit.streams import Source
@@ -17,8 +17,8 @@ NBEST, TUNING_ROUNDS = 10, 2
 REAL_WEIGHT = 5  # of a real pair, relative to a synthetic one
 SYNTHETIC_TARGET_WEIGHT = 0.1  # of a pair from the other direction, whose target is synthetic
 # Initial weights. The word bonus must offset the language model's cost per word, so it is scaled by the entropy.
-INDUCED = {"phrases": 0.0, "doubt": 0.0, "distortion": -0.3}
-REFINED = {"fluency": 0.4, "distortion": -0.25}
+INDUCED = {"phrases": 0.0, "count_penalty": 0.0, "distortion": -0.3}
+REFINED = {"lm": 0.4, "distortion": -0.25}
 
 
 def word_by_word(resources: SharedResources) -> list[PhraseModel]:
@@ -29,7 +29,7 @@ def word_by_word(resources: SharedResources) -> list[PhraseModel]:
 
 def induced(resources: SharedResources, entropies: list[float]) -> list[PhraseModel]:
     """The nearest phrases, among which the language model chooses."""
-    weights = [weights_of(**INDUCED, words=0.28 * entropy) for entropy in entropies[::-1]]
+    weights = [initial_weights(**INDUCED, words=0.28 * entropy) for entropy in entropies[::-1]]
     return _models(resources, phrase_tables(_lexicons(resources), resources.sides), weights)
 
 
@@ -50,7 +50,7 @@ def tuned(
         for _ in range(TUNING_ROUNDS):
             nbest = decode(models[side], text, 1, NBEST, threads)
             back = decode(models[1 - side], nbest.words, 1, 1, threads).words
-            fluency = -nbest.features[:, FEATURES.index("fluency")], nbest.words.lengths + 1
+            fluency = -nbest.features[:, FEATURES.index("lm")], nbest.words.lengths + 1
             counts = np.column_stack([mert.bleu_counts(back, text.take(nbest.sentences)), *fluency])
             new = mert.Pool(nbest.sentences, nbest.features, counts)
             pool = (pool or new).merged(new)
@@ -73,9 +73,9 @@ def refined(resources: SharedResources, synthetic: list[Source], entropies: list
             np.repeat(shares, list(map(len, generated))), REAL_WEIGHT * np.array(resources.texts.weights)
         )
         tables.append(
-            extract(sides[side], sides[1 - side], alignment.turned() if side else alignment, weights, prune=True)
+            extract(sides[side], sides[1 - side], alignment.inverted() if side else alignment, weights, prune=True)
         )
-    return _models(resources, tables, [weights_of(**REFINED, words=0.15 * entropy) for entropy in entropies[::-1]])
+    return _models(resources, tables, [initial_weights(**REFINED, words=0.15 * entropy) for entropy in entropies[::-1]])
 
 
 def _lexicons(resources: SharedResources) -> list[Lexicon]:

@@ -16,7 +16,7 @@ from mtkit.models import artifacts
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Manifest, Provenance
 from mtkit.recipes.unsupervised.texts import Texts
-from mtkit.smt.model import LANGUAGE, ORDER, PhraseModel, language_model, load_arrays, save_arrays
+from mtkit.smt.model import LM_FILE, LM_ORDER, PhraseModel, language_model, load_arrays, save_arrays
 from mtkit.smt.tokenizer import WordTokenizer
 from mtkit.streams.files import atomic, write_text
 from mtkit.version import __version__
@@ -57,7 +57,7 @@ class SharedResources:
         for side in (0, 1):
             if not (file := self._language_file(side)).exists():
                 save_arrays(file, {"entries": language_model(self.sides[side]).entries()})
-            models.append(NGrams.of(ORDER, len(self.words.vocabulary), load_arrays(file)["entries"]))
+            models.append(NGrams.of(LM_ORDER, len(self.words.vocabulary), load_arrays(file)["entries"]))
         return models
 
     @cached_property
@@ -98,7 +98,7 @@ class SharedResources:
                 folder.weights.mkdir()
                 model.save(folder.weights)
                 # All stages share the language models; the final model gets a copy of the linked file.
-                (folder.weights / LANGUAGE).symlink_to(Path("../../..", self._language_file(1 - side).name))
+                (folder.weights / LM_FILE).symlink_to(Path("../../..", self._language_file(1 - side).name))
                 folder.save()
         return self._folders(stage_dir)
 

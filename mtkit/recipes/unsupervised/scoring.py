@@ -68,7 +68,7 @@ class RoundTripScorer:
         return Scores(float(np.dot(round_trip, fluency) / 2), round_trip, fluency, dev, min(seconds))
 
     def _entropy(self, lines: list[str], side: int) -> float:
-        return float(-np.log(self._resources.language_models[side].chances(self._resources.encode(lines, side))).mean())
+        return float(-np.log(self._resources.language_models[side].probs(self._resources.encode(lines, side))).mean())
 
 
 def fluency_factor(entropy: np.ndarray | float, real: float) -> np.ndarray:

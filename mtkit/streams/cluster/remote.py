@@ -15,7 +15,7 @@ from mtkit.errors import JobError
 from mtkit.streams.block import raise_mmap_threshold
 from mtkit.streams.parallel import WORKER_CORES
 from mtkit.streams.reference import Reference
-from mtkit.streams.shipping import LANDING
+from mtkit.streams.shipping import UNPACK_DIR
 from mtkit.version import __version__
 
 MAX_IDLE_SECONDS = 3600  # a function that is unused for this long was left by a killed client
@@ -77,7 +77,7 @@ def _load(name: str, function: bytes, folder: str) -> _CachedFunction:
             forget(old)
     raise_mmap_threshold()
     files_dir = TemporaryDirectory(prefix="mtkit-", dir=folder, ignore_cleanup_errors=True)
-    LANDING.set(files_dir.name)
+    UNPACK_DIR.set(files_dir.name)
     cached = _cache[name] = _CachedFunction(pickle.loads(function), files_dir, time.monotonic())
     return cached
 

@@ -37,7 +37,7 @@ class Subwords(ABC):
             block = Block("\n".join([*batch, ""]).encode(), first_line=first + 1)
             if len(block) != len(batch):
                 index = next(index for index, line in enumerate(batch) if "\n" in line)
-                raise DataError(f"{block.place(index)}: a line feed within a line; split the text there")
+                raise DataError(f"{block.location(index)}: a line feed within a line; split the text there")
             encoded += map(bytes.decode, self.encode_side(block, 0, dropout, seed))
         return encoded
 

@@ -13,11 +13,11 @@ from mtkit.models.manifest import TrainResult
 from mtkit.models.networks.base import TrainableModel
 from mtkit.models.tokenizer import Tokenizer, open_tokenizer
 from mtkit.training.job import Job
-from mtkit.training.learner import MOST_LANES
+from mtkit.training.learner import MAX_REPLICAS
 
 
 class ModelAdapter(ABC):
-    most_lanes = MOST_LANES
+    max_replicas = MAX_REPLICAS
 
     def __init__(self, job: Job) -> None:
         self.job = job

@@ -128,7 +128,7 @@ def _with_offsets(weights: Mapping[str, Tensor], new_ids: range, scales: Mapping
 
 
 class PretrainedAdapter(ModelAdapter):
-    most_lanes = 1  # its layers are large enough for intra-op threads, and too large to copy
+    max_replicas = 1  # its layers are large enough for intra-op threads, and too large to copy
 
     def __init__(self, job: Job) -> None:
         assert job.parent and isinstance(job.tokenizer, TrainingTokenizer)

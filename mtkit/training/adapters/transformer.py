@@ -27,7 +27,7 @@ class TransformerAdapter(ModelAdapter):
         job, settings, vocabulary = self.job, self.job.settings, self.job.tokenizer.vocabulary
         model = Transformer(settings, len(vocabulary), seed, dtype)
         if settings.simultaneous:
-            model.paths = MultiPathWaitK(vocabulary, settings.subwords, job.folder.manifest.length_ratio or 1, seed)
+            model.wait_k = MultiPathWaitK(vocabulary, settings.subwords, job.folder.manifest.length_ratio or 1, seed)
         if job.parent:
             inherited = {name: weight.data for name, weight in model.named_parameters()}
             if not job.parent.manifest.config.adapter_width:

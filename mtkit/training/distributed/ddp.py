@@ -22,7 +22,7 @@ from mtkit.training.learner import Learner, shard_of
 def learner(job: Job, adapter: ModelAdapter) -> Learner:
     """A distributed learner under torchrun, and otherwise a local one."""
     if not distributed.is_initialized():
-        return Learner(job.settings, adapter.build, job.seed, adapter.most_lanes)
+        return Learner(job.settings, adapter.build, job.seed, adapter.max_replicas)
     omitted: Any = dict.fromkeys(["tokenizer", "corpus", "dev", "general_dev"])  # other ranks do not need these
     broadcast((_run_worker, replace(job, **omitted), type(adapter)))
     return _MainLearner(job, adapter)
@@ -60,13 +60,13 @@ class _MainLearner(_DistributedLearner):
         if not failure[0]:
             broadcast(None)
 
-    def learn(self, batches: Sequence[PairIds], step: int, scale: float) -> tuple[float, int]:
+    def forward_backward(self, batches: Sequence[PairIds], step: int, scale: float) -> tuple[float, int]:
         if not self._started:
             broadcast(("sync_state",))
             self.sync_state()
             self._started = True
-        broadcast(("learn", batches, step, scale))
-        return super().learn(batches, step, scale)
+        broadcast(("forward_backward", batches, step, scale))
+        return super().forward_backward(batches, step, scale)
 
     def update(self, step: int, learning_rate: float, scale: float) -> bool:
         broadcast(("update", step, learning_rate, scale))

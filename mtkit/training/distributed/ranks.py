@@ -12,7 +12,7 @@ from mtkit.streams.parallel import cores
 
 
 @contextmanager
-def leading() -> Iterator[bool]:
+def main_process() -> Iterator[bool]:
     """True in a single process and on rank 0, which then trains. Other ranks run as workers, and then get False."""
     if "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1":
         require("torch", "train")

@@ -12,7 +12,7 @@ from mtkit.errors import DataError, JobError, UsageError
 from mtkit.external.bicleaner import ENVIRONMENT, launch, scratch
 from mtkit.external.process import Command
 from mtkit.filters.langid.column_order import is_swapped
-from mtkit.filters.pairs.steps import Scored
+from mtkit.filters.pairs.steps import PrecomputedScores
 from mtkit.streams import Block
 from mtkit.streams.files import errors_named
 
@@ -31,12 +31,12 @@ class Bicleaner:
     def __post_init__(self) -> None:
         _check_setup(self.langid)
 
-    def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
+    def score_all(self, blocks: Iterable[Block], workers: int | None) -> PrecomputedScores:
         blocks = _with_order_checked(blocks, _pack_languages(self.pack), str(self.pack))
         options: Command = [self.pack.absolute(), *([] if self.hardrules else ["--disable_hardrules"])]
         rows = _rows("bicleaner.bicleaner_classifier_full", options, blocks, workers, self.langid)
         scores = np.fromiter((float(row[0]) for row in rows), np.float32)
-        return Scored(f"Bicleaner's {self.pack}", scores, THRESHOLD, {})
+        return PrecomputedScores(f"Bicleaner's {self.pack}", scores, THRESHOLD, {})
 
 
 @dataclass
@@ -49,7 +49,7 @@ class HardRules:
     def __post_init__(self) -> None:
         _check_setup(self.langid)
 
-    def score_all(self, blocks: Iterable[Block], workers: int | None) -> Scored:
+    def score_all(self, blocks: Iterable[Block], workers: int | None) -> PrecomputedScores:
         options = ["-s", self.languages[0], "-t", self.languages[1], "--annotated_output"]
         if not self.langid:
             options.append("--disable_lang_ident")
@@ -58,7 +58,7 @@ class HardRules:
         names = {"keep": 0}
         codes = np.fromiter((names.setdefault(row[1].partition("(")[0], len(names)) for row in rows), np.uint8)
         rules = {f"hardrules:{name}": codes == code for name, code in names.items() if code}
-        return Scored("Bicleaner's hard rules", (codes == 0).astype(np.float32), THRESHOLD, rules)
+        return PrecomputedScores("Bicleaner's hard rules", (codes == 0).astype(np.float32), THRESHOLD, rules)
 
 
 def _check_setup(langid: Path | None) -> None:

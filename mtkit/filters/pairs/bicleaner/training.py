@@ -9,7 +9,7 @@ import numpy as np
 from mtkit.errors import UsageError
 from mtkit.external.bicleaner import ENVIRONMENT, launch, scratch
 from mtkit.filters.pairs.bicleaner.scoring import normalize
-from mtkit.filters.pairs.sample import MOST, sample
+from mtkit.filters.pairs.sample import MAX_PAIRS, sample
 from mtkit.lexicon.alignment import RaggedIds, learn
 from mtkit.streams import Block, Report, Source
 from mtkit.streams.files import atomic
@@ -27,7 +27,7 @@ def train_pack(
     classifier: str | None = None,
     *,
     seed: int = 1,
-    max_pairs: int = MOST,
+    max_pairs: int = MAX_PAIRS,
     workers: int | None = None,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Report:
@@ -71,8 +71,8 @@ def _write_dictionaries(pairs: list[tuple[str, str]], languages: Sequence[str], 
     sides = [_tokens(lines, language) for lines, language in zip(zip(*pairs, strict=True), languages, strict=True)]
     for name, (own, words), (other, translations) in zip(("source", "target"), sides, sides[::-1], strict=True):
         _write(folder / f"{name}.counts.gz", map("{} {}".format, np.bincount(own.ids).tolist(), words))
-        table = learn(own, other, least=0.01)
-        entries = zip(table.targets.tolist(), table.sources.tolist(), table.chances.tolist(), strict=True)
+        table = learn(own, other, min_prob=0.01)
+        entries = zip(table.targets.tolist(), table.sources.tolist(), table.probs.tolist(), strict=True)
         rows = [f"{translations[target]} {words[word]} {prob:.4f}" for target, word, prob in entries]
         _write(folder / f"{name}.dict.gz", [*rows, *(f"{word} NULL 0.0001" for word in translations)])
 

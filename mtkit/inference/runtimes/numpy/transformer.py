@@ -19,10 +19,9 @@ from mtkit.errors import DataError
 from mtkit.inference.runtimes.numpy import kernels
 from mtkit.inference.runtimes.numpy.search import DecoderState
 from mtkit.models.config import Settings
+from mtkit.models.positions import ROTARY_BASE, SINUSOID_BASE
 from mtkit.models.tokens import BOS, EOS, PAD, UNK
 from mtkit.text.preprocessor import SEPARATOR
-
-ROTARY_BASE, SINUSOID_BASE = 100, 10_000
 
 
 class Tokens(NamedTuple):
