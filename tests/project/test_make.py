@@ -144,8 +144,9 @@ def test_a_changed_job_gets_a_new_folder_and_the_old_one_is_kept(home, tmp_path)
 
 def test_a_failed_step_is_not_taken_for_done(home):
     before = (home / "work/domain/corpus.tsv").read_text()
-    write(home / "raw/domain/z.fr", "Une phrase sans sa traduction.\n")
-    assert "z.fr holds no pairs" in shell("make", home, status=2).stderr
+    write(home / "raw/domain/z.fr", "Une phrase.\nUne phrase sans sa traduction.\n")
+    write(home / "raw/domain/z.en", "A sentence.\n")
+    assert "z.en ends after 1 line" in shell("make", home, status=2).stderr
     assert (home / "work/domain/corpus.tsv").read_text() == before and "raw/domain" in planned(home)
 
 
