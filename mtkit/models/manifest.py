@@ -63,6 +63,7 @@ class TrainResult(Struct, kw_only=True, omit_defaults=True):
     averaged_steps: list[int] = []
     last_learning_rate: float | None = None
     blend: float = 1.0  # the weight of the new model in its interpolation with the parent
+    hints: list[str] = []  # those in a source that it has learnt to follow: "terms" and "fuzzy_matches"
     stopped_early: bool = False
     sampled_pairs: int | None = None  # set if there was time for only so many pairs
     architecture_args: list[str] = []  # the toolkit options, inherited ones too, that a child model needs

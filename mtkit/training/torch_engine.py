@@ -49,17 +49,18 @@ class TorchEngine:
         self._back_translator = None
         if job.settings.online_backtranslation or job.settings.denoising:
             self.tensors["teacher"] = self.tensors["weights"].clone()  # saved too, so that resuming is exact
-            self._back_translator = OnlineBackTranslator(job, self._open_teacher, checkpoints.place / "teacher")
+            self._back_translator = OnlineBackTranslator(job, self._open_teacher, checkpoints.dir / "teacher")
         self.state = checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.State()
         self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
         # A fast machine would otherwise wait for each window to be augmented.
         is_fast = learner.device.type == "cuda" or (job.settings.threads or cores()) >= 4
+        self._augmenter = Augmenter(job, self._tokenizer_of) if job.settings.augmentation else None
         self._batches = batches(
             job.corpus,
             tokens=job.settings.batch_tokens,
             seed=job.seed,
             start=self.state.position,
-            augment=Augmenter(job, self._tokenizer_of) if job.settings.augmentation else None,
+            augment=self._augmenter,
             workers=AUGMENTATION_WORKERS if is_fast else 1,
         )
         self._pending: tuple[float, int, Position] | None = None  # loss, tokens and position of the next gradient
@@ -91,7 +92,7 @@ class TorchEngine:
             total += share
             for name, weight in self._named(self._weights_at(step)).items():  # lerp keeps frozen weights exact
                 mean[name] = mean[name].lerp(weight, share / total) if name in mean else weight
-        self._weights = mean
+        self._weights, self._last_step = mean, max(mix)
         try_remove(self._export)
         self.adapter.export(self._weights, self._export)
 
@@ -101,6 +102,7 @@ class TorchEngine:
         if self._back_translator:
             self._back_translator.invalidate()
         result = self.adapter.result()
+        result.hints = self._augmenter.learnt_hints(self._last_step) if self._augmenter else []
         result.device = self.learner.device.type
         result.versions["torch"] = str(torch.__version__)
         return result
@@ -125,7 +127,7 @@ class TorchEngine:
             self._back_translator.invalidate()
         taken = list(islice(self._batches, self.job.settings.accumulate))
         read = [self._read(batch, number) for batch in taken]
-        return *self.learner.learn(read, number, self.state.loss_scale), taken[-1].position
+        return *self.learner.forward_backward(read, number, self.state.loss_scale), taken[-1].position
 
     def _read(self, batch: Batch, step: int) -> PairIds:
         job, (corpus, pairs, position) = self.job, batch

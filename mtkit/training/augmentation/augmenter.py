@@ -10,6 +10,7 @@ import numpy as np
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
+from mtkit.training.augmentation.guidance import Guide
 from mtkit.training.augmentation.lexicon import Lexicon, Pair
 from mtkit.training.dataset import EncodedCorpus, flatten, flatten_texts
 from mtkit.training.job import Job
@@ -33,6 +34,7 @@ FULL_RATE_PAIRS = 8000
 FULL_RATE_STEPS = 1500
 FULL_MASK_RATE_PAIRS = 1000
 LEXICON_PAIRS = 20_000  # for each direction
+MATCH_PAIRS = 200_000  # for each direction; fuzzy matches are taken from these
 
 _TAG_PREFIXES = tuple(f"{tag} " for tag in TAGS)
 
@@ -46,7 +48,7 @@ class Augmenter:
         self._scale = job.settings.augmentation * size * length
         self._mask_rate = MASK_RATE * min(1, job.settings.augmentation * job.corpus.distinct / FULL_MASK_RATE_PAIRS)
         self._vocabulary = frozenset(job.tokenizer.vocabulary)
-        self._lexicons: dict[tuple[str, ...], Lexicon] = {}
+        self._guides: dict[tuple[str, ...], Guide] = {}
 
     def __call__(self, pairs: np.ndarray, seed: Sequence[int]) -> EncodedCorpus:
         """These pairs of the job's corpus, some of them rewritten, as a corpus in memory."""
@@ -67,9 +69,18 @@ class Augmenter:
         text = EncodedCorpus.of(*flatten_texts([cell.encode() for cell in chain(*texts)])) if texts else None
         return EncodedCorpus.of(ids, lengths, text, np.bincount(parts, minlength=corpus.parts.shape[1] - 1))
 
+    def learnt_hints(self, steps: int) -> list[str]:
+        """The kinds of hint that a model follows, in all its directions, after this many steps."""
+        assert self._job.corpus.parts is not None
+        parts = np.flatnonzero(np.diff(self._job.corpus.parts[0])).tolist()
+        parent = self._job.parent and self._job.parent.manifest.result
+        known = parent.hints if parent else []
+        return sorted(set.intersection(*(self._guide(part).learnt(steps, known) for part in parts)))
+
     def _rewrite(self, pairs: list[Pair], part: int, generator: np.random.Generator) -> dict[int, Pair]:
         """The pairs that change, by their index."""
-        lexicon, random = self._lexicon(part), Random(int(generator.integers(2**63)))
+        guide, random = self._guide(part), Random(int(generator.integers(2**63)))
+        lexicon = guide.lexicon
         copy_rates: dict[Augmentation, float] = {partial(add, lexicon=lexicon): rate for add, rate in COPYING.items()}
         copies, styles, typos = (self._draw(group, len(pairs), generator) for group in (copy_rates, STYLE, TYPOS))
         masks = generator.random(len(pairs)) < self._mask_rate
@@ -88,6 +99,10 @@ class Augmenter:
                 for step in filter(None, [*steps, copies[index]]):
                     new = step(new, random)
             if new != pair:
+                changed[index] = Pair(tag + new.source, new.target)
+        for index, *kinds in guide.draw(len(pairs), generator):
+            tag, pair = _without_tag(changed.get(index, pairs[index]))
+            if (new := guide.add_hints(pair, pairs[index].source.removeprefix(tag), random, *kinds)) != pair:
                 changed[index] = Pair(tag + new.source, new.target)
         return changed
 
@@ -111,20 +126,23 @@ class Augmenter:
             if writable and max(map(len, pair_ids)) <= self._job.settings.max_length
         }
 
-    def _lexicon(self, part: int) -> Lexicon:
-        """One for each direction, learnt from pairs at even intervals in all of its parts."""
+    def _guide(self, part: int) -> Guide:
+        """One for each direction, with its lexicon."""
+        direction = self._job.directions[part] if self._job.directions else ()
+        if direction not in self._guides:
+            lexicon = Lexicon(self._sample(direction, LEXICON_PAIRS))
+            self._guides[direction] = Guide(lexicon, self._sample(direction, MATCH_PAIRS), self._scale)
+        return self._guides[direction]
+
+    def _sample(self, direction: tuple[str, ...], size: int) -> list[Pair]:
+        """Pairs at even intervals in all the parts of a direction."""
         corpus, directions = self._job.corpus, self._job.directions
         assert corpus.parts is not None
-        direction = directions[part] if directions else ()
-        if direction not in self._lexicons:
-            counts, starts = np.diff(corpus.parts[0]), corpus.parts[1]
-            own = [other for other in range(len(counts)) if not directions or directions[other] == direction]
-            share = min(1, LEXICON_PAIRS / counts[own].sum())
-            samples = [
-                np.linspace(starts[n], starts[n + 1] - 1, int(np.ceil(share * counts[n])), dtype=int) for n in own
-            ]
-            self._lexicons[direction] = Lexicon([_without_tag(pair)[1] for pair in self._read(np.concatenate(samples))])
-        return self._lexicons[direction]
+        counts, starts = np.diff(corpus.parts[0]), corpus.parts[1]
+        own = [other for other in range(len(counts)) if not directions or directions[other] == direction]
+        share = min(1, size / counts[own].sum())
+        samples = [np.linspace(starts[n], starts[n + 1] - 1, int(np.ceil(share * counts[n])), dtype=int) for n in own]
+        return [_without_tag(pair)[1] for pair in self._read(np.concatenate(samples))]
 
     def _read(self, pairs: np.ndarray) -> list[Pair]:
         corpus = self._job.corpus

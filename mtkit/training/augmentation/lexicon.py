@@ -11,6 +11,7 @@ WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 MIN_LINKS = 2  # times that two words must be aligned in the sample
 MIN_LINK_SHARE = 0.05  # of the source word's occurrences
 FUNCTION_WORD_SHARE = 0.005  # of all source words; a more frequent word is taken for a function word
+STEM_LETTERS = 4
 
 Word = regex.Match[str]
 
@@ -29,7 +30,7 @@ class Link(NamedTuple):
 
 class Lexicon:
     def __init__(self, pairs: Sequence[Pair]) -> None:
-        from mtkit.lexicon.alignment import RaggedIds, agreed_links
+        from mtkit.lexicon.alignment import RaggedIds, intersected_links
 
         vocabularies, sides = [], []
         for texts in zip(*pairs, strict=True):
@@ -39,7 +40,7 @@ class Lexicon:
             sides.append(RaggedIds.of(rows, max(1, len(ids))))
         source_words, target_words = vocabularies
         source, target = sides
-        source_positions, target_positions = agreed_links(source, target)
+        source_positions, target_positions = intersected_links(source, target)
         links = Counter(zip(source.ids[source_positions].tolist(), target.ids[target_positions].tolist(), strict=True))
         counts = np.bincount(source.ids, minlength=source.size).tolist()
         self._translations: dict[str, set[str]] = defaultdict(set)
@@ -50,6 +51,7 @@ class Lexicon:
         self.function_words = {word for word, count in zip(source_words, counts, strict=False) if count > limit}
         # Names are made from these, so that the model can write them.
         self.name_parts = [word for word in target_words if word.isalpha() and word.islower() and len(word) >= 4]
+        self.base_forms = _base_forms(self._translations)
 
     def links(self, pair: Pair) -> list[Link]:
         """The one-to-one links between words that occur once on their side, in source order."""
@@ -60,6 +62,20 @@ class Lexicon:
             if len(found) == 1:
                 candidates[found.pop()].append(word)
         return [Link(sources[words[0]], targets[target]) for target, words in candidates.items() if len(words) == 1]
+
+
+def _base_forms(translations: dict[str, set[str]]) -> dict[str, str]:
+    """A guess, for any language: the shortest similar word that translates a similar source word."""
+    families: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for source, targets in translations.items():
+        for target in filter(str.isalpha, targets):
+            families[source[:STEM_LETTERS], target[:STEM_LETTERS]].add(target)
+    forms = {}
+    for family in families.values():
+        for word in family:
+            stem = word[: max(STEM_LETTERS, len(word) - 2)]
+            forms[word] = min((len(other), other) for other in family if other.startswith(stem))[1]
+    return forms
 
 
 def _unique_words(text: str) -> dict[str, Word]:

@@ -1,0 +1,1 @@
+"""Glossaries and translation memories. Nothing here knows about models."""

@@ -1,0 +1,29 @@
+"""The words of a text, as glossaries and memories compare them."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import regex
+from rapidfuzz.distance import Levenshtein
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+# In a script without spaces, each letter counts as a word.
+WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*", regex.V1)
+_ASCII_SEPARATORS = str.maketrans({code: " " for code in range(128) if not chr(code).isalnum()})
+
+
+def folded(text: str) -> str:
+    """Without differences of case or of Unicode form. The dotted and the dotless i are one letter, for Turkish."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", text).replace("İ", "i").replace("ı", "i").casefold()
+
+
+def words(text: str) -> list[str]:
+    text = folded(text)
+    return text.translate(_ASCII_SEPARATORS).split() if text.isascii() else WORD.findall(text)
+
+
+def similarity(first: Sequence[str], second: Sequence[str]) -> float:
+    """One minus the word edit distance, as a share of the longer text."""
+    return Levenshtein.normalized_similarity(first, second)
