@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from mtkit.inference.splitting import join, split
+from mtkit.inference.splitting import split
+from mtkit.text.wrapping import join
 
 
 @pytest.mark.parametrize(

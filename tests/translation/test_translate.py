@@ -7,18 +7,21 @@ import select
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import ctranslate2
 import pytest
-from support import COMMAND, mtkit, write
+from support import COMMAND, ROOT, mtkit, write
 
-from mtkit.backends.interface import Decoding
-from mtkit.inference.translator import WINDOW
+from mtkit.errors import JobError, UsageError
+from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.runtimes import devices
 from mtkit.inference.stream import translate_stream
-from mtkit.models.loading import open_translator
+from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Sink, Source
 
+STORED = ROOT / "tests/format-1"
 ENGLISH = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 FRENCH = ["zéro", "un", "deux", "trois", "quatre", "cinq", "six", "sept", "huit", "neuf"]
 WORDS = dict(zip([*ENGLISH, "!"], [*FRENCH, "!"], strict=True))
@@ -53,11 +56,11 @@ def model(tmp_path_factory):
 
 
 def load(model, **options):
-    return open_translator(str(model), Decoding(**{"threads": 1, "device": "cpu", **options}))
+    return Translator(model, options=RuntimeOptions(**{"threads": 1, "device": "cpu", **options}))
 
 
-def streamed(translator, source, folder):
-    translate_stream(translator, source, Sink(folder / "out"), scored=True)
+def streamed(translator, source, folder, options):
+    translate_stream(translator, source, Sink(folder / "out"), options, scored=True)
     return (folder / "out").read_text()
 
 
@@ -66,7 +69,8 @@ def test_empty_lines_stay_empty(model, tmp_path):
     assert result.lines == ["un", "", "", "deux", ""]
     report = json.loads((tmp_path / "r").read_text())
     assert (report["read"], report["written"], report["dropped"], report["repaired"]) == (5, 5, {}, {})
-    assert report["details"] == {"empty": 3, "split": 0, "unfinished": 0}
+    assert {name: value for name, value in report["details"].items() if value} == {"empty": 3}
+    assert report["details"]["split"] == report["details"]["unfinished"] == 0
     assert report["settings"]["beam"] == 4
 
 
@@ -77,9 +81,9 @@ def test_no_input_gives_no_output(model):
 
 @pytest.mark.parametrize("batch_size", [1, 32, None])
 def test_order_is_kept_at_any_batch_size(model, batch_size):
-    lines, translator = sentences(100, 1), load(model, batch_size=batch_size)
-    found = [best.text for (best,) in translator.translate(lines)]
-    assert found == [translator.translate([line])[0][0].text for line in lines]
+    lines, translator = sentences(100, 1), load(model)
+    found = translator.translate(lines, batch_size=batch_size)
+    assert found == [translator.translate(line, batch_size=batch_size) for line in lines]
     assert sum(ours == french(line) for ours, line in zip(found, lines, strict=True)) >= 90
 
 
@@ -92,17 +96,16 @@ def test_a_line_of_5000_words_is_split_joined_and_reported(model, tmp_path):
 
 
 def test_an_output_that_reaches_the_limit_is_made_again_in_parts(model):
-    translator, line = load(model), " ".join(ENGLISH[:4])
-    translator.search.longest_output = 4
-    ((best,),) = translator.translate([line])
+    decoder, line = replace(load(model).decoder, max_output_length=4), " ".join(ENGLISH[:4])
+    ((best,),) = decoder.decode([line], SearchOptions())
     assert (best.text, best.notes) == (french(line), ("split",))
 
 
 def test_an_output_that_cannot_be_finished_is_reported(model, tmp_path):
-    translator = load(model)
-    translator.search.longest_output = 1
-    report = translate_stream(translator, Source.of(["", "7"]), Sink(tmp_path / "out"))
-    assert report.details["unfinished"] == 1 and "line 2" in report.notes[-1]
+    report = translate_stream(load(model), Source.of(["", "one"]), Sink(tmp_path / "out"), SearchOptions(max_length=1))
+    assert report.details["unfinished"] == 1 and "line 2" in report.notes[0]
+    (doubtful,) = report.details["doubtful_lines"]
+    assert (doubtful["line"], doubtful["reason"]) == (2, "unfinished") and 0 < doubtful["confidence"] <= 1
 
 
 def test_any_text_gives_one_line_for_each_line(model):
@@ -126,12 +129,12 @@ def test_nbest_rows_have_line_numbers_and_falling_scores(model):
 @pytest.mark.parametrize("options", [{"beam": 1}, {"beam": 4}, {"sample": True}])
 @pytest.mark.parametrize("penalty", [0, 0.6, 1])
 def test_scores_are_penalised_log_probabilities(model, options, penalty):
-    translator = load(model, precision="float32", length_penalty=penalty, top_k=1, **options)
-    scorer = ctranslate2.Translator(str(model / "ctranslate2"))
+    translator = load(model, precision="float32")
+    scorer, tokenizer = ctranslate2.Translator(str(model / "ctranslate2")), translator.decoder.tokenizer
     for parts in (["one two three"], ["six four two !", "one five nine"]):
-        targets = translator.codec.preprocessor.pieces([french(part) for part in parts], 1)
-        steps = [p for scored in scorer.score_batch(translator.codec.encode(parts), targets) for p in scored.log_probs]
-        ((best,),) = translator.translate([" ".join(parts)])
+        sources, targets = tokenizer.pieces(parts, 0), tokenizer.pieces([french(part) for part in parts], 1)
+        steps = [p for scored in scorer.score_batch(sources, targets) for p in scored.log_probs]
+        ((best,),) = translator.search([" ".join(parts)], SearchOptions(length_penalty=penalty, top_k=1, **options))
         # The search shares out the little probability of <unk>, which it never writes.
         assert best.score == pytest.approx(sum(steps) / len(steps) ** penalty, rel=0.02)
 
@@ -139,21 +142,75 @@ def test_scores_are_penalised_log_probabilities(model, options, penalty):
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 @pytest.mark.parametrize("sample", [False, True])
 def test_output_depends_on_neither_threads_nor_blocks(model, tmp_path, sample, precision):
-    options = {"sample": sample, "precision": precision, "beam": 2}
-    one, several = load(model, **options), load(model, threads=2, **options)
+    options = SearchOptions(sample=sample, beam=2)
+    one, several = load(model, precision=precision), load(model, precision=precision, threads=2)
     for count in (20, WINDOW + 100):  # threads share the one batch, and then take a batch each
-        file = write(tmp_path / "in", text(sentences(count, 3)))
-        assert streamed(several, Source(file, block_bytes=999), tmp_path) == streamed(one, Source(file), tmp_path)
+        lines = sentences(count, 3)
+        lines[::10] = [f"<b>{line}</b> %s two" for line in lines[::10]]  # these are retried and aligned
+        file = write(tmp_path / "in", text(lines))
+        expected = streamed(one, Source(file), tmp_path, options)
+        assert streamed(several, Source(file, block_bytes=999), tmp_path, options) == expected
 
 
 def test_sampling_follows_the_seed_and_the_line_number(model):
-    translator, lines = load(model, sample=True, temperature=2, batch_size=10), ["one two three"] * 20
-    first = translator.translate(lines)
+    translator, lines = load(model), ["one two three"] * 20
+    options = SearchOptions(sample=True, temperature=2, batch_size=10)
+    first = translator.search(lines, options)
     assert first[:10] != first[10:]  # each batch has a seed of its own
-    assert translator.translate(lines, first_line=WINDOW + 1) != first
-    assert translator.translate(lines) == first
-    translator.search.decoding = replace(translator.search.decoding, seed=2)
-    assert translator.translate(lines) != first
+    assert translator.search(lines, options, first_line=WINDOW + 1) != first
+    assert translator.search(lines, options) == first
+    assert translator.search(lines, replace(options, seed=2)) != first
+
+
+@pytest.mark.parametrize("name", ["transformer", "recurrent", "phrase"])
+def test_threads_with_different_options_get_what_one_thread_gets(name):
+    lines = [*(STORED / "input.en").read_text().splitlines(), "one <b>two</b> {three} four"]
+    options = [SearchOptions(beam=1), SearchOptions(nbest=3), SearchOptions(protect=False)]
+    options.append(SearchOptions(patterns=["six"]))
+    if name != "phrase":
+        options += [SearchOptions(sample=True, temperature=2, seed=seed) for seed in (1, 2)]
+    alone, shared = load(STORED / name), load(STORED / name, threads=2)
+    expected = [alone.search(lines, own) for own in options]
+    with ThreadPoolExecutor(len(options)) as threads:
+        assert list(threads.map(lambda own: shared.search(lines, own), options * 3)) == expected * 3
+
+
+@pytest.mark.parametrize("name", ["transformer", "recurrent", "simultaneous"])
+def test_a_given_translation_gets_the_score_that_search_gives_it(name):
+    translator = load(STORED / name, precision="float32")
+    ((best,),) = translator.search(["two six"])
+    right, wrong = translator.score(["two six"] * 2, [best.text, "cinq trois"])
+    assert right == pytest.approx(best.score, abs=0.01) and wrong < right - 1
+    with pytest.raises(UsageError, match="2 sources and 1 targets"):
+        translator.score(["one", "two"], ["un"])
+
+
+def test_a_phrase_model_refuses_to_score():
+    with pytest.raises(UsageError, match="scoring given translations"):
+        load(STORED / "phrase").score(["one"], ["un"])
+
+
+@pytest.mark.parametrize("name", ["recurrent", "simultaneous", "phrase"])
+def test_precision_and_device_are_used_or_refused_and_reported(name, tmp_path):
+    for option, value in (("precision", "int8"), ("device", "cuda")):
+        with pytest.raises(UsageError, match=f"drop --{option}"):
+            load(STORED / name, **{option: value}).translate("one")
+    assert load(STORED / name, precision="float32").translate("two six") == "deux six"
+    result = mtkit("translate", STORED / name, "--report", tmp_path / "r", stdin="two six\n")
+    settings = json.loads((tmp_path / "r").read_text())["settings"]
+    assert (settings["device"], settings["precision"]) == ("cpu", "float32") and "cpu in float32" in result.err
+
+
+def test_a_gpu_that_cannot_decode_gives_way_to_the_cpu(monkeypatch, caplog):
+    if ctranslate2.get_cuda_device_count():
+        pytest.skip("needs a machine without a GPU")
+    monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(devices, "_gpu_errors", {})
+    translator = load(STORED / "transformer", device="auto")
+    assert translator.translate("two six") == "deux six" and translator.runtime.device == "cpu"
+    assert "decoding on the CPU" in caplog.text
+    with pytest.raises(JobError, match="--device cpu works"):
+        load(STORED / "transformer", device="cuda").translate("one")
 
 
 def test_column_1_of_a_file_as_people_save_it(model, tmp_path):
@@ -204,6 +261,8 @@ def test_bad_bytes_stop_it_and_leave_no_file(model, tmp_path):
         (["--precision", "int4"], "--precision"),
         (["--precision", "float16", "--device", "cpu"], "cannot compute in float16"),
         (["-o", "my model/model.json"], "both an input and an output"),
+        (["--pattern", "(one"], "not a regular expression"),
+        (["--pattern", "one", "--no-protect"], "--no-protect"),
         (["-o", "a", "-o", "b"], "-o once"),
     ],
 )

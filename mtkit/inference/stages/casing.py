@@ -12,6 +12,7 @@ _MIN_UPPERCASE_SHARE = 0.8
 _MIN_FOLDED_LETTERS = 4  # a shorter text in capitals is likely an acronym
 _MAX_MINOR_WORD = 4  # letters; words such as "of" and "with" stay small in a title
 _MIN_TITLE_WORDS = 4  # fewer capitalised words are likely a name
+_RARE_COST = 3  # subwords; a word that the vocabulary lacks counts as this many
 _DOTTED_I_LANGUAGES = ("tr", "az")
 
 
@@ -26,7 +27,7 @@ def is_uppercase(text: str) -> bool:
 
 
 def is_title_case(text: str) -> bool:
-    words = _WHOLE_WORD.findall(text)
+    words = _WHOLE_WORD.findall(re.sub(r"(?<=\w)-\w+", "", text))  # a title may have "Long-haired"
     small = [word for word in words if not word[0].isupper()]
     capitalized = len(words) - len(small)
     return capitalized > max(1, len(small)) and all(len(word) <= _MAX_MINOR_WORD for word in small)
@@ -60,13 +61,19 @@ class CaseFolder:
         # After another word, so that a truecaser does not take the form for the start of a sentence.
         pieces = self._tokenizer.pieces([f"a {form}" for form in candidates], SOURCE)
         costs = dict(zip(candidates, map(self._cost, pieces), strict=True))
-        return _WHOLE_WORD.sub(lambda word: min(forms[word[0]], key=costs.__getitem__), text)
+        chosen = {word: min(own, key=costs.__getitem__) for word, own in forms.items()}
+        for word, form in chosen.items():
+            if word.istitle() and _RARE_COST <= costs[form] == costs.get(
+                word
+            ):  # rare in either case, so perhaps a name
+                chosen[word] = word
+        return _WHOLE_WORD.sub(lambda word: chosen[word[0]], text)
 
     def _forms(self, word: str, prefer_lower: bool) -> list[str]:
         """In order of preference."""
-        if word == "I" and self._language.startswith("en"):
-            return [word]
         lower = self._lower(word)
+        if len(word) == 1 and prefer_lower:
+            return [word] if word == "I" and self._language.startswith("en") else [lower]
         if word.isupper() and prefer_lower:
             return [lower, word[0] + lower[1:], word]
         if not word.istitle():  # such as "of" and "McDonald"
@@ -74,7 +81,9 @@ class CaseFolder:
         return [lower, word] if prefer_lower else [word, lower]
 
     def _cost(self, pieces: Sequence[str]) -> int:
-        return sum(1 if piece in self._vocabulary else 2 for piece in pieces)
+        """Without the word before, and without SentencePiece's piece for a lone space."""
+        own = [piece for piece in pieces if piece != "▁"][1:]
+        return sum(1 if piece in self._vocabulary else _RARE_COST for piece in own)
 
     def _lower(self, word: str) -> str:
         if self._language[:2] in _DOTTED_I_LANGUAGES:

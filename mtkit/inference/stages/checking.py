@@ -14,7 +14,7 @@ from mtkit.text.spans.numbers import DIGIT, Number, unmatched_numbers
 _FINDER = SpanFinder()
 _TEXT_KINDS = ("identifier", "path", "entity")  # a model may rightly write something that looks like these
 # Stand-ins that the source lacks, characters that would break a message or a document, and broken bytes.
-_STRAY = re.compile(rf"(?<![A-Za-z])Z?X\d+|[{{}}<>`\ufffd{MARKERS}]")
+_STRAY = re.compile(rf"X(?<![A-Ya-z]X)\d+|[{{}}<>`\ufffd{MARKERS}]")
 _STAND_IN = re.compile(r"(?<![A-Za-z])[Zz]?[Xx]\d+|Z?X\d+|\d+")
 
 
@@ -23,6 +23,7 @@ class Faults(NamedTuple):
     lost_numbers: list[Number]  # with their offsets in the sentence's marked text
     invented: bool  # it has placeholders or tags of its own
     looping: bool
+    unfinished: bool
     cut_short: bool
 
     @property
@@ -42,7 +43,8 @@ def check(masked: Masked, output: Hypothesis) -> Faults:
         lost_spans=lost_spans,
         lost_numbers=unmatched_numbers(source, text)[0] if DIGIT.search(source) else [],
         invented=bool(_invented(masked.text, output.text)),
-        looping="unfinished" in output.notes or is_looping(masked.text, output.text),
+        looping=is_looping(masked.text, output.text),
+        unfinished="unfinished" in output.notes,
         cut_short=not output.text or is_cut_short(masked.text, output.text),
     )
 

@@ -105,7 +105,7 @@ def _marker_of(span: Span) -> str:
         return BREAK
     if span.kind == "accelerator":
         return ACCELERATOR
-    return INLINE if span.kind in ("tag", "emoji") else WORD
+    return INLINE if span.kind in ("tag", "emoji", "colour") else WORD
 
 
 def _elements_of_one_span(marked: Marked) -> list[tuple[int, int, str, str]]:

@@ -21,7 +21,8 @@ _PLAIN_FORMS = {
 }
 _REVERSE_FORMS = {"'": "’"}
 _TYPOGRAPHIC_VARIANT = re.compile("[…\ufb00-\ufb06\uff01-\uff9f]")  # ligatures, and full-width and half-width forms
-_TOKEN = re.compile(r"[\w\u0300-\u036f]+(?:[.,]\d+)*|\S")
+_TOKEN = re.compile(rf"[\w\u0300-\u036f]+(?:[.,]\d+|(?<=\d)[ {_NO_BREAK_SPACES}]\d{{3}}(?!\d)\w*)*|\S")
+_VISIBLE = dict.fromkeys(map(ord, MARKERS + _NO_BREAK_SPACES))  # these are not printable, but need no repair
 
 
 @cache
@@ -33,7 +34,7 @@ def _repair(name: str) -> Callable[[str], str]:
 
 def normalize_characters(text: str) -> str:
     """Remove invisible characters and compose accents, as `clean` does."""
-    if not text.replace("\u200b", "\0").translate(dict.fromkeys(map(ord, MARKERS))).isprintable():
+    if not text.translate(_VISIBLE).isprintable():
         text = _repair("control")(text)
     return unicodedata.normalize("NFC", text)
 

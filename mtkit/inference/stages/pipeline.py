@@ -29,6 +29,7 @@ class Pipeline:
             return decoder.decode(texts, options, on_progress)
         finder = SpanFinder(options.patterns)
         lines = [self._prepare(text, finder, options) for text in texts]
+        # Each sentence is translated on its own from here, so one whose translation is known can be left out.
         sentences = [sentence for line in lines for sentence in line.sentences]
         if options.protect:
             found = restore(decoder, retrying.translate(decoder, sentences, options, on_progress), self._target)
@@ -57,7 +58,7 @@ class Pipeline:
         line, copied = Line(copied=[]), list[str]()
         for part in self._parts(mark(text, spans), options, line):
             before, words, after = segmenting.trimmed(part)
-            if not words.has_letters() and options.protect:
+            if not words.text or (options.protect and not words.has_letters()):
                 copied.append(part.restored())
                 continue
             line.copied.append("".join([*copied, before.restored()]))

@@ -44,6 +44,7 @@ class _Task:
     sentence: Sentence
     result: Translation | None = None
     faults: Faults | None = None  # of the latest attempt's best output
+    attempts: int = 0
     looped: bool = False
     lost: set[int] = field(default_factory=set)
 
@@ -67,7 +68,8 @@ class _Task:
     def consider(self, attempt: Attempt, masked: Masked, outputs: list[Hypothesis], nbest: int) -> None:
         checked = [(check(masked, output), output) for output in outputs]
         self.faults = checked[0][0]
-        self.looped |= self.faults.looping
+        self.looped |= self.faults.looping or self.faults.unfinished
+        self.attempts += 1
         if attempt == Attempt.NBEST:
             self.lost = set(self.faults.lost_spans)
         if attempt == Attempt.FIRST and not any(self.faults) and len(outputs) == 1:
@@ -78,7 +80,7 @@ class _Task:
             if faults.invented:
                 output = replace(output, text=without_invented(masked.text, output.text))
                 faults = check(masked, output)._replace(invented=True)
-            if not faults.breaks_guarantee:
+            if not faults.breaks_guarantee and (output.text or not usable):
                 usable.append((faults, output))
         if not usable:
             return
@@ -89,6 +91,17 @@ class _Task:
             kept = [replace(output, notes=(*output.notes, *notes)) for _, output in usable[best : best + nbest]]
             kept += kept[-1:] * (min(nbest, len(outputs)) - len(kept))
             self.result = Translation(masked, kept, faults)
+
+    def finish(self) -> Translation:
+        assert self.result  # the last attempt cannot fail
+        if self.attempts == 1:
+            return self.result
+        source = self.result.masked.text  # if the model writes nothing, the sentence stays untranslated
+        hypotheses = [
+            replace(output, text=output.text or source, notes=(*output.notes, "retried"))
+            for output in self.result.hypotheses
+        ]
+        return replace(self.result, hypotheses=hypotheses)
 
     def _protect_numbers(self, numbers: Sequence[Number]) -> None:
         marked = self.sentence.marked
@@ -119,9 +132,7 @@ def translate(
             for (task, masked), outputs in zip(group, found, strict=True):
                 task.consider(attempt, masked, outputs, options.nbest)
         pending = [task for task in pending if not task.result or any(task.result.faults)]
-    results = [task.result for task in tasks if task.result]
-    assert len(results) == len(tasks)  # the last attempt cannot fail
-    return results
+    return [task.finish() for task in tasks]
 
 
 def _options_for(attempt: Attempt, options: SearchOptions, looped: bool) -> SearchOptions:
@@ -136,14 +147,12 @@ def _options_for(attempt: Attempt, options: SearchOptions, looped: bool) -> Sear
     )
 
 
-def _severity(faults: Faults) -> tuple[bool, bool, bool]:
-    return faults.looping, faults.cut_short, faults.invented
+def _severity(faults: Faults) -> tuple[bool, ...]:
+    return faults.looping, faults.unfinished, faults.cut_short, faults.invented
 
 
 def _notes(attempt: Attempt, faults: Faults) -> list[str]:
     notes = []
-    if attempt > Attempt.FIRST:
-        notes.append("retried")
     if attempt >= Attempt.OMIT_LOST or faults.invented:
         notes.append("last_resort")
     if faults.looping:

@@ -10,7 +10,7 @@ from mtkit.inference.stages.marking import ACCELERATOR, BREAK, INLINE, WORD, Mar
 MAX_SENTENCE_CHARACTERS = 1000
 
 # Every sentence that is not the last ends in one of these, so most lines never load the sentence splitter.
-POSSIBLE_END = re.compile(r"[.!?…]\S{0,6}\s|[^\w\s\0-\u0360\u2010-\u2025\ufdd0-\ufdef]\W*\w")
+_POSSIBLE_END = re.compile(r"[.!?…]\S{0,6}\s|[!?][\u3000-\u9fff]|[^\w\s\0-\u0360\u2010-\u2025\ufdd0-\ufdef].")
 _COLON_LANGUAGES = ("el", "hy", "am", "ti")  # these may also end a sentence with a colon or a semicolon
 _PADDING = rf"[\s{INLINE}{BREAK}]*+"
 _LIST_ITEM = rf"(?:[-*•◦▪●–>#]++(?=\s)|\(?\d{{1,3}}\)|\(?[a-z]\)(?=[\s{INLINE}]))"
@@ -20,7 +20,7 @@ _HIDDEN = {ord(INLINE): None, ord(ACCELERATOR): None, ord(WORD): "ª"}  # a lett
 
 
 def may_have_sentences(text: str, language: str) -> bool:
-    return language.partition("-")[0] in _COLON_LANGUAGES or bool(POSSIBLE_END.search(text))
+    return language.partition("-")[0] in _COLON_LANGUAGES or bool(_POSSIBLE_END.search(text))
 
 
 @cache

@@ -63,6 +63,7 @@ SPAN = re.compile(
     rf"""
     (?P<tag>{_TAG}) | (?P<code>{_CODE}) | (?P<url>{_URL}) | (?P<address>{_ADDRESS}) | (?P<path>{_PATH})
     | (?P<placeholder>{_PLACEHOLDER}) | (?P<entity>{_ENTITY}) | (?P<identifier>{_IDENTIFIER}) | (?P<emoji>{_EMOJI})
+    | (?P<colour>\x1b\[[0-9;]*+m)
     """,
     re.VERBOSE | re.DOTALL,
 )
