@@ -13,8 +13,8 @@ from pathlib import Path
 from harness import MTKIT, PYTHON, WORK, compare, made, main, measure, show, unpacked
 from toolkits import bleu, data, translation
 
+from mtkit.models.artifacts import CTRANSLATE2, CTRANSLATE2_INT8
 from mtkit.models.loading import open_model
-from mtkit.models.pretrained.cache import export_of
 
 # What CTranslate2's quick start and performance tips lead to: all lines in one call, sorted into batches.
 PLAIN = """
@@ -60,14 +60,17 @@ def own_model():
         sys.exit("set MTKIT_MODEL to a model folder that translates from English")
     folder = open_model(str(Path(os.environ["MTKIT_MODEL"]).resolve()))
     sizes = [("captions", 1), ("captions", 100), ("captions", 1000), ("captions", 10000), ("news", 500)]
-    race("own model", [str(folder.path)], folder.ctranslate2, folder.preprocessing / "subwords.model", sizes)
+    race(
+        "own model", [str(folder.path)], folder.path / CTRANSLATE2.path, folder.preprocessing / "subwords.model", sizes
+    )
 
 
 def pretrained():
     from huggingface_hub import hf_hub_download
 
     name = "google-t5/t5-small"
-    export, subwords = export_of(open_model(f"hf:{name}"), "int8"), hf_hub_download(name, "spiece.model")
+    export = open_model(f"hf:{name}").path / CTRANSLATE2_INT8.path
+    subwords = hf_hub_download(name, "spiece.model")
     sizes = [("captions", 1), ("news", 20), ("captions", 200)]
     race("t5-small", [f"hf:{name}", "--to", "de"], export, subwords, sizes, "translate English to German: ", beams=(4,))
 
@@ -80,7 +83,7 @@ def shortlist():
     whole, short = (bleu(translation("wide", "test_2016", option), "test_2016") for option in ("", "--shortlist"))
     show("BLEU lost to the shortlist", whole - short, at_most=0.2, note=f"[{short:.2f} against {whole:.2f}]")
     subwords, sizes = folder.preprocessing / "subwords.model", [("captions", 5000), ("news", 500)]
-    race("shortlist", ["wide", "--shortlist"], folder.ctranslate2, subwords, sizes, beams=(4,), at_least=2)
+    race("shortlist", ["wide", "--shortlist"], folder.path / CTRANSLATE2.path, subwords, sizes, beams=(4,), at_least=2)
 
 
 if __name__ == "__main__":

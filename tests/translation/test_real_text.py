@@ -13,11 +13,10 @@ from mtkit.inference.translator import Translator
 from mtkit.text.spans import is_looping, kept_counts
 
 STORED = ROOT / "tests/format-1"
-WORDS = ["a", "man", "dog", "runs", "in", "the", "park", "with", "two", "children", "Hello", "RED", "one", "six", ",", ".", "!", "?", ":", "(", ")", "-", "12", "4471", "3.75"]
-SPANS = [
-    *["%s", "%(count)d", "%2$s", "{0}", "{name}", "{{user}}", "${HOME}", "https://example.org/a?b=1", "anna@example.org", "/usr/lib/x.so"],
-    *["`code`", "😀", "👍🏽", "🇫🇷", "Ελλάδα", "東京", "&lt;", "<x/>", "<br>", "SKU-778"],
-]
+WORDS = ["a", "man", "dog", "runs", "in", "the", "Hello", "RED", "one", "six", *",.!?:()-", "12", "4471", "3.75"]
+PLACEHOLDERS = ["%s", "%d", "%(count)d", "%2$s", "{0}", "{name}", "{{user}}", "${HOME}", "SKU-778", "`code`"]
+ADDRESSES = ["https://example.org/a?b=1", "anna@example.org", "/usr/lib/x.so"]
+SPANS = [*PLACEHOLDERS, *ADDRESSES, "😀", "👍🏽", "🇫🇷", "Ελλάδα", "東京", "&lt;", "<x/>", "<br>"]
 
 
 def load(model, *languages):
@@ -77,6 +76,7 @@ def check_guarantee(translator, count, seed=1, **options):
         for output in (hypothesis.text for hypothesis in hypotheses):
             assert [output.count(span) for span in SPANS] == [line.count(span) for span in SPANS], (line, output)
             assert sorted(re.findall("<.*?>", output)) == sorted(re.findall("<.*?>", line)), (line, output)
+            assert re.findall("%[sd]", output) == re.findall("%[sd]", line), (line, output)
             assert is_well_nested(output), (line, output)
             assert all(kept == total for kept, total in kept_counts(line, output).values()), (line, output)
             assert re.findall(r"\A\s+|\s+\Z", output) == re.findall(r"\A\s+|\s+\Z", line), (line, output)

@@ -96,6 +96,12 @@ def test_faults_of_an_output(output, faults):
     assert [name for name, value in found._asdict().items() if value] == faults
 
 
+def test_only_named_or_numbered_placeholders_may_change_places():
+    swapped = Hypothesis("X2 de X1", 0)
+    for line, lost in (("%s has %d", [0, 1]), ("{} has {}", [0, 1]), ("%1$s has %2$d", []), ("{a} has %s", [])):
+        assert check(masked(line), swapped).lost_spans == lost
+
+
 def test_invented_spans_are_removed():
     assert without_invented("Open X1", "~Ouvrir <b>X1 %s X2 {") == "Ouvrir X1"
 

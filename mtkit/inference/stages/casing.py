@@ -9,7 +9,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 _WHOLE_WORD = re.compile(r"(?<![\w'’])[^\W\d_]+(?!\w)")  # not the S of IT'S, nor the MP of MP3
 _ORDINARY = re.compile(r" [a-zß-öø-ÿа-я]{5}")
 _MIN_UPPERCASE_SHARE = 0.8
-_MIN_FOLDED_LETTERS = 4  # a shorter text in capitals is likely an acronym
+_MIN_FOLDED_LETTERS = 4
+_MAX_FOLDED_COST = 0.8  # a label is folded only if that leaves this share of its subwords, or less
 _MAX_MINOR_WORD = 4  # letters; words such as "of" and "with" stay small in a title
 _MIN_TITLE_WORDS = 4  # fewer capitalised words are likely a name
 _RARE_COST = 3  # subwords; a word that the vocabulary lacks counts as this many
@@ -40,27 +41,37 @@ def uppercased(text: str, language: str) -> str:
 class CaseFolder:
     """A word gets the case in which it has the fewest subwords, as that is its usual case in the training data."""
 
-    def __init__(self, tokenizer: Tokenizer, language: str) -> None:
-        self._tokenizer, self._language = tokenizer, language
+    def __init__(self, tokenizer: Tokenizer, language: str, pretrained: bool) -> None:
+        self._tokenizer, self._language, self._pretrained = tokenizer, language, pretrained
         self._vocabulary = frozenset(tokenizer.vocabulary)
 
     def fold(self, text: str) -> str:
         if is_uppercase(text):
-            if sum(map(str.isalpha, text)) < _MIN_FOLDED_LETTERS:
+            return self._from_uppercase(text)
+        return self._from_title_case(text) if is_title_case(text) else text
+
+    def _from_uppercase(self, text: str) -> str:
+        """A lone word that is short, or rare in lower case, is likely an acronym."""
+        if " " not in text:
+            longest = max(_WHOLE_WORD.findall(text), key=len, default="")
+            if len(longest) < _MIN_FOLDED_LETTERS or self._costs([self._lower(longest)])[0] > _RARE_COST:
                 return text
-            text = re.sub(r"(?<=\w['’])[^\W\d_]+", lambda word: self._lower(word[0]), text)
-            return _capitalized(self._recased(text, prefer_lower=True))
-        if not is_title_case(text):
-            return text
-        capitalized = sum(word[0].isupper() for word in _WHOLE_WORD.findall(text))
-        return _capitalized(self._recased(text, prefer_lower=capitalized >= _MIN_TITLE_WORDS))
+        text = re.sub(r"(?<=\w['’])[^\W\d_]+", lambda word: self._lower(word[0]), text)
+        return _capitalized(self._recased(text, prefer_lower=True))
+
+    def _from_title_case(self, text: str) -> str:
+        """A model that was trained on labels or headings knows Title Case, and then folding would only do harm."""
+        is_long = sum(word[0].isupper() for word in _WHOLE_WORD.findall(text)) >= _MIN_TITLE_WORDS
+        folded = _capitalized(self._recased(text, prefer_lower=is_long))
+        if is_long and (self._pretrained or text.endswith((".", "!", "?"))):
+            return folded
+        before, after = self._costs([text, folded])
+        return folded if after <= _MAX_FOLDED_COST * before else text
 
     def _recased(self, text: str, prefer_lower: bool) -> str:
         forms = {word: self._forms(word, prefer_lower) for word in _WHOLE_WORD.findall(text)}
         candidates = [form for own in forms.values() for form in own]
-        # After another word, so that a truecaser does not take the form for the start of a sentence.
-        pieces = self._tokenizer.pieces([f"a {form}" for form in candidates], SOURCE)
-        costs = dict(zip(candidates, map(self._cost, pieces), strict=True))
+        costs = dict(zip(candidates, self._costs(candidates), strict=True))
         chosen = {word: min(own, key=costs.__getitem__) for word, own in forms.items()}
         for word, form in chosen.items():
             if word.istitle() and _RARE_COST <= costs[form] == costs.get(
@@ -80,10 +91,12 @@ class CaseFolder:
             return [word]
         return [lower, word] if prefer_lower else [word, lower]
 
-    def _cost(self, pieces: Sequence[str]) -> int:
-        """Without the word before, and without SentencePiece's piece for a lone space."""
-        own = [piece for piece in pieces if piece != "▁"][1:]
-        return sum(1 if piece in self._vocabulary else _RARE_COST for piece in own)
+    def _costs(self, texts: Sequence[str]) -> list[int]:
+        """The number of subwords of each text, not counting SentencePiece's piece for a lone space."""
+        # After another word, so that a truecaser does not take the text for the start of a sentence.
+        rows = self._tokenizer.pieces([f"a {text}" for text in texts], SOURCE)
+        own = ([piece for piece in row if piece != "▁"][1:] for row in rows)
+        return [sum(1 if piece in self._vocabulary else _RARE_COST for piece in pieces) for pieces in own]
 
     def _lower(self, word: str) -> str:
         if self._language[:2] in _DOTTED_I_LANGUAGES:

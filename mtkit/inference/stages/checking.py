@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mtkit.inference.decoder import Hypothesis
-from mtkit.inference.stages.marking import MARKERS
+from mtkit.inference.stages.marking import MARKERS, Marked
 from mtkit.inference.stages.masking import Masked
 from mtkit.text.spans import SpanFinder, is_cut_short, is_looping
 from mtkit.text.spans.numbers import DIGIT, Number, unmatched_numbers
@@ -14,12 +14,14 @@ from mtkit.text.spans.numbers import DIGIT, Number, unmatched_numbers
 _FINDER = SpanFinder()
 _TEXT_KINDS = ("identifier", "path", "entity")  # a model may rightly write something that looks like these
 # Stand-ins that the source lacks, characters that would break a message or a document, and broken bytes.
-_STRAY = re.compile(rf"X(?<![A-Ya-z]X)\d+|[{{}}<>`\ufffd{MARKERS}]")
-_STAND_IN = re.compile(r"(?<![A-Za-z])[Zz]?[Xx]\d+|Z?X\d+|\d+")
+_STRAY = re.compile(rf"X(?<![A-Za-z]X)\d+|[{{}}<>`\ufffd{MARKERS}]")
+_STAND_IN = re.compile(r"(?<![A-Za-z])x\d+|X\d+|\d+")
+# %s and {} take their arguments in order, so a translation must not reorder them.
+_UNNUMBERED = re.compile(r"%(?<!%%)[-+#'\d.*]*+[A-Za-z@](?![A-Z])|\{(?<!\{\{)(?:[:!][^{}]*)?\}")
 
 
 class Faults(NamedTuple):
-    lost_spans: list[int]  # those whose stand-in is not in the output exactly once
+    lost_spans: list[int]  # those whose stand-in is not in the output exactly once, or is out of order
     lost_numbers: list[Number]  # with their offsets in the sentence's marked text
     invented: bool  # it has placeholders or tags of its own
     looping: bool
@@ -38,6 +40,10 @@ def check(masked: Masked, output: Hypothesis) -> Faults:
         found = find_stand_ins(masked, text)
         counts = Counter(match[0].upper() for match in found)
         lost_spans = [span for name, span in masked.stand_ins.items() if counts[name] != 1]
+        ordered = unnumbered_spans(masked.sentence.marked)
+        written = [span for match in found if (span := masked.stand_ins[match[0].upper()]) in ordered]
+        if written != sorted(written):
+            lost_spans = sorted({*lost_spans, *written})
         text = _without(text, (match.span() for match in found), " | ")
     return Faults(
         lost_spans=lost_spans,
@@ -47,6 +53,11 @@ def check(masked: Masked, output: Hypothesis) -> Faults:
         unfinished="unfinished" in output.notes,
         cut_short=not output.text or is_cut_short(masked.text, output.text),
     )
+
+
+def unnumbered_spans(marked: Marked) -> set[int]:
+    kinds = ("placeholder", "joined", "element")
+    return {index for index, span in enumerate(marked.spans) if span.kind in kinds and _UNNUMBERED.search(span.text)}
 
 
 def find_stand_ins(masked: Masked, output: str) -> list[re.Match[str]]:

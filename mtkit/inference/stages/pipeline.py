@@ -44,7 +44,7 @@ class Pipeline:
 
     @cached_property
     def _case_folder(self) -> casing.CaseFolder:
-        return casing.CaseFolder(self._decoder.tokenizer, self._source)
+        return casing.CaseFolder(self._decoder.tokenizer, self._source, self._pretrained)
 
     def _prepare(self, text: str, finder: SpanFinder, options: SearchOptions) -> Line:
         prefix = self._model_tag(text)

@@ -103,7 +103,7 @@ def _with_accelerator(source: Marked, text: str) -> str:
     letter = _neighbours(source.text, source.text.index(ACCELERATOR))[1].strip(MARKERS)
     text = text.replace(sign, "") if sign != "&" else re.sub(r"&(?=\w)(?!#?\w+;)", "", text)
     searched = re.sub(r"&#?\w+;", lambda entity: " " * len(entity[0]), text)
-    for pattern in (rf"\b{re.escape(letter)}", re.escape(letter), "[A-Za-z]", r"[^\W\d_\u2e80-\ud7ff]"):
+    for pattern in (rf"\b{re.escape(letter)}(?=\w\w)", re.escape(letter), "[A-Za-z]", r"[^\W\d_\u2e80-\ud7ff]"):
         if letter and (found := re.search(pattern, searched, re.IGNORECASE)):
             return text[: found.start()] + sign + text[found.start() :]
     return f"{text}({sign}{letter.upper()})"

@@ -8,7 +8,7 @@ from enum import IntEnum
 from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.interface import OnProgress
-from mtkit.inference.stages.checking import Faults, check, without_invented
+from mtkit.inference.stages.checking import Faults, check, unnumbered_spans, without_invented
 from mtkit.inference.stages.marking import WORD
 from mtkit.inference.stages.masking import Masked, Sentence, mask
 from mtkit.text.spans.numbers import Number, find_numbers
@@ -61,7 +61,9 @@ class _Task:
             self._protect_numbers(find_numbers(self.sentence.marked.text))
             return mask(self.sentence, omitted=range(len(self.sentence.marked.spans)))
         if attempt == Attempt.OMIT_LOST:
-            return mask(self.sentence, omitted=self.lost) if self.lost else None
+            ordered = unnumbered_spans(self.sentence.marked)  # their order is safe only if all or none are inserted
+            omitted = self.lost | ordered if self.lost & ordered else self.lost
+            return mask(self.sentence, omitted=omitted) if omitted else None
         self._protect_numbers(self.faults.lost_numbers)
         return mask(self.sentence, style=0 if attempt == Attempt.NBEST else 1)
 
@@ -75,7 +77,7 @@ class _Task:
         if attempt == Attempt.FIRST and not any(self.faults) and len(outputs) == 1:
             self.result = Translation(masked, outputs, self.faults)
             return
-        usable = []
+        usable: list[tuple[Faults, Hypothesis]] = []
         for faults, output in checked:
             if faults.invented:
                 output = replace(output, text=without_invented(masked.text, output.text))
