@@ -15,7 +15,7 @@ _FLAG_OR_QUOTATION = r"""(?x)
     | (?<![^\s(]) (?:
         --set[ ](?P<setting>\w+=)
         | (?P<flag>--[a-z][a-z0-9]*(?:-[a-z0-9]+)* | -[oj]) (?![\w/=-]|\.\w)
-          (?:[ ](?P<value>\d+(?:,\d+)? | cpu | cuda | float32 | utf-8 | utf-16-[bl]e | cp1252) (?![\w/-]|\.\w))?
+          (?:[ ](?P<value>\d+(?:,\d+)? | fr,en | cpu | cuda | float32 | utf-8 | utf-16-[bl]e | cp1252) (?![\w/-]|\.\w))?
     )"""
 # Any other flag is its argument's name, with underscores for hyphens.
 _ARGUMENTS = {
@@ -76,7 +76,7 @@ def _as_argument(match: re.Match[str]) -> str:
     name = _ARGUMENTS.get(flag, flag[2:].replace("-", "_"))
     if not value:
         return f"`{name}`"
-    if "," in value:
+    if "," in value and value[0].isdigit():
         return f"`{name}=({value.replace(',', ', ')})`"
     return f"`{name}={value}`" if value.isdigit() else f'`{name}="{value}"`'
 

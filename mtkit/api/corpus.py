@@ -1,12 +1,17 @@
 """`read(...).pipe(...).write(...)`: the stream commands as one lazy pipeline."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from typing import cast
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from tempfile import TemporaryFile
+from typing import IO, cast
 
-from mtkit.api.feedback import OnProgress, log_report, no_progress
+from mtkit.api.feedback import OnProgress, log_report
 from mtkit.api.inputs import Converted, Record, Records, open_files
+from mtkit.api.rejects import write_rejects
+from mtkit.arguments import type_checked
 from mtkit.errors import UsageError
 from mtkit.formats.convert import convert
 from mtkit.formats.document import Choices
@@ -19,6 +24,7 @@ from mtkit.streams.suffixes import named_format
 
 # A path, a list of the two sides as `Path`s, a Corpus, or an iterable of strings or of tuples of columns.
 Data = FilePath | Source | Iterable[Record] | Sequence[os.PathLike[str]]
+_pass_numbers = count()
 
 
 class Corpus(Source):
@@ -35,6 +41,11 @@ class Corpus(Source):
         self._step = step
         self._workers = workers
         self._step_report = Report()
+        self._rejects: IO[bytes] | None = None  # collects what the step drops, while `write` needs it
+
+    def __repr__(self) -> str:
+        steps = [type(stage._step).__name__ for stage in self._stages() if stage._step]
+        return f"<Corpus {' | '.join([self.name, *steps])}>"
 
     @property
     def name(self) -> str:
@@ -46,7 +57,9 @@ class Corpus(Source):
 
     def pipe(self, *steps: Step, workers: Workers = 1) -> "Corpus":
         """These records after the filters and transforms, in turn. Each step may fork `workers` processes."""
-        corpus = self
+        if isinstance(workers, int) and workers < 1:
+            raise UsageError(f"`workers` must be 1 or more, or None for all cores, not {workers}")
+        corpus = self._copy()
         for step in steps:
             if not isinstance(step, Step):
                 raise UsageError(f"pipe takes filters and transforms, such as mtkit.Clean(), not {step!r}")
@@ -60,32 +73,30 @@ class Corpus(Source):
         for block in self.blocks():
             yield from block.texts(0) if block.columns == 1 else block.records()
 
+    @type_checked
     def write(
         self,
-        *files: FilePath,
+        *files: FilePath | Sequence[FilePath],
         format: str | None = None,
         langs: Sequence[str] | None = None,
-        on_progress: OnProgress = no_progress,
+        rejects: FilePath | None = None,
+        on_progress: OnProgress | None = None,
     ) -> Report:
-        """Write one file or two sides, whole or not at all. `format` follows the suffix by default, as in `convert`."""
-        if not files:
+        """Write one file or two sides, whole or not at all. `format` follows the suffix by default, as in `convert`.
+
+        `rejects` receives each record that a step drops, with its line number in the input and the reason.
+        """
+        paths = [path for item in files for path in as_paths(item, "files")]
+        if not paths:
             raise UsageError('name the file to write, or "-" for standard output')
-        check_outputs(files, self.inputs())
-
-        def progress() -> None:
-            on_progress(self.fraction_read(), f"{self._stages()[0].lines_read:,} read")
-
-        if (format or "tsv") == "tsv" and not any(named_format(os.fspath(file)) for file in files):
-            self._write_records(Sink(*files), progress)
-            return self.report
-        with scratch() as folder:
-            records = folder / "records.tsv"
-            columns = self._write_records(Sink(records), progress)
-            choices = Choices(as_tuple(langs) or self._langs())
-            written = convert(records, files, to=format, kind="tsv", columns=columns, choices=choices)
-        self.report.written = written.written
-        self.report.dropped += written.dropped
-        return self.report
+        check_outputs([*paths, rejects], self.inputs())
+        corpus = self._copy()
+        with ExitStack() as stack:
+            if rejects:
+                stack.enter_context(corpus._rejects_written_to(Sink(rejects)))
+            corpus._write(paths, format, langs, on_progress)
+        self.report = corpus.report
+        return corpus.report
 
     def inputs(self) -> list[str]:
         """The files that the pipeline reads, which no output may replace."""
@@ -111,20 +122,58 @@ class Corpus(Source):
 
     def _after(self, step: Step) -> Iterator[Block]:
         report = self._step_report = Report()
+        pass_number = vars(step)["_pass_number"] = next(_pass_numbers)
+        first_line = 0
         with closing(outcomes(step, _Upstream(self._source), report, self._workers)) as results:
             for block, outcome in results:
+                first_line = first_line or block.first_line
+                if self._rejects:
+                    self._rejects.write(outcome.rejects(block))
                 if data := kept_records(block, outcome):
                     header_lines = 0 if step.may_drop else block.header_lines  # a filter has dropped the header
                     columns = block.columns + step.added_columns
                     yield Block(
                         data,
                         columns,
-                        self.lines_read + 1,
+                        first_line + self.lines_read,
                         (f"the output of {type(step).__name__}",),
                         header_lines=header_lines,
                     )
-                if self._step_report is not report:  # a step such as Dedup has the state of only one pass
-                    raise UsageError("this pipeline is being read twice at once; give each pass its own steps")
+                if vars(step)["_pass_number"] != pass_number:  # a step such as Dedup has the state of only one pass
+                    name = type(step).__name__
+                    raise UsageError(f"this {name} is being used twice at once; give each pipeline its own steps")
+
+    @contextmanager
+    def _rejects_written_to(self, sink: Sink) -> Iterator[None]:
+        """Steps run ahead of each other, so each has a temporary file, and these are merged at the end."""
+        sink.check()
+        with sink, ExitStack() as stack:
+            spools = []
+            for stage in self._stages():
+                stage._rejects = stack.enter_context(TemporaryFile())
+                spools.append(stage._rejects)
+            yield
+            for spool in spools:
+                spool.seek(0)
+            write_rejects(spools, sink)
+
+    def _write(
+        self, files: list[str], format: str | None, langs: Sequence[str] | None, on_progress: OnProgress | None
+    ) -> None:
+        def progress() -> None:
+            if on_progress:
+                on_progress(self.fraction_read(), f"{self._stages()[0].lines_read:,} read")
+
+        if (format or "tsv") == "tsv" and not any(map(named_format, files)):
+            self._write_records(Sink(*files), progress)
+            return
+        with scratch() as folder:
+            records = folder / "records.tsv"
+            columns = self._write_records(Sink(records), progress)
+            choices = Choices(as_tuple(langs) or self._langs())
+            written = convert(records, files, to=format, kind="tsv", columns=columns, choices=choices)
+        self.report.written = written.written
+        self.report.dropped += written.dropped
 
     def _write_records(self, sink: Sink, progress: Callable[[], None]) -> int:
         """Returns the number of columns."""
@@ -140,14 +189,20 @@ class Corpus(Source):
                 sink.write(b"")
         return columns
 
+    def _copy(self) -> "Corpus":
+        """With counts and a file position of its own, so that pipelines that share an input can run at once."""
+        if isinstance(self._source, Corpus):
+            return Corpus(self._source._copy(), self._step, self._workers)
+        return Corpus(self._source if isinstance(self._source, Records) else copy.copy(self._source))
+
     def _stages(self) -> list["Corpus"]:
         """From the input to this one."""
         earlier = self._source._stages() if isinstance(self._source, Corpus) else []
         return [*earlier, self]
 
     def _langs(self) -> tuple[str, ...]:
-        origin = self._stages()[0]._source
-        return origin.langs if isinstance(origin, Converted) else ()
+        source = self._stages()[0]._source
+        return source.langs if isinstance(source, Converted) else ()
 
     def _total(self) -> Report:
         first, *others = self._stages()
@@ -179,9 +234,10 @@ class _Upstream(Source):
         return self._source._blocks() if isinstance(self._source, Corpus) else self._source.unchecked_blocks()
 
 
+@type_checked
 def read(
     data: Data,
-    target: FilePath | None = None,
+    target: FilePath | Iterable[str] | None = None,
     /,
     *,
     langs: Sequence[str] | None = None,
@@ -194,17 +250,21 @@ def read(
     sheet: str | None = None,
     translation: str | None = None,
 ) -> Corpus:
-    """A file in any format that `mtkit convert` reads, two line-aligned files, or an iterable of records.
+    """A file in any format that `mtkit convert` reads, an iterable of records, or two files or iterables as the sides.
 
     The options are those of `mtkit convert`, and apply to files only.
     """
     choices = Choices(as_tuple(langs), encoding, as_tuple(fields), header, delimiter, sheet, translation)
     files = _files(data)
+    if target is not None and bool(files) != isinstance(target, str | os.PathLike):
+        raise UsageError("the source and the target must be two paths or two iterables; wrap the path in mtkit.read")
     if files:
-        files += [os.fspath(target)] if target else []
+        files += [] if target is None else _files(target)
         return Corpus(open_files(files, input_format and input_format.lower(), columns, choices))
-    if target or columns or input_format or choices != Choices():
-        raise UsageError("a second file and the options of read apply to files only, and not to records")
+    if columns or input_format or choices != Choices():
+        raise UsageError("the options of read apply to files only, and not to records")
+    if target is not None:
+        return Corpus(Records(cast(Iterable[Record], data), cast(Iterable[str], target)))
     if isinstance(data, Corpus):
         return data
     if isinstance(data, Source):
@@ -214,10 +274,20 @@ def read(
     return Corpus(Records(cast(Iterable[Record], data)))
 
 
-def as_source(data: Data) -> Source:
+def as_source(data: Data, argument: str) -> Source:
     """Plain files stay plain sources, so that a job is the same one from Python and from the command line."""
     corpus = read(data)
+    if corpus is not data and isinstance(corpus._source, Records):
+        corpus._source.argument = argument
     return corpus if corpus._step or isinstance(corpus._source, Converted) else corpus._source
+
+
+def as_paths(files: FilePath | Sequence[FilePath], argument: str) -> list[str]:
+    paths = files if isinstance(files, list | tuple) else [files]
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"`{argument}` must be a path or a list of paths, not {type(path).__name__}")
+    return [os.fspath(path) for path in paths]
 
 
 def as_tuple(items: Sequence[str | int] | None) -> tuple[str, ...]:
@@ -231,4 +301,14 @@ def _files(data: Data) -> list[str]:
         return [os.fspath(data)]
     if isinstance(data, list | tuple) and data and all(isinstance(item, os.PathLike) for item in data):
         return [os.fspath(item) for item in data]
+    if isinstance(data, list | tuple) and 1 <= len(data) <= 2 and all(map(_names_a_file, data)):
+        raise UsageError(
+            f"{data!r} looks like file names, but strings in a list are lines of text; "
+            f"write mtkit.read({', '.join(map(repr, data))}) for the files, or pass an iterator for the lines"
+        )
     return []
+
+
+def _names_a_file(item: object) -> bool:
+    """Only with a suffix, as a line of text may be one word that is also the name of a file."""
+    return isinstance(item, str) and bool(os.path.splitext(item)[1][1:]) and os.path.isfile(item)  # noqa: PTH113, PTH122

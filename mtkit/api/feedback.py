@@ -11,10 +11,6 @@ OnProgress = Callable[[float, str], None]  # receives the fraction that is done 
 logger = host.get_logger("mtkit")
 
 
-def no_progress(fraction: float, status: str) -> None:
-    pass
-
-
 def log_warnings(warnings: Iterable[str]) -> list[str]:
     """Log the warnings, and return them as they were logged."""
     rendered = list(map(render, warnings))

@@ -28,7 +28,7 @@ class Dedup(dedup.Dedup):
         if key not in ("pair", "src", "tgt"):
             raise UsageError(f"--key must be pair, src or tgt, not {key!r}")
         sets = [against] if isinstance(against, str | os.PathLike | Source) else against
-        super().__init__(key, near, [as_source(data) for data in sets], memory, temp_dir)
+        super().__init__(key, near, [as_source(data, "against") for data in sets], memory, temp_dir)
 
 
 class PairFilter(steps.PairFilter):

@@ -1,7 +1,7 @@
 """Files of any format and Python iterables, as sources of blocks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 from mtkit.errors import DataError, UsageError
 from mtkit.formats.convert import check_read_options
@@ -17,28 +17,33 @@ _SAMPLE = 100  # records that decide whether strings are lines of a TSV file
 
 
 class Records(Source):
-    """An iterable of strings, or of tuples of columns."""
+    """An iterable of strings or of tuples of columns, or the two sides as iterables of strings."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[Record], targets: Iterable[str] | None = None) -> None:
         super().__init__()
         self.files = ()
+        self.argument = "input"  # its name in messages
         self._records = records
+        self._targets = targets
         self._started = False
 
     @property
     def name(self) -> str:
-        return "input"
+        return self.argument
 
     def unchecked_blocks(self) -> Iterator[Block]:
-        if self._started and isinstance(self._records, Iterator):
+        if self._started and any(isinstance(side, Iterator) for side in (self._records, self._targets)):
             raise UsageError("this iterator was already read; pass a list or a file to read the records twice")
         self._started = True
-        records = map(_checked, enumerate(self._records, 1))
+        unchecked = self._records if self._targets is None else _pairs(self._records, self._targets)
+        records = (_checked(record, self.name, number) for number, record in enumerate(unchecked, 1))
         head = list(islice(records, _SAMPLE))
         rows: Iterable[Record] = chain(head, records)
         if sum(isinstance(record, str) and "\t" in record.strip() for record in head) > len(head) / 2:
             rows = (record.split("\t") if isinstance(record, str) else record for record in rows)
-        yield from Source.of(rows).unchecked_blocks()
+        for block in Source.of(rows).unchecked_blocks():
+            block.names = (self.name,)
+            yield block
 
 
 class Converted(Source):
@@ -81,12 +86,25 @@ def open_files(files: Sequence[str], kind: str | None, columns: Columns | None, 
     return Source(*files, encoding=choices.encoding, columns=columns)
 
 
-def _checked(numbered: tuple[int, object]) -> Record:
-    number, record = numbered
+def _pairs(sources: Iterable[object], targets: Iterable[object]) -> Iterator[list[object]]:
+    missing = object()
+    for count, pair in enumerate(zip_longest(sources, targets, fillvalue=missing)):
+        if any(side is missing for side in pair):
+            shorter = "source" if pair[0] is missing else "target"
+            raise DataError(f"the {shorter} ends after {count:,} lines but the other side has more; check both sides")
+        yield [_without_line_end(side) if isinstance(side, str) else side for side in pair]
+
+
+def _without_line_end(line: str) -> str:
+    """The lines of an open file keep their ends."""
+    return line.removesuffix("\n").removesuffix("\r")
+
+
+def _checked(record: object, name: str, number: int) -> Record:
     if isinstance(record, str):
-        return record.removesuffix("\n").removesuffix("\r")  # lines of an open file keep their ends
+        return _without_line_end(record)
     if isinstance(record, Iterable) and not isinstance(record, bytes | Mapping):
         columns = tuple(record)
         if all(isinstance(column, str) for column in columns):
             return columns
-    raise DataError(f"input, record {number:,}: expected a string or a tuple of strings, not {repr(record)[:80]}")
+    raise DataError(f"{name}, record {number:,}: expected a string or a tuple of strings, not {repr(record)[:80]}")

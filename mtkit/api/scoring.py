@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mtkit.api.corpus import Data, as_source
-from mtkit.api.feedback import OnProgress, log_warnings, no_progress
-from mtkit.errors import DataError, render
+from mtkit.api.feedback import OnProgress, log_warnings
+from mtkit.arguments import type_checked
+from mtkit.errors import DataError, UsageError, render
 from mtkit.evaluation import tables, texts
 from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
 from mtkit.evaluation.scoring import Resampling
@@ -31,6 +32,7 @@ class Scores:
     details: dict[str, Any] = field(repr=False)  # as in `mtkit score --json`
 
 
+@type_checked
 def score(
     hypotheses: Text,
     references: Text,
@@ -52,7 +54,7 @@ def score(
     wrong_language: bool = False,
     sentences: bool = False,
     encoding: str | None = None,
-    on_progress: OnProgress = no_progress,
+    on_progress: OnProgress | None = None,
 ) -> Scores:
     """Score translations, with sacreBLEU's numbers. Each text is a path or an iterable with a string for each line.
 
@@ -71,14 +73,14 @@ def score(
         resegment=resegment,
         wrong_language=wrong_language,
     )
-    corpora: list[Source] = [] if seen is None else [as_source(seen)]
+    corpora: list[Source] = [] if seen is None else [as_source(seen, "seen")]
     evaluation = Evaluator(options).evaluate(
         [_read(hypotheses, "hypotheses", encoding)],
         [_read(text, "references", encoding) for text in (references, *more_references)],
         None if source is None else _read(source, "source", encoding),
         resampling=Resampling(confidence, seed=seed),
         seen=corpora,
-        on_progress=on_progress,
+        on_progress=on_progress or (lambda fraction, status: None),
     )
     warnings = log_warnings(evaluation.warnings) + list(map(render, evaluation.notes))
     (result,) = tables.as_json(evaluation.systems, evaluation.seen, sentences, warnings)
@@ -88,6 +90,8 @@ def score(
 
 
 def _read(text: Text, argument: str, encoding: str | None) -> texts.Named:
+    if isinstance(text, str) and " " in text and not os.path.exists(text):  # noqa: PTH110
+        raise UsageError(f"`{argument}` is a string, but no file has that name; to score one sentence, pass a list")
     if isinstance(text, str | os.PathLike):
         return texts.read(text, encoding)
     lines = list(text)

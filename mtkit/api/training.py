@@ -1,6 +1,7 @@
 """`train` and `finetune`."""
 
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,12 +11,14 @@ from typing import Any, Literal
 
 from mtkit import backends
 from mtkit.api.corpus import Data, as_source
-from mtkit.api.feedback import OnProgress, log_report, no_progress
+from mtkit.api.feedback import OnProgress, log_report
+from mtkit.arguments import type_checked
 from mtkit.errors import UsageError
 from mtkit.models.config import read_settings
 from mtkit.models.loading import open_model
 from mtkit.recipes import finetuning, training
 from mtkit.recipes.finetuning import Verdict
+from mtkit.recipes.job import no_progress
 from mtkit.streams import Report, Source
 from mtkit.streams.files import FilePath
 from mtkit.text.languages import normalized_tag
@@ -39,6 +42,7 @@ class FinetuningResult(TrainingResult):
     verdict: Verdict  # the new model compared with its parent
 
 
+@type_checked
 def train(
     source: str,
     target: str,
@@ -54,25 +58,27 @@ def train(
     config: FilePath | None = None,
     seed: int = 1,
     parent: FilePath | None = None,
-    corpus: Sequence[Data | training.Part] = (),
-    synthetic: Sequence[Data] = (),
+    corpus: Sequence[Data | training.Part] | FilePath | Source | training.Part = (),
+    synthetic: Sequence[Data] | FilePath | Source = (),
     mono: Mapping[str, Data] | None = None,
     rounds: int | None = None,
     bidirectional: bool = False,
     simultaneous: bool = False,
     unsupervised: bool = False,
     method: str | None = None,
-    embeddings: Sequence[FilePath] = (),
+    embeddings: Sequence[FilePath] | FilePath = (),
     python: FilePath | None = None,
     backend_args: Sequence[str] = (),
-    on_progress: OnProgress = no_progress,
+    on_progress: OnProgress | None = None,
 ) -> TrainingResult:
     """Train a model from the language `source` to `target` on the pairs in `data`. The same call resumes it.
 
     The options are those of `mtkit train`. `settings` holds what `--set` would, and `mono` maps languages to text.
     """
-    parts = [part if isinstance(part, training.Part) else training.Part(as_source(part)) for part in _list(corpus)]
-    parts += [training.Part(as_source(pairs), tag=SYNTHETIC) for pairs in _list(synthetic)]
+    parts = [
+        part if isinstance(part, training.Part) else training.Part(as_source(part, "corpus")) for part in _list(corpus)
+    ]
+    parts += [training.Part(as_source(pairs, "synthetic"), tag=SYNTHETIC) for pairs in _list(synthetic)]
     if data is None and not parts and not unsupervised:
         raise UsageError("there are no pairs to train on; pass them as `data`")
     chosen = _settings(config, settings, backend)
@@ -80,9 +86,9 @@ def train(
         chosen["simultaneous"] = True
     request = training.Request(
         [source, target],
-        _optional_source(data),
+        _optional_source(data, "data"),
         Path(output),
-        dev=_optional_source(dev),
+        dev=_optional_source(dev, "dev"),
         backend=backend,
         preset=preset,
         settings=chosen,
@@ -91,17 +97,18 @@ def train(
         seed=seed,
         parent=Path(parent) if parent else None,
         python=Path(python) if python else None,
-        backend_args=backend_args,
+        backend_args=_words(backend_args),
         corpora=parts,
         bidirectional=bidirectional,
         embeddings=[Path(file) for file in _list(embeddings)],
     )
-    texts = [(normalized_tag(language), as_source(text)) for language, text in (mono or {}).items()]
+    texts = [(normalized_tag(language), as_source(text, "mono")) for language, text in (mono or {}).items()]
     with _torch_state_restored():
-        report = run_recipe(request, texts, rounds, unsupervised, method, on_progress)
+        report = run_recipe(request, texts, rounds, unsupervised, method, on_progress or no_progress)
     return TrainingResult(Path(output), report.details.get("dev_score"), log_report(report))
 
 
+@type_checked
 def finetune(
     model: FilePath,
     data: Data,
@@ -124,18 +131,18 @@ def finetune(
     seed: int = 1,
     python: FilePath | None = None,
     backend_args: Sequence[str] = (),
-    on_progress: OnProgress = no_progress,
+    on_progress: OnProgress | None = None,
 ) -> FinetuningResult:
     """Adapt a model to the in-domain pairs in `data`. The options are those of `mtkit finetune`."""
     adaptation = finetuning.Adaptation(
         os.fspath(model),
-        as_source(data),
+        as_source(data, "data"),
         Path(output),
-        dev=_optional_source(dev),
-        general=_optional_source(general),
-        general_dev=_optional_source(general_dev),
-        test=_optional_source(test),
-        general_test=_optional_source(general_test),
+        dev=_optional_source(dev, "dev"),
+        general=_optional_source(general, "general"),
+        general_dev=_optional_source(general_dev, "general_dev"),
+        test=_optional_source(test, "test"),
+        general_test=_optional_source(general_test, "general_test"),
         method=method,
         tags=tags,
         blend=blend,
@@ -145,10 +152,10 @@ def finetune(
         seed=seed,
         languages=(source, target),
         python=Path(python) if python else None,
-        backend_args=backend_args,
+        backend_args=_words(backend_args),
     )
     with _torch_state_restored():
-        report, verdict = finetuning.finetune(adaptation, on_progress)
+        report, verdict = finetuning.finetune(adaptation, on_progress or no_progress)
     return FinetuningResult(Path(output), report.details.get("dev_score"), log_report(report), verdict)
 
 
@@ -189,12 +196,16 @@ def _settings(config: FilePath | None, settings: Mapping[str, Any] | None, backe
     return from_file | dict(settings or {})
 
 
-def _optional_source(data: Data | None) -> Source | None:
-    return None if data is None else as_source(data)
+def _optional_source(data: Data | None, argument: str) -> Source | None:
+    return None if data is None else as_source(data, argument)
+
+
+def _words(arguments: Sequence[str]) -> list[str]:
+    return shlex.split(arguments) if isinstance(arguments, str) else list(arguments)
 
 
 def _list(items: Any) -> list[Any]:
-    """One path or corpus stands for a list of one."""
+    """A single path or corpus is a list of one."""
     return [items] if isinstance(items, str | os.PathLike | Source | training.Part) else list(items)
 
 

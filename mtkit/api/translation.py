@@ -3,15 +3,18 @@
 import os
 from collections.abc import Sequence
 
-from mtkit.api.corpus import Data, as_source
-from mtkit.api.feedback import OnProgress, log_report, no_progress
+from mtkit.api.corpus import Data, as_paths, as_source
+from mtkit.api.feedback import OnProgress, log_report
+from mtkit.arguments import type_checked
 from mtkit.errors import UsageError
+from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.translator import Translator
 from mtkit.streams import Report
 from mtkit.streams.files import FilePath
 
 
+@type_checked
 def load(
     model: FilePath,
     source: str | None = None,
@@ -27,6 +30,7 @@ def load(
     return translator
 
 
+@type_checked
 def backtranslate(
     model: FilePath,
     text: Data,
@@ -50,7 +54,7 @@ def backtranslate(
     precision: str = "auto",
     threads: int | None = None,
     rejects: FilePath | None = None,
-    on_progress: OnProgress = no_progress,
+    on_progress: OnProgress | None = None,
 ) -> Report:
     """Write synthetic pairs for monolingual `text`, which `model` translates from. The same call resumes it.
 
@@ -58,10 +62,7 @@ def backtranslate(
     """
     from mtkit.recipes import backtranslation
 
-    if sample and beam > 1:
-        raise UsageError("--sample draws one translation without a beam; drop --beam")
-    if not sample and (top_k, temperature) != (SearchOptions.top_k, SearchOptions.temperature):
-        raise UsageError("--top-k and --temperature apply to sampling; add --sample")
+    check_sampling(sample, top_k, temperature, beam)
     search = SearchOptions(
         beam=beam,
         sample=sample,
@@ -83,16 +84,17 @@ def backtranslate(
         target=target,
         runtime=_runtime_options(device, precision, threads),
     )
-    lines = as_source(text)
+    lines = as_source(text, "text")
     lines.source_only = True
     size = lines.size
 
     def progress(so_far: Report) -> None:
         # The reader is up to a block ahead of the decoder.
         fraction = lines.position / size * so_far.read / lines.lines_read if size else 0.0
-        on_progress(min(1.0, fraction), f"{so_far.read:,} lines")
+        if on_progress:
+            on_progress(min(1.0, fraction), f"{so_far.read:,} lines")
 
-    files = [output] if isinstance(output, str | os.PathLike) else list(output)
+    files = as_paths(output, "output")
     return log_report(backtranslation.backtranslate(step, lines, files, rejects=rejects, progress=progress))
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
-from mtkit.errors import UsageError
+from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.translator import WINDOW
 from mtkit.recipes import backtranslation
@@ -56,9 +56,7 @@ def backtranslate(
     Example:
       mtkit backtranslate en-fr-model news.en -o synthetic.fr-en.tsv
     """
-    m.check_sampling(sample, top_k, temperature)
-    if sample and beam > 1:
-        raise UsageError("--sample draws one translation without a beam; drop --beam")
+    check_sampling(sample, top_k, temperature, beam)
     source = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True)
     check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
     search = SearchOptions(

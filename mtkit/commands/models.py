@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 from mtkit.commands import options as o
 from mtkit.errors import UsageError
-from mtkit.inference.options import SearchOptions
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import normalized_tag
 from mtkit.training.distributed import ranks
@@ -88,11 +87,6 @@ def tags_and_files(words: Sequence[str] | None) -> tuple[list[str], list[str]]:
     """Split `LANG LANG [INPUT]`. A model's languages keep their script and region."""
     _, files = o.languages_and_files(words, 2, 2)
     return list(map(normalized_tag, (words or [])[:2])), files
-
-
-def check_sampling(sample: bool, top_k: int, temperature: float) -> None:
-    if not sample and (top_k, temperature) != (SearchOptions.top_k, SearchOptions.temperature):
-        raise UsageError("--top-k and --temperature apply to sampling; add --sample")
 
 
 def files_of(model: Path) -> list[Path]:

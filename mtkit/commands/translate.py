@@ -6,8 +6,10 @@ from typer import Argument, Option
 
 from mtkit.commands import models as m
 from mtkit.commands import options as o
+from mtkit.commands import translate_files
 from mtkit.display.progress import Bar, say
 from mtkit.errors import UsageError
+from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions, reported_options
 from mtkit.inference.stream import translate_stream
 from mtkit.inference.translator import WINDOW, Translator
@@ -80,11 +82,13 @@ def translate(
     """Translate raw text, one line out for each line in. Of pairs, column 1 is translated.
 
     Each sentence is translated on its own. Placeholders, tags, URLs, emoji and numbers are kept.
+    With -o, a PO, XLIFF, SRT, WebVTT, HTML, Markdown or DOCX file keeps its format, and a folder gives a folder.
 
     \b
     Examples:
       mtkit translate model < test.fr > test.out
       echo 'Good morning.' | mtkit translate hf:google-t5/t5-small --to de
+      mtkit translate model manual.docx -o manual.fr.docx
       recogniser | mtkit translate model --live --k 5
     """
     live_options = (policy, k, gamma, pause, segment_words, segment_like, actions)
@@ -100,7 +104,7 @@ def translate(
         raise UsageError("--live protects no spans; drop --pattern")
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
-    m.check_sampling(sample, top_k, temperature)
+    check_sampling(sample, top_k, temperature)
     search = SearchOptions(
         beam=beam,
         length_penalty=length_penalty,
@@ -118,6 +122,19 @@ def translate(
     runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
+    if translate_files.is_document_job(files, output):
+        assert files and output
+        translate_files.run(
+            Translator(model, from_, to, runtime),
+            search,
+            files[0],
+            output[0],
+            line_options={"--live": live, "--nbest": nbest, "--columns": columns, "--cluster": cluster, "--shard": shard},
+            encoding=encoding,
+            report=report,
+            quiet=quiet,
+        )
+        return
     source = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True)
     sink = Sink(*(output or ()))
     check_outputs([*sink.files, report, actions], [*source.files, segment_like, *m.files_of(Path(model))])

@@ -59,7 +59,11 @@ class Clean(Filter):
     repairs_file: FilePath | None = None  # lists each repair: line number, rule, before, after
 
     def __post_init__(self) -> None:
-        self.skip = sorted(self.skip)
+        self.skip = [self.skip] if isinstance(self.skip, str) else sorted(self.skip)
+        if isinstance(self.drop_patterns, str):
+            self.drop_patterns = [self.drop_patterns]
+        if isinstance(self.languages, str):
+            self.languages = self.languages.split(",")
         optional_rules = {
             "punctuation": self.normalize_punctuation,
             "tags": self.strip_tags,

@@ -2,13 +2,14 @@
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast, overload
 
 from mtkit.errors import DataError, UsageError
+from mtkit.inference.arguments import as_lines, search_options
 from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.runtimes import check_search_options, open_runtime, require_feature
@@ -73,17 +74,32 @@ class Translator:
     def translate(self, text: str, **options: Any) -> str: ...
 
     @overload
-    def translate(self, text: Iterable[str], **options: Any) -> list[str]: ...
+    def translate(self, text: os.PathLike[str] | Iterable[str], **options: Any) -> list[str]: ...
 
-    def translate(self, text: str | Iterable[str], **options: Any) -> str | list[str]:
-        """A string gives a string, and several give a list. The options are the fields of SearchOptions."""
-        lines = [text] if isinstance(text, str) else list(text)
-        translations = [best.text for best, *_ in self.search(lines, SearchOptions(**options))]
+    def translate(
+        self,
+        text: str | os.PathLike[str] | Iterable[str],
+        *,
+        on_progress: Callable[[float, str], None] | None = None,
+        **options: Any,
+    ) -> str | list[str]:
+        """A string gives a string; a `Path` or an iterable gives a list. The options are those of SearchOptions."""
+        search = search_options(options)
+        if search.nbest > 1:
+            raise UsageError("translate returns the best translation only; for n-best lists, call `search`")
+        lines = as_lines(text, "text")
+
+        def progress(fraction: float) -> None:
+            if on_progress:
+                on_progress(fraction, f"{round(fraction * len(lines)):,} lines")
+
+        translations = [best.text for best, *_ in self.search(lines, search, on_progress=progress)]
+        progress(1.0)
         return translations[0] if isinstance(text, str) else translations
 
     def search(
         self,
-        lines: Sequence[str],
+        lines: Iterable[str] | os.PathLike[str],
         options: SearchOptions | None = None,
         *,
         first_line: int = 1,
@@ -92,15 +108,22 @@ class Translator:
         """For each line, its n-best list. Batches and sampling seeds follow from the line numbers."""
         options = options or SearchOptions()
         self.check(options)
+        lines = as_lines(lines, "lines")
         found: list[list[Hypothesis]] = []
+
+        def progress(size: int, fraction: float) -> None:
+            if on_progress:
+                on_progress((len(found) + size * fraction) / len(lines))
+
         while (start := len(found)) < len(lines):
             number = first_line + start
             window = lines[start : start + lines_left_in_window(number)]
-            found += self._pipeline.translate(window, options.reseeded(number), on_progress)
+            found += self._pipeline.translate(window, options.reseeded(number), partial(progress, len(window)))
         return found
 
-    def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """The mean log-probability of the subwords of each target, in nats, given its source."""
+        sources, targets = as_lines(sources, "sources"), as_lines(targets, "targets")
         if len(sources) != len(targets):
             raise UsageError(f"there are {len(sources):,} sources and {len(targets):,} targets; give one for each")
         require_feature(self.name, self.runtime, Feature.SCORING)
@@ -116,6 +139,9 @@ class Translator:
     def check(self, options: SearchOptions) -> None:
         """Raise now if the model cannot be opened, or cannot search with these options."""
         check_search_options(self.name, self.runtime, options)
+
+    def __repr__(self) -> str:
+        return f"<Translator {self.name}: {' to '.join(self.languages)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         folder = self._model

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mtkit import host
 from mtkit.errors import UsageError
 from mtkit.models.folder import MANIFEST_FILE, ModelFolder
 from mtkit.text.languages import matching_tags, normalized_tag
@@ -18,7 +19,8 @@ def open_model(model: str) -> ModelFolder:
         return from_hub(model.removeprefix(HUB)) if model.startswith(HUB) else from_folder(path)
     if not path.is_dir():
         problem = "is a file" if path.exists() else "does not exist"
-        raise UsageError(f"{model} {problem}; name a model folder or {HUB}ORG/NAME first, and then the input")
+        order = " first, and then the input" if host.is_command_line() else ""
+        raise UsageError(f"{model} {problem}; name a model folder or {HUB}ORG/NAME{order}")
     folder = ModelFolder.open(path)
     folder.require_finished()
     return folder

@@ -30,7 +30,7 @@ class LanguageFilter(Filter):
 
     def __post_init__(self) -> None:
         if isinstance(self.languages, str) or len(self.languages) not in (1, 2):
-            raise UsageError("pass a list of one or two languages")
+            raise UsageError('pass a list of one or two languages, such as ["fr", "en"]')
         self._tags = list(self.languages)
         self.languages = [language_code(language) for language in self.languages]
         self._identifier = load_identifier(self.model)
