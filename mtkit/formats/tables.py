@@ -151,7 +151,9 @@ def _unnamed_columns(document: Document, used: list[int]) -> list[int]:
         columns = used or list(range(len(choices.langs) or 2))
     document.sides, document.langs = len(choices.langs) or min(len(columns), 2), choices.langs
     if choices.header is None and used:
-        document.notes.append("no header was found, so the first row is a record; if it is a header, add --header")
+        document.notes.append(
+            "no header was found, so the first row is a record; if it is a header, use `convert --header`"
+        )
     return columns
 
 

@@ -35,6 +35,7 @@ class Block:
     paused: bool = False  # the input paused here: no more data was ready
     inner_tabs: int = 0  # records in which a tab became a space when two files were joined
     header_lines: int = field(default=0, kw_only=True)  # lines at the top of the input that are a header or a title
+    header_rows: tuple[bytes, ...] = field(default=(), kw_only=True)  # the header as later lines may repeat it
     omitted_lines: int = field(default=0, kw_only=True)  # lines of the input that `first_line` does not count
     # The byte range of each side, if it can be read again. A modified copy of the block has none.
     ranges: tuple[Range, ...] = field(default=(), init=False, compare=False)
@@ -50,18 +51,39 @@ class Block:
     def sides(self) -> int:
         return min(self.columns, 2)
 
-    @property
+    @cached_property
     def header(self) -> list[int]:
-        """The records that belong to the header."""
-        return list(range(min(len(self), self.header_lines - self.first_line + 1))) if self.header_lines else []
-
-    def without_header(self) -> "Block":
-        """The block without the header lines. Messages still show the line numbers of the file."""
+        """The records that belong to the header, or that repeat it, as in files that were joined with `cat`."""
         if not self.header_lines:
-            return self
-        data = cut_lines(self.data, len(self.header), len(self)) if self.header else self.data
-        first = max(1, self.first_line - self.header_lines)
-        return replace(self, data=data, first_line=first, header_lines=0, omitted_lines=self.header_lines)
+            return []
+        top = max(0, min(len(self), self.header_lines - self.first_line + 1))
+        if not any(row in self.data for row in self.header_rows):
+            return list(range(top))
+        return [index for index, line in enumerate(self.lines()) if index < top or line in self.header_rows]
+
+    def without_header(self, omitted: int) -> list["Block"]:
+        """The runs of records between header lines, of which `omitted` came before this block.
+
+        Messages still show the line numbers of the file.
+        """
+        if not self.header_lines:
+            return [self]
+        runs: list[Block] = []
+        start = 0
+        for stop in [*self.header, len(self)]:
+            if start < stop:
+                run = replace(
+                    self,
+                    data=self.data[self.bounds[start] : self.bounds[stop]],
+                    first_line=self.first_line + start - omitted,
+                    inner_tabs=0 if runs else self.inner_tabs,
+                    header_lines=0,
+                    omitted_lines=omitted,
+                )
+                runs.append(run)
+            omitted += 1
+            start = stop + 1
+        return runs
 
     @cached_property
     def array(self) -> np.ndarray:

@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
 
 class LineReader:
-    """Iterates over one file. CRLF becomes LF, and a leading BOM is removed."""
+    """Iterates over one file. Its line ends become LF, and a leading BOM is removed."""
 
     def __init__(self, path: str, encoding: str | None, block_bytes: int) -> None:
         self.path = path
@@ -53,11 +53,16 @@ class LineReader:
                 break
         codec = sniff.check(self.name, head.data[: sniff.HEAD_BYTES], self.encoding)
         chunks = chain([head], chunks)
-        if codec != "utf-8":
-            yield from self._whole_lines(self._transcode(chunks, codec))
-            return
         path = Path(self.path).resolve()
         seekable = self.path != "-" and not self.path.endswith(COMPRESSED) and path.is_file()
+        if codec != "utf-8":
+            transcoded = self._transcode(chunks, codec)
+            head = next(transcoded)
+            chunks = chain([head], transcoded)
+            seekable = False
+        if sniff.has_cr_line_ends(head.data):
+            chunks = self._cr_to_lf(chunks)
+            seekable = False
         yield from self._whole_lines(chunks, str(path) if seekable else None)
 
     def _read_bytes(self) -> Iterator[Chunk]:
@@ -106,6 +111,20 @@ class LineReader:
                 f"{self.name}, line {line}: not valid {codec}; give the file's encoding with --encoding"
             ) from None
 
+    def _cr_to_lf(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """An LF may only end the file. Anywhere else, it is unclear which of the two ends a line."""
+        ended = after_cr = False
+        for data, paused, *_ in chunks:
+            lines, line_end, rest = data.partition(b"\n")
+            if rest or (ended and data):
+                raise DataError(sniff.mixed_line_ends_message(self.name))
+            if lines:
+                after_cr = lines.endswith(b"\r")
+            if line_end:
+                ended = True
+                lines += b"" if after_cr else b"\r"
+            yield Chunk(lines.replace(b"\r", b"\n"), paused)
+
     def _whole_lines(self, chunks: Iterator[Chunk], seekable_path: str | None = None) -> Iterator[Chunk]:
         rest = b""  # the start of a line that is not complete yet
         lines_read = offset = 0
@@ -124,8 +143,6 @@ class LineReader:
             rest = data[cut:]
             lines_read += count
             offset += len(lines)
-        if not lines_read:
-            sniff.check_only_line(self.name, rest)
         if rest.removeprefix(codecs.BOM_UTF8):
             byte_range = Range(seekable_path, offset, len(rest)) if seekable_path else None
             yield Chunk(_normalize(rest + b"\n", at_start=not lines_read), range=byte_range, lines=1)

@@ -46,6 +46,11 @@ class Header(NamedTuple):
     headings: list[str]
     sides: list[int]  # the columns, from 0, whose headings name a language, the source or the target
 
+    def rows(self, files: int) -> tuple[bytes, bytes]:
+        """The header as a record, without and with the BOM that `cat` leaves at the start of each later file."""
+        with_bom = ["\ufeff" + heading for heading in self.headings[:files]] + self.headings[files:]
+        return ("\t".join(self.headings) + "\n").encode(), ("\t".join(with_bom) + "\n").encode()
+
 
 def side_name(heading: str) -> str | None:
     """The language code that a heading names, or `SOURCE` or `TARGET`, or None."""

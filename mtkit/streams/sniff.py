@@ -6,6 +6,8 @@ from mtkit.errors import DataError
 from mtkit.streams.decoding import decode_head
 
 HEAD_BYTES = 1 << 16
+_MAX_STRAY_CRS = 20  # in a first line that other lines follow
+_MAX_STRAY_CRS_IN_ONLY_LINE = 2
 
 _ARCHIVES = {b"\x1f\x8b": "gz", b"\xfd7zXZ\0": "xz", b"BZh91AY&SY": "bz2", b"\x28\xb5\x2f\xfd": "zst"}
 _CONTAINERS = {b"%PDF-": "PDF", b"PAR1\x15": "Parquet", b"PK\x03\x04": "XLSX or ZIP", b"\xde\x12\x04\x95": "MO"}
@@ -52,23 +54,27 @@ def check_zero_bytes(name: str, text: str) -> None:
         )
 
 
-def check_only_line(name: str, line: bytes) -> None:
-    if b"\r" in line.rstrip(b"\r"):
-        raise DataError(_cr_only_message(name))
+def has_cr_line_ends(head: bytes) -> bool:
+    """Excel for the Mac ends lines with CR alone. An editor may have added an LF at the end of such a file."""
+    first_line, line_end, rest = head[:HEAD_BYTES].partition(b"\n")
+    count = first_line.rstrip(b"\r").count(b"\r")
+    if not line_end:
+        return count > 0
+    return count > (_MAX_STRAY_CRS if rest else _MAX_STRAY_CRS_IN_ONLY_LINE)
+
+
+def mixed_line_ends_message(name: str) -> str:
+    return f"{name} has both CR alone and LF for line ends; convert CR to LF with: tr '\\r' '\\n'"
 
 
 def long_line_message(name: str, number: int, start: bytes, limit: int) -> str:
     """The message for a line that is too long."""
     problem = f"{name}, line {number}: longer than the limit of {limit >> 20} MB"
     if b"\r" in start:
-        return f"{problem}; {_cr_only_message('it')}"
+        return f"{problem}; {mixed_line_ends_message('it')}"
     if b"\0" in start:
         return f"{problem}; the file is probably binary, so check its name"
     return f"{problem}; line breaks are probably missing, so write one record a line"
-
-
-def _cr_only_message(name: str) -> str:
-    return f"{name} has CR alone for line ends; convert them to LF with: tr '\\r' '\\n'"
 
 
 def _check_format(name: str, text: str) -> None:

@@ -47,6 +47,7 @@ class Source:
         self.source_only = source_only
         self.block_bytes = block_bytes
         self.header: Header | None = None  # known once reading has begun
+        self.skipped_header_lines = 0  # by the last pass of `blocks`
         self.lines_read = 0  # up to `position`
         self._readers: list[LineReader] = []
         if len(self.files) > 2:
@@ -96,18 +97,23 @@ class Source:
 
     def blocks(self, with_header: bool = False) -> Iterator[Block]:
         """Blocks of valid UTF-8. An invalid line raises an error with its file and line number."""
+        skipped = self.skipped_header_lines = 0
         for block in self.unchecked_blocks():
+            runs = [block]
             if not with_header:
-                block = block.without_header()
-            if block.data:
-                require_utf8(block)
-                yield block
+                runs = block.without_header(skipped)
+                skipped += len(block.header)
+                self.skipped_header_lines = skipped
+            for run in runs:
+                if run.data:
+                    require_utf8(run)
+                    yield run
 
     def count_header(self, report: Report) -> None:
         """Add the header lines, which `blocks` skips, to the report."""
-        if self.header:
-            report.read += self.header.lines
-            report.dropped[HEADER] += self.header.lines
+        if self.skipped_header_lines:
+            report.read += self.skipped_header_lines
+            report.dropped[HEADER] += self.skipped_header_lines
 
     def records(self) -> Iterator[tuple[str, ...]]:
         for block in self.blocks():
@@ -120,9 +126,12 @@ class Source:
 
     def arrange(self, block: Block) -> Block:
         """Mark the header in a block that was just read, and move the chosen columns to the front."""
-        block.header_lines = self.header.lines if self.header else 0
+        if self.header:
+            block.header_lines = self.header.lines
+            block.header_rows = self.header.rows(files=len(self.files))
         if self.chosen and self.chosen != (1, 2):
-            return replace(block, data=move_to_front(block.data, self.chosen))
+            header_rows = tuple(move_to_front(row, self.chosen) for row in block.header_rows)
+            return replace(block, data=move_to_front(block.data, self.chosen), header_rows=header_rows)
         return block
 
     def read_header(self, rows: Sequence[Sequence[str]], columns: int) -> Header | None:

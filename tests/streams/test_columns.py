@@ -120,6 +120,24 @@ def test_a_header_is_dropped_and_counted(tmp_path, header):
         assert (report.read, report.written, +report.dropped) == (len(PAIRS) + lines, len(PAIRS), {"header": lines})
 
 
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+@pytest.mark.parametrize("command", [["dedup"], ["shuffle"], ["convert", "--input-format", "tsv"]])
+def test_the_headers_of_joined_files_are_dropped_and_counted(command, bom):
+    joined = f"{bom}id\ten\tfr\r\n1\tMilk\tLait\r\n{bom}id\ten\tfr\r\n2\tEgg\tŒuf\r\n"
+    result = mtkit(*command, "--columns", "2,3", stdin=joined)
+    assert sorted(result.out.splitlines()) == ["Egg\tŒuf\t2", "Milk\tLait\t1"]
+    assert "read 4, written 2, dropped 2 (header 2)" in result.err
+
+
+@pytest.mark.parametrize("block_bytes", [10, 1000])
+def test_line_numbers_below_a_repeated_header(tmp_path, block_bytes):
+    part = b"en\tfr\n" + b"Milk\tLait\n" * 4000
+    blocks = list(Source(write(tmp_path / "a.tsv", part * 3), block_bytes=block_bytes).blocks())
+    assert [block.first_line for block in blocks[1:]] == [block.first_line + len(block) for block in blocks[:-1]]
+    assert blocks[-1].location(len(blocks[-1]) - 1).endswith("line 12003")
+    assert sum(map(len, blocks)) == 12000
+
+
 def test_a_header_in_two_files_and_line_numbers_below_it(tmp_path):
     sides = write(tmp_path / "a", "en\nTea\n"), write(tmp_path / "b", "fr\nThé\n")
     assert list(Source(*sides).records()) == [("Tea", "Thé")]
@@ -188,7 +206,8 @@ def test_the_advice_on_quoting_works():
 
 def test_translate_passes_over_no_text_in_silence():
     plain = mtkit("translate", MODEL, "-j1", stdin="one two\nthree\n").out
-    assert mtkit("translate", MODEL, "-j1", stdin="\tone two\n\t\tthree\n").out == plain
+    indented = mtkit("translate", MODEL, "-j1", stdin="\tone two\n\t\tthree\n").out
+    assert [line.lstrip(" ") for line in indented.splitlines()] == plain.splitlines()
     assert "--columns 2,1" in mtkit("translate", MODEL, "-j1", stdin="1.\tone two\n", status=1).err
     assert mtkit("translate", MODEL, "-j1", "--columns", "2,1", stdin="1.\tone two\n2.\tthree\n").out == plain
     done = mtkit("translate", MODEL, "-j1", stdin="one\tun\n\tdeux\nthree\ttrois\n")

@@ -17,6 +17,14 @@ def records(tmp_path, *contents, **options):
     return list(Source(*files, **options).records())
 
 
+@pytest.mark.parametrize("ending", ["", "\r", "\n", "\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(("count", "block_bytes"), [(5, 1000), (9000, 1001)])
+def test_a_file_with_cr_for_line_ends(tmp_path, ending, encoding, count, block_bytes):
+    content = ("\r".join(["Summer\tÉté"] * count) + ending).encode(encoding)
+    assert records(tmp_path, content, block_bytes=block_bytes) == [("Summer", "Été")] * count
+
+
 def test_only_lf_and_crlf_end_a_record(tmp_path):
     assert records(tmp_path, "Left\rright\r\nUp\r\n", "Gauche droite\nHaut\n") == [
         ("Left\rright", "Gauche droite"),
@@ -161,8 +169,8 @@ def test_a_zero_byte_in_text_is_only_a_control_character():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"Sun\tSoleil\r" * 3, "CR alone"),
-        (b"Sun\tSoleil\r" * 500_000, "CR alone"),
+        (b"Sun\tSoleil\r" * 30 + b"Moon\tLune\n" * 9, "both CR alone and LF"),
+        (b"Moon\tLune\n" + b"Sun\tSoleil\r" * 500_000, "both CR alone and LF"),
         (b"ok\n" + b"word " * 1_000_000, "line 2: longer than the limit of 4 MB"),
         (random.Random(1).randbytes(9999), "binary"),
         (bytes(5_000_000), "binary"),
