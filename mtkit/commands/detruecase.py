@@ -8,6 +8,9 @@ from mtkit.commands import options as o
 def detruecase(
     files: o.Input = None,
     moses: Annotated[bool, Option("--moses", help="Write exactly what sacremoses writes.")] = False,
+    langs: Annotated[
+        str, Option("--langs", metavar="L[,L]", help="The language of each side; tr and az capitalise i as İ.")
+    ] = "",
     output: o.Output = None,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
@@ -24,8 +27,12 @@ def detruecase(
       mtkit detruecase output.en | mtkit detokenize en
     """
     from mtkit.text.casing import Detruecaser
+    from mtkit.text.languages import language_code
     from mtkit.text.tokens import EachSide
 
-    step = EachSide([Detruecaser(moses)], noun=None)
+    if langs:
+        step = EachSide([Detruecaser(moses, language_code(name.strip())) for name in langs.split(",")])
+    else:
+        step = EachSide([Detruecaser(moses)], noun=None)
     source = o.open_source(files, encoding, columns, shard)
     o.stream("detruecase", step, source, output, report=report, jobs=jobs, cluster=cluster, quiet=quiet)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 from sacremoses import MosesDetruecaser, MosesTruecaser
-from support import shared_lines
+from support import mtkit, shared_lines
 
 from mtkit.errors import DataError
 from mtkit.text.casing import CasingModel, Detruecaser, Truecaser, learn_casing
@@ -130,6 +130,12 @@ def test_a_damaged_model_is_refused_with_its_line(tmp_path):
         CasingModel.load(tmp_path / "model")
 
 
-@pytest.mark.parametrize(("language", "first"), [("tr", "İyi"), ("az-Latn", "İyi"), ("en", "Iyi"), (None, "Iyi")])
+@pytest.mark.parametrize(("language", "first"), [("tr", "İyi"), ("az-Latn", "İyi"), ("en", "Iyi"), (None, "İyi")])
 def test_the_capital_of_i_depends_on_the_language(language, first):
     assert Detruecaser(language=language)(["iyi bir gün! ışık var! iPhone"]) == [f"{first} bir gün! Işık var! iPhone"]
+
+
+def test_detruecase_knows_turkish_by_its_letters_or_by_the_option():
+    pairs = "it was Erdoğan\tiki kapı var\nit is good\tiyi\n"
+    assert mtkit("detruecase", stdin=pairs).out == "It was Erdoğan\tİki kapı var\nIt is good\tIyi\n"
+    assert mtkit("detruecase", "--langs", "en,tr", stdin=pairs).out == "It was Erdoğan\tİki kapı var\nIt is good\tİyi\n"

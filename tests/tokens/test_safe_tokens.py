@@ -40,6 +40,7 @@ TEXTS = [
     ("en", "The players' union said 'no' to AT&T and snake_case &amp; C:\\Users\\me."),
     ("en", 'that is all," he said.'),
     ("it", "Un po' di pane."),
+    ("it", "Da' qui, e fa' presto."),
     ("it", "Un po' di pane e un po’ di vino, un po' \"così\", ma da' retta."),
     ("it", "Negli anni '90 disse 'basta così' all'80% dei casi."),
     ("en", "The players' and coaches' union said 'cheap goods' in the '90s, so get 'em."),

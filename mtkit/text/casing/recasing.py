@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mtkit.text.casing.model import CasingModel
 from mtkit.text.casing.sentences import SentenceStarts, normalize_spaces, protect_tags, split_off_tags
@@ -12,6 +13,7 @@ from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.word_table import Spellings
 
 _BEFORE_APOSTROPHE = re.compile(r"[^'’\s]+['’\s]")  # what a tokeniser would split from L'eau or It's
+_TURKIC_LETTERS = "ığə"
 
 
 class _Recaser(Rewriter):
@@ -107,7 +109,8 @@ class Truecaser(_Recaser):
 class Detruecaser(_Recaser):
     """Capitalise the first word of each sentence. With `moses` the result is the same as sacremoses's.
 
-    `language` matters for Turkish and Azerbaijani, where the capital of i is İ.
+    `language` matters for Turkish and Azerbaijani, where the capital of i is İ. Without it, a line is taken to be in
+    one of them if a lower-case word has ı, ğ or ə.
     """
 
     moses: bool = False
@@ -116,6 +119,20 @@ class Detruecaser(_Recaser):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._has_dotted_i = self.language is not None and known_code(self.language) in ("tr", "az")
+
+    def rewrite(self, text: str) -> str:
+        result = super().rewrite(text)
+        if self.moses or self.language or not any(letter in text for letter in _TURKIC_LETTERS):
+            return result
+        lines, recased = text.split("\n"), result.split("\n")
+        turkic = [index for index, line in enumerate(lines) if _is_turkic(line)]
+        for index, line in zip(turkic, self._turkish([lines[index] for index in turkic]), strict=True):
+            recased[index] = line
+        return "\n".join(recased)
+
+    @cached_property
+    def _turkish(self) -> "Detruecaser":
+        return Detruecaser(language="tr")
 
     def _as_moses(self, text: str) -> str:
         return normalize_spaces(text)
@@ -130,6 +147,11 @@ class Detruecaser(_Recaser):
         if self._has_dotted_i and word.startswith("i") and capitalised != word:
             capitalised = "İ" + word[1:]
         return word, capitalised
+
+
+def _is_turkic(line: str) -> bool:
+    """Capitalised words do not count, as names such as Erdoğan occur in every language."""
+    return any(word.islower() for word in line.split() if not set(word).isdisjoint(_TURKIC_LETTERS))
 
 
 def _capitalised(word: str) -> str:

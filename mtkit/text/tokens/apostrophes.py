@@ -19,6 +19,8 @@ _MAYBE_FINAL = {
     "en": re.compile(r"(?!(?:as|has|his|is|its|says|this|was)$).*s|.{2,}in"),
     **dict.fromkeys(["de", "nl", "da", "nb", "no", "sv"], re.compile(r"(?!(?:das|als|des|es|is|was|aus)$).*[sßxz]")),
 }
+# Two of these in a line are not a quotation, since a quotation rarely ends with such a word.
+_FINAL_IN_PAIRS = {"it": re.compile(r"da|di|fa|sta|va|e")}
 # Words that start with one.
 _INITIAL = {
     "en": re.compile(r"em|til|tis|twas|\d0s"),
@@ -70,6 +72,8 @@ def _without_final_apostrophes(tokens: Joins, quotes: list[tuple[int, str]], lan
 
 
 def _are_both_final(tokens: Joins, first: int, second: int, language: str) -> bool:
+    if all(_matches(_FINAL_IN_PAIRS, language, tokens.word_before(token)) for token in (first, second)):
+        return True
     return tokens.word_after(first) in ("and", "or", ",") or (language == "en" and second - first > _MAX_QUOTE_TOKENS)
 
 
