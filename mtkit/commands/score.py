@@ -116,7 +116,7 @@ def score(
     evaluator = Evaluator(options)
 
     warnings: list[str] = []
-    if not any(map(_is_standard_input, files)) and has_piped_data(warnings.append):
+    if not any(map(_is_standard_input, files)) and has_piped_data(reference, warnings.append):
         reference_files = [reference, *system_files, *(ref or ())]  # as in sacreBLEU
         system_files = ["-"]
         if not quiet:

@@ -15,10 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 
 _WAIT_SECONDS = 1.0
+_PIPE_BYTES = 1 << 16  # what a pipe holds on Linux
 
 
-def has_piped_data(warn: Callable[[str], None]) -> bool:
-    """Reads nothing. `warn` is called if standard input is left alone although it has data, or may get some."""
+def has_piped_data(reference: str, warn: Callable[[str], None]) -> bool:
+    """Reads nothing. `warn` is called if standard input is left alone although it may hold translations."""
     try:
         mode = os.fstat(0).st_mode
     except OSError:
@@ -26,7 +27,7 @@ def has_piped_data(warn: Callable[[str], None]) -> bool:
     if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)):
         return False
     if _belongs_to_caller():
-        if _waiting_bytes():
+        if _waiting_bytes() > _min_system_bytes(reference):
             warn("standard input was left unread for the calling script; to score it, name - as a system")
         return False
     if not _becomes_readable(_WAIT_SECONDS):
@@ -35,6 +36,12 @@ def has_piped_data(warn: Callable[[str], None]) -> bool:
             return False
         _becomes_readable(None)
     return _waiting_bytes() > 0
+
+
+def _min_system_bytes(reference: str) -> int:
+    """Translations are about as long as the reference, or fill the pipe. A loop's list of names is much shorter."""
+    size = Path(reference).stat().st_size if Path(reference).is_file() else 0
+    return min(size, _PIPE_BYTES) // 4
 
 
 def _becomes_readable(seconds: float | None) -> bool:

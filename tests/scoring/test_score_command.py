@@ -230,6 +230,13 @@ def test_a_slow_pipeline_is_waited_for_and_a_loop_keeps_its_input():
     assert shell(loop) == [bleu(GOOD, REF), bleu(POOR, REF)]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize(("piped", "warns"), [("ls good poor", False), ("cat good", True)])
+def test_the_input_of_a_script_gets_a_warning_only_if_it_may_be_translations(piped, warns):
+    words = shell(f"{piped} | {{ SCORE ref other 2>&1; true; }}")
+    assert ("unread" in words) == warns and bleu(OTHER, REF) in words
+
+
 def test_an_idle_pipe_is_not_waited_for():
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([*COMMAND, "score", "ref", "good", "-m", "bleu", "-b"], text=True, **pipes) as process:
