@@ -297,6 +297,13 @@ def test_a_direction_is_never_guessed(tiny, family, source, target, message):
         Translator(tiny(family)[0], source, target, EXACT)
 
 
+@pytest.mark.parametrize(("kind", "message"), [("one-to-many", "no --from de"), ("many-to-one", "no --to fr")])
+def test_an_english_centric_mbart_refuses_other_directions(tiny, tmp_path, kind, message):
+    folder = shutil.copytree(tiny("mbart")[0], tmp_path / f"mbart-large-50-{kind}-mmt")
+    with pytest.raises(UsageError, match=f"{message}; choose from en_XX"):
+        Translator(folder, "de", "fr", EXACT)
+
+
 @pytest.mark.parametrize("family", ["opus", "m2m", "nllb", "mbart", "madlad", "t5"])
 def test_special_tokens_in_the_input_are_text(tiny, family):
     tokenizer = tokenizer_of(tiny(family)[0], "en", "fr")

@@ -47,7 +47,10 @@ def _m2m_or_nllb(config: Any, tokenizer: Any) -> SpecFields:
 def _mbart50(config: Any, tokenizer: Any) -> SpecFields:
     """Its language tokens have the same positions as NLLB's."""
     tags = sorted(tokenizer.lang_code_to_id)
-    return {"style": "nllb", "sources": tags, "targets": tags, "tags": tags}
+    # Every checkpoint has all the tokens, so only its name shows that it translates only from or into English.
+    sources = ["en_XX"] if "mbart-large-50-one-to-many" in config.name_or_path else tags
+    targets = ["en_XX"] if "mbart-large-50-many-to-one" in config.name_or_path else tags
+    return {"style": "nllb", "sources": sources, "targets": targets, "tags": tags}
 
 
 def _t5(config: Any, tokenizer: Any) -> SpecFields:
