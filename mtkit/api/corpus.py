@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from tempfile import TemporaryFile
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from mtkit.api.feedback import OnProgress, log_report
 from mtkit.api.inputs import Converted, Record, Records, open_files
@@ -283,7 +283,7 @@ def as_source(data: Data, argument: str) -> Source:
 
 
 def as_paths(files: FilePath | Sequence[FilePath], argument: str) -> list[str]:
-    paths = files if isinstance(files, list | tuple) else [files]
+    paths: Sequence[Any] = files if isinstance(files, list | tuple) else [files]
     for path in paths:
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"`{argument}` must be a path or a list of paths, not {type(path).__name__}")

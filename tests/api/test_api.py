@@ -3,8 +3,10 @@
 import json
 import logging
 import os
+import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from support import mtkit as command
 
 import mtkit
 from mtkit import host
+from mtkit.streams import Source
 
 PAIRS = [("Le chat dort.", "The cat sleeps."), ("Il pleut.", "It is raining."), ("Le chat dort.", "The cat sleeps.")]
 
@@ -152,6 +155,92 @@ def test_mistakes_are_named(tmp_path):
         mtkit.train("fr", "en", PAIRS, output=tmp_path / "model", minutes=-1)
     with pytest.raises(mtkit.DataError, match="each further reference"):
         mtkit.score(["a"], [["a"]])
+
+
+def test_two_iterables_are_the_two_sides(tmp_path):
+    sources, targets = zip(*PAIRS, strict=True)
+    mtkit.read(sources, iter(targets)).write([tmp_path / "a.fr", tmp_path / "a.en"])
+    with (tmp_path / "a.fr").open() as french, (tmp_path / "a.en").open() as english:
+        assert list(mtkit.read(french, english)) == PAIRS
+    with pytest.raises(mtkit.DataError, match="the target ends after 2 lines"):
+        list(mtkit.read(sources, targets[:2]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rejects_have_the_line_numbers_of_the_input(tmp_path, seed):
+    draw = random.Random(seed)
+    targets = ["", "The {} cats.", "The {} cats" + " and a dog" * 9]
+    numbers = [draw.randrange(300) for _ in range(3000)]
+    lines = [f"Les {number} chats.\t{draw.choice(targets).format(number)}" for number in numbers]
+    (tmp_path / "in.tsv").write_text("".join(f"{line}\n" for line in lines))
+    corpus = mtkit.read(Source(tmp_path / "in.tsv", columns=2, block_bytes=4096))
+    steps = mtkit.Clean(skip="loop"), mtkit.Dedup(), mtkit.RatioFilter()
+    report = corpus.pipe(*steps).write(tmp_path / "out.tsv", rejects=tmp_path / "rejects.tsv")
+    rows = [row.split("\t", 2) for row in (tmp_path / "rejects.tsv").read_text().splitlines()]
+    dropped = [int(number) for number, _, _ in rows]
+    assert dropped == sorted(set(dropped)) and len(dropped) == report.dropped.total()
+    assert {reason for _, reason, _ in rows} == {"empty", "duplicate", "ratio"}
+    assert all(lines[int(number) - 1] == record for number, _, record in rows)
+    kept = [lines[number - 1] for number in sorted(set(range(1, 3001)) - set(dropped))]
+    assert (tmp_path / "out.tsv").read_text().splitlines() == kept
+
+    mtkit.read(PAIRS).pipe(mtkit.Clean()).write(tmp_path / "out.tmx", langs="fr,en", rejects=tmp_path / "rejects.tsv")
+    assert (tmp_path / "rejects.tsv").read_text() == ""
+
+
+def test_threads_may_share_an_input_but_not_a_step(folder):
+    corpus = mtkit.read(Source("crawl.tsv", block_bytes=4096))
+    with ThreadPoolExecutor(4) as pool:
+        reports = list(pool.map(lambda number: corpus.pipe(mtkit.Dedup()).write(f"{number}.tsv"), range(4)))
+    assert {(report.read, report.written + report.dropped.total()) for report in reports} == {(884, 884)}
+    assert len({Path(f"{number}.tsv").read_bytes() for number in range(4)}) == 1
+    shared = mtkit.Dedup()
+    with pytest.raises(mtkit.UsageError, match="this Dedup is being used twice at once"):
+        list(zip(corpus.pipe(shared), corpus.pipe(shared), strict=True))
+
+
+def test_one_string_is_not_a_list_of_letters():
+    assert list(mtkit.read(PAIRS).pipe(mtkit.Clean(drop_patterns="pleut", skip="copy"))) == [PAIRS[0], PAIRS[2]]
+
+
+def test_a_translator_takes_paths_and_reports_progress(folder):
+    model = mtkit.load(ROOT / "tests/format-1/transformer", threads=1)
+    lines = Path("test.fr").read_text().splitlines()[:3]
+    mtkit.read(lines).write("few.fr")
+    fractions = []
+    expected = model.translate(Path("few.fr"), beam=1, on_progress=lambda fraction, status: fractions.append(fraction))
+    assert expected == model.translate(iter(lines), beam=1) and len(expected) == 3
+    assert fractions == sorted(fractions) and fractions[-1] == 1
+    assert model.score(lines[0], expected[0]) == model.score(lines[:1], expected[:1])
+    for text, options, message in [
+        (Path("dev.tsv"), {}, "has 2 columns"),
+        (PAIRS, {}, "text, line 1: expected a string"),
+        (None, {}, "`text` must be"),
+        ("a", {"beam_size": 2}, "use `beam`"),
+        ("a", {"beam": "2"}, "`beam` must be a whole number"),
+        ("a", {"target": "en"}, "pass it to mtkit.load"),
+        ("a", {"temperature": 2}, "add `sample`"),
+        ("a", {"nbest": 2}, "call `search`"),
+    ]:
+        with pytest.raises(mtkit.MtkitError, match=message):
+            model.translate(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mtkit.load(None), "`model` must be a string or a path, not NoneType"),
+        (lambda: mtkit.train("fr", "en", PAIRS, output="new", minutes="10"), "`minutes` must be a number, not str"),
+        (lambda: mtkit.train("fr", "en", PAIRS, output="new", mono="test.en"), "`mono` must be a dict"),
+        (lambda: mtkit.train("fr", "en", "crawl.tsv", dev=[("a", 1)], output="new"), "^dev, record 1"),
+        (lambda: mtkit.read(["test.fr", "test.en"]), "looks like file names"),
+        (lambda: mtkit.read(PAIRS).write(sys.stdout), "`files` must be"),
+        (lambda: mtkit.score("A dog runs.", "A dog runs."), "`hypotheses` is a string"),
+    ],
+)
+def test_a_wrong_argument_is_named(folder, call, message):
+    with pytest.raises(mtkit.MtkitError, match=message):
+        call()
 
 
 def test_scores_equal_the_command_s(folder):
