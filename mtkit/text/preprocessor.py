@@ -22,6 +22,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams import Block, Source, stored
 from mtkit.streams.files import write_text
 from mtkit.streams.stored import COPY_AGAIN
+from mtkit.text.cache_lock import CACHE_LOCK
 from mtkit.text.subwords import BytePairs, SentencePieces, SpmTrainer, load
 from mtkit.text.subwords.closed import ClosedBytePairs
 from mtkit.text.word_steps import WordSteps
@@ -150,7 +151,9 @@ class Preprocessor:
         self, lines: Sequence[str], side: int, dropout: float = 0.0, seed: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The same ids concatenated, and the boundaries of the lines."""
-        ids, bounds = _look_up(self._table, self._split(lines, side, dropout, seed))
+        pieces = self._split(lines, side, dropout, seed)
+        with CACHE_LOCK:
+            ids, bounds = _look_up(self._table, pieces)
         return np.where(ids < len(self.vocabulary), ids, 0).astype(np.int32), bounds
 
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:

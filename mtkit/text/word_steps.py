@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mtkit.text.cache_lock import CACHE_LOCK
+
 Rewrite = Callable[[Sequence[str]], list[str]]
 
 
@@ -23,11 +25,16 @@ class WordSteps:
             learn_casing(line for lines in texts for line in self._tokens(lines)).save(self.casing)
 
     def do(self, lines: list[str]) -> list[str]:
-        return self._truecaser(self._tokens(lines)) if self.casing else self._tokens(lines)
+        tokens = self._tokens(lines)
+        if not self.casing:
+            return tokens
+        with CACHE_LOCK:
+            return self._truecaser(tokens)
 
     def undo(self, lines: list[str]) -> list[str]:
         if self.casing:
-            lines = self._detruecaser(lines)
+            with CACHE_LOCK:
+                lines = self._detruecaser(lines)
         if self.tokenize:
             from mtkit.text.tokens import Detokenizer
 

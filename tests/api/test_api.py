@@ -199,6 +199,26 @@ def test_threads_may_share_an_input_but_not_a_step(folder):
         list(zip(corpus.pipe(shared), corpus.pipe(shared), strict=True))
 
 
+@pytest.mark.parametrize("name", ["phrase", "transformer"])
+def test_threads_may_share_a_tokenizer_s_caches(name, monkeypatch):
+    monkeypatch.setattr("mtkit.text.subwords.model.Subwords._caching", True)
+    draw = random.Random(1)
+    batches = [[f"One {draw.randrange(10**6)}x two" for _ in range(30)] for _ in range(200)]
+    alone, shared = (mtkit.load(ROOT / "tests/format-1" / name, threads=1).decoder.tokenizer for _ in range(2))
+
+    def round_trip(tokenizer, lines):
+        return tokenizer.decode(tokenizer.pieces(lines, 0), 1)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(round_trip, [shared] * len(batches), batches))
+    finally:
+        sys.setswitchinterval(interval)
+    assert found == [round_trip(alone, lines) for lines in batches]
+
+
 def test_one_string_is_not_a_list_of_letters():
     assert list(mtkit.read(PAIRS).pipe(mtkit.Clean(drop_patterns="pleut", skip="copy"))) == [PAIRS[0], PAIRS[2]]
 

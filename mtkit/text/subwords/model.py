@@ -13,6 +13,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams import Block, Sink
 from mtkit.streams.chunks import COMPRESSED
 from mtkit.streams.files import FilePath
+from mtkit.text.cache_lock import CACHE_LOCK
 from mtkit.text.subwords.loops import line_states
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ class Subwords(ABC):
             states = line_states(2 * seed + side, block.first_line, len(block))
             return list(map(str.encode, self.sample(block.texts(side), dropout, states)))
         if self._should_cache(block, side) and self._cache:
-            return self._cache.encode(block, side)
+            with CACHE_LOCK:
+                return self._cache.encode(block, side)
         return list(map(str.encode, self.encode_lines(block.texts(side))))
 
     def _should_cache(self, block: Block, side: int) -> bool:
