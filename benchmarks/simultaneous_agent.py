@@ -82,7 +82,7 @@ class Torch:
     def extend(self, source, target, take):
         import numpy as np
 
-        from mtkit.models.networks.packing import Batch
+        from mtkit.models.networks.packing import PackedBatch
 
         words, written = (
             [self.ids[piece] for piece in source if piece != EOS_TOKEN],
@@ -91,7 +91,7 @@ class Torch:
         del self.seen[len(target) :]
         while True:
             self.seen.append(len(source))
-            batch = Batch.build(np.array(words + written), np.array([[len(words), len(written)]]), "cpu")
+            batch = PackedBatch.build(np.array(words + written), np.array([[len(words), len(written)]]), "cpu")
             logits = self.model.embeddings @ self.model(batch)[len(written)]
             logits[[0, 1, 3, self.ids["<sep>"]] + [2] * (source[-1] == EOS_TOKEN and not written)] = -math.inf
             if target and len(written) == len(target):
@@ -130,10 +130,10 @@ class WaitK(TextToTextAgent):
         super().reset()
         self.target, self.written = [], 0
         if self.own:
-            from mtkit.simultaneous.streams import Batch, History, SourcePrefix
+            from mtkit.simultaneous.streams import History, SourcePrefix, StreamBatch
 
             self.source_prefix = SourcePrefix
-            self.batch = Batch(self.own, self.own.policies(["wait-k"], [self.k]), [[History()]])
+            self.batch = StreamBatch(self.own, self.own.policies(["wait-k"], [self.k]), [[History()]])
 
     def policy(self):
         text, ended = " ".join(self.states.source), self.states.source_finished

@@ -27,7 +27,9 @@ def backtranslate(
     top_k: m.TopK = SearchOptions.top_k,
     temperature: m.Temperature = SearchOptions.temperature,
     noise: Annotated[bool, Option("--noise", help="Drop, blank and shuffle some words of each output.")] = False,
-    tag: Annotated[bool, Option("--tag", help="Start each output with <bt>, which `train` keeps whole.")] = False,
+    tag: Annotated[
+        bool, Option("--tag", help="Start each output with <bt>, which `train` treats as one token.")
+    ] = False,
     any_language: Annotated[bool, Option("--any-language", help="Keep text that looks like another language.")] = False,
     no_split: Annotated[bool, Option("--no-split", help="Do not split lines into sentences.")] = False,
     no_protect: Annotated[

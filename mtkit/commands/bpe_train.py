@@ -39,6 +39,8 @@ def bpe_train(
     vocabularies = write_vocabulary or []
     check_model_path(output)
     check_outputs([output, report, *vocabularies], source.files)
-    model, result = BpeTrainer(merges, min_frequency).learn(o.watched("bpe-train", source, quiet), vocabularies)
+    model, result = BpeTrainer(merges, min_frequency).learn(
+        o.blocks_with_progress("bpe-train", source, quiet), vocabularies
+    )
     model.save(output)
     o.conclude("bpe-train", result, report, quiet)

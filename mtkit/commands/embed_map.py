@@ -24,7 +24,7 @@ def embed_map(
     ] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="Report precision at 1 on these word pairs.")] = None,
     text: Annotated[
-        bool, Option("--text", help="SOURCE and TARGET are tokenised texts; far better for small ones.")
+        bool, Option("--text", help="SOURCE and TARGET are tokenised texts; this works far better for small corpora.")
     ] = False,
     lowercase: Annotated[bool, Option("--lowercase", help="With --text: lower-case it first.")] = False,
     spelling: Annotated[

@@ -6,7 +6,7 @@ from typer import Option
 
 from mtkit.commands import options as o
 from mtkit.display.progress import Bar
-from mtkit.lexicon.word2vec import Tokens, VectorTrainer, check_path
+from mtkit.lexicon.word2vec import TokenizedSentences, VectorTrainer, check_path
 from mtkit.streams import Report
 from mtkit.streams.files import check_outputs
 from mtkit.streams.replay import replayable
@@ -69,7 +69,7 @@ def embed_train(
     check_path(output, kind)
     check_outputs([output, report], source.files)
     with replayable(source) as replay, Bar("embed-train", 1, enabled=not quiet) as bar:
-        text = Tokens(replay, lowercase)
+        text = TokenizedSentences(replay, lowercase)
         trained = trainer.train(text, bar.update)
     trained.save("/dev/stdout" if output == "-" else output)
 

@@ -185,7 +185,7 @@ def conclude(command: str, result: Report, report: Path | None, quiet: bool) -> 
     say(command, [f"warning: {warning}" for warning in result.warnings])
 
 
-def watched(command: str, source: Source, quiet: bool) -> Iterator[Block]:
+def blocks_with_progress(command: str, source: Source, quiet: bool) -> Iterator[Block]:
     """The source's blocks, with a progress bar."""
     with Bar(command, source.size, enabled=not quiet) as bar:
         for block in source.blocks():

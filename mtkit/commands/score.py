@@ -57,7 +57,10 @@ def score(
     seed: o.Seed = SEED,
     seen: Annotated[
         list[str] | None,
-        Option(metavar="CORPUS", help="Training data; the test lines that it lacks are scored apart. Repeatable."),
+        Option(
+            metavar="CORPUS",
+            help="Training data; test lines that are not in it are also scored separately. Repeatable.",
+        ),
     ] = None,
     source: Annotated[
         str | None,
@@ -99,7 +102,7 @@ def score(
         raise UsageError("--score-only and --json are two forms of output; choose one")
     numbers_only = (score_only or (sentences and not as_json)) and not html
     if numbers_only and (confidence or paired_bs or paired_ar or seen or wrong_language):
-        raise UsageError("bare numbers leave no room for intervals, tests or --seen; use the table or --json")
+        raise UsageError("--score-only cannot show intervals, tests or --seen; use the table or --json")
     options = ScoreOptions(
         lang=lang,
         metrics=metrics or METRICS,

@@ -50,6 +50,6 @@ def spm_train(
     source = o.open_source(files, encoding, columns)
     check_model_path(output)
     check_outputs([output, report], source.files)
-    model, result = trainer.learn(o.watched("spm-train", source, quiet))
+    model, result = trainer.learn(o.blocks_with_progress("spm-train", source, quiet))
     model.save(output)
     o.conclude("spm-train", result, report, quiet)

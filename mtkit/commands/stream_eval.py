@@ -135,7 +135,7 @@ def stream_eval(
 
 def _refuse(mode: str, others: Mapping[str, object]) -> None:
     if given := [name for name, value in others.items() if value is not None]:
-        raise UsageError(f"{mode} scores output that is already there; drop {given[0]}")
+        raise UsageError(f"{mode} scores existing output; drop {given[0]}")
 
 
 def _open(files: Sequence[str], encoding: str | None, columns: int | None) -> Source:

@@ -17,7 +17,7 @@ STYLE = f"""
 """
 
 
-class Stage(NamedTuple):
+class FunnelStage(NamedTuple):
     name: str
     read: int
     written: int
@@ -25,13 +25,13 @@ class Stage(NamedTuple):
     notes: Sequence[str]
 
 
-def stage(name: str, report: Mapping[str, Any]) -> Stage:
+def stage(name: str, report: Mapping[str, Any]) -> FunnelStage:
     """From the content of a --report file."""
     dropped = {reason: int(count) for reason, count in report["dropped"].items()}
-    return Stage(name, int(report["read"]), int(report["written"]), dropped, list(report.get("notes", ())))
+    return FunnelStage(name, int(report["read"]), int(report["written"]), dropped, list(report.get("notes", ())))
 
 
-def as_html(stages: Sequence[Stage]) -> Iterator[str]:
+def as_html(stages: Sequence[FunnelStage]) -> Iterator[str]:
     largest = max(1, *(max(one.read, one.written) for one in stages))
     rows = ["".join(element("th", name) for name in ("step", "read", "written", "kept and dropped", "dropped as"))]
     for one in stages:

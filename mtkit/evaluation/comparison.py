@@ -67,7 +67,7 @@ def _differences(systems: Sequence[System], references: Sequence[Named], source:
     key = "chrf" if "chrf" in systems[0].results else next(iter(systems[0].results))
     metric = systems[0].results[key].metric
     scores = [np.array(system.results[key].sentences()) for system in systems]
-    merits = [-score if metric.lower_is_better else score for score in scores]
+    signed_scores = [-score if metric.lower_is_better else score for score in scores]
 
     def examples(title: str, lines: np.ndarray, shown: Sequence[int]) -> Iterator[str]:
         yield f"<details{' open' if shown[-1] <= 1 else ''}>{element('summary', title)}"
@@ -90,9 +90,9 @@ def _differences(systems: Sequence[System], references: Sequence[Named], source:
     )
     if len(systems) == 1:
         best = 0 if metric.lower_is_better else 100
-        yield from examples("Farthest from the references", _largest((best - merits[0]) * weights), [0])
+        yield from examples("Farthest from the references", _largest((best - signed_scores[0]) * weights), [0])
     for number, system in enumerate(systems[1:], 1):
-        gains = (merits[number] - merits[0]) * weights
+        gains = (signed_scores[number] - signed_scores[0]) * weights
         for word, gaps in ("better", gains), ("worse", -gains):
             title = f"{system.name} is {word} than {systems[0].name} on {len(_largest(gaps)):,} lines"
             yield from examples(title, _largest(gaps), [0, number])

@@ -13,13 +13,13 @@ from mtkit.streams import Source
 _identifier = cache(load_identifier)
 
 
-def wrong_language(lines: Sequence[str], language: str, rivals: Sequence[str] = ()) -> float | None:
+def wrong_language(lines: Sequence[str], language: str, other_languages: Sequence[str] = ()) -> float | None:
     """The share of lines that `langid` would drop, or that are likelier in one of the model's other languages.
 
     None if the identifier does not know the language.
     """
     labels = {}
-    for name in (language, *rivals):
+    for name in (language, *other_languages):
         with suppress(UsageError):
             labels[name] = labels_for(_identifier(), name)
     if language not in labels:

@@ -6,13 +6,13 @@ from mtkit.errors import DataError
 from mtkit.streams import Source
 
 
-class Pair(NamedTuple):
+class ReferencePair(NamedTuple):
     source: str
     reference: str
     document: str = ""
 
 
-def read_pairs(source: Source) -> list[Pair]:
+def read_pairs(source: Source) -> list[ReferencePair]:
     """Sources, references and, in column 3, document ids."""
     pairs = []
     for block in source.blocks():
@@ -20,7 +20,7 @@ def read_pairs(source: Source) -> list[Pair]:
             if "".join(record).strip() and not 2 <= len(record) <= block.columns:
                 problem = "a source but no reference" if len(record) < 2 else "a stray tab"
                 raise DataError(f"{block.location(index)}: {problem}; give source TAB reference, or two files")
-            pairs.append(Pair(*(text.strip() for text in (*record, "", "")[:3])))
+            pairs.append(ReferencePair(*(text.strip() for text in (*record, "", "")[:3])))
     if not any(pair.source and pair.reference for pair in pairs):
         raise DataError(f"{source.name} holds no sentence with a reference; check the file")
     return pairs

@@ -13,7 +13,7 @@ import numpy as np
 
 from mtkit.errors import DataError, require
 from mtkit.lexicon.mapping import Mapping
-from mtkit.lexicon.matching import MappingQuality, Match, Matcher, Pairs, identical
+from mtkit.lexicon.matching import MappingQuality, Match, Matcher, WordPairs, identical
 from mtkit.lexicon.neighbours import centred, unit_length
 from mtkit.lexicon.vectors import Vectors
 
@@ -68,7 +68,7 @@ def shared_space(a: Cooccurrences, b: Cooccurrences, dimensions: int, seed: int)
     pairs = identical(a.words[:ANCHORS], b.words[:ANCHORS]) | matcher.similar_spellings(ANCHORS)
     if len(pairs.source) < 20:
         common = np.arange(min(20, len(a.words), len(b.words)))
-        pairs |= Pairs(common, common)
+        pairs |= WordPairs(common, common)
     for size, iterations, keep_prob in _STAGES:
         for _ in range(iterations):
             match = matcher.match(*_features(a, b, pairs, size), keep_prob=keep_prob)
@@ -94,19 +94,19 @@ def shared_space(a: Cooccurrences, b: Cooccurrences, dimensions: int, seed: int)
     return Mapping(Vectors(a.words, source), Vectors(b.words, target), "counts", _evaluate(a, b, pairs, matcher))
 
 
-def _features(a: Cooccurrences, b: Cooccurrences, pairs: Pairs, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _features(a: Cooccurrences, b: Cooccurrences, pairs: WordPairs, size: int) -> tuple[np.ndarray, np.ndarray]:
     (left, right), weights = _distinct(pairs)
     return centred(a.features(slice(size), left, weights)), centred(b.features(slice(size), right, weights))
 
 
-def _evaluate(a: Cooccurrences, b: Cooccurrences, pairs: Pairs, matcher: Matcher) -> MappingQuality:
-    def iterate(start: Pairs, keep_prob: float) -> Match:
+def _evaluate(a: Cooccurrences, b: Cooccurrences, pairs: WordPairs, matcher: Matcher) -> MappingQuality:
+    def iterate(start: WordPairs, keep_prob: float) -> Match:
         return matcher.match(*_features(a, b, start, 400), 0, keep_prob)
 
     return matcher.evaluate(iterate, pairs, [0.3] * 15 + [0.5] * 5 + [1] * 5)
 
 
-def _distinct(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(pairs: WordPairs) -> tuple[np.ndarray, np.ndarray]:
     """The distinct pairs, each weighted by the square root of its count."""
     anchors, repeats = np.unique(np.stack(pairs), axis=1, return_counts=True)
     return anchors, np.sqrt(repeats, dtype=np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mtkit.errors import DataError, UsageError
 from mtkit.lexicon import rotation
-from mtkit.lexicon.matching import MappingQuality, Matcher, Pairs, identical
+from mtkit.lexicon.matching import MappingQuality, Matcher, WordPairs, identical
 from mtkit.lexicon.neighbours import centred, unit_length
 from mtkit.lexicon.vectors import Vectors
 
@@ -50,9 +50,9 @@ def map_vectors(
     on_progress("comparing spellings")
     words = source.words[: rotation.MAX_WORDS], target.words[: rotation.MAX_WORDS]
     matcher = Matcher(*words, seed, spelling=start != "unsupervised")
-    known = Pairs.of([]) if dictionary is None else _dictionary_pairs(source, target, dictionary)
+    known = WordPairs.of([]) if dictionary is None else _dictionary_pairs(source, target, dictionary)
 
-    def starts() -> Iterable[tuple[str, Pairs]]:
+    def starts() -> Iterable[tuple[str, WordPairs]]:
         if dictionary is not None:
             yield "dictionary", known
             return
@@ -83,9 +83,9 @@ def _normalize(matrix: np.ndarray, dimensions: int) -> np.ndarray:
     return matrix if matrix.shape[1] == dimensions else rotation.reduced(matrix, dimensions)
 
 
-def _dictionary_pairs(source: Vectors, target: Vectors, dictionary: Iterable[tuple[str, str]]) -> Pairs:
+def _dictionary_pairs(source: Vectors, target: Vectors, dictionary: Iterable[tuple[str, str]]) -> WordPairs:
     left, right = source.rows(), target.rows()
     pairs = [(left[one], right[other]) for one, other in dictionary if one in left and other in right]
     if not pairs:
         raise DataError("no pair of the dictionary has vectors on both sides; check its direction and its casing")
-    return Pairs.of(pairs)
+    return WordPairs.of(pairs)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from mtkit.errors import UsageError
 from mtkit.lexicon import dictionaries, induction, mapping
 from mtkit.lexicon.vectors import Vectors
-from mtkit.lexicon.word2vec import Tokens
+from mtkit.lexicon.word2vec import TokenizedSentences
 from mtkit.streams import Report, Source
 from mtkit.streams.files import atomic, check_outputs, write_text
 from mtkit.streams.replay import replayable
@@ -55,7 +55,7 @@ def map_files(
     seed_pairs, test_pairs = _read_pairs(options.dictionary), _read_pairs(options.test)
     if options.text:
         with replayable(Source(source, columns=1)) as first, replayable(Source(target, columns=1)) as second:
-            texts = Tokens(first, options.lowercase), Tokens(second, options.lowercase)
+            texts = TokenizedSentences(first, options.lowercase), TokenizedSentences(second, options.lowercase)
             mapped = induction.induce(*texts, options.seed, on_progress=on_progress)
         sizes = [len(mapped.source), len(mapped.target)]
     else:

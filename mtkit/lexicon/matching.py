@@ -19,18 +19,18 @@ _MIN_SIMILARITY = 0.5  # the spelling bonus starts at this similarity
 _SIMILAR_WORDS = 3  # similarly spelt candidates for each word
 
 
-class Pairs(NamedTuple):
+class WordPairs(NamedTuple):
     """A dictionary, as row indices in each language. A word may occur several times."""
 
     source: np.ndarray
     target: np.ndarray
 
     @staticmethod
-    def of(pairs: list[tuple[int, int]]) -> "Pairs":
-        return Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T)
+    def of(pairs: list[tuple[int, int]]) -> "WordPairs":
+        return WordPairs(*np.array(pairs, np.int64).reshape(-1, 2).T)
 
-    def __or__(self, other: "Pairs") -> "Pairs":
-        return Pairs(np.append(self.source, other.source), np.append(self.target, other.target))
+    def __or__(self, other: "WordPairs") -> "WordPairs":
+        return WordPairs(np.append(self.source, other.source), np.append(self.target, other.target))
 
 
 class Match(NamedTuple):
@@ -39,9 +39,11 @@ class Match(NamedTuple):
     cosine: float  # the mean over both directions
 
     @property
-    def pairs(self) -> Pairs:
+    def pairs(self) -> WordPairs:
         """The union of both directions, in which mutual nearest neighbours count twice."""
-        return Pairs(np.arange(len(self.forward)), self.forward) | Pairs(self.backward, np.arange(len(self.backward)))
+        return WordPairs(np.arange(len(self.forward)), self.forward) | WordPairs(
+            self.backward, np.arange(len(self.backward))
+        )
 
     @property
     def mutual(self) -> np.ndarray:
@@ -79,10 +81,10 @@ class Matcher:
         self._ranks *= FREQUENCY_PENALTY if frequency else 0
         self._random = np.random.default_rng(seed)
 
-    def similar_spellings(self, size: int) -> Pairs:
+    def similar_spellings(self, size: int) -> WordPairs:
         """The pairs with nearly the same spelling among the `size` most frequent words."""
         chosen = (self._similarity >= 0.6) & (self._similar_pairs.source < size) & (self._similar_pairs.target < size)
-        return Pairs(self._similar_pairs.source[chosen], self._similar_pairs.target[chosen])
+        return WordPairs(self._similar_pairs.source[chosen], self._similar_pairs.target[chosen])
 
     def match(self, x: np.ndarray, z: np.ndarray, prior_weight: float = 1, keep_prob: float = 1) -> Match:
         """Rows must have unit length. Dropping pairs at random (`keep_prob` < 1) helps to escape local optima."""
@@ -99,7 +101,7 @@ class Matcher:
         return Match(forward, backward, float(cosine) / 2)
 
     def evaluate(
-        self, iterate: Callable[[Pairs, float], Match], pairs: Pairs, control_keep_probs: Sequence[float]
+        self, iterate: Callable[[WordPairs, float], Match], pairs: WordPairs, control_keep_probs: Sequence[float]
     ) -> MappingQuality:
         """`iterate` is one self-learning iteration without priors, with the given keep probability."""
         found = iterate(pairs, 1)
@@ -118,12 +120,12 @@ def prior_weight_for(cosine: float) -> float:
     return min(1.0, max(0.0, 5 * (1 - cosine)))
 
 
-def identical(source: list[str], target: list[str]) -> Pairs:
+def identical(source: list[str], target: list[str]) -> WordPairs:
     rows = {word: row for row, word in enumerate(target)}
-    return Pairs.of([(row, rows[word]) for row, word in enumerate(source) if word in rows])
+    return WordPairs.of([(row, rows[word]) for row, word in enumerate(source) if word in rows])
 
 
-def _similar_pairs(source: list[str], target: list[str]) -> tuple[Pairs, np.ndarray]:
+def _similar_pairs(source: list[str], target: list[str]) -> tuple[WordPairs, np.ndarray]:
     """Pairs with similar spelling, sorted by source row, and their similarity from 0 to 1."""
     plain_source, plain_target = ([_fold(word) for word in words] for words in (source, target))
     found = dict.fromkeys(zip(*identical(source, target), strict=True), 1.0)
@@ -138,7 +140,7 @@ def _similar_pairs(source: list[str], target: list[str]) -> tuple[Pairs, np.ndar
                     )
                 scores[row, column] = 0
     pairs = sorted(found)
-    return Pairs.of(pairs), np.array([found[pair] for pair in pairs], np.float32)
+    return WordPairs.of(pairs), np.array([found[pair] for pair in pairs], np.float32)
 
 
 def _fold(word: str) -> str:

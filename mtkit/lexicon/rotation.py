@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from mtkit.lexicon.matching import MappingQuality, Match, Matcher, Pairs, prior_weight_for
+from mtkit.lexicon.matching import MappingQuality, Match, Matcher, WordPairs, prior_weight_for
 from mtkit.lexicon.neighbours import centred, nearest
 
 MAX_WORDS = 20_000  # rarer words' vectors are too noisy to learn from
@@ -22,10 +22,10 @@ def search(
     x: np.ndarray,
     z: np.ndarray,
     matcher: Matcher,
-    starts: Iterable[tuple[str, Pairs]],
-    known: Pairs,
+    starts: Iterable[tuple[str, WordPairs]],
+    known: WordPairs,
     on_progress: Callable[[str], None],
-) -> tuple[str, Pairs]:
+) -> tuple[str, WordPairs]:
     """Run self-learning from each seed dictionary. Returns the name of the best seed and its final dictionary."""
     coarse = reduced(x, _SEARCH_DIMENSIONS), reduced(z, _SEARCH_DIMENSIONS)
     results = []
@@ -38,15 +38,15 @@ def search(
     return max(results, key=lambda result: result[0])[1:]
 
 
-def refine(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher, known: Pairs) -> Pairs:
+def refine(x: np.ndarray, z: np.ndarray, pairs: WordPairs, matcher: Matcher, known: WordPairs) -> WordPairs:
     """`known` pairs stay in every iteration's dictionary."""
     return _self_learn(x, z, pairs, matcher, _REFINE, known).pairs | known
 
 
-def evaluate(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher) -> MappingQuality:
+def evaluate(x: np.ndarray, z: np.ndarray, pairs: WordPairs, matcher: Matcher) -> MappingQuality:
     x, z = reduced(x, _SEARCH_DIMENSIONS), reduced(z, _SEARCH_DIMENSIONS)
 
-    def iterate(start: Pairs, keep_prob: float) -> Match:
+    def iterate(start: WordPairs, keep_prob: float) -> Match:
         return _procrustes_match(x, z, start, matcher, size=_SEARCH_WORDS, prior_weight=0, keep_prob=keep_prob)
 
     return matcher.evaluate(
@@ -54,7 +54,7 @@ def evaluate(x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher) -> Ma
     )
 
 
-def is_exact(x: np.ndarray, z: np.ndarray, pairs: Pairs) -> bool:
+def is_exact(x: np.ndarray, z: np.ndarray, pairs: WordPairs) -> bool:
     """Does one rotation map every word exactly onto its partner, for enough words to rule out an accident?"""
     fit = np.linalg.svd(x[pairs.source].T @ z[pairs.target], compute_uv=False).sum() / len(pairs.source)
     return bool(fit > _EXACT_COSINE) and len(set(pairs.source.tolist())) >= min(len(x), 2 * x.shape[1])
@@ -63,10 +63,10 @@ def is_exact(x: np.ndarray, z: np.ndarray, pairs: Pairs) -> bool:
 def _self_learn(
     x: np.ndarray,
     z: np.ndarray,
-    pairs: Pairs,
+    pairs: WordPairs,
     matcher: Matcher,
     stages: tuple[tuple[int, int, float], ...],
-    known: Pairs,
+    known: WordPairs,
 ) -> Match:
     match = _procrustes_match(x, z, pairs, matcher, size=stages[0][0], prior_weight=0, keep_prob=1)
     for size, iterations, keep_prob in stages:
@@ -90,16 +90,16 @@ def _self_learn(
 
 
 def _procrustes_match(
-    x: np.ndarray, z: np.ndarray, pairs: Pairs, matcher: Matcher, size: int, prior_weight: float, keep_prob: float
+    x: np.ndarray, z: np.ndarray, pairs: WordPairs, matcher: Matcher, size: int, prior_weight: float, keep_prob: float
 ) -> Match:
     u, _, vt = np.linalg.svd(x[pairs.source].T @ z[pairs.target])
     return matcher.match(x[:size] @ (u @ vt), z[:size], prior_weight, keep_prob)
 
 
-def unsupervised_seeds(x: np.ndarray, z: np.ndarray, matcher: Matcher, tries: int) -> Iterator[tuple[str, Pairs]]:
+def unsupervised_seeds(x: np.ndarray, z: np.ndarray, matcher: Matcher, tries: int) -> Iterator[tuple[str, WordPairs]]:
     """Seed dictionaries that need no shared words."""
     partners = nearest(_signed_axes(x)[:4000], _signed_axes(z), 1)[0].rows[:, 0]
-    yield "principal axes", Pairs(np.arange(len(partners)), partners)
+    yield "principal axes", WordPairs(np.arange(len(partners)), partners)
     size = min(len(x), len(z), 4000)
     yield (
         "similarities",
@@ -131,7 +131,7 @@ def _similarity_profiles(matrix: np.ndarray) -> np.ndarray:
     return centred(np.sort((u * s) @ u.T, axis=1)[:, ::-1][:, :: max(1, len(matrix) // 250)])
 
 
-def final_maps(x: np.ndarray, z: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+def final_maps(x: np.ndarray, z: np.ndarray, pairs: WordPairs) -> tuple[np.ndarray, np.ndarray]:
     """Two linear maps into one space: whitening, rotation, re-weighting and de-whitening."""
     sides = x[pairs.source].astype(np.float64), z[pairs.target].astype(np.float64)
     (white_x, back_x), (white_z, back_z) = map(_whitening, sides)

@@ -47,7 +47,9 @@ class VectorTrainer:
     def learn(self, sentences: Sentences) -> Vectors:
         return self.train(sentences).vectors
 
-    def train(self, sentences: Sentences, progress: Callable[[float], None] = lambda fraction: None) -> "Trained":
+    def train(
+        self, sentences: Sentences, progress: Callable[[float], None] = lambda fraction: None
+    ) -> "TrainedVectors":
         models = require("gensim.models", "vectors")
         if isinstance(sentences, Iterator):
             raise UsageError("sentences are read once for each epoch; pass a list, not a generator")
@@ -87,11 +89,11 @@ class VectorTrainer:
         if corpus.failure:
             raise corpus.failure
         vectors = Vectors(list(model.wv.index_to_key), model.wv.vectors)
-        return Trained(vectors, chosen, tokens, sum(counts[word] for word in words) / tokens, model)
+        return TrainedVectors(vectors, chosen, tokens, sum(counts[word] for word in words) / tokens, model)
 
 
 @dataclass
-class Trained:
+class TrainedVectors:
     vectors: Vectors
     settings: VectorTrainer
     tokens: int
@@ -112,7 +114,7 @@ def check_path(path: FilePath, kind: str) -> None:
         raise UsageError(f"cannot write {path}: .bin needs --type fasttext and no compression; or use .vec")
 
 
-class Tokens:
+class TokenizedSentences:
     """A source's sentences as lists of tokens, read again on each pass. Both sides of a pair are sentences."""
 
     def __init__(self, source: Source, lowercase: bool = False) -> None:

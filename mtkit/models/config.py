@@ -136,7 +136,7 @@ class Settings:
         if self.history and not self.simultaneous:
             raise UsageError("history is for simultaneous models; add --simultaneous")
         if self.history and (self.subword_dropout or self.augmentation or self.domain_tags):
-            raise UsageError("history does not go with subword_dropout, augmentation or domain tags; drop one")
+            raise UsageError("history cannot be combined with subword_dropout, augmentation or domain tags; drop one")
         if self.online_backtranslation + self.denoising > 1:
             raise UsageError(
                 "online_backtranslation and denoising are shares of the pairs; bring their sum to 1 or less"
@@ -166,7 +166,7 @@ class Settings:
         if self.adapter_width and (self.norm == "post" or self.simultaneous):
             raise UsageError("adapters need a pre-norm model that is not simultaneous; use lora")
         if self.language_embeddings and self.simultaneous:
-            raise UsageError("language_embeddings do not go with --simultaneous; drop one")
+            raise UsageError("language_embeddings cannot be combined with --simultaneous; drop one")
 
 
 _RECURRENT_ONLY = ("attention", "input_feeding", "bidirectional_encoder", "embedding_width")

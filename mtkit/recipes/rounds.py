@@ -134,7 +134,7 @@ class _Rounds:
         self,
         request: Request,
         job: ResumableJob,
-        text: data.Data,
+        text: data.TrainingData,
         mono: list[list[Path]],
         rounds: int,
         on_progress: OnProgress,

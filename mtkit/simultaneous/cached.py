@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtkit.inference.runtimes.numpy.transformer import CausalTransformer, Tokens
+from mtkit.inference.runtimes.numpy.transformer import CausalTransformer, TokenBatch
 from mtkit.models.tokens import BOS, EOS
 from mtkit.simultaneous.drafts import Draft, History, Pieces, WordBoundaries
 
@@ -43,7 +43,7 @@ class _Session:
         self._encode(dict.fromkeys(range(len(histories)), ((), False)))
         # The target history sees the source history alone. Its last piece is the first draft's input.
         owners = np.repeat(np.arange(len(histories)), list(map(len, histories)))
-        forced = Tokens.of([ids[:-1] for ids in self._target_prefixes], range(len(owners)), [0] * len(owners))
+        forced = TokenBatch.of([ids[:-1] for ids in self._target_prefixes], range(len(owners)), [0] * len(owners))
         if len(forced.ids):
             sentences = owners[forced.rows]
             network.decode(forced, self._target, self._source, sentences, self._visible(sentences))
@@ -54,7 +54,7 @@ class _Session:
         sentences, streams, ids, positions, mask_rows = np.array(list(map(self._resume, drafts))).T.copy()
         visible = self._visible(sentences)
         while drafts:
-            states = network.decode(Tokens(ids, streams, positions), self._target, self._source, sentences, visible)
+            states = network.decode(TokenBatch(ids, streams, positions), self._target, self._source, sentences, visible)
             logits = network.logits(states)
             ids = logits.argmax(1)
             if len(banned := np.flatnonzero(engine.logit_masks[mask_rows, ids])):
@@ -92,7 +92,7 @@ class _Session:
             starts.append(start)
             self._encoded[sentence] = ids
         if any(runs):
-            self._network.encode(Tokens.of(runs, list(sources), starts), self._source)
+            self._network.encode(TokenBatch.of(runs, list(sources), starts), self._source)
 
     def _visible(self, sentences: np.ndarray) -> np.ndarray:
         return np.array(list(map(len, self._encoded)))[sentences]

@@ -11,7 +11,7 @@ from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.input import BREAK
 from mtkit.simultaneous.model import Context, SimultaneousModel
 from mtkit.simultaneous.segmenter import Segmenter
-from mtkit.simultaneous.streams import Batch, SourcePrefix, warm_up
+from mtkit.simultaneous.streams import SourcePrefix, StreamBatch, warm_up
 from mtkit.streams import Report, Sink
 
 
@@ -43,7 +43,7 @@ class Interpreter:
 
     def _start(self) -> None:
         self._words: list[str] = []
-        self._batch = Batch(self.model, [self.policy], [[self._context.history]], live=True)
+        self._batch = StreamBatch(self.model, [self.policy], [[self._context.history]], live=True)
 
     def _overflows(self, word: str) -> bool:
         text = "".join([*self._words, word]).strip()

@@ -6,17 +6,17 @@ from itertools import accumulate
 from mtkit.errors import DataError
 from mtkit.evaluation.curves import Point, score_instances
 from mtkit.evaluation.latency import Instance, Unit, units
-from mtkit.evaluation.pairs import Pair
+from mtkit.evaluation.pairs import ReferencePair
 from mtkit.evaluation.policies import Policy, WaitK
 from mtkit.evaluation.resegment import unit_ends
 from mtkit.models.tokenizer import SOURCE
 from mtkit.simultaneous.model import Context, SimultaneousModel
-from mtkit.simultaneous.streams import Batch, SourcePrefix, Stream, warm_up
+from mtkit.simultaneous.streams import SourcePrefix, Stream, StreamBatch, warm_up
 
 
 def evaluate(
     model: SimultaneousModel,
-    pairs: Sequence[Pair],
+    pairs: Sequence[ReferencePair],
     policies: Sequence[Policy],
     *,
     unit: Unit | None = None,
@@ -63,7 +63,7 @@ def _output(stream: Stream, written: Unit, counted: Unit) -> tuple[str, list[int
 
 def _simulate(
     model: SimultaneousModel,
-    pairs: Sequence[Pair],
+    pairs: Sequence[ReferencePair],
     ends: list[list[int]],
     policies: Sequence[Policy],
     progress: Callable[[float], None],
@@ -76,7 +76,7 @@ def _simulate(
         group.sort(key=lambda line: len(ends[line]))
         for lines in (group[start : start + batch_size] for start in range(0, len(group), batch_size)):
             before = [contexts.pop(line, []) or [Context(model) for _ in policies] for line in lines]
-            batch = Batch(model, policies, [[context.history for context in row] for row in before])
+            batch = StreamBatch(model, policies, [[context.history for context in row] for row in before])
             for count in range(1, len(ends[lines[-1]]) + 1):
                 prefixes = [
                     SourcePrefix(row, pairs[line].source[: ends[line][count - 1]], count == len(ends[line]))
@@ -93,11 +93,11 @@ def _simulate(
                 yield line, streams
 
 
-def _document_continues(pairs: Sequence[Pair], line: int) -> bool:
+def _document_continues(pairs: Sequence[ReferencePair], line: int) -> bool:
     return line + 1 < len(pairs) and "" != pairs[line].document == pairs[line + 1].document
 
 
-def _line_groups(pairs: Sequence[Pair], with_history: bool) -> list[list[int]]:
+def _line_groups(pairs: Sequence[ReferencePair], with_history: bool) -> list[list[int]]:
     """Groups of lines that can be batched: with a history, the first of every document, then the second, and so on."""
     groups: dict[int, list[int]] = {}
     position = 0

@@ -47,7 +47,7 @@ class Stream:
             state.written += word.units
 
 
-class Batch:
+class StreamBatch:
     def __init__(
         self,
         model: SimultaneousModel,
@@ -108,4 +108,4 @@ class Batch:
 
 def warm_up(model: SimultaneousModel) -> None:
     """The first search is slow, which should neither keep a speaker waiting nor count as time for each word."""
-    Batch(replace(model, max_output_length=2), [Policy()], [[History()]]).read([SourcePrefix(0, "a", True)])
+    StreamBatch(replace(model, max_output_length=2), [Policy()], [[History()]]).read([SourcePrefix(0, "a", True)])

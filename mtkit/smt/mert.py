@@ -15,19 +15,19 @@ _MIN_GAIN = 0.002  # in BLEU; the line search ignores smaller gains
 Objective = Callable[[np.ndarray], np.ndarray]  # scores each row of summed counts
 
 
-class Pool(NamedTuple):
+class NBestPool(NamedTuple):
     """The merged n-best lists of all rounds so far, in the order of their sentences."""
 
     sentences: np.ndarray
     features: np.ndarray
     counts: np.ndarray
 
-    def merged(self, other: "Pool") -> "Pool":
-        pool = Pool(*map(np.concatenate, zip(self, other, strict=True)))
+    def merged(self, other: "NBestPool") -> "NBestPool":
+        pool = NBestPool(*map(np.concatenate, zip(self, other, strict=True)))
         hashes = (pool.features * np.sqrt(np.arange(2, pool.features.shape[1] + 2))).sum(axis=1).round(3)
         order = np.lexsort((hashes, pool.sentences))
         kept = order[np.append(True, (np.diff(hashes[order]) != 0) | (np.diff(pool.sentences[order]) != 0))]
-        return Pool(*(column[kept] for column in pool))
+        return NBestPool(*(column[kept] for column in pool))
 
 
 def bleu_counts(outputs: RaggedIds, references: RaggedIds) -> np.ndarray:
@@ -44,7 +44,9 @@ def bleu(sums: np.ndarray) -> np.ndarray:
     return 100 * np.exp(np.log(precisions).mean(axis=-1) + np.minimum(0, 1 - sums[..., 1] / (sums[..., 0] + 1e-9)))
 
 
-def optimize(pool: Pool, start: np.ndarray, random: np.random.Generator, objective: Objective = bleu) -> np.ndarray:
+def optimize(
+    pool: NBestPool, start: np.ndarray, random: np.random.Generator, objective: Objective = bleu
+) -> np.ndarray:
     """The mean of several optimisations from random points near `start`, which generalises better than the best one."""
     bounds = np.flatnonzero(np.diff(pool.sentences, prepend=-1, append=-1))
     columns = np.ascontiguousarray(pool.features.T, np.float64)

@@ -17,14 +17,14 @@ from mtkit.training.batches import Position
 
 
 @dataclass
-class State:
+class EngineState:
     """What an engine needs, in addition to its tensors, to resume exactly."""
 
     position: Position = (0, 0)
     loss_scale: float = 1.0  # above 1 only in fp16
 
 
-def save(path: Path, tensors: Mapping[str, Tensor], state: State | None = None) -> None:
+def save(path: Path, tensors: Mapping[str, Tensor], state: EngineState | None = None) -> None:
     metadata = {"state": json.dumps(asdict(state))} if state else None
     with atomic(path) as draft:
         draft.touch()
@@ -38,12 +38,12 @@ def save(path: Path, tensors: Mapping[str, Tensor], state: State | None = None) 
             os.fsync(file.fileno())
 
 
-def load(path: Path, into: Mapping[str, Tensor]) -> State:
+def load(path: Path, into: Mapping[str, Tensor]) -> EngineState:
     """Fill these tensors from the file, and return its state."""
     try:
         with safe_open(library_path(path), "pt") as file:
             for name, tensor in into.items():
                 tensor.copy_(file.get_tensor(name).view(tensor.shape))
-            return State(**json.loads((file.metadata() or {}).get("state", "{}")))
+            return EngineState(**json.loads((file.metadata() or {}).get("state", "{}")))
     except (SafetensorError, OSError, RuntimeError, ValueError, TypeError) as error:
         raise DataError(f"{path} is missing or damaged ({error}); restore it, or train into a new folder") from None

@@ -113,12 +113,12 @@ class _Tuner:
         )
         self.weights = [initial_weights()]
         self.scores: list[float] = []
-        self._pool: mert.Pool | None = None
+        self._pool: mert.NBestPool | None = None
         self._converged = False
         if self._file.exists():
             saved = load_arrays(self._file)
             self.weights, self.scores = list(saved["weights"]), saved["scores"].tolist()
-            self._pool = mert.Pool(*(saved[name] for name in mert.Pool._fields))
+            self._pool = mert.NBestPool(*(saved[name] for name in mert.NBestPool._fields))
             self._converged = bool(saved["settled"])
 
     def run(self, on_event: OnEvent) -> None:
@@ -144,7 +144,7 @@ class _Tuner:
         model = self.model._replace(weights=self.weights[-1])
         found = decode(model, self._sources, nbest=NBEST, threads=job.settings.threads)
         counts = mert.bleu_counts(found.words, self._references.take(found.sentences))
-        new = mert.Pool(found.sentences, found.features.astype(np.float32), counts)
+        new = mert.NBestPool(found.sentences, found.features.astype(np.float32), counts)
         before, self._pool = self._pool, (self._pool or new).merged(new)
         self._converged = before is not None and len(before.sentences) == len(self._pool.sentences)
         outputs = self.tokenizer.decode(

@@ -17,7 +17,7 @@ MAX_TARGETS = 30  # for each source subword
 MIN_PROB = 0.003
 
 
-def suits(settings: Settings) -> bool:
+def is_useful(settings: Settings) -> bool:
     """Only CTranslate2 supports a shortlist, and only for a model with a single export."""
     return not (settings.recurrent or settings.simultaneous or settings.language_embeddings)
 

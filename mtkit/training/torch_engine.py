@@ -50,7 +50,9 @@ class TorchEngine:
         if job.settings.online_backtranslation or job.settings.denoising:
             self.tensors["teacher"] = self.tensors["weights"].clone()  # saved too, so that resuming is exact
             self._back_translator = OnlineBackTranslator(job, self._open_teacher, checkpoints.dir / "teacher")
-        self.state = checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.State()
+        self.state = (
+            checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.EngineState()
+        )
         self.state.loss_scale = max(self.state.loss_scale, 1024.0) if learner.dtype == torch.float16 else 1.0
         # A fast machine would otherwise wait for each window to be augmented.
         is_fast = learner.device.type == "cuda" or (job.settings.threads or cores()) >= 4

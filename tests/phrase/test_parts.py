@@ -119,7 +119,7 @@ def test_tuning_finds_the_feature_that_tells_good_translations():
     counts = mert.bleu_counts(RaggedIds.of(outputs, 50), RaggedIds.of(references, 50).take(sentences))
     texts = [[" ".join(map(str, row)) for row in side] for side in (outputs[5::8], references)]
     assert mert.bleu(counts[5::8].sum(axis=0)) == pytest.approx(corpus_bleu(texts[0], texts[1:]).score, abs=0.05)
-    pool = mert.Pool(sentences, np.column_stack([numbers.normal(size=(240, 2)), errors]), counts)
+    pool = mert.NBestPool(sentences, np.column_stack([numbers.normal(size=(240, 2)), errors]), counts)
     assert len(pool.merged(pool).sentences) == 240
     weights = mert.optimize(pool, np.array([1.0, -1.0, 0.2]), numbers)
     assert (pool.features @ weights).reshape(30, 8).argmax(axis=1).mean() < 0.2

@@ -20,7 +20,7 @@ pytest.importorskip("torch")
 
 import torch
 
-from mtkit.models.networks.packing import Batch
+from mtkit.models.networks.packing import PackedBatch
 from mtkit.models.networks.recurrent import Layer, Recurrent
 from mtkit.training import checkpoint
 
@@ -48,7 +48,7 @@ def open_runtime(path, settings):
 
 def log_probabilities(model, pairs):
     """Of each label, among what may be written."""
-    batch = Batch.build(*flatten(pairs), torch.device("cpu"))
+    batch = PackedBatch.build(*flatten(pairs), torch.device("cpu"))
     logits = (model(batch) @ model.embeddings.T).detach()[: len(batch.labels)]
     logits[:, [0, 1, 3]] = -torch.inf
     logits[batch.target.positions[: len(logits)] == 0, EOS] = -torch.inf

@@ -13,7 +13,7 @@ from mtkit.errors import DataError
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.runtimes.interface import RuntimeSpec
 from mtkit.inference.runtimes.numpy.runtime import NumpyRuntime
-from mtkit.inference.runtimes.numpy.transformer import CausalTransformer, Tokens
+from mtkit.inference.runtimes.numpy.transformer import CausalTransformer, TokenBatch
 from mtkit.models.config import Settings
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.tokens import BOS, EOS, Prompt
@@ -47,10 +47,12 @@ class Oracle:
 
     def logits(self, source, target, seen=None):
         """For each target id and the end. `seen` is how many source ids each of them may see."""
-        from mtkit.models.networks.packing import Batch
+        from mtkit.models.networks.packing import PackedBatch
 
         self.seen, self.model.wait_k = seen, self if seen else None
-        batch = Batch.build(np.array(source + target), np.array([[len(source), len(target)]]), torch.device("cpu"))
+        batch = PackedBatch.build(
+            np.array(source + target), np.array([[len(source), len(target)]]), torch.device("cpu")
+        )
         return self.model(batch)[: len(target) + 1] @ self.model.embeddings.T
 
     def visible(self, grid):
@@ -75,8 +77,8 @@ def test_step_by_step_equals_torch(tmp_path, changes):
     sources, targets = network.source_cache(2), network.target_cache(1)
     for position, (last, count) in enumerate(zip([BOS, *target], seen, strict=True)):
         if count > read:
-            network.encode(Tokens.of([[*source, EOS][read:count]], [1], [read]), sources)
-        tokens, read = Tokens.of([[last]], [0], [position]), count
+            network.encode(TokenBatch.of([[*source, EOS][read:count]], [1], [read]), sources)
+        tokens, read = TokenBatch.of([[last]], [0], [position]), count
         rows.append(network.logits(network.decode(tokens, targets, sources, np.array([1]), np.array([count]))))
     expected = oracle.logits(source, target, seen).log_softmax(1)
     assert torch.allclose(torch.from_numpy(np.vstack(rows)).log_softmax(1), expected, atol=1e-3)

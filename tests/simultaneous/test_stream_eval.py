@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from mtkit.cli import build
 from mtkit.errors import DataError, MtkitError
-from mtkit.evaluation.pairs import Pair
+from mtkit.evaluation.pairs import ReferencePair
 from mtkit.evaluation.policies import ALL, LocalAgreement, Policy, WaitK
 from mtkit.evaluation.simuleval_logs import score_log
 from mtkit.inference.options import GREEDY, RuntimeOptions
@@ -29,7 +29,9 @@ STRANGE = ["Zebra one, two?", "ten ten ten ten ten ten", "☃ three été stop. 
 
 
 def run(folder, pairs, *policies, options=EXACT):
-    points = evaluate(load_model(Translator(folder, options=options)), [Pair(*pair) for pair in pairs], policies)
+    points = evaluate(
+        load_model(Translator(folder, options=options)), [ReferencePair(*pair) for pair in pairs], policies
+    )
     return [point.instances for point in points]
 
 

@@ -1,6 +1,7 @@
 """The real toolkits, through the command and the Python API."""
 
 import json
+import logging
 import math
 import os
 import random
@@ -207,13 +208,14 @@ def test_two_processes_transfer_to_several_languages_and_save_on_sigterm(task, t
         assert corpus_score("chrf", lines, said[target][:20], target) > 75  # other lines' translations score 45
 
 
-def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, capsys):
+def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, trained, tmp_path, caplog, monkeypatch):
     """Heavy dropout makes it worse with every step. It trains as if in the user's own environment."""
     settings = {"schedule": "constant", "learning_rate": 0.004, "warmup_steps": 0, "dropout": 0.8}
     settings |= {"metric": "chrf", "validate_every": 3, "patience": 5}
     child, own = tmp_path / "child", get_backend(task.backend).environment.folder
+    monkeypatch.setattr(logging.getLogger("mtkit"), "handlers", [caplog.handler])
     log = task.train(child, settings, steps=100, parent=trained, python=own)[1:]
-    assert "unpickles" in capsys.readouterr().err
+    assert "unpickles" in caplog.text
     assert log[0]["step"] == 1 and {entry["rate"] for entry in log} == {0.004}
     assert log[0]["loss"] > 2 * task.metrics(trained)[-1]["loss"]  # its own dropout, not the parent's
     best = max(log, key=lambda entry: entry["dev_score"] or 0)

@@ -14,7 +14,7 @@ import torch
 from mtkit.models.config import Settings
 from mtkit.models.networks import ops
 from mtkit.models.networks.export import export
-from mtkit.models.networks.packing import Batch
+from mtkit.models.networks.packing import PackedBatch
 from mtkit.models.networks.transformer import Transformer
 from mtkit.models.networks.wait_k import MultiPathWaitK
 from mtkit.training.dataset import flatten
@@ -46,7 +46,7 @@ def build(settings, dtype=torch.float32):
 
 
 def plain_loss(model, pairs):
-    batch = Batch.build(*flatten(pairs), CPU)
+    batch = PackedBatch.build(*flatten(pairs), CPU)
     logits = model(batch)[: batch.target.count] @ model.embeddings.T
     return torch.nn.functional.cross_entropy(logits, batch.labels, label_smoothing=0.1, reduction="sum")
 
@@ -58,7 +58,7 @@ def test_the_export_gives_the_same_log_probabilities(settings, tmp_path):
     export(optimizer.named(optimizer.weights), settings, vocabulary, tmp_path / "export")
     sides = [[list(map(str, ids)) for ids in side] for side in zip(*sentences(), strict=True)]
     theirs = ctranslate2.Translator(str(tmp_path / "export"), intra_threads=1).score_batch(*sides)
-    batch = Batch.build(*flatten(sentences()), CPU)
+    batch = PackedBatch.build(*flatten(sentences()), CPU)
     ours = (model(batch) @ model.embeddings.T).log_softmax(-1).gather(1, batch.labels[:, None])
     assert ours.flatten().tolist() == pytest.approx([p for result in theirs for p in result.log_probs], abs=1e-4)
 
@@ -140,10 +140,10 @@ def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():
     pair = flatten([([4, 6, 4, 5, 4, 4], [4, 6, 4, 4, 5])])
     for step in range(30):
         paths.reseed(step)
-        seen.add(tuple(paths.visible(Batch.build(*pair, CPU).grid)[0, :6].sum(1)))
+        seen.add(tuple(paths.visible(PackedBatch.build(*pair, CPU).grid)[0, :6].sum(1)))
     assert seen == {(2, 2, 4, 5, 5, 7), (2, 2, 5, 7, 7, 7), (2, 2, 7, 7, 7, 7)}
     model = Transformer(replace(BASE, simultaneous=True), len(vocabulary), 1, torch.float32)
     model.wait_k = paths
     paths.visible = lambda grid: np.tile(np.arange(grid.shape[2]) < 2, (1, grid.shape[2], 1))
-    one, other = (model(Batch.build(*flatten([([4, 5, last], [4, 4])]), CPU))[:3] for last in (4, 5))
+    one, other = (model(PackedBatch.build(*flatten([([4, 5, last], [4, 4])]), CPU))[:3] for last in (4, 5))
     assert torch.equal(one, other)

@@ -77,7 +77,7 @@ def test_augmentation_is_on_for_new_jobs_that_can_use_it():
     assert resolve(None, {"augmentation": 0.0}, resources()).augmentation == 0
     assert resolve(None, {"simultaneous": True}, resources()).augmentation == 0
     assert resolve(None, {}, resources(capabilities=get_backend("fairseq").capabilities)).augmentation == 0
-    with pytest.raises(UsageError, match="history does not go with"):
+    with pytest.raises(UsageError, match="history cannot be combined with"):
         resolve(None, {"simultaneous": True, "history": 10, "augmentation": 1.0}, resources())
 
 

@@ -9,7 +9,7 @@ from support import mtkit, write
 from mtkit.errors import DataError, UsageError
 from mtkit.lexicon.neighbours import unit_length
 from mtkit.lexicon.vectors import Vectors, look_up
-from mtkit.lexicon.word2vec import Tokens, VectorTrainer
+from mtkit.lexicon.word2vec import TokenizedSentences, VectorTrainer
 from mtkit.streams import Source
 
 pytest.importorskip("gensim")
@@ -55,7 +55,7 @@ def test_defaults_follow_the_size_of_the_text():
 
 
 def test_tokens_of_pairs_and_of_a_very_long_line(tmp_path):
-    assert list(Tokens(Source.of([("a  b", "10\xa0000", "extra")]))) == [["a", "b"], ["10\xa0000"]]
+    assert list(TokenizedSentences(Source.of([("a  b", "10\xa0000", "extra")]))) == [["a", "b"], ["10\xa0000"]]
     trainer, line = VectorTrainer(dimensions=16, epochs=1, subsample=0, window=1), ["a", "b"] * 5000 + ["y", "z"] * 200
     assert np.linalg.norm(trainer.learn([line]).matrix[2:], axis=1).min() > 0.25  # untrained rows are shorter
 

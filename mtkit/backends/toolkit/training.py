@@ -11,7 +11,7 @@ import safetensors.numpy
 from mtkit.backends.toolkit.adapter import PARENT, VECTORS, WEIGHTS, Toolkit
 from mtkit.backends.toolkit.remote import ToolkitProcess, start
 from mtkit.backends.toolkit.vocabulary import restore_pieces, safe_pieces
-from mtkit.display.progress import say
+from mtkit.host import get_logger
 from mtkit.models.artifacts import CTRANSLATE2, neural_artifacts
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.manifest import TrainResult
@@ -37,7 +37,9 @@ def train(toolkit: Toolkit, job: Job, on_event: OnEvent) -> TrainResult:
     (work_dir / PARENT).unlink(missing_ok=True)
     if job.parent:
         weights = job.parent.weights / WEIGHTS
-        say("train", f"{toolkit.name} unpickles {weights}, which can run any code; use only parents that you trust")
+        get_logger(__name__).warning(
+            "%s unpickles %s, which can run any code; use only parents that you trust", toolkit.name, weights
+        )
         (work_dir / PARENT).symlink_to(weights.absolute())
     try:
         with start(toolkit, job, str(resumed.relative_to(work_dir)) if resumed else None) as remote:

@@ -82,17 +82,17 @@ def _search(band: Band, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
             node = band.offsets[i] + j
             for move in range(len(MOVES)):
                 if scores[node, move] > _IMPOSSIBLE:
-                    origin = band.offsets[i - MOVES[move, 0]] + j - MOVES[move, 1]
-                    forward[node] = _log_add(forward[node], forward[origin] + scores[node, move])
-                    if best[origin] + scores[node, move] > best[node]:
-                        best[node], backpointers[node] = best[origin] + scores[node, move], move
+                    previous = band.offsets[i - MOVES[move, 0]] + j - MOVES[move, 1]
+                    forward[node] = _log_add(forward[node], forward[previous] + scores[node, move])
+                    if best[previous] + scores[node, move] > best[node]:
+                        best[node], backpointers[node] = best[previous] + scores[node, move], move
     for i in range(len(band.low) - 1, -1, -1):
         for j in range(band.high[i], band.low[i] - 1, -1):
             node = band.offsets[i] + j
             for move in range(len(MOVES)):
                 if scores[node, move] > _IMPOSSIBLE:
-                    origin = band.offsets[i - MOVES[move, 0]] + j - MOVES[move, 1]
-                    backward[origin] = _log_add(backward[origin], backward[node] + scores[node, move])
+                    previous = band.offsets[i - MOVES[move, 0]] + j - MOVES[move, 1]
+                    backward[previous] = _log_add(backward[previous], backward[node] + scores[node, move])
     row, column = len(band.low) - 1, band.high[-1]
     step = row + column
     moves, ends, probs = np.empty(step, np.int64), np.empty((step, 2), np.int64), np.empty(step)

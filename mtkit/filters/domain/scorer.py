@@ -16,7 +16,7 @@ DOMAIN_WEIGHT = 0.7
 LENGTH_SMOOTHING = 10  # words added to each line's length, or very short lines would rank first by accident
 
 
-class Scorer:
+class DomainScorer:
     """The cross-entropy difference in nats per word, summed over the scored sides. Lower is closer to the domain.
 
     A record with no letter on a scored side gets infinity.

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mtkit.errors import DataError, UsageError
-from mtkit.filters.domain.scorer import Scorer, coverage
+from mtkit.filters.domain.scorer import DomainScorer, coverage
 from mtkit.filters.measure import Measures
 from mtkit.filters.sample import sample
 from mtkit.streams import Block, Filter, Outcome, Report, Source, Step, Transform, Workers, ordered_map, run
@@ -50,7 +50,7 @@ def select(
         general = _sampled(blocks_with_progress(0, 0.15), max(POOL_SAMPLE_LINES, 2 * len(in_domain)), seed)
         shared = coverage(in_domain, general)
         sides = _sides(shared, side, domain.name) if general.data else {}
-        scorer = Scorer(in_domain, general, sides, seed) if general.data else None
+        scorer = DomainScorer(in_domain, general, sides, seed) if general.data else None
         step: Step = _AppendScores(scorer)
         if top is not None:
             step = _KeepLines(
@@ -80,7 +80,7 @@ def select(
 class _AppendScores(Transform):
     added_columns = 1
 
-    scorer: Scorer | None = field(repr=False)
+    scorer: DomainScorer | None = field(repr=False)
 
     def apply(self, block: Block) -> bytes:
         assert self.scorer
@@ -125,7 +125,7 @@ def _sides(shared: np.ndarray, requested: Side | None, name: str) -> dict[int, i
     return {chosen: 0} if len(shared) == 1 else {0: chosen}
 
 
-def _best_lines(scorer: Scorer, blocks: Iterator[Block], top: int, workers: Workers) -> np.ndarray:
+def _best_lines(scorer: DomainScorer, blocks: Iterator[Block], top: int, workers: Workers) -> np.ndarray:
     """The line numbers of the lowest scores, in order; a tie goes to the earlier line."""
     candidates = [np.empty(0, _RANKED)]
     count = 0

@@ -55,7 +55,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Batch:
+class PackedBatch:
     source: Layout
     target: Layout
     source_ids: Tensor  # with EOS
@@ -64,7 +64,7 @@ class Batch:
     grid: np.ndarray  # (B, 2, L) sources and labels
 
     @classmethod
-    def build(cls, ids: np.ndarray, lengths: np.ndarray, device: torch.device) -> "Batch":
+    def build(cls, ids: np.ndarray, lengths: np.ndarray, device: torch.device) -> "PackedBatch":
         """From (B, 2) lengths, and the concatenated ids of each source and its target."""
         positions = np.arange(padded(lengths.max() + 1).item())
         grid = np.full((len(lengths), 2, len(positions)), PAD)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from mtkit.models.config import Settings
 from mtkit.models.networks.base import TrainableModel
 from mtkit.models.networks.ops import Dropout, output_loss
-from mtkit.models.networks.packing import Batch
+from mtkit.models.networks.packing import PackedBatch
 from mtkit.models.networks.transformer import Linear, Norm
 from mtkit.models.tokens import BOS
 
@@ -25,7 +25,7 @@ State = list[Tensor]  # a layer's (B, D) output and, in an LSTM, its cell
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
-class Direction(nn.Module):
+class RecurrentCell(nn.Module):
     """The gates are in torch's order: an LSTM's input, forget, cell, output; a GRU's reset, update, new."""
 
     def __init__(self, lstm: bool, inputs: int, size: int) -> None:
@@ -48,7 +48,7 @@ class Layer(nn.ModuleList):
 
     def __init__(self, lstm: bool, inputs: int, width: int, directions: int = 1) -> None:
         self.lstm, self.size = lstm, width // directions
-        super().__init__(Direction(lstm, inputs, self.size) for _ in range(directions))
+        super().__init__(RecurrentCell(lstm, inputs, self.size) for _ in range(directions))
         gates = torch.tensor([-GATE_SATURATION, GATE_SATURATION, 0, 0] if lstm else [0, GATE_SATURATION, 0])
         self.register_buffer("padding_gates", gates.repeat_interleave(self.size)[:, None])
 
@@ -71,7 +71,7 @@ class Layer(nn.ModuleList):
 
     def _run(self, x: Tensor, state: list[Tensor], padding_gates: Tensor | None) -> tuple[Tensor, ...]:
         weights = [
-            weight for one in self if isinstance(one, Direction) for weight in one.weights(x.dtype, padding_gates)
+            weight for one in self if isinstance(one, RecurrentCell) for weight in one.weights(x.dtype, padding_gates)
         ]
         options = True, 1, 0.0, True, len(self) == 2, False  # biases, layers, dropout, training, two-way, batch first
         return torch.lstm(x, state, weights, *options) if self.lstm else torch.gru(x, state[0], weights, *options)
@@ -98,7 +98,7 @@ class Recurrent(TrainableModel):
             self.query, self.combine = Linear(width, width), Linear(2 * width, width)
         self.projection, self.norm = Linear(width, embedding_size), Norm(embedding_size)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         """The decoder's (N, E) states."""
         sources, labels = torch.from_numpy(batch.grid).to(self.embeddings.device).permute(1, 2, 0)  # (L, B) each
         memory, states = self._embed(sources), []
@@ -126,7 +126,7 @@ class Recurrent(TrainableModel):
         self.dropout.reseed(step)
 
     def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
-        batch = Batch.build(ids, lengths, self.embeddings.device)
+        batch = PackedBatch.build(ids, lengths, self.embeddings.device)
         states = self(batch)
         loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
         states.backward(gradient)

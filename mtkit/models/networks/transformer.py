@@ -13,7 +13,7 @@ from torch.nn import functional
 from mtkit.models.config import Settings
 from mtkit.models.networks.base import TrainableModel
 from mtkit.models.networks.ops import Dropout, attend, merge_heads, output_loss, split_heads
-from mtkit.models.networks.packing import Batch, Layout
+from mtkit.models.networks.packing import Layout, PackedBatch
 from mtkit.models.networks.wait_k import MultiPathWaitK
 from mtkit.models.positions import ROTARY_BASE, SINUSOID_BASE
 
@@ -136,7 +136,7 @@ class Transformer(TrainableModel):
         self.decoder = Stack(settings, True, *self.dropouts)
         self.wait_k: MultiPathWaitK | None = None  # without it, a simultaneous model's decoder sees the whole source
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         """The decoder's (N, D) states."""
         source, target = (
             self._attention_context(batch.source, causal=False),
@@ -160,7 +160,7 @@ class Transformer(TrainableModel):
             self.wait_k.reseed(step)
 
     def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
-        batch = Batch.build(ids, lengths, self.embeddings.device)
+        batch = PackedBatch.build(ids, lengths, self.embeddings.device)
         states = self(batch)
         loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
         states.backward(gradient)

@@ -24,9 +24,9 @@ from mtkit.recipes.job import OnProgress, no_progress, stored_model
 from mtkit.recipes.training import Part, Request, limits, versions
 from mtkit.recipes.training.column_order import check_column_order
 from mtkit.recipes.training.data import Pair, read_pairs
-from mtkit.recipes.training.history import History
+from mtkit.recipes.training.history import MetricsLog
 from mtkit.recipes.training.recipe import run_job
-from mtkit.recipes.training.request import Plan
+from mtkit.recipes.training.request import SettingsPlan
 from mtkit.streams import Report, Source
 from mtkit.streams.replay import replayable
 from mtkit.text.preprocessor import GENERAL
@@ -144,7 +144,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
         general_dev=asked.general_dev,
         excluded=[*test, *general_test],
         from_scratch=method == "combined",
-        plan=Plan(
+        plan=SettingsPlan(
             name={"finetune": method, "all_weights": msgspec.structs.asdict(optimizer)},
             fit=partial(methods.fit, method, chosen, parent.manifest),
             reserved_validations=VERDICT_COST,
@@ -175,7 +175,7 @@ def _seconds_trained(request: Request) -> float:
     folder = stored_model(request.output)
     if folder is None or limits.reached(folder, Limits(request.steps, request.minutes)):
         return 0.0
-    return History(folder).seconds
+    return MetricsLog(folder).seconds
 
 
 def _method(asked: Adaptation, parent: ModelFolder) -> str:

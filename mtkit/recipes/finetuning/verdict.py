@@ -17,7 +17,7 @@ from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import SubwordSpec, TrainResult
 from mtkit.recipes.finetuning.methods import MIN_STEPS
-from mtkit.recipes.training.history import History, metric_name
+from mtkit.recipes.training.history import MetricsLog, metric_name
 from mtkit.streams.files import write_text
 from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL, Preprocessor
@@ -115,7 +115,7 @@ class Verdict:
 
     def save(self, folder: ModelFolder) -> None:
         write_text(folder.path / "verdict.json", json.dumps(self.as_json(), indent=2) + "\n")
-        history = History(folder)
+        history = MetricsLog(folder)
         curves = {"in-domain dev": history.scores, "general dev": history.general_scores}
         title = f"Greedy {metric_name(folder)} while adapting" + (
             "" if self.method == "combined" else "; step 0 is the parent"
@@ -164,7 +164,7 @@ def compare_with_parent(
             )
             comparisons.append(comparison)
     trained = new.manifest.result or TrainResult()
-    steps = max((entry.step for entry in History(new).entries), default=trained.step)
+    steps = max((entry.step for entry in MetricsLog(new).entries), default=trained.step)
     return Verdict(method, trained.blend, comparisons, steps, trained.stopped_early)
 
 

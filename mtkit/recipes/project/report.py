@@ -12,7 +12,7 @@ from mtkit.evaluation import curves
 from mtkit.evaluation.latency import METRICS
 from mtkit.evaluation.significance import LEVEL
 from mtkit.models.folder import ModelFolder
-from mtkit.recipes.training.history import History, metric_name
+from mtkit.recipes.training.history import MetricsLog, metric_name
 from mtkit.streams.files import FilePath
 
 Rows = list[dict[str, Any]]
@@ -30,7 +30,7 @@ def report_page(paths: Sequence[FilePath], title: str) -> str:
     """The kind of each path is detected from its content. Within a section, they keep their order."""
     sections: list[list[str]] = [[] for _ in SECTIONS]
     scores, latency, training, data = sections
-    funnels: dict[Path, list[funnel.Stage]] = {}
+    funnels: dict[Path, list[funnel.FunnelStage]] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise UsageError(f"{path} does not exist; check the name")
@@ -122,7 +122,7 @@ def _latency(name: str, settings: Rows) -> Iterator[str]:
 
 def _model(folder: ModelFolder) -> Iterator[str]:
     manifest = folder.manifest
-    history = History(folder)
+    history = MetricsLog(folder)
     yield element("h3", f"{folder.path.name or folder.path.resolve().name} ({' to '.join(manifest.languages)})")
     facts = [f"{manifest.trained_by} backend"]
     if manifest.provenance.pairs is not None:

@@ -51,7 +51,7 @@ class CorpusCopy:
 
 
 @dataclass(frozen=True)
-class Data:
+class TrainingData:
     parts: list[CorpusCopy]  # the main input first
     dev: list[Pair]
     general_dev: list[Pair]
@@ -64,7 +64,7 @@ class Data:
         return _ChainedSource([part.source for part in self.parts])
 
     @property
-    def ways(self) -> list[tuple[CorpusCopy, Direction]]:
+    def directed_parts(self) -> list[tuple[CorpusCopy, Direction]]:
         """The parts of the encoded corpus: those that are also used in reverse come again at the end."""
         backwards = [(part, part.direction[::-1]) for part in self.parts if part.both_directions]
         return [(part, part.direction) for part in self.parts] + backwards
@@ -86,7 +86,7 @@ class Data:
         return {"train": parts, "dev": dev.hexdigest()}
 
 
-def read(request: Request, scratch: Path, progress: Callable[[str], None], needs_dev: bool = True) -> Data:
+def read(request: Request, scratch: Path, progress: Callable[[str], None], needs_dev: bool = True) -> TrainingData:
     """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
     if not request.parts:
         raise UsageError("there are no pairs to train on; name a file")
@@ -132,7 +132,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
         if copy.part.balanced:
             copies[index] = replace(copy, weight=copy.weight * copies[0].size / copy.size)
     report.settings["weights"] = [copy.weight for copy in copies]
-    return Data(copies, dev, general_dev, report, directions, other_devs)
+    return TrainingData(copies, dev, general_dev, report, directions, other_devs)
 
 
 def _copy_usable(copy: CorpusCopy, request: Request, report: Report, progress: Callable[[str], None]) -> int:

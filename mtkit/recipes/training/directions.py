@@ -15,7 +15,7 @@ from mtkit.inference.translator import Translator
 from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import DirectionScore, Manifest
-from mtkit.recipes.training.data import MAX_OTHER_DEV, Data, Pair, flipped
+from mtkit.recipes.training.data import MAX_OTHER_DEV, Pair, TrainingData, flipped
 from mtkit.recipes.training.request import Request
 from mtkit.text.preprocessor import Direction
 from mtkit.training.job import Budget, decoding_options
@@ -26,7 +26,7 @@ ZERO_SHOT = {"online_backtranslation": 0.3}
 SYNTHETIC_SOURCES = ("online_backtranslation", "denoising")
 
 
-def defaults(request: Request, text: Data, known: list[Direction], backend: Backend) -> dict[str, Any]:
+def defaults(request: Request, text: TrainingData, known: list[Direction], backend: Backend) -> dict[str, Any]:
     """The default settings for these directions. `known` also has those of a parent."""
     languages = {source for source, _ in text.directions}
     has_zero_shot = len(text.directions) < len(languages) * (len(languages) - 1)
@@ -34,7 +34,7 @@ def defaults(request: Request, text: Data, known: list[Direction], backend: Back
     return dict(ZERO_SHOT) if has_zero_shot and supported and _both_ways(text.directions) and _both_ways(known) else {}
 
 
-def of_new_model(request: Request, text: Data, parent: ModelFolder | None) -> list[Direction]:
+def of_new_model(request: Request, text: TrainingData, parent: ModelFolder | None) -> list[Direction]:
     """The directions of the new model, with those of a parent whose vocabulary and weights it keeps."""
     inherited = parent.manifest.directions if parent else []
     own = text.directions
@@ -62,7 +62,7 @@ def check(manifest: Manifest) -> None:
         raise UsageError("a simultaneous model has one direction; drop --simultaneous")
 
 
-def cost(manifest: Manifest, text: Data) -> float:
+def cost(manifest: Manifest, text: TrainingData) -> float:
     """The time that `evaluate` takes, in validations."""
     if not text.directions:
         return 0
@@ -70,7 +70,7 @@ def cost(manifest: Manifest, text: Data) -> float:
     return 2 + lines / len(text.dev)
 
 
-def evaluate(folder: ModelFolder, text: Data, budget: Budget) -> list[DirectionScore]:
+def evaluate(folder: ModelFolder, text: TrainingData, budget: Budget) -> list[DirectionScore]:
     """Each direction's greedy score, where it has references, and its share of output in the wrong language."""
     manifest = folder.manifest
     metric = manifest.config.metric
@@ -112,7 +112,7 @@ def _both_ways(directions: Sequence[Sequence[str]]) -> bool:
     return bool(directions) and {source for source, _ in directions} == {target for _, target in directions}
 
 
-def _test_sets(manifest: Manifest, text: Data) -> dict[Direction, tuple[list[str], list[str]]]:
+def _test_sets(manifest: Manifest, text: TrainingData) -> dict[Direction, tuple[list[str], list[str]]]:
     """Sources and references for each direction. A zero-shot one has another's sources, and no references."""
     dev_sets: dict[Direction, list[Pair]] = {(manifest.languages[0], manifest.languages[1]): text.dev}
     dev_sets |= text.other_devs

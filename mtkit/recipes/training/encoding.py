@@ -12,7 +12,7 @@ import numpy as np
 
 from mtkit.models.config import Settings
 from mtkit.models.tokenizer import SOURCE, Tokenizer
-from mtkit.recipes.training.data import Data, NoPairsError
+from mtkit.recipes.training.data import NoPairsError, TrainingData
 from mtkit.recipes.training.normalising import SourceNormalizer, with_sources
 from mtkit.streams import Block, ordered_map
 from mtkit.streams.files import atomic, errors_named
@@ -23,7 +23,7 @@ Ids = tuple[list[int], list[int]]
 
 
 def encode(
-    data: Data,
+    data: TrainingData,
     tokenizer: Tokenizer,
     settings: Settings,
     folder: Path,
@@ -31,7 +31,7 @@ def encode(
     pretrained: bool = False,
 ) -> None:
     """Write the pairs that are not too long as the corpus in `folder`."""
-    parts, directions = zip(*data.ways, strict=True)
+    parts, directions = zip(*data.directed_parts, strict=True)
     done = 0
     kept = [0] * len(parts)
     with atomic(folder) as draft, errors_named(folder):

@@ -16,7 +16,7 @@ from mtkit.training.job import Progress
 _MAX_POINTS = 400  # on a curve
 
 
-class History:
+class MetricsLog:
     def __init__(self, folder: ModelFolder) -> None:
         self._folder = folder
         folder.verify(folder.metrics)

@@ -17,7 +17,7 @@ from mtkit.training.presets import resolve
 from mtkit.version import __version__
 
 
-def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) -> dict[str, Any]:
+def job_identity(request: Request, text: data.TrainingData, parent: ModelFolder | None) -> dict[str, Any]:
     """What makes two commands the same job. File names, the budget and the hardware are not part of it."""
     identity = {
         **versions.version_of(request),
@@ -41,7 +41,7 @@ def job_identity(request: Request, text: data.Data, parent: ModelFolder | None) 
 
 
 def new_manifest(
-    request: Request, backend: Backend, text: data.Data, parent: ModelFolder | None, identity: dict[str, Any]
+    request: Request, backend: Backend, text: data.TrainingData, parent: ModelFolder | None, identity: dict[str, Any]
 ) -> Manifest:
     sizes = [part.size * 2 if part.both_directions else part.size for part in text.parts]
     resources = request.resources(backend, sum(sizes), sizes[0])
@@ -98,7 +98,7 @@ def _backend_config(request: Request, backend: Backend, parent: ModelFolder | No
     return asdict(backend.config_type(**{**inherited, **request.backend_settings}))
 
 
-def _length_ratio(text: data.Data) -> float:
+def _length_ratio(text: data.TrainingData) -> float:
     """Target words for each source word, or characters where a side has no spaces."""
     source, target = (len(units(" ".join(side), unit_of(side))) for side in zip(*text.first_pairs(), strict=True))
     return round(target / source, 3)

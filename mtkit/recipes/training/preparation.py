@@ -40,7 +40,7 @@ def prepare(
     request: Request,
     backend: Backend,
     folder: ModelFolder,
-    text: data.Data,
+    text: data.TrainingData,
     parent: ModelFolder | None,
     started: float,
     on_progress: OnProgress,
@@ -67,7 +67,7 @@ def prepare(
     text.report.details["dev_pairs"] = len(dev)
     stored.save(_DevSet(dev), encoded / _DEV_FILE)
     replaced = vocabulary.is_replaced(request, text, parent)
-    if Capability.NEURAL in backend.capabilities and shortlist.suits(settings) and not folder.shortlist.exists():
+    if Capability.NEURAL in backend.capabilities and shortlist.is_useful(settings) and not folder.shortlist.exists():
         shortlist.write(folder, corpus, tokenizer.vocabulary, None if request.from_scratch or replaced else parent)
     assert corpus.parts is not None
     manifest.provenance.pairs = int(corpus.parts[0, len(text.parts)])
@@ -92,8 +92,8 @@ def prepare(
         backend_args=request.backend_args,
         backend_config=_typed_config(backend, folder),
         general_dev=general_dev,
-        directions=[direction for _, direction in text.ways] if manifest.directions else (),
-        keeps_sources=[part.part.kept for part, _ in text.ways],
+        directions=[direction for _, direction in text.directed_parts] if manifest.directions else (),
+        keeps_sources=[part.part.keep_sources for part, _ in text.directed_parts],
         embeddings=vocabulary.initial_embeddings(request.embeddings, tokenizer, corpus, manifest),
     )
 

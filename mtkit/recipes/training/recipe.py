@@ -15,7 +15,7 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Limits, TrainResult
 from mtkit.recipes.job import OnProgress, ResumableJob, earlier_model, no_progress, stored_model
 from mtkit.recipes.training import data, directions, limits, preparation, reporting, versions, vocabulary
-from mtkit.recipes.training.history import History
+from mtkit.recipes.training.history import MetricsLog
 from mtkit.recipes.training.planning import job_identity, new_manifest
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report
@@ -23,10 +23,10 @@ from mtkit.streams.files import try_remove
 from mtkit.training.job import Budget
 
 
-class Trained(NamedTuple):
+class TrainedModel(NamedTuple):
     report: Report
     folder: ModelFolder
-    data: data.Data  # only its dev sets are still usable after training
+    data: data.TrainingData  # only its dev sets are still usable after training
 
 
 def train(request: Request, on_progress: OnProgress = no_progress) -> Report:
@@ -34,7 +34,7 @@ def train(request: Request, on_progress: OnProgress = no_progress) -> Report:
     return run_job(request, on_progress).report
 
 
-def run_job(request: Request, on_progress: OnProgress) -> Trained:
+def run_job(request: Request, on_progress: OnProgress) -> TrainedModel:
     started = time.monotonic()
     request, backend, parent = _open(request)
     backend.check(request.python)
@@ -46,14 +46,14 @@ def run_job(request: Request, on_progress: OnProgress) -> Trained:
         asked = limits.asked(request, folder)
         if earlier:
             limits.check(folder, asked)
-        history = History(folder)
+        history = MetricsLog(folder)
         result = folder.manifest.result
         stopped_early = folder.manifest.finished and result is not None and result.stopped_early
         if limits.reached(folder, asked) or stopped_early:
             _remove_encoded_data(folder)
             advice = "" if stopped_early else "; a larger --steps or --minutes would continue its training"
             text.report.notes.append(f"{folder.path} is already trained{advice}")
-            return Trained(reporting.summarize(text.report, folder, history), folder, text)
+            return TrainedModel(reporting.summarize(text.report, folder, history), folder, text)
         if history.entries:
             text.report.notes.append(f"resumed after {history.seconds / 60:.1f} minutes of training")
         run.earlier_seconds = history.seconds
@@ -75,13 +75,13 @@ def run_job(request: Request, on_progress: OnProgress) -> Trained:
             folder.manifest.provenance.directions = directions.evaluate(folder, text, job.budget)
         del job  # it maps the encoded corpus
         _mark_finished(folder, history, asked)
-    return Trained(reporting.summarize(text.report, folder, history), folder, text)
+    return TrainedModel(reporting.summarize(text.report, folder, history), folder, text)
 
 
 def finish_from_checkpoint(folder: ModelFolder, on_progress: OnProgress, python: Path | None = None) -> Report:
     """Export the best checkpoint of a stopped run, and train no further. The caller holds the folder's lock."""
     backend = get_backend(folder.manifest.trained_by)
-    history = History(folder)
+    history = MetricsLog(folder)
     if not backend.has_checkpoint(folder) or not preparation.encoded_data(folder).is_dir():
         raise DataError(f"{folder.path} has no checkpoint to finish from; run its command again to resume")
     backend.check(python)
@@ -137,7 +137,7 @@ def _record(folder: ModelFolder, result: TrainResult) -> None:
     result.artifacts, result.versions = {}, {}
 
 
-def _mark_finished(folder: ModelFolder, history: History, reached: Limits | None) -> None:
+def _mark_finished(folder: ModelFolder, history: MetricsLog, reached: Limits | None) -> None:
     history.plot()
     folder.manifest.job.finished_limits = reached
     folder.manifest.finished = True

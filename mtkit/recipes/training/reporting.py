@@ -10,12 +10,12 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Manifest, Provenance, TrainResult
 from mtkit.recipes.job import OnProgress
 from mtkit.recipes.training import directions
-from mtkit.recipes.training.history import History, metric_name
+from mtkit.recipes.training.history import MetricsLog, metric_name
 from mtkit.streams import Report
 from mtkit.training.job import Job, OnEvent, Progress
 
 
-def event_handler(job: Job, history: History, on_progress: OnProgress) -> OnEvent:
+def event_handler(job: Job, history: MetricsLog, on_progress: OnProgress) -> OnEvent:
     """It logs each of the backend's events, and passes on the share of the budget that is spent."""
     budget, metric = job.budget, metric_name(job.folder)
 
@@ -47,7 +47,7 @@ def reported_settings(manifest: Manifest) -> dict[str, Any]:
     } | manifest.backend_config
 
 
-def summarize(report: Report, folder: ModelFolder, history: History) -> Report:
+def summarize(report: Report, folder: ModelFolder, history: MetricsLog) -> Report:
     manifest, result = folder.manifest, folder.manifest.result or TrainResult()
     count_too_long(report, folder)
     last = history.entries[-1] if history.entries else Progress(0, 0.0)

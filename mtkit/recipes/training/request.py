@@ -37,7 +37,7 @@ class Part:
     balanced: bool = False  # `weight` applies to the whole corpus, relative to the whole main input
     limit: int | None = None  # take a sample of at most this many pairs
     languages: Direction | None = None  # its own direction, if that is not the request's
-    kept: bool = False  # online back-translation leaves its sources alone
+    keep_sources: bool = False  # online back-translation leaves its sources alone
 
     def __post_init__(self) -> None:
         if self.languages:
@@ -47,7 +47,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SettingsPlan:
     """Another recipe's way to choose the settings and the default number of steps, in place of the presets."""
 
     name: Mapping[str, Any]  # becomes a part of the job's identity
@@ -75,7 +75,7 @@ class Request:
     general_dev: Source | None = None  # measures catastrophic forgetting
     excluded: Sequence[tuple[str, str]] = ()  # test pairs, kept out of training
     from_scratch: bool = False  # take only the parent's preprocessing and architecture
-    plan: Plan | None = None
+    plan: SettingsPlan | None = None
     bidirectional: bool = False  # train on each corpus of real pairs in both directions
     embeddings: Sequence[Path] = ()  # files of word vectors; of those that have a word, the first counts
     check_columns: bool = True  # refuse pairs in the wrong order; a recipe's own stages need no second check

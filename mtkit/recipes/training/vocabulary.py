@@ -17,7 +17,7 @@ from mtkit.evaluation.resegment import unit_of
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Ancestor, Coverage, Manifest, SubwordSpec
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
-from mtkit.recipes.training.data import Data
+from mtkit.recipes.training.data import TrainingData
 from mtkit.recipes.training.normalising import NormalizedSource
 from mtkit.recipes.training.request import Request
 from mtkit.simultaneous import segmenter
@@ -31,7 +31,7 @@ COVERAGE_TOKENS = 10**7  # of the corpus, on which the coverage of word vectors 
 TYPOGRAPHY_BLOCKS = 16  # of each corpus; a block is about a megabyte
 
 
-def is_replaced(request: Request, text: Data, parent: ModelFolder | None) -> bool:
+def is_replaced(request: Request, text: TrainingData, parent: ModelFolder | None) -> bool:
     """Is this a transfer, to languages or directions that the parent's preprocessing cannot express?"""
     if not parent or parent.manifest.pretrained:
         return False
@@ -64,7 +64,7 @@ def _same_writing(first: str, second: str) -> bool:
 
 
 def make(
-    request: Request, backend: Backend, manifest: Manifest, text: Data, parent: ModelFolder | None, folder: Path
+    request: Request, backend: Backend, manifest: Manifest, text: TrainingData, parent: ModelFolder | None, folder: Path
 ) -> None:
     """Write the preprocessing into the new `folder`."""
     settings = manifest.config
@@ -97,9 +97,9 @@ def make(
     _learn_typography(manifest, text, folder)
 
 
-def _learn_typography(manifest: Manifest, text: Data, folder: Path) -> None:
+def _learn_typography(manifest: Manifest, text: TrainingData, folder: Path) -> None:
     targets: dict[str, list[Iterable[list[str]]]] = defaultdict(list)
-    for part, direction in text.ways:
+    for part, direction in text.directed_parts:
         side = TARGET if direction == part.direction else SOURCE
         # A pretrained model has its own code for the language.
         language = direction[TARGET] if manifest.directions else manifest.languages[TARGET]

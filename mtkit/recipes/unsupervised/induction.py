@@ -19,14 +19,14 @@ CONTEXT_WEIGHT = 0.5  # the weight of the words before a phrase, and of those af
 MIN_LOG_PROB = np.log(1e-3)  # of a word's probability, given the words of a phrase
 
 
-class Lexicon(NamedTuple):
+class FrequentWords(NamedTuple):
     """A language's most frequent words."""
 
     ids: np.ndarray
     matrix: np.ndarray
 
     @classmethod
-    def of(cls, vectors: Vectors, vocabulary: list[str]) -> "Lexicon":
+    def of(cls, vectors: Vectors, vocabulary: list[str]) -> "FrequentWords":
         ids = {word: number for number, word in enumerate(vocabulary)}
         rows = [row for row, word in enumerate(vectors.words) if word in ids][:MAX_WORDS]
         return cls(np.array([ids[vectors.words[row]] for row in rows], np.int32), unit_length(vectors.matrix[rows]))
@@ -35,7 +35,7 @@ class Lexicon(NamedTuple):
         return RaggedIds(self.ids, np.arange(len(self.ids) + 1), size)
 
 
-def word_tables(lexicons: list[Lexicon], size: int) -> list[PhraseTable]:
+def word_tables(lexicons: list[FrequentWords], size: int) -> list[PhraseTable]:
     """For each direction, each word's nearest word."""
     words = [lexicon.phrases(size) for lexicon in lexicons]
     return [
@@ -46,7 +46,7 @@ def word_tables(lexicons: list[Lexicon], size: int) -> list[PhraseTable]:
     ]
 
 
-def phrase_tables(lexicons: list[Lexicon], texts: list[RaggedIds]) -> list[PhraseTable]:
+def phrase_tables(lexicons: list[FrequentWords], texts: list[RaggedIds]) -> list[PhraseTable]:
     """For each direction, the nearest phrases of each common phrase."""
     phrases, matrices = zip(*map(_embedded, lexicons, texts), strict=True)
     near = _Softmax(csls(matrices[0], matrices[1], CANDIDATES))
@@ -96,7 +96,7 @@ class _Softmax:
 class _LexicalWeights:
     """The sum, over a phrase's words, of each one's best log-probability given a word of the other phrase."""
 
-    def __init__(self, lexicons: list[Lexicon], size: int) -> None:
+    def __init__(self, lexicons: list[FrequentWords], size: int) -> None:
         near = _Softmax(csls(lexicons[0].matrix, lexicons[1].matrix, CANDIDATES))
         self._size = size
         self._entries = []
@@ -117,7 +117,7 @@ class _LexicalWeights:
         return np.bincount(rows, best)
 
 
-def _embedded(lexicon: Lexicon, text: RaggedIds) -> tuple[RaggedIds, np.ndarray]:
+def _embedded(lexicon: FrequentWords, text: RaggedIds) -> tuple[RaggedIds, np.ndarray]:
     """The words and common phrases. A vector joins those of its words, and of its left and right context."""
     table = np.zeros((text.size + 1, lexicon.matrix.shape[1] + 1), np.float32)
     table[lexicon.ids, :-1] = lexicon.matrix

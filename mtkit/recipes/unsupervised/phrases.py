@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtkit.recipes.unsupervised.induction import Lexicon, phrase_tables, word_tables
+from mtkit.recipes.unsupervised.induction import FrequentWords, phrase_tables, word_tables
 from mtkit.recipes.unsupervised.resources import SharedResources
 from mtkit.recipes.unsupervised.scoring import fluency_factor
 from mtkit.smt import mert
@@ -52,7 +52,7 @@ def tuned(
             back = decode(models[1 - side], nbest.words, 1, 1, threads).words
             fluency = -nbest.features[:, FEATURES.index("lm")], nbest.words.lengths + 1
             counts = np.column_stack([mert.bleu_counts(back, text.take(nbest.sentences)), *fluency])
-            new = mert.Pool(nbest.sentences, nbest.features, counts)
+            new = mert.NBestPool(nbest.sentences, nbest.features, counts)
             pool = (pool or new).merged(new)
             models[side] = models[side]._replace(weights=mert.optimize(pool, models[side].weights, rng, objective))
     return models
@@ -78,8 +78,8 @@ def refined(resources: SharedResources, synthetic: list[Source], entropies: list
     return _models(resources, tables, [initial_weights(**REFINED, words=0.15 * entropy) for entropy in entropies[::-1]])
 
 
-def _lexicons(resources: SharedResources) -> list[Lexicon]:
-    return [Lexicon.of(vectors, resources.words.vocabulary) for vectors in resources.vectors]
+def _lexicons(resources: SharedResources) -> list[FrequentWords]:
+    return [FrequentWords.of(vectors, resources.words.vocabulary) for vectors in resources.vectors]
 
 
 def _models(resources: SharedResources, tables: list[PhraseTable], weights: list[np.ndarray]) -> list[PhraseModel]:

@@ -24,7 +24,7 @@ ENTROPY_TOLERANCE = np.log(2)
 Translate = Callable[[Sequence[str]], list[str]]
 
 
-class Scores(NamedTuple):
+class RoundTripScores(NamedTuple):
     """Lists have a value for each direction."""
 
     score: float  # chooses among the stages
@@ -43,14 +43,16 @@ class RoundTripScorer:
         """In nats per word, of each language's held-out text."""
         return [self._entropy(lines, side) for side, lines in enumerate(self._resources.texts.held)]
 
-    def __call__(self, translate: Sequence[Translate]) -> Scores:
+    def __call__(self, translate: Sequence[Translate]) -> RoundTripScores:
         texts, languages = self._resources.texts, self._resources.languages
         probe = texts.held[0][:PROBE_SIZE]
         started = time.monotonic()
         if len("".join(translate[0](probe)).encode()) > MAX_LENGTH_RATIO * len("".join(probe).encode()):
             # An untrained network never ends a sentence, and would take longer to score than it took to train.
             zeros = [0.0, 0.0]
-            return Scores(0.0, zeros, zeros, zeros if texts.dev else [], (time.monotonic() - started) / len(probe))
+            return RoundTripScores(
+                0.0, zeros, zeros, zeros if texts.dev else [], (time.monotonic() - started) / len(probe)
+            )
         round_trip, fluency, seconds = [], [], []
         for side, lines in enumerate(texts.held):
             translations = translate[side](lines)
@@ -65,7 +67,7 @@ class RoundTripScorer:
             corpus_score("bleu", translate[side](lines), sides[1 - side], languages[1 - side])
             for side, lines in enumerate(sides)
         ]
-        return Scores(float(np.dot(round_trip, fluency) / 2), round_trip, fluency, dev, min(seconds))
+        return RoundTripScores(float(np.dot(round_trip, fluency) / 2), round_trip, fluency, dev, min(seconds))
 
     def _entropy(self, lines: list[str], side: int) -> float:
         return float(-np.log(self._resources.language_models[side].probs(self._resources.encode(lines, side))).mean())

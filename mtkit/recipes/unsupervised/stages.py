@@ -216,7 +216,7 @@ class StageRunner:
         for weight in dict.fromkeys(self.texts.weights):
             pairs = Source.of([pair for pair, pair_weight in weighted if pair_weight == weight])
             scaled = min(MAX_WEIGHT, REAL_WEIGHT * weight)
-            parts.append(Part(pairs, scaled, reverse=bool(side), languages=direction, kept=True))
+            parts.append(Part(pairs, scaled, reverse=bool(side), languages=direction, keep_sources=True))
         return parts
 
     def _direction(self, side: int) -> Direction:

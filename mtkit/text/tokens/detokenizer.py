@@ -21,7 +21,7 @@ from mtkit.text.tokens.characters import (
 from mtkit.text.tokens.joins import Joins, flag_table
 from mtkit.text.tokens.moses_joins import join_as_moses
 from mtkit.text.tokens.plain_joins import join_default
-from mtkit.text.tokens.protected import Protected
+from mtkit.text.tokens.protected import ProtectedMatches
 from mtkit.text.tokens.rewriting import Rewriter
 from mtkit.text.tokens.tokenizer import ESCAPES
 
@@ -60,7 +60,7 @@ class Detokenizer(Rewriter):
             tokens = Joins(codes, flags, [])
             join_as_moses(tokens, self.language)
         else:
-            protected = Protected(codes)
+            protected = ProtectedMatches(codes)
             tokens = Joins(codes, flags, protected.spans)
             join_default(tokens, self.language, protected)
         return to_text(tokens.joined())

@@ -6,7 +6,7 @@ from mtkit.text.tokens.apostrophes import join_apostrophes
 from mtkit.text.tokens.characters import ALPHA, Mask
 from mtkit.text.tokens.joins import CJK, CLOSES, CURRENCY, DIGIT, LINKS, LOWER, OPENS, QUOTE, UPPER, Joins
 from mtkit.text.tokens.moses_joins import clitics, elisions
-from mtkit.text.tokens.protected import Protected
+from mtkit.text.tokens.protected import ProtectedMatches
 from mtkit.text.tokens.tokenizer import ELIDING
 
 _UNSPACED = ("zh", "ja", "yue")
@@ -16,7 +16,7 @@ _CLOSED_BY = {"„": '“”"', "“": '”“"', "”": "”", '"': '"”', "«
 _CLOSED_BY |= {"‚": "‘’'", "‘": "’'", "'": "'’", "’": "’'"}
 
 
-def join_default(tokens: Joins, language: str, protected: Protected) -> None:
+def join_default(tokens: Joins, language: str, protected: ProtectedMatches) -> None:
     tokens.right |= tokens.made_of(OPENS)
     tokens.left |= tokens.made_of(CLOSES)
     links = tokens.made_of(LINKS) | _links_in_context(tokens)
@@ -105,7 +105,7 @@ def _join_quotes(tokens: Joins, language: str) -> None:
                 expected.append(_CLOSED_BY[mark])
 
 
-def _join_tags(tokens: Joins, protected: Protected) -> None:
+def _join_tags(tokens: Joins, protected: ProtectedMatches) -> None:
     """Join a paired tag that is a separate token to the text that it encloses."""
     for spans, side in [(protected.opening, tokens.right), (protected.closing, tokens.left)]:
         if spans:

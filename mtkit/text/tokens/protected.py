@@ -42,7 +42,7 @@ _MAX_MOSES_MATCHES = 1000  # the limit of sacremoses for a line; above it, we pr
 _TAG_NAME = re.compile(r"<(/?)([^\s<>/]*+)[^<>]*+>")
 
 
-class Protected:
+class ProtectedMatches:
     """The matches of the built-in patterns in some lines, and which of them are opening or closing tags."""
 
     def __init__(self, codes: Codes) -> None:

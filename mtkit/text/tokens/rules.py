@@ -12,7 +12,7 @@ from mtkit.text.tokens.characters import (
     to_text,
 )
 from mtkit.text.tokens.cuts import ALNUM, ATTACHED, LOWER, NUMBER, Cuts
-from mtkit.text.tokens.protected import Protected
+from mtkit.text.tokens.protected import ProtectedMatches
 
 ZERO_WIDTH_JOINER = "\u200d"
 
@@ -99,7 +99,7 @@ def rejoin_inside_words(cuts: Cuts, marks: str) -> None:
         cuts.gaps[positions] = cuts.gaps[positions + 1] = 0
 
 
-def cut_tags(cuts: Cuts, protected: Protected) -> None:
+def cut_tags(cuts: Cuts, protected: ProtectedMatches) -> None:
     """Split paired tags from the text that they enclose, but only where the detokeniser will join them again."""
     for start, end in protected.opening:
         cuts.gaps[end] |= cuts.gaps[start] or cuts.flags[start - 1] & WHITESPACE

@@ -22,7 +22,7 @@ from mtkit.text.tokens.characters import (
     unicode_class,
 )
 from mtkit.text.tokens.cuts import ALNUM, ATTACHED, CONTROL, LOWER, NUMBER, PUNCTUATION, Cuts
-from mtkit.text.tokens.protected import Protected, compile_patterns, pattern_spans
+from mtkit.text.tokens.protected import ProtectedMatches, compile_patterns, pattern_spans
 from mtkit.text.tokens.rewriting import Rewriter
 
 ESCAPES = {"&": "&amp;", "|": "&#124;", "<": "&lt;", ">": "&gt;"}
@@ -86,7 +86,7 @@ class Tokenizer(Rewriter):
         return text
 
     def _cut_default(self, cuts: Cuts) -> None:
-        protected = Protected(cuts.codes)
+        protected = ProtectedMatches(cuts.codes)
         cuts.protect(protected.spans)
         cuts.read_as("’", "'")
         self._cut(cuts)

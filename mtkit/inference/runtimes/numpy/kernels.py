@@ -10,19 +10,19 @@ _REORDER = {"reassoc", "contract"}  # lets sums be vectorised
 
 @njit(cache=True, nogil=True, fastmath=_REORDER)
 def attend(
-    queries: np.ndarray, pool: np.ndarray, places: np.ndarray, rows: np.ndarray, lengths: np.ndarray
+    queries: np.ndarray, pool: np.ndarray, slots: np.ndarray, rows: np.ndarray, lengths: np.ndarray
 ) -> np.ndarray:
-    """Query n, of (tokens, heads, size), attends to the entries `places[rows[n], : lengths[n]]` of the pool.
+    """Query n, of (tokens, heads, size), attends to the entries `slots[rows[n], : lengths[n]]` of the pool.
 
     The pool is (entries, key or value, heads, size).
     """
     tokens, heads, size = queries.shape
     mixed = np.zeros((tokens, heads, size), np.float32)
-    scores = np.empty((heads, places.shape[1]), np.float32)
+    scores = np.empty((heads, slots.shape[1]), np.float32)
     scale = np.float32(size**-0.5)
     for n in range(tokens):
         for position in range(lengths[n]):
-            entry = places[rows[n], position]
+            entry = slots[rows[n], position]
             for head in range(heads):
                 score = np.float32(0)
                 for e in range(size):
@@ -38,7 +38,7 @@ def attend(
             for position in range(lengths[n]):
                 scores[head, position] /= total
         for position in range(lengths[n]):
-            entry = places[rows[n], position]
+            entry = slots[rows[n], position]
             for head in range(heads):
                 weight = scores[head, position]
                 for e in range(size):

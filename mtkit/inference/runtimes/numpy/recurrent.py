@@ -55,23 +55,26 @@ class RecurrentNetwork:
 
     def encode(self, ids: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, list[State]]:
         """The (R, S, D) memory, and the state in which each layer of the decoder starts."""
-        x, states, directions = self.embed(ids), [], range(1 + self.settings.bidirectional_encoder)
+        x = self.embed(ids)
+        states = []
+        directions = (0, 1) if self.settings.bidirectional_encoder else (0,)
         for layer in range(self.settings.encoder_layers):
             outputs, ends = zip(
-                *(self._read(f"encoder.{layer}.{way}", x, real, way) for way in directions), strict=True
+                *(self._read(f"encoder.{layer}.{direction}", x, real, direction) for direction in directions),
+                strict=True,
             )
             x = np.concatenate(outputs, 2)
             states.append(np.concatenate(ends, 2))
-        return x, [states[max(-len(states), place)] for place in range(-self.settings.decoder_layers, 0)]
+        return x, [states[max(-len(states), layer)] for layer in range(-self.settings.decoder_layers, 0)]
 
     def _read(self, name: str, x: np.ndarray, real: np.ndarray, backwards: int) -> tuple[np.ndarray, State]:
         size = len(self.weights[f"{name}.state_weight"])
         state = np.zeros((len(x), 1 + self._lstm, size), np.float32)
         outputs = np.zeros((*real.shape, size), np.float32)
-        given = self.gates(name, x.reshape(real.size, -1)).reshape(*real.shape, -1)
-        for place in range(real.shape[1])[:: -1 if backwards else 1]:
-            np.copyto(state, self.advance(name, given[:, place], state), where=real[:, place, None, None])
-            outputs[:, place] = state[:, 0]
+        inputs = self.gates(name, x.reshape(real.size, -1)).reshape(*real.shape, -1)
+        for position in range(real.shape[1])[:: -1 if backwards else 1]:
+            np.copyto(state, self.advance(name, inputs[:, position], state), where=real[:, position, None, None])
+            outputs[:, position] = state[:, 0]
         return outputs, state
 
     def gates(self, name: str, x: np.ndarray, source: str = "input") -> np.ndarray:

@@ -43,7 +43,7 @@ class NumpyRuntime:
     def generate(
         self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Output]]:
-        def decode(batch: list[int]) -> list[list[search.Path]]:
+        def decode(batch: list[int]) -> list[list[search.BeamPath]]:
             state = self.network.start([self._to_ids(prompts[index].source) for index in batch])
             own = batch_options([prompts[index] for index in batch], options)
             if options.sample:
@@ -51,7 +51,7 @@ class NumpyRuntime:
             return search.beam_search(state, len(batch), own)
 
         batches = list(batches_by_length(prompts, options, BATCH_TOKENS))
-        found: dict[int, list[search.Path]] = {}
+        found: dict[int, list[search.BeamPath]] = {}
         with ThreadPoolExecutor(self._threads) as threads:
             for batch, paths in zip(batches, threads.map(decode, batches), strict=True):
                 found.update(zip(batch, paths, strict=True))
@@ -70,6 +70,6 @@ class NumpyRuntime:
     def _to_ids(self, pieces: Sequence[str]) -> list[int]:
         return [self._ids.get(piece, UNK) for piece in pieces]
 
-    def _output(self, path: search.Path) -> Output:
+    def _output(self, path: search.BeamPath) -> Output:
         pieces = [self._vocabulary[number] for number in path.ids if number != EOS]
         return Output(pieces, path.log_probability, len(path.ids), finished=len(pieces) < len(path.ids))

@@ -24,14 +24,14 @@ class EncoderDecoder(Protocol):
         """Encode a batch. Several threads may call this at once."""
 
 
-class Path(NamedTuple):
+class BeamPath(NamedTuple):
     ids: list[int]  # with the EOS token, if it was reached
     log_probability: float
 
 
-def beam_search(state: DecoderState, count: int, options: SearchOptions) -> list[list[Path]]:
+def beam_search(state: DecoderState, count: int, options: SearchOptions) -> list[list[BeamPath]]:
     beam = options.width
-    finished: list[list[Path]] = [[] for _ in range(count)]
+    finished: list[list[BeamPath]] = [[] for _ in range(count)]
     active, totals = np.arange(count), np.zeros((count, 1), np.float32)
     paths = np.full((count, 1), BOS)
     best_has_ended = np.zeros(count, bool)
@@ -44,7 +44,9 @@ def beam_search(state: DecoderState, count: int, options: SearchOptions) -> list
         parents += totals.shape[1] * np.arange(len(totals))[:, None]
         ends = (ids == EOS) | (step == options.max_length)
         for row, rank in np.argwhere((ends & np.isfinite(best))[:, :beam]):
-            finished[active[row]].append(Path([*paths[parents[row, rank], 1:], ids[row, rank]], float(best[row, rank])))
+            finished[active[row]].append(
+                BeamPath([*paths[parents[row, rank], 1:], ids[row, rank]], float(best[row, rank]))
+            )
         # With a very confident model, the first hypotheses to end are poor, short ones. So the best must end too.
         best_has_ended[active] |= ends[:, 0]
         continuing = np.flatnonzero([len(finished[source]) < beam or not best_has_ended[source] for source in active])
@@ -57,8 +59,10 @@ def beam_search(state: DecoderState, count: int, options: SearchOptions) -> list
     return finished
 
 
-def sample(state: DecoderState, count: int, options: SearchOptions, random: np.random.Generator) -> list[list[Path]]:
-    finished: list[list[Path]] = [[] for _ in range(count)]
+def sample(
+    state: DecoderState, count: int, options: SearchOptions, random: np.random.Generator
+) -> list[list[BeamPath]]:
+    finished: list[list[BeamPath]] = [[] for _ in range(count)]
     rows = sources = np.repeat(np.arange(count), options.width)
     paths, totals = np.full((len(rows), 1), BOS), np.zeros(len(rows))
     while len(rows):
@@ -68,7 +72,7 @@ def sample(state: DecoderState, count: int, options: SearchOptions, random: np.r
         paths, totals = np.column_stack([paths, ids]), totals + scores[np.arange(len(ids)), ids]
         ends = (ids == EOS) | (paths.shape[1] > options.max_length)
         for row in np.flatnonzero(ends):
-            finished[sources[row]].append(Path(list(paths[row, 1:]), float(totals[row])))
+            finished[sources[row]].append(BeamPath(list(paths[row, 1:]), float(totals[row])))
         rows = np.flatnonzero(~ends)
         sources, paths, totals = sources[rows], paths[rows], totals[rows]
     return finished

@@ -24,14 +24,14 @@ from mtkit.models.tokens import BOS, EOS, PAD, UNK
 from mtkit.text.preprocessor import SEPARATOR
 
 
-class Tokens(NamedTuple):
+class TokenBatch(NamedTuple):
     ids: np.ndarray
     rows: np.ndarray
     positions: np.ndarray
 
     @classmethod
-    def of(cls, runs: Sequence[Sequence[int]], rows: Sequence[int], starts: Sequence[int]) -> "Tokens":
-        """Each run of ids goes to its row, from its start on."""
+    def of(cls, runs: Sequence[Sequence[int]], rows: Sequence[int], starts: Sequence[int]) -> "TokenBatch":
+        """Each run of ids belongs to one row, and begins at its position in `starts`."""
         lengths = np.array(list(map(len, runs)))
         ids = np.fromiter(chain.from_iterable(runs), np.int64)
         shifts = np.repeat(np.array(starts) - lengths.cumsum() + lengths, lengths)
@@ -39,22 +39,23 @@ class Tokens(NamedTuple):
 
 
 class KVCache:
-    """Keys and values in one growing pool. Rows hold only their places in it, so they are cheap to reorder."""
+    """Keys and values in one growing pool. Rows hold only their slots in it, so they are cheap to reorder."""
 
     def __init__(self, layers: int, heads: int, size: int, rows: int) -> None:
         self.pools = [np.empty((32 * rows, 2, heads, size), np.float32) for _ in range(layers)]
-        self.places = np.zeros((rows, 32), np.int64)
+        self.slots = np.zeros((rows, 32), np.int64)
         self._used = 0
 
-    def claim(self, tokens: Tokens) -> slice:
+    def allocate(self, tokens: TokenBatch) -> slice:
         """New entries for these tokens."""
         entries = slice(self._used, self._used + len(tokens.ids))
-        for layer, pool in enumerate(self.pools if entries.stop > len(self.pools[0]) else ()):
-            self.pools[layer] = np.empty((2 * entries.stop, *pool.shape[1:]), np.float32)
-            self.pools[layer][: self._used] = pool[: self._used]
-        if (last := tokens.positions.max()) >= self.places.shape[1]:
-            self.places = np.pad(self.places, ((0, 0), (0, last)))
-        self.places[tokens.rows, tokens.positions] = np.arange(entries.start, entries.stop)
+        if entries.stop > len(self.pools[0]):
+            for layer, pool in enumerate(self.pools):
+                self.pools[layer] = np.empty((2 * entries.stop, *pool.shape[1:]), np.float32)
+                self.pools[layer][: self._used] = pool[: self._used]
+        if (last := tokens.positions.max()) >= self.slots.shape[1]:
+            self.slots = np.pad(self.slots, ((0, 0), (0, last)))
+        self.slots[tokens.rows, tokens.positions] = np.arange(entries.start, entries.stop)
         self._used = entries.stop
         return entries
 
@@ -94,9 +95,10 @@ class CausalTransformer:
     def target_cache(self, rows: int) -> KVCache:
         return KVCache(self._decoders, self._heads, self._size, rows)
 
-    def encode(self, tokens: Tokens, source: KVCache) -> None:
+    def encode(self, tokens: TokenBatch, source: KVCache) -> None:
         """Add source tokens to those before them."""
-        entries, (x, rotations) = source.claim(tokens), self._embed(tokens)
+        entries = source.allocate(tokens)
+        x, rotations = self._embed(tokens)
         for layer in range(self._encoders):
             x = self._self_attention(x, f"encoder.layers.{layer}", source, layer, entries, tokens, rotations)
             x = self._feed_forward(x, f"encoder.layers.{layer}")
@@ -106,23 +108,24 @@ class CausalTransformer:
             source.pools[self._encoders + layer][entries] = both.reshape(len(x), 2, self._heads, -1)
 
     def decode(
-        self, tokens: Tokens, target: KVCache, source: KVCache, source_rows: np.ndarray, visible: np.ndarray
+        self, tokens: TokenBatch, target: KVCache, source: KVCache, source_rows: np.ndarray, visible: np.ndarray
     ) -> np.ndarray:
         """The states of target tokens, each of which sees the first `visible` tokens of its source row."""
-        entries, (x, rotations) = target.claim(tokens), self._embed(tokens)
+        entries = target.allocate(tokens)
+        x, rotations = self._embed(tokens)
         for layer in range(self._decoders):
             name = f"decoder.layers.{layer}"
             x = self._self_attention(x, name, target, layer, entries, tokens, rotations)
             block = f"{name}.cross_attention"
             queries = (self._enter(x, block) @ self._weights[f"{block}.query.weight"]).reshape(len(x), self._heads, -1)
-            mixed = kernels.attend(queries, source.pools[self._encoders + layer], source.places, source_rows, visible)
+            mixed = kernels.attend(queries, source.pools[self._encoders + layer], source.slots, source_rows, visible)
             x = self._feed_forward(self._leave(x, block, mixed), name)
         return self._enter(x, "decoder")
 
     def logits(self, states: np.ndarray) -> np.ndarray:
         return states @ self._weights["embeddings"]
 
-    def _embed(self, tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
+    def _embed(self, tokens: TokenBatch) -> tuple[np.ndarray, np.ndarray]:
         """The inputs, and each position's angles as unit complex numbers."""
         table = self._rope_freqs
         if (last := tokens.positions.max()) >= len(table):
@@ -143,7 +146,7 @@ class CausalTransformer:
         memory: KVCache,
         layer: int,
         entries: slice,
-        tokens: Tokens,
+        tokens: TokenBatch,
         rotations: np.ndarray,
     ) -> np.ndarray:
         block, pool = f"{name}.self_attention", memory.pools[layer]
@@ -152,7 +155,7 @@ class CausalTransformer:
             parts.view(np.complex64)[:, :2] *= rotations[:, None]
         parts = parts.reshape(len(x), 3, self._heads, -1)
         pool[entries] = parts[:, 1:]
-        mixed = kernels.attend(parts[:, 0].copy(), pool, memory.places, tokens.rows, tokens.positions + 1)
+        mixed = kernels.attend(parts[:, 0].copy(), pool, memory.slots, tokens.rows, tokens.positions + 1)
         return self._leave(x, block, mixed)
 
     def _feed_forward(self, x: np.ndarray, name: str) -> np.ndarray:
@@ -180,11 +183,11 @@ class _DecoderState:
     def __init__(self, network: CausalTransformer, sources: list[list[int]]) -> None:
         count = len(sources)
         self._network, self._source, self._target = network, network.source_cache(count), network.target_cache(count)
-        network.encode(Tokens.of(sources, range(count), [0] * count), self._source)
+        network.encode(TokenBatch.of(sources, range(count), [0] * count), self._source)
         self._lengths, self._owners, self._position = np.array(list(map(len, sources))), np.arange(count), 0
 
     def step(self, ids: np.ndarray) -> np.ndarray:
-        tokens = Tokens(ids, np.arange(len(ids)), np.full(len(ids), self._position))
+        tokens = TokenBatch(ids, np.arange(len(ids)), np.full(len(ids), self._position))
         self._position += 1
         states = self._network.decode(tokens, self._target, self._source, self._owners, self._lengths[self._owners])
         logits = self._network.logits(states)
@@ -192,7 +195,7 @@ class _DecoderState:
         return logits
 
     def reorder(self, rows: np.ndarray) -> None:
-        self._target.places, self._owners = self._target.places[rows], self._owners[rows]
+        self._target.slots, self._owners = self._target.slots[rows], self._owners[rows]
 
 
 def _check(weights: Mapping[str, np.ndarray], settings: Settings, pieces: int) -> None:
