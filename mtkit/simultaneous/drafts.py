@@ -1,4 +1,4 @@
-"""From subwords to whole words. A draft is a request to the decoder for some more words."""
+"""From subwords to whole words. A draft is a tentative continuation, which a policy may commit."""
 
 import re
 from collections.abc import Sequence

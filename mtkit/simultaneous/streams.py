@@ -107,5 +107,5 @@ class StreamBatch:
 
 
 def warm_up(model: SimultaneousModel) -> None:
-    """The first search is slow, which should neither keep a speaker waiting nor count as time for each word."""
+    """The first search is slow, so it is run before any input arrives or any latency is measured."""
     StreamBatch(replace(model, max_output_length=2), [Policy()], [[History()]]).read([SourcePrefix(0, "a", True)])

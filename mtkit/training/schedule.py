@@ -148,7 +148,7 @@ class Schedule:
         )
 
     def _validation_affordable(self, progress: float) -> bool:
-        """Spread validations over the time left by the last one, two interpolations and the final comparison."""
+        """Spread validations over the time not reserved for the last one, two interpolations and the comparison."""
         cost, count = self.costs.get("save", 0.0) + self._trial_time(), len(self.state.validated)
         reserved = self._scoring_time() + 2 * self._trial_time() + self._comparison_time()
         return (count + 1) * cost <= progress * (self._spare_time() - reserved + count * cost)

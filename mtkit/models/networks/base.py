@@ -3,6 +3,10 @@
 import numpy as np
 from torch import Tensor, nn
 
+from mtkit.models.config import Settings
+from mtkit.models.networks.ops import output_loss
+from mtkit.models.networks.packing import PackedBatch
+
 PairIds = tuple[np.ndarray, np.ndarray]  # concatenated ids, and (B, 2) lengths
 
 
@@ -16,3 +20,17 @@ class TrainableModel(nn.Module):
     def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
         """Accumulate `scale` times the gradient of the pairs' summed loss; return their negative log-likelihood."""
         raise NotImplementedError
+
+
+class PackedModel(TrainableModel):
+    """One of mtkit's own networks. It maps a PackedBatch to decoder states, and its output embeddings are tied."""
+
+    settings: Settings
+    embeddings: nn.Parameter
+
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+        batch = PackedBatch.build(ids, lengths, self.embeddings.device)
+        states = self(batch)
+        loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
+        states.backward(gradient)
+        return loss

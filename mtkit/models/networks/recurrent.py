@@ -5,14 +5,13 @@ B sentences, L length, N packed tokens, D width, E embedding width. Sequences ar
 
 import warnings
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mtkit.models.config import Settings
-from mtkit.models.networks.base import TrainableModel
-from mtkit.models.networks.ops import Dropout, output_loss
+from mtkit.models.networks.base import PackedModel
+from mtkit.models.networks.ops import Dropout
 from mtkit.models.networks.packing import PackedBatch
 from mtkit.models.networks.transformer import Linear, Norm
 from mtkit.models.tokens import BOS
@@ -77,7 +76,7 @@ class Layer(nn.ModuleList):
         return torch.lstm(x, state, weights, *options) if self.lstm else torch.gru(x, state[0], weights, *options)
 
 
-class Recurrent(TrainableModel):
+class Recurrent(PackedModel):
     def __init__(self, settings: Settings, vocabulary: int, seed: int, dtype: torch.dtype) -> None:
         """`dtype` is that of the activations."""
         super().__init__()
@@ -124,13 +123,6 @@ class Recurrent(TrainableModel):
 
     def reseed(self, step: int) -> None:
         self.dropout.reseed(step)
-
-    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
-        batch = PackedBatch.build(ids, lengths, self.embeddings.device)
-        states = self(batch)
-        loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
-        states.backward(gradient)
-        return loss
 
     def _embed(self, ids: Tensor) -> Tensor:
         x = self.embeddings.index_select(0, ids.flatten()) * self.embeddings.shape[1] ** 0.5

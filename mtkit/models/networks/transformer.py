@@ -5,14 +5,13 @@ B sentences, L length, N packed tokens, H heads, D width, E = D / H.
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mtkit.models.config import Settings
-from mtkit.models.networks.base import TrainableModel
-from mtkit.models.networks.ops import Dropout, attend, merge_heads, output_loss, split_heads
+from mtkit.models.networks.base import PackedModel
+from mtkit.models.networks.ops import Dropout, attend, merge_heads, split_heads
 from mtkit.models.networks.packing import Layout, PackedBatch
 from mtkit.models.networks.wait_k import MultiPathWaitK
 from mtkit.models.positions import ROTARY_BASE, SINUSOID_BASE
@@ -124,7 +123,7 @@ class Stack(nn.Module):
         return self.norm(x) if self.norm else x
 
 
-class Transformer(TrainableModel):
+class Transformer(PackedModel):
     def __init__(self, settings: Settings, vocabulary: int, seed: int, dtype: torch.dtype) -> None:
         """`dtype` is that of the activations."""
         super().__init__()
@@ -158,13 +157,6 @@ class Transformer(TrainableModel):
             dropout.reseed(step)
         if self.wait_k:
             self.wait_k.reseed(step)
-
-    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
-        batch = PackedBatch.build(ids, lengths, self.embeddings.device)
-        states = self(batch)
-        loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
-        states.backward(gradient)
-        return loss
 
     def _embed(self, ids: Tensor, layout: Layout) -> Tensor:
         x = self.embeddings.index_select(0, ids) * self.settings.width**0.5

@@ -1,4 +1,4 @@
-"""Adapt a model to a domain, and say whether that helped."""
+"""Adapt a model to a domain, and measure whether that helped."""
 
 from mtkit.recipes.finetuning.methods import METHODS
 from mtkit.recipes.finetuning.recipe import Adaptation, finetune

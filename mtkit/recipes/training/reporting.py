@@ -40,7 +40,7 @@ def count_too_long(report: Report, folder: ModelFolder) -> None:
 
 
 def reported_settings(manifest: Manifest) -> dict[str, Any]:
-    """The settings of a pretrained model's architecture are its own, so ours say nothing about it."""
+    """mtkit's architecture settings are left out for a pretrained model, as they do not describe it."""
     hidden = FIXED if manifest.pretrained else ()
     return {
         name: value for name, value in asdict(manifest.config).items() if name not in hidden

@@ -49,7 +49,7 @@ def default_space(runner: TrialRunner, length: Length) -> tuple[Space, list[str]
 
 
 def _too_large(name: str, changed: Settings, baseline: Settings, resources: Resources) -> bool:
-    """A trial should see a token for each weight and take some hundreds of steps, and a subword should recur."""
+    """A trial needs a token for each parameter, some hundreds of steps, and several examples of each subword."""
     if resources.steps:
         tokens_seen: float = resources.steps * step_tokens(changed)
     else:
