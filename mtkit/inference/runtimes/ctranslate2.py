@@ -190,7 +190,7 @@ def _with_alignment_heads(file: Path) -> bytes:
     By default it returns one head of the last layer, which aligns badly. Only the model file can choose another.
     """
     with file.open("rb") as stored, mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_COPY) as model:
-        layer = -2 if model.find(b"decoder/layer_1/") >= 0 else -1
+        layer = -2 if model.find(b"decoder/layer_2/") >= 0 else -1  # the first of two layers aligns worse
         for name, value in ((b"decoder/alignment_heads\0", 0), (b"decoder/alignment_layer\0", layer)):  # 0 is all
             if (position := model.find(name)) >= 0:
                 # After the name come the rank, the type and the size in bytes, and then the 16-bit value.

@@ -13,6 +13,7 @@ from mtkit.inference.stages.masking import Masked
 
 _MAX_DEPTH = 20  # deeper tags only keep their order
 _MAX_PHRASE_WORDS = 10  # the content of a longer element is not translated on its own
+_MAX_ARTICLE_LETTERS = 3
 _CANDIDATES = 60  # ranges that are compared with that translation
 # The weights of a range's score, besides the share of the element's words that it covers.
 _INSIDE_WEIGHT = 0.3
@@ -148,5 +149,8 @@ class _Placer:
         first, last = self._target[start], self._target[stop - 1]
         text, original = first.string[first.start() : last.end()].lower(), element.text.lower()
         own = self._translations.get(element.text, "")
+        article, _, rest = own.partition(" ")
+        if rest and len(article) <= _MAX_ARTICLE_LETTERS and len(element.words) == 1:
+            own = rest  # a noun that is translated alone tends to gain an article
         similarity = 1.0 if text == original else fuzz.ratio(own, text) / 100
         return _TRANSLATION_WEIGHT * len(element.words) ** 0.5 * similarity**2
