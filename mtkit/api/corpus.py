@@ -41,6 +41,7 @@ class Corpus(Source):
         self._step = step
         self._workers = workers
         self._step_report = Report()
+        self._header_records = 0  # in the last pass, with repeated headers
         self._rejects: IO[bytes] | None = None  # collects what the step drops, while `write` needs it
 
     def __repr__(self) -> str:
@@ -113,11 +114,13 @@ class Corpus(Source):
         self.report = log_report(self._total())
 
     def _blocks(self) -> Iterator[Block]:
-        self.lines_read, self.header = 0, None
+        self.lines_read = self._header_records = 0
+        self.header = None
         for block in self._source.unchecked_blocks() if self._step is None else self._after(self._step):
             self.lines_read += len(block)
             if block.header_lines:
                 self.header = self._source.header
+                self._header_records += len(block.header)
             yield block
 
     def _after(self, step: Step) -> Iterator[Block]:
@@ -217,9 +220,9 @@ class Corpus(Source):
             total.repaired += report.repaired
             total.notes += report.notes
             total.warnings += report.warnings
-        if self.header:
-            total.written -= self.header.lines
-            total.dropped[HEADER] += self.header.lines
+        if self._header_records:
+            total.written -= self._header_records
+            total.dropped[HEADER] += self._header_records
         return total
 
 

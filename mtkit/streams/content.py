@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mtkit.errors import DataError
+from mtkit.streams.block import Block
 from mtkit.streams.header import Header, find_header
 
 _SAMPLE_ROWS = 200
@@ -20,6 +21,22 @@ def check_headings(name: str, header: Header, sides: Sequence[int]) -> None:
             heading = header.headings[side][:40]
             problem = f"column {side + 1} is headed {heading!r}, which is not a language, source or target"
             raise DataError(f"{name}: {problem}; {_columns_advice(header.sides)}")
+
+
+def check_no_swapped_header(block: Block, header: Header, files: int) -> None:
+    """Raise at a later header that has the sides in the other order, as `cat en-fr.tsv fr-en.tsv` leaves it."""
+    first, second = header.sides[:2]
+    headings = list(header.headings)
+    headings[first], headings[second] = headings[second], headings[first]
+    rows = header._replace(headings=headings).rows(files)
+    if headings == header.headings or not any(row in block.data for row in rows):
+        return
+    for index, line in enumerate(block.lines()):
+        if line in rows:
+            raise DataError(
+                f"{block.location(index)}: a second header has the sides in the other order; join the files with "
+                f"`mtkit gather`, or add --columns {block.columns} to read every line as it is"
+            )
 
 
 def check_not_csv(name: str, lines: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams.block import Block, Range, is_utf8
 from mtkit.streams.chunks import BLOCK_BYTES, Chunk, LineReader
 from mtkit.streams.columns import Columns, Head, check_columns, move_to_front, read_head
-from mtkit.streams.content import check_content, check_headings, check_not_csv
+from mtkit.streams.content import check_content, check_headings, check_no_swapped_header, check_not_csv
 from mtkit.streams.decoding import check_encoding
 from mtkit.streams.files import FilePath
 from mtkit.streams.header import HEADER, Header, find_header
@@ -127,6 +127,7 @@ class Source:
     def arrange(self, block: Block) -> Block:
         """Mark the header in a block that was just read, and move the chosen columns to the front."""
         if self.header:
+            check_no_swapped_header(block, self.header, files=len(self.files))
             block.header_lines = self.header.lines
             block.header_rows = self.header.rows(files=len(self.files))
         if self.chosen and self.chosen != (1, 2):

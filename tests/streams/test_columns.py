@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from support import COMMAND, ROOT, mtkit, shared_lines, write
 
+from mtkit import read
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.clean import Clean
 from mtkit.streams import Source, run
@@ -127,6 +128,18 @@ def test_the_headers_of_joined_files_are_dropped_and_counted(command, bom):
     result = mtkit(*command, "--columns", "2,3", stdin=joined)
     assert sorted(result.out.splitlines()) == ["Egg\tŒuf\t2", "Milk\tLait\t1"]
     assert "read 4, written 2, dropped 2 (header 2)" in result.err
+
+
+def test_joined_files_of_opposite_directions_are_refused():
+    joined = "en\tfr\nMilk\tLait\nfr\ten\nŒuf\tEgg\n"
+    assert "line 3: a second header has the sides in the other order" in mtkit("dedup", stdin=joined, status=1).err
+    assert mtkit("dedup", "--columns", "2", stdin=joined).out == joined
+
+
+def test_the_python_api_counts_a_repeated_header(tmp_path):
+    report = read(write(tmp_path / "a.tsv", "en\tfr\nMilk\tLait\n" * 2)).write(tmp_path / "b.tsv")
+    assert (report.read, report.written, report.dropped["header"]) == (4, 2, 2)
+    assert (tmp_path / "b.tsv").read_text() == "Milk\tLait\n" * 2
 
 
 @pytest.mark.parametrize("block_bytes", [10, 1000])
