@@ -1,8 +1,8 @@
 """Multi30k English to French, with and without augmentation: python benchmarks/augmentation.py [PART ...]
 
 The two models take about four minutes each on one core. Folders named multi30k and multi30k-plain in the work folder
-(MTKIT_BENCH) are used as they are. MTKIT_STEPS sets the length of new ones. With MTKIT_CORPUS=europarl, `noisy` trains
-and uses two Europarl models instead, which know more of its words.
+(MTKIT_BENCH) are used as they are. MTKIT_STEPS sets the length of new ones. A caption model cannot translate Reddit, so
+`noisy` trains two models of its own, on subtitles, Tatoeba and some Europarl.
 """
 
 import json
@@ -13,14 +13,13 @@ from difflib import SequenceMatcher
 from functools import cache
 from itertools import pairwise
 
-from harness import MTKIT, WORK, europarl, main, measure, show, unpacked
+from harness import MTKIT, WORK, europarl, made, main, measure, show, unpacked
 from sacrebleu import corpus_bleu, corpus_chrf
 
 import mtkit
 
 MODELS = ("multi30k-plain", "multi30k")
 DESIGN_LINES = 400  # the noise was designed on the start of RoCS-MT, so that part is not scored
-INSERTED = ("{count}", "%s", "%(name)s", "https://example.org/a.html", "😀", "Москва")
 
 
 def data(name):
@@ -31,12 +30,18 @@ def lines(path):
     return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
 
 
+def dialogue(language):
+    subtitles = unpacked(f"subtitles.{language}", f"opensubtitles-fr-en/*.{language}.xz")
+    tatoeba = unpacked(f"tatoeba.{language}", f"tatoeba-fr-en/*.{language}.xz")
+    return made(f"dialogue.{language}", f"cat {subtitles} {tatoeba}; head -n 15000 {europarl(language)}")
+
+
 @cache
 def trained(model):
     if not (WORK / model / "ctranslate2").exists():
         files = f"{data('train.en')} {data('train.fr')} --dev {data('val.en')} --dev {data('val.fr')}"
-        if model.startswith("europarl"):
-            files = europarl("tsv")
+        if model.startswith("dialogue"):
+            files = f"{dialogue('en')} {dialogue('fr')}"
         settings = "--set threads=1 --set augmentation=0" if model.endswith("-plain") else "--set threads=1"
         steps = os.environ.get("MTKIT_STEPS", 1500)
         command = f"{MTKIT} train en fr {files} --steps {steps} {settings} -q -o {model}"
@@ -77,8 +82,7 @@ def rocs(name):
 
 def noisy():
     """Reddit comments as they were typed, against the same comments normalised by hand."""
-    corpus = os.environ.get("MTKIT_CORPUS", "multi30k")
-    show_losses((f"{corpus}-plain", corpus), rocs("raw.en"), rocs("norm.en"), rocs("ref.fr"))
+    show_losses(("dialogue-plain", "dialogue"), rocs("raw.en"), rocs("norm.en"), rocs("ref.fr"))
 
 
 def misspelt():
@@ -108,24 +112,5 @@ def show_losses(models, raw, normalised, references):
         show(f"{name} loss that augmentation removes, %", 100 * (1 - losses[1] / losses[0]), at_least=33)
 
 
-def spans():
-    """A span is put between two words of each sentence, and is taken out of the output before it is scored."""
-    sources, references = lines(data("test_2016.en")), lines(data("test_2016.fr"))
-    draw = random.Random(1)
-    inserted = draw.choices(INSERTED, k=len(sources))
-    changed = []
-    for source, span in zip(sources, inserted, strict=True):
-        words = source.split()
-        words.insert(draw.randrange(1, len(words)), span)
-        changed.append(" ".join(words))
-    for model in MODELS:
-        outputs = list(zip(translate(model, changed), inserted, strict=True))
-        show(f"{model}, spans kept, %", 100 * sum(text.count(span) == 1 for text, span in outputs) / len(outputs))
-        around = corpus_bleu([text.replace(span, " ") for text, span in outputs], [references]).score
-        whole = corpus_bleu(translate(model, sources), [references]).score
-        target = None if model.endswith("-plain") else 85
-        show(f"{model}, BLEU kept around the spans, %", 100 * around / whole, at_least=target)
-
-
 if __name__ == "__main__":
-    main(clean, speed, noisy, misspelt, spans)
+    main(clean, speed, noisy, misspelt)

@@ -1,13 +1,12 @@
 """Translating real text: paragraphs, capitals, placeholders, tags, noise, and the cost on ordinary text.
 
-MTKIT_MODEL=MODEL python benchmarks/real_text.py [paragraphs] [capitals] [spans] [markup] [noisy] [ordinary]
+MTKIT_MODEL=MODEL python benchmarks/real_text.py [paragraphs] [capitals] [spans] [markup] [ordinary]
 
 MODEL translates English to French; the default is hf:google-t5/t5-small. Other settings:
 
 MTKIT_LINES     lines of each set (by default 120 for a pretrained model, and otherwise 1,000)
 MTKIT_BEAM      the beam size (by default 1 for a pretrained model, and otherwise 4)
 MTKIT_PAIRS     a file of English TAB French to use in place of Multi30k, for a model of another domain
-MTKIT_BASELINE  the same model trained without augmentation, for `noisy`
 MTKIT_SPLIT     "dev" measures on the data that the stages were tuned on, and not on the test data
 """
 
@@ -160,29 +159,6 @@ def markup():
         show("  tags around exactly the reference's words, %", share, at_least=85, note=f"[of {len(placed)}]")
 
 
-def noisy():
-    """Text as typed against the same text normalised by hand. chrF is steadier than BLEU on a weak model."""
-    files = ("noisy-text/*raw*en.xz", "noisy-text/*norm*en.xz", "noisy-text/*fr.xz")
-    columns = [unpacked(f"noisy-text.{n}", file).read_text().split("\n")[:-1] for n, file in enumerate(files)]
-    raw, normalised, references = map(list, zip(*sample(half(list(zip(*columns, strict=True))), LINES), strict=True))
-    losses = []
-    for name, model in (("", MODEL), (", without augmentation", os.environ.get("MTKIT_BASELINE"))):
-        if not model:
-            continue
-        outputs = [translate(lines, model) for lines in (raw, normalised)]
-        scores = {
-            "BLEU": [bleu(lines, references) for lines in outputs],
-            "chrF": [sacrebleu.corpus_chrf(lines, [references]).score for lines in outputs],
-        }
-        losses.append({metric: clean - noise for metric, (noise, clean) in scores.items()})
-        for metric, (noise, clean) in scores.items():
-            show(f"noisy text: {metric} lost{name}", clean - noise, note=f"[{noise:.1f} against {clean:.1f}]")
-    for metric in losses[1] if len(losses) > 1 else ():
-        show(
-            f"loss of {metric} saved by augmentation, %", 100 - 100 * losses[0][metric] / losses[1][metric], at_least=33
-        )
-
-
 def ordinary():
     """The whole command, with and without the stages."""
     sources, references, outputs = plain()
@@ -197,4 +173,4 @@ def ordinary():
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
-    main(paragraphs, capitals, spans, markup, noisy, ordinary)
+    main(paragraphs, capitals, spans, markup, ordinary)

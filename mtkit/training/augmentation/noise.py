@@ -4,6 +4,7 @@ import re
 import unicodedata
 from random import Random
 
+from mtkit.training.augmentation.abbreviations import abbreviate
 from mtkit.training.augmentation.lexicon import Pair
 
 MIN_SENTENCE_WORDS = 4  # shorter texts are often labels, whose case and punctuation must be kept as they are
@@ -45,11 +46,13 @@ def drop_final_stop(pair: Pair, random: Random) -> Pair:
 
 
 def chat_style(pair: Pair, random: Random) -> Pair:
-    """A sentence in lower case and with little punctuation. Its translation stays well written."""
+    """A sentence in lower case, with abbreviations and little punctuation. Its translation stays well written."""
     source = pair.source
     if not _FINAL_MARK.search(source) or source.count(" ") + 1 < MIN_SENTENCE_WORDS:
         return pair
     source = source.lower() if random.random() < 0.7 else source[0].lower() + source[1:]
+    if random.random() < 0.6:
+        source = abbreviate(source, random)
     for pattern in (_FINAL_MARK, _COMMA, _APOSTROPHE):
         if random.random() < 0.6:
             source = pattern.sub("", source)
