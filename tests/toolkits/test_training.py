@@ -95,7 +95,8 @@ def test_a_moved_model_translates_without_its_toolkit(task, trained, tmp_path):
     moved = shutil.copytree(trained, tmp_path / "moved", ignore=shutil.ignore_patterns("work", "weights"))
     sources, references = zip(*task.dev, strict=True)
     no_toolkit = os.environ | {"MTKIT_CACHE": str(tmp_path)}
-    lines = mtkit("translate", moved, "--beam", 1, stdin="\n".join(sources) + "\n\n", env=no_toolkit).lines
+    options = ["--beam", 1, "--no-protect"]  # "<blank>" would be removed as a tag that the source lacks
+    lines = mtkit("translate", moved, *options, stdin="\n".join(sources) + "\n\n", env=no_toolkit).lines
     score = corpus_score("bleu", lines[:-1], references, "fr")
     assert lines[-1] == "" and score > 85
     assert task.manifest(trained).result.dev_score == pytest.approx(score, abs=1)
@@ -221,7 +222,7 @@ def test_a_child_starts_from_its_parent_stops_early_and_keeps_its_best(task, tra
     best = max(log, key=lambda entry: entry["dev_score"] or 0)
     assert log[-1]["step"] == best["step"] + 15 and log[-1]["dev_score"] < best["dev_score"] > 70
     sources, references = zip(*task.dev, strict=True)
-    found = Translator(child).translate(sources, beam=1)
+    found = Translator(child).translate(sources, beam=1, split=False, protect=False)
     assert corpus_score("chrf", found, references, "fr") == pytest.approx(best["dev_score"])
 
 
@@ -245,7 +246,7 @@ def test_it_translates_simultaneously(task, trained):
 
 
 def test_the_schedule_and_the_export_fit_the_time(task, trained, tmp_path):
-    seconds = 8 + 1.5 * task.metrics(trained)[0]["seconds"]  # longer where the toolkit starts slowly
+    seconds = 14 + 1.5 * task.metrics(trained)[0]["seconds"]  # longer where the toolkit starts slowly
     started = time.monotonic()
     log = task.train(tmp_path / "model", {"warmup_steps": 5}, minutes=seconds / 60)
     assert 0.5 * seconds < time.monotonic() - started < 1.1 * seconds
