@@ -15,6 +15,7 @@ from mtkit.version import __version__
 
 if TYPE_CHECKING:
     from mtkit.api.corpus import Corpus, read
+    from mtkit.api.documents import translate_file
     from mtkit.api.filters import Dedup, PairFilter
     from mtkit.api.scoring import Scores, score
     from mtkit.api.training import FinetuningResult, TrainingResult, finetune, train
@@ -55,10 +56,12 @@ __all__ = [
     "read",
     "score",
     "train",
+    "translate_file",
 ]
 
 _NAMES_BY_MODULE = {
     "api.corpus": ("Corpus", "read"),
+    "api.documents": ("translate_file",),
     "api.filters": ("Dedup", "PairFilter"),
     "api.scoring": ("Scores", "score"),
     "api.training": ("FinetuningResult", "TrainingResult", "finetune", "train"),

@@ -12,7 +12,7 @@ def align(
     words: Annotated[
         list[str],
         Argument(
-            metavar="LANG LANG DOC DOC", help="Two languages, then two files or two folders; one sentence a line."
+            metavar="LANG LANG DOC DOC", help="Two languages, then two files or two folders: sentences, or documents."
         ),
     ],
     model: Annotated[

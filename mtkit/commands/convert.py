@@ -52,8 +52,8 @@ def convert(
     shard: Annotated[str | None, o.no_shard("a document cannot be read from its middle")] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Turn TMX, XLIFF, PO, MO, WMT SGML and XML, CSV, XLSX, JSON Lines, Parquet, SRT or PDF into records, or
-    records into TMX, CSV, JSON Lines or Parquet.
+    """Turn TMX, XLIFF, PO, MO, WMT SGML and XML, CSV, XLSX, JSON Lines, Parquet, SRT, WebVTT, HTML, Markdown,
+    DOCX or PDF into records, or records into TMX, CSV, JSON Lines or Parquet.
 
     \b
     Example:

@@ -8,6 +8,7 @@ from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.streams import Source
 from mtkit.streams.files import check_outputs
+from mtkit.streams.suffixes import PROSE_FORMATS, named_format
 from mtkit.text.segmenting import segment_text
 from mtkit.text.sentences import SentenceSplitter
 
@@ -27,11 +28,11 @@ def segment(
     shard: o.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Split paragraphs, one a line, into sentences, one a line.
+    """Split paragraphs, one a line, or an HTML, Markdown, DOCX or PDF file, into sentences, one a line.
 
     \b
     Examples:
-      mtkit convert report.pdf | mtkit segment fr > report.fr
+      mtkit segment fr report.docx > report.fr
       pdftotext report.pdf - | mtkit segment fr --unwrap > report.fr
     """
     source = o.open_source(files, encoding, columns, shard)
@@ -39,6 +40,11 @@ def segment(
     check_outputs([*(output or ["-"]), report], [*source.files, abbreviations])
     own = [line for (line,) in Source(abbreviations, columns=1).records()] if abbreviations else []
     splitter = SentenceSplitter(language, own)
+    texts = None
+    if len(source.files) == 1 and named_format(source.files[0]) in PROSE_FORMATS and columns is None and shard is None:
+        from mtkit.formats.reading import read_paragraphs
+
+        texts = read_paragraphs(source.files[0], encoding)
     shown = not quiet and bool(output or not sys.stdout.isatty())
     with o.workers(jobs, cluster) as workers, Bar("segment", source.size, enabled=shown) as bar:
         result = segment_text(
@@ -47,6 +53,7 @@ def segment(
             output or (),
             unwrap=unwrap,
             paragraphs=paragraphs,
+            texts=texts,
             workers=workers,
             progress=lambda so_far: bar.update(source.position, f"{so_far.read:,} read"),
         )

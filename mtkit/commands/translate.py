@@ -124,12 +124,13 @@ def translate(
         raise UsageError("translations are one column; give -o once")
     if translate_files.is_document_job(files, output):
         assert files and output
+        unsuited = {"--live": live, "--nbest": nbest, "--columns": columns, "--cluster": cluster, "--shard": shard}
         translate_files.run(
             Translator(model, from_, to, runtime),
             search,
             files[0],
             output[0],
-            line_options={"--live": live, "--nbest": nbest, "--columns": columns, "--cluster": cluster, "--shard": shard},
+            line_options=unsuited,
             encoding=encoding,
             report=report,
             quiet=quiet,

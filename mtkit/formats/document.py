@@ -32,6 +32,7 @@ class Skip(StrEnum):
     EXTRA_COLUMN = "extra-column"
     CELL_ERROR = "spreadsheet-error"
     INVALID_UNICODE = "invalid-unicode"
+    RUNNING_HEAD = "running-head"
     PAGE_WITHOUT_TEXT = "page-without-text"
 
 

@@ -67,15 +67,15 @@ def _pieces(element: Element, codes: Mapping[str, str], repairs: set[str]) -> It
         if character := _character(child):
             yield character
         elif kind in _STANDALONE or kind in _PAIRED:
-            code = _original_code(child, codes)
-            if _is_break(child, code):
+            code = original_code(child, codes)
+            if is_break(child, code):
                 repairs.add(MARKUP_REMOVED)
                 yield " "
             elif kind in _STANDALONE and (placeholder := _placeholder(child, code)):
                 yield placeholder
             else:
                 repairs.add(MARKUP_REMOVED)
-        elif _is_deleted(child):
+        elif is_deleted(child):
             repairs.add(MARKUP_REMOVED)
         else:
             if kind not in _ANNOTATIONS:
@@ -94,7 +94,7 @@ def _character(element: Element) -> str:
     return chr(int(found[1], 16)) if found else ""
 
 
-def _original_code(element: Element, codes: Mapping[str, str]) -> str:
+def original_code(element: Element, codes: Mapping[str, str]) -> str:
     """The native code of an element, without any sub-flow. It is empty if the file does not store it."""
     code = (element.text or "") + "".join(child.tail or "" for child in element)
     if value := _MEMOQ_VALUE.match(code):
@@ -103,7 +103,7 @@ def _original_code(element: Element, codes: Mapping[str, str]) -> str:
     return code or stored or element.get("equiv-text") or element.get("disp") or element.get("equiv", "")
 
 
-def _is_break(element: Element, code: str) -> bool:
+def is_break(element: Element, code: str) -> bool:
     """Does this code separate two words, as a line break or a tab does?"""
     if any(element.get(key) in _BREAK_TYPES for key in ("type", "ctype", "subType")):
         return True
@@ -123,6 +123,6 @@ def _placeholder(element: Element, code: str) -> str:
     return html.unescape(code) if code.startswith("&") and code.endswith(";") else code
 
 
-def _is_deleted(mark: Element) -> bool:
+def is_deleted(mark: Element) -> bool:
     """Is this a tracked deletion of Trados or memoQ?"""
     return mark.get("mtype") == "x-sdl-deleted" or mark.get("{MQXliff}tctype") == "del"

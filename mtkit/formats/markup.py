@@ -36,12 +36,20 @@ def elements(document: Document, *names: str) -> Iterator[Element]:
                 element = parent
 
 
+def parse(document: Document) -> etree._ElementTree:
+    """The whole file, with its comments and CDATA sections, so that it can be written again."""
+    with _parsing(document, keep_all=True, events=()) as events:
+        for _ in events:
+            pass
+        return events.root.getroottree()
+
+
 def name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
 @contextmanager
-def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[str, Element]]]:
+def _parsing(document: Document, keep_all: bool = False, **wanted: object) -> Iterator[etree.iterparse]:
     with _utf8_stream(document) as stream:
         events = etree.iterparse(
             stream,
@@ -50,8 +58,9 @@ def _parsing(document: Document, **wanted: object) -> Iterator[Iterator[tuple[st
             load_dtd=False,
             no_network=True,
             huge_tree=True,  # Trados embeds the original file as one text; entity growth is still limited
-            remove_comments=True,
-            remove_pis=True,
+            remove_comments=not keep_all,
+            remove_pis=not keep_all,
+            strip_cdata=not keep_all,
             **wanted,
         )
         try:

@@ -1,9 +1,10 @@
 """The text of a PDF, with one paragraph on each line. Paragraphs are found from the page layout."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -16,6 +17,10 @@ from mtkit.text.wrapping import BROKEN, BULLETS, hyphen_between, unspaced
 _HYPHEN = "\x02\ufffe"
 _BROKEN_WORD = re.compile(rf"\b(\w{{0,60}})[{_HYPHEN}](\w{{0,60}})")
 _LINE = re.compile(rf"[^\s][^\r\n{_HYPHEN}]*[{_HYPHEN}]?")
+_NUMBER = re.compile(r"\d+|^[ivxl]+$")
+_LEADER = re.compile(r"(?<![.·…_])(?<![.·…_] )(?:[.·…_] ?){4,}+ *(?:\d{1,4}|[ivxlIVXL]{1,7})$")
+_NEIGHBOUR_PAGES = 4  # on each side; odd and even pages often differ
+_MAX_MARGIN_LINES = 3
 
 
 class Line(NamedTuple):
@@ -31,17 +36,72 @@ def read(document: Document) -> Iterator[Unit]:
     found = False
     try:
         with closing(pypdfium2.PdfDocument(document.path)) as pdf:
-            for page in pdf:
-                with closing(page), closing(page.get_textpage()) as characters:
-                    lines = list(_lines(characters))
+            for lines, neighbours in _with_neighbours(_pages(pdf)):
                 found |= bool(lines)
-                yield from _paragraphs(document, lines) if lines else [Skip.PAGE_WITHOUT_TEXT]
+                heads = _running_heads(lines, neighbours)
+                yield from [Skip.RUNNING_HEAD] * len(heads) if lines else [Skip.PAGE_WITHOUT_TEXT]
+                yield from _without_leaders(document, [line for line in lines if line not in heads])
     except pypdfium2.PdfiumError as error:
         if "password" in str(error):
             raise document.error("is locked by a password; save an unlocked copy") from None
         raise document.error("is damaged, or is not a PDF; get a new copy") from None
     if not found:
         raise document.error("has no text, only pictures; if it is a scan, run OCR on it first")
+
+
+def _pages(pdf: pypdfium2.PdfDocument) -> Iterator[list[Line]]:
+    for page in pdf:
+        with closing(page), closing(page.get_textpage()) as characters:
+            lines = list(_lines(characters))
+        yield lines
+
+
+def _with_neighbours(pages: Iterator[list[Line]]) -> Iterator[tuple[list[Line], list[list[Line]]]]:
+    """Each page, with the margin lines of the pages near it."""
+    before: deque[list[Line]] = deque(maxlen=_NEIGHBOUR_PAGES)
+    ahead = deque((page, _margin_lines(page)) for page in islice(pages, _NEIGHBOUR_PAGES))
+    while ahead:
+        ahead.extend((page, _margin_lines(page)) for page in islice(pages, 1))
+        page, margins = ahead.popleft()
+        yield page, [*before, *(lines for _, lines in ahead)]
+        before.append(margins)
+
+
+def _margin_lines(page: list[Line]) -> list[Line]:
+    """The few lines at the top and at the bottom that a gap separates from the rest."""
+    ordered = sorted(page, key=lambda line: line.bottom)
+    found: list[Line] = []
+    for lines in (ordered, ordered[::-1]):
+        steps = enumerate(pairwise(lines[: _MAX_MARGIN_LINES + 1]), 1)
+        gaps = [count for count, (one, other) in steps if abs(one.bottom - other.bottom) > 1.5 * one.height]
+        found += lines[: min(gaps, default=0)]
+    return found
+
+
+def _running_heads(page: list[Line], neighbours: list[list[Line]]) -> set[Line]:
+    """Headers, footers and page numbers: margin lines that other pages have at the same height."""
+    heads = set()
+    for line in _margin_lines(page):
+        text = _NUMBER.sub("0", line.text)
+        level = [other for lines in neighbours for other in lines if abs(other.bottom - line.bottom) < 2]
+        repeats = sum(_NUMBER.sub("0", other.text) == text for other in level)
+        is_heading = line.height > 1.2 * median_low(other.height for other in page)  # such as "Chapter 2"
+        if repeats >= (2 if len(neighbours) > 2 else 1) and not is_heading:
+            heads.add(line)
+    return heads
+
+
+def _without_leaders(document: Document, lines: list[Line]) -> Iterator[Unit]:
+    """An entry in a table of contents ends its paragraph, and loses its row of dots and its page number."""
+    start = 0
+    for index, line in enumerate(lines):
+        if leader := _LEADER.search(line.text):
+            document.repaired["contents leader"] += 1
+            title = line.text[: leader.start()].rstrip()
+            entry = [*lines[start:index], line._replace(text=title)] if title else lines[start:index]
+            yield from _paragraphs(document, entry) if entry else []
+            start = index + 1
+    yield from _paragraphs(document, lines[start:]) if lines[start:] else []
 
 
 def _lines(characters: pypdfium2.PdfTextPage) -> Iterator[Line]:

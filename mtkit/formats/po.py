@@ -19,7 +19,7 @@ _SCRIPTS = {"latin": "Latn", "ijekavianlatin": "Latn", "iqtelif": "Latn", "cyril
 
 
 def read(document: Document) -> Iterator[Unit]:
-    return _units(document, _parse(document))
+    return _units(document, parse(document))
 
 
 def read_mo(document: Document) -> Iterator[Unit]:
@@ -71,8 +71,8 @@ def _skip_reason(message: polib.POEntry | polib.MOEntry, translation: str) -> Sk
 
 def _languages(header: dict[str, str], requested: tuple[str, ...]) -> tuple[str, str]:
     """A catalogue usually names only its target language. By gettext's convention, the source is English."""
-    target = _language_tag(header.get("Language", ""))
-    if source := _language_tag(header.get("X-Source-Language", "")):
+    target = language_tag(header.get("Language", ""))
+    if source := language_tag(header.get("X-Source-Language", "")):
         return source, target or UNKNOWN
     if target:
         return (UNKNOWN if base_language(target) == "en" else "en"), target
@@ -81,7 +81,7 @@ def _languages(header: dict[str, str], requested: tuple[str, ...]) -> tuple[str,
     return "en", UNKNOWN
 
 
-def _language_tag(locale: str) -> str:
+def language_tag(locale: str) -> str:
     """gettext names a script by a modifier: sr_RS@latin is sr-Latn-RS."""
     name, _, modifier = locale.partition("@")
     if script := _SCRIPTS.get(modifier.lower()):
@@ -99,11 +99,11 @@ def _plural_forms(header: dict[str, str]) -> tuple[int, int]:
         return 0, 1
 
 
-def _parse(document: Document) -> polib.POFile:
+def parse(document: Document) -> polib.POFile:
     # Given text in place of a file, polib would also end lines at U+2028, form feeds and the like.
     with scratch() as folder:
         copy = folder / "copy.po"
-        charset = _charset(document)
+        charset = stated_charset(document)
         with document.text(charset) as lines, copy.open("w", encoding="utf-8") as stream:
             stream.writelines(_checked(document, lines, document.choices.encoding or charset or "utf-8"))
         try:
@@ -141,6 +141,6 @@ def _unescaped(escapes: str, charset: str) -> str:
     return polib.escape(data.decode(charset))
 
 
-def _charset(document: Document) -> str | None:
+def stated_charset(document: Document) -> str | None:
     stated = _CHARSET.search(document.head())
     return stated[1].decode() if stated and stated[1] != b"CHARSET" else None  # a template leaves it unfilled

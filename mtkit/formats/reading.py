@@ -14,7 +14,7 @@ from mtkit.formats.document import Choices, Document, Skip, Unit
 from mtkit.streams import Report
 from mtkit.streams.chunks import decompressed
 from mtkit.streams.files import scratch
-from mtkit.streams.suffixes import COMPRESSED, named_format
+from mtkit.streams.suffixes import COMPRESSED, PROSE_FORMATS, named_format
 
 
 class Format(NamedTuple):
@@ -25,6 +25,7 @@ class Format(NamedTuple):
 
 FORMATS = {
     "tmx": Format("tmx.read"),
+    "tbx": Format("tbx.read"),
     "xliff": Format("xliff.read"),
     "po": Format("po.read"),
     "mo": Format("po.read_mo", "encoding", b"\xde\x12\x04\x95"),
@@ -35,9 +36,14 @@ FORMATS = {
     "jsonl": Format("jsonl.read", "encoding fields header"),
     "parquet": Format("parquet.read", "fields", b"PAR1"),
     "srt": Format("subtitles.read"),
+    "vtt": Format("paragraphs.read_vtt"),
+    "html": Format("paragraphs.read_html"),
+    "markdown": Format("paragraphs.read_markdown"),
+    "docx": Format("paragraphs.read_docx", "", b"PK\x03\x04"),
     "pdf": Format("pdf.read", "", b"%PDF-"),
 }
 _ROOTS = {"tmx": "tmx", "xliff": "xliff", "dataset": "xml", "srcset": "sgml", "refset": "sgml", "tstset": "sgml"}
+_ROOTS |= {"martif": "tbx", "tbx": "tbx"}
 
 
 @contextmanager
@@ -46,7 +52,7 @@ def reading(
 ) -> Iterator[tuple[Document, Iterator[list[str]]]]:
     """The document and its records; `report` counts what is read, dropped and repaired."""
     with ExitStack() as stack:
-        documents = [stack.enter_context(_opened(file, kind, choices)) for file in files]
+        documents = [stack.enter_context(opened(file, kind, choices)) for file in files]
         kinds = [kind or _detect_format(document) for document in documents]
         if len(files) > 1 and kinds != ["sgml", "sgml"]:
             raise UsageError("name one file at a time; only a source and a reference in WMT SGML go together")
@@ -61,6 +67,13 @@ def reading(
             yield document, _records(units, report)
         except RecursionError:
             raise document.error("its markup is nested hundreds of levels deep, so it is refused") from None
+
+
+def read_paragraphs(file: str, encoding: str | None = None) -> Iterator[str]:
+    """Those of a file in one of PROSE_FORMATS. `encoding` applies only if the format is text."""
+    is_text = "encoding" in FORMATS[str(named_format(file))].choices
+    with reading([file], None, Choices(encoding=encoding if is_text else None), Report()) as (_, records):
+        yield from (text for (text,) in records)
 
 
 def _records(units: Iterator[Unit], report: Report) -> Iterator[list[str]]:
@@ -91,7 +104,7 @@ def _one_line(cell: str) -> str:
 
 
 @contextmanager
-def _opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]:
+def opened(file: str, kind: str | None, choices: Choices) -> Iterator[Document]:
     """Readers need to seek, so a pipe or a compressed binary format is first copied to a temporary file."""
     name = "standard input" if file == "-" else file
     if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
@@ -136,5 +149,5 @@ def _check_choices(kind: str, choices: Choices) -> None:
     for name in (field.name for field in fields(choices)):
         if getattr(choices, name) not in (None, ()) and name not in ["langs", *FORMATS[kind].choices.split()]:
             raise UsageError(f"--{name} does not apply to {kind.upper()}; leave it out")
-    if kind in ("srt", "pdf") and len(choices.langs) > 1:
+    if kind in ("srt", "vtt", *PROSE_FORMATS) and len(choices.langs) > 1:
         raise UsageError(f"{kind.upper()} gives text in one language; name one with --langs, or none")

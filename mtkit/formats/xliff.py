@@ -8,7 +8,8 @@ from mtkit.formats.markup import Element
 from mtkit.formats.sides import UNKNOWN, Entry, choose_sides
 
 _TRADOS = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
-_MEMOQ = "{MQXliff}"
+MEMOQ = "{MQXliff}"
+NEEDS_REVIEW = "mtkit:needs-review"  # the subState of a machine translation in XLIFF 2
 _NEEDS_TRANSLATION = {"new", "needs-translation"}  # any target is left over from an earlier source
 _NOT_STARTED = {"initial", "NotStarted"}
 _ACCEPTED = {"translated", "signed-off", "final"}
@@ -40,25 +41,25 @@ def _unit_entries(unit: Element, codes: dict[str, str]) -> Iterator[Entry]:
     """The entries of a <trans-unit> of XLIFF 1.2, or of a <segment> of XLIFF 2."""
     source, target = unit.find("{*}source"), unit.find("{*}target")
     tags = (
-        _language(unit, source, "source-language", "srcLang"),
-        _language(unit, target, "target-language", "trgLang"),
+        language(unit, source, "source-language", "srcLang"),
+        language(unit, target, "target-language", "trgLang"),
     )
     is_header = unit.get("restype") == "x-gettext-domain-header"
-    for source_part, target_part, trados in _segments(unit, source, target):
+    for source_part, target_part, trados in segments(unit, source, target):
         texts = [inline.text(source_part, codes), inline.text(target_part, codes)]
-        if is_header or _inherited(unit, "translate") == "no" or _is_protected(source_part):
+        if is_header or inherited(unit, "translate") == "no" or is_protected(source_part):
             yield Entry(tags, texts, tags[0], Skip.NOT_FOR_TRANSLATION)
         else:
-            yield Entry(tags, texts, tags[0], _skip_reason(unit, target, trados, texts))
+            yield Entry(tags, texts, tags[0], skip_reason(unit, target, trados, texts))
 
 
-def _is_protected(source: Element | None) -> bool:
+def is_protected(source: Element | None) -> bool:
     """Is all of its text marked as not to be translated?"""
     if source is None or not len(source) or (source.text or "").strip():
         return False
     protected = False
     for child in source:
-        if child.get("mtype") == "protected" or child.get("translate") == "no" or _is_protected(child):
+        if child.get("mtype") == "protected" or child.get("translate") == "no" or is_protected(child):
             protected = True
         elif inline.text(child).strip() and markup.name(child) in ("mrk", "g", "pc"):
             return False
@@ -67,9 +68,9 @@ def _is_protected(source: Element | None) -> bool:
     return protected
 
 
-def _segments(unit: Element, source: Element | None, target: Element | None) -> Iterator[Segment]:
+def segments(unit: Element, source: Element | None, target: Element | None) -> Iterator[Segment]:
     """XLIFF 1.2 marks sentences within a unit, and pairs them by id and not by position."""
-    sources, targets = _marked_sentences(unit.find("{*}seg-source")), _marked_sentences(target)
+    sources, targets = marked_sentences(unit.find("{*}seg-source")), marked_sentences(target)
     states = {state.get("id"): state for state in unit.iterfind(f"{_TRADOS}seg-defs/{_TRADOS}seg")}
     if not sources or (not targets and inline.text(target).strip()):
         yield source, target, None
@@ -78,7 +79,7 @@ def _segments(unit: Element, source: Element | None, target: Element | None) -> 
         yield sources.get(key), targets.get(key), states.get(key[0].replace("_x0020_", " "))
 
 
-def _marked_sentences(side: Element | None) -> dict[tuple[str, int], Element]:
+def marked_sentences(side: Element | None) -> dict[tuple[str, int], Element]:
     """A side's sentences by id and occurrence number, because ids may be absent or repeated."""
     marks: dict[tuple[str, int], Element] = {}
     occurrences: dict[str, int] = {}
@@ -89,12 +90,12 @@ def _marked_sentences(side: Element | None) -> dict[tuple[str, int], Element]:
     return marks
 
 
-def _skip_reason(unit: Element, target: Element | None, trados: Element | None, texts: list[str]) -> Skip | None:
+def skip_reason(unit: Element, target: Element | None, trados: Element | None, texts: list[str]) -> Skip | None:
     if not texts[0].strip():
         return None
     marks = {} if target is None else target.attrib
     default_state = "initial" if markup.name(unit) == "segment" else None
-    state = marks.get("state") or unit.get("state") or unit.get(f"{_MEMOQ}status") or default_state
+    state = marks.get("state") or unit.get("state") or unit.get(f"{MEMOQ}status") or default_state
     approved = unit.get("approved") == "yes"
     if not texts[1].strip() or (state in _NEEDS_TRANSLATION and not approved):
         return Skip.UNTRANSLATED
@@ -103,15 +104,16 @@ def _skip_reason(unit: Element, target: Element | None, trados: Element | None, 
         return Skip.UNTRANSLATED
     qualifier = marks.get("state-qualifier", "")
     unconfirmed = (qualifier in _SUGGESTIONS and state not in _ACCEPTED) or state == "needs-l10n"
+    unconfirmed |= state == "translated" and unit.get("subState") == NEEDS_REVIEW
     if qualifier.startswith("rejected-") or (unconfirmed and not approved):
         return Skip.FUZZY
     return Skip.FUZZY if _is_unconfirmed_in_memoq(unit) or _is_unconfirmed_in_trados(trados) else None
 
 
 def _is_unconfirmed_in_memoq(unit: Element) -> bool:
-    status = unit.get(f"{_MEMOQ}status")
+    status = unit.get(f"{MEMOQ}status")
     if status == "PreTranslated":
-        return _is_partial(unit.get(f"{_MEMOQ}percent", ""))
+        return _is_partial(unit.get(f"{MEMOQ}percent", ""))
     return status in {"MachineTranslated", "AssembledFromFragments", "Rejected"}
 
 
@@ -128,12 +130,12 @@ def _is_partial(percent: str) -> bool:
     return len(percent) < len("100")
 
 
-def _language(unit: Element, side: Element | None, *attributes: str) -> str:
+def language(unit: Element, side: Element | None, *attributes: str) -> str:
     own = None if side is None else side.get(markup.XML_LANG)
-    return _inherited(unit, *attributes) or own or UNKNOWN
+    return inherited(unit, *attributes) or own or UNKNOWN
 
 
-def _inherited(element: Element, *attributes: str) -> str | None:
+def inherited(element: Element, *attributes: str) -> str | None:
     """The value of an attribute on the element or its nearest ancestor that has it."""
     while element is not None:
         for attribute in attributes:

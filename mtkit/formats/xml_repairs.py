@@ -63,6 +63,11 @@ def resolve(text: str, repairs: set[str]) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")  # joins surrogate pairs
 
 
+def unmark(data: bytes) -> bytes:
+    """A parsed and serialised file, with the references that it had at first."""
+    return data.replace(_MARKER_REFERENCE.encode(), b"&").replace(_MARKER.encode(), b"&")
+
+
 def _replacement(found: re.Match[str]) -> str:
     reference = found[1] or ""
     if not reference.startswith("#"):

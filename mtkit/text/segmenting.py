@@ -19,18 +19,22 @@ def segment_text(
     *,
     unwrap: bool = False,
     paragraphs: bool = False,
+    texts: Iterator[str] | None = None,
     workers: Workers = None,
     progress: Callable[[Report], None] = lambda report: None,
 ) -> Report:
-    """With `paragraphs`, write an empty line after each. The report counts lines read and sentences written."""
+    """With `paragraphs`, write an empty line after each. The report counts lines read and sentences written.
+
+    `texts` are the paragraphs of a source that is not lines of text.
+    """
     if unwrap and source.shard:
         raise UsageError("--shard cannot work with --unwrap, as a paragraph may span two shards; drop one of them")
     sink = Sink(*output)
     sink.check(1)
     check_outputs(sink.files, source.files)
     report = Report(settings={"language": splitter.language, "input": list(source.files), "unwrap": unwrap})
-    batches = _lines(source, report)
-    if unwrap:
+    batches = _lines(source, report) if texts is None else _batches(texts, report)
+    if unwrap and texts is None:
         joined = unwrapped((line for batch in batches for line in batch), report.repaired)
         batches = iter(lambda: list(islice(joined, 1000)), [])
     with sink, closing(ordered_map(partial(_split, splitter, paragraphs), batches, workers)) as results:
@@ -39,6 +43,12 @@ def segment_text(
             report.written += count
             progress(report)
     return report
+
+
+def _batches(texts: Iterator[str], report: Report) -> Iterator[list[str]]:
+    while batch := list(islice(texts, 1000)):
+        report.read += len(batch)
+        yield batch
 
 
 def _lines(source: Source, report: Report) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,19 @@ from mtkit.errors import DataError, UsageError
 from mtkit.filters.align.aligner import Group, align_sentences
 from mtkit.filters.pairs.dictionary import Dictionary
 from mtkit.filters.pairs.model import PairModel
+from mtkit.formats.reading import read_paragraphs
 from mtkit.streams import Report, Sink, Source
 from mtkit.streams.files import FilePath, check_outputs
+from mtkit.streams.suffixes import PROSE_FORMATS, named_format
 from mtkit.text.languages import known_code, language_code
+from mtkit.text.sentences import SentenceSplitter
 from mtkit.text.wrapping import join
 
 MAX_SENTENCES = 1_000_000  # sentences of a side; all are held in memory
+_sentence_splitter = cache(SentenceSplitter)
+_ASSETS = re.compile(
+    r"(?i)\.(?:css|js|map|png|jpe?g|gif|svg|webp|avif|ico|woff2?|[ot]tf|eot|mp[34]|webm)$"
+)  # of a site
 _SIDES = ("source", "target")
 
 
@@ -60,7 +68,10 @@ def align_documents(
     dictionary = _dictionary(model, languages) if model else None
     sentences: tuple[list[_Sentence], list[_Sentence]] = ([], [])
     documents = [
-        (_read(one, encoding, sentences[0], report), _read(other, encoding, sentences[1], report))
+        (
+            _read(one, languages[0], encoding, sentences[0], report),
+            _read(other, languages[1], encoding, sentences[1], report),
+        )
         for one, other in files
     ]
     groups = align_sentences(documents, dictionary, progress)
@@ -122,7 +133,11 @@ def _files_by_name(folder: Path, languages: list[str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for path in sorted(folder.rglob("*")):
         relative = path.relative_to(folder)
-        if path.is_file() and not any(part.startswith(".") for part in relative.parts):
+        if (
+            path.is_file()
+            and not _ASSETS.search(path.name)
+            and not any(part.startswith(".") for part in relative.parts)
+        ):
             parts = re.split(r"([._/-])", unicodedata.normalize("NFC", relative.as_posix()))
             name = "".join("*" if known_code(part) in languages else part for part in parts)
             if files.setdefault(name, str(path)) != str(path):
@@ -130,10 +145,20 @@ def _files_by_name(folder: Path, languages: list[str]) -> dict[str, str]:
     return files
 
 
-def _read(file: str, encoding: str | None, sentences: list[_Sentence], report: Report) -> list[str]:
+def _numbered_sentences(file: str, language: str, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """A text file has a sentence on each line. A document's sentences get the number of their paragraph."""
+    if named_format(file) not in PROSE_FORMATS:
+        yield from enumerate((text for (text,) in Source(file, encoding=encoding, columns=1).records()), 1)
+        return
+    splitter = _sentence_splitter(language)
+    for number, paragraph in enumerate(read_paragraphs(file, encoding), 1):
+        yield from ((number, sentence) for sentence in splitter(paragraph))
+
+
+def _read(file: str, language: str, encoding: str | None, sentences: list[_Sentence], report: Report) -> list[str]:
     """Return a file's sentences, and append them to `sentences`."""
     first = len(sentences)
-    for line, (text,) in enumerate(Source(file, encoding=encoding, columns=1).records(), 1):
+    for line, text in _numbered_sentences(file, language, encoding):
         report.read += 1
         if not text.strip():
             report.dropped["empty"] += 1

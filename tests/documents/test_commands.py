@@ -1,0 +1,58 @@
+"""Documents through the real commands."""
+
+import ctypes
+import json
+
+import polib
+import pypdfium2
+from support import ROOT, mtkit, write
+
+import mtkit as api
+
+MODEL = ROOT / "tests/format-1/phrase"  # English to French
+PAGE = "<h1>A dog</h1><script>no()</script><p>A man runs. A <b>dog</b>\n runs in 2019.</p>"
+
+
+def test_translate_writes_a_catalogue(tmp_path):
+    template = write(tmp_path / "a.pot", '#, python-format\nmsgid "A dog runs to %(name)s."\nmsgstr ""\n')
+    mtkit("translate", MODEL, template, "-o", tmp_path / "fr.po", "-j", 1, "--report", tmp_path / "report.json")
+    (message,) = catalogue = polib.pofile(str(tmp_path / "fr.po"))
+    assert catalogue.metadata["Language"] == "fr" and message.fuzzy and "%(name)s" in message.msgstr
+    assert json.loads((tmp_path / "report.json").read_text())["written"] == 1
+    assert "must end in .po" in mtkit("translate", MODEL, template, "-o", tmp_path / "fr.docx", status=2).err
+    assert "name it with -o" in mtkit("translate", MODEL, template, status=2).err
+
+
+def test_translate_file_in_python(tmp_path):
+    report = api.translate_file(MODEL, write(tmp_path / "a.html", PAGE), tmp_path / "fr.html")
+    output = (tmp_path / "fr.html").read_text()
+    assert report.written == 2 and output != PAGE
+    assert all(part in output for part in ("<script>no()</script>", "<b>", "</b>", "2019"))
+
+
+def test_documents_as_a_corpus(tmp_path):
+    page = write(tmp_path / "a.html", PAGE)
+    assert mtkit("convert", page).lines == ["A dog", "A man runs. A dog runs in 2019."]
+    assert mtkit("segment", "en", page, "-j", 1).lines == ["A dog", "A man runs.", "A dog runs in 2019."]
+    notes = write(tmp_path / "a.md", "# Un chien\n\nUn homme court. Un **chien** court en 2019.\n\n    code\n")
+    pairs = [line.split("\t")[:2] for line in mtkit("align", "en", "fr", page, notes).lines]
+    assert pairs[-1] == ["A dog runs in 2019.", "Un chien court en 2019."]
+
+
+def test_a_pdf_loses_its_running_heads_and_contents_leaders(tmp_path):
+    bodies = [["Birds . . . . . . . . 2", "Fish ............ 3"], ["Birds can fly."], ["Fish can swim."], ["The end."]]
+    raw, document = pypdfium2.raw, pypdfium2.PdfDocument.new()
+    for number, body in enumerate(bodies, 1):
+        page = document.new_page(600, 800)
+        lines = [(760, "Annual report"), *((700 - 12 * i, line) for i, line in enumerate(body)), (40, f"Page {number}")]
+        for height, line in lines:
+            item = raw.FPDFPageObj_NewTextObj(document, b"Courier", 10)
+            text = ctypes.create_string_buffer((line + "\0").encode("utf-16-le"))
+            raw.FPDFText_SetText(item, ctypes.cast(text, raw.FPDF_WIDESTRING))
+            raw.FPDFPageObj_Transform(item, 1, 0, 0, 1, 50, height)
+            raw.FPDFPage_InsertObject(page, item)
+        page.gen_content()
+    document.save(tmp_path / "a.pdf")
+    result = mtkit("convert", tmp_path / "a.pdf")
+    assert result.lines == ["Birds", "Fish", "Birds can fly.", "Fish can swim.", "The end."]
+    assert "running-head 8" in result.err
