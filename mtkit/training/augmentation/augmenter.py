@@ -10,7 +10,7 @@ import numpy as np
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
-from mtkit.training.augmentation.guidance import Guide
+from mtkit.training.augmentation.guidance import MIN_PLANNED_STEPS, Guide
 from mtkit.training.augmentation.lexicon import Lexicon, Pair
 from mtkit.training.dataset import EncodedCorpus, flatten, flatten_texts
 from mtkit.training.job import Job
@@ -22,7 +22,7 @@ MASK_RATE = 0.6  # the others keep their placeholders, for `translate --no-prote
 # A pair gets at most one of each group, in this order.
 COPYING = {copying.add_stand_ins: 0.07, copying.add_name: 0.03, copying.add_number: 0.01}
 STYLE: dict[Augmentation, float] = {
-    noise.chat_style: 0.06,
+    noise.chat_style: 0.1,
     noise.drop_final_stop: 0.03,
     noise.recase_word: 0.01,
     noise.uppercase: 0.002,
@@ -48,6 +48,10 @@ class Augmenter:
         self._scale = job.settings.augmentation * size * length
         self._mask_rate = MASK_RATE * min(1, job.settings.augmentation * job.corpus.distinct / FULL_MASK_RATE_PAIRS)
         self._vocabulary = frozenset(job.tokenizer.vocabulary)
+        parent = job.parent.manifest.result if job.parent else None
+        self._inherited_hints = parent.hints if parent else []
+        is_long = job.folder.manifest.job.planned_steps * self._scale >= MIN_PLANNED_STEPS
+        self._hint_scale = self._scale if is_long or self._inherited_hints else 0.0
         self._guides: dict[tuple[str, ...], Guide] = {}
 
     def __call__(self, pairs: np.ndarray, seed: Sequence[int]) -> EncodedCorpus:
@@ -73,9 +77,9 @@ class Augmenter:
         """The kinds of hint that a model follows, in all its directions, after this many steps."""
         assert self._job.corpus.parts is not None
         parts = np.flatnonzero(np.diff(self._job.corpus.parts[0])).tolist()
-        parent = self._job.parent and self._job.parent.manifest.result
-        known = parent.hints if parent else []
-        return sorted(set.intersection(*(self._guide(part).learnt(steps, known) for part in parts)))
+        if not self._hint_scale:
+            return []
+        return sorted(set.intersection(*(self._guide(part).learnt(steps, self._inherited_hints) for part in parts)))
 
     def _rewrite(self, pairs: list[Pair], part: int, generator: np.random.Generator) -> dict[int, Pair]:
         """The pairs that change, by their index."""
@@ -131,7 +135,8 @@ class Augmenter:
         direction = self._job.directions[part] if self._job.directions else ()
         if direction not in self._guides:
             lexicon = Lexicon(self._sample(direction, LEXICON_PAIRS))
-            self._guides[direction] = Guide(lexicon, self._sample(direction, MATCH_PAIRS), self._scale)
+            pairs = self._sample(direction, MATCH_PAIRS) if self._hint_scale else []
+            self._guides[direction] = Guide(lexicon, pairs, self._hint_scale)
         return self._guides[direction]
 
     def _sample(self, direction: tuple[str, ...], size: int) -> list[Pair]:

@@ -12,9 +12,11 @@ from mtkit.training.augmentation.copying import find_spans
 from mtkit.training.augmentation.lexicon import WORD, Lexicon, Link, Pair
 
 # Each rate is for an `augmentation` setting of 1.
-TERM_RATE = 0.1  # of all pairs
-MATCH_RATE = 0.6  # of the pairs that have a fuzzy match
-MIN_STEPS = 1000  # at the full rates, before a model can be trusted to follow a hint
+TERM_RATE = 0.04  # of all pairs
+MATCH_RATE = 0.25  # of the pairs that have a fuzzy match
+# Hinted words are easy to predict, so they slow the learning of translation. A shorter run cannot afford that.
+MIN_PLANNED_STEPS = 4000
+MIN_STEPS = 2500  # before a model can be trusted to follow a hint
 
 TERM_COUNTS = (1, 1, 1, 2, 2, 3)  # the number of terms in a pair is drawn from these
 PHRASE_RATE = 0.5  # of the terms that are next to another content word, and could take it in
@@ -31,24 +33,26 @@ PROBE_PAIRS = 2000
 
 
 class Guide:
-    """Adds the hints to the pairs of one direction. `scale` multiplies the rates."""
+    """Adds the hints to the pairs of one direction. `scale` multiplies the rates, and each step counts as so many."""
 
     def __init__(self, lexicon: Lexicon, pairs: Sequence[Pair], scale: float) -> None:
         self.lexicon, self._scale = lexicon, scale
         similar = SimilarPairs(pairs)
         probe = pairs[:: max(1, len(pairs) // PROBE_PAIRS)]
         matched = sum(similar.find(pair.source)[0] >= CLOSE_SIMILARITY for pair in probe)
-        self._similar = similar if matched >= MIN_MATCHED_SHARE * len(probe) else None
+        self._similar = similar if matched > MIN_MATCHED_SHARE * len(probe) else None
 
     def learnt(self, steps: int, inherited: Sequence[str]) -> set[str]:
         """The hints that a model follows after this many steps, if its parent followed the `inherited` ones."""
         taught = {TERMS, FUZZY_MATCHES} if self._similar else {TERMS}
-        return taught if steps * min(1, self._scale) >= MIN_STEPS else taught.intersection(inherited)
+        return taught if steps * self._scale >= MIN_STEPS else taught.intersection(inherited)
 
     def draw(self, count: int, generator: np.random.Generator) -> list[tuple[int, bool, bool]]:
         """The pairs that get a hint: the index of each, whether it gets terms, and whether it gets a match."""
+        if not self._scale:
+            return []
         terms = generator.random(count) < min(0.5, TERM_RATE * self._scale)
-        matches = generator.random(count) < (MATCH_RATE * min(1, self._scale) if self._similar else 0)
+        matches = generator.random(count) < (min(0.7, MATCH_RATE * self._scale) if self._similar else 0)
         return [(index, terms[index], matches[index]) for index in np.flatnonzero(terms | matches).tolist()]
 
     def add_hints(self, pair: Pair, original_source: str, random: Random, terms: bool, match: bool) -> Pair:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import regex
@@ -13,7 +13,7 @@ MIN_LINK_SHARE = 0.05  # of the source word's occurrences
 FUNCTION_WORD_SHARE = 0.005  # of all source words; a more frequent word is taken for a function word
 STEM_LETTERS = 4
 
-Word = regex.Match[str]
+Word: TypeAlias = regex.Match[str]
 
 
 class Pair(NamedTuple):
