@@ -1,7 +1,7 @@
 """`score`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ def score(
     *more_references: Text,
     lang: str | None = None,
     source: Text | None = None,
+    glossary: FilePath | Mapping[str, str] | None = None,
     metrics: Sequence[str] = METRICS,
     tokenize: str | None = None,
     lowercase: bool = False,
@@ -72,6 +73,7 @@ def score(
         ter_asian=ter_asian,
         resegment=resegment,
         wrong_language=wrong_language,
+        glossary=glossary,
     )
     corpora: list[Source] = [] if seen is None else [as_source(seen, "seen")]
     evaluation = Evaluator(options).evaluate(

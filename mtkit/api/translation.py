@@ -1,7 +1,7 @@
 """`load` and `backtranslate`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mtkit.api.corpus import Data, as_paths, as_source
 from mtkit.api.feedback import OnProgress, log_report
@@ -23,11 +23,13 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
+    glossary: FilePath | Mapping[str, str] | None = None,
+    tm: FilePath | None = None,
 ) -> Translator:
     """Load a model folder, `hf:ORG/NAME` or a Transformers folder. A multilingual model may need its languages."""
     translator = Translator(os.fspath(model), source, target, _runtime_options(device, precision, threads))
     translator.check(SearchOptions())  # loads the weights, so that a damaged model fails here
-    return translator
+    return translator.with_terminology(glossary, tm)
 
 
 @type_checked

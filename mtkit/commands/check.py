@@ -4,6 +4,7 @@ from typer import Option
 
 from mtkit.commands import options as o
 from mtkit.filters.check import RULES, Check
+from mtkit.streams.files import check_outputs
 
 
 def check(
@@ -13,6 +14,12 @@ def check(
     ] = None,
     skip: Annotated[
         list[str] | None, Option(metavar="RULE", help=f"Switch rules off: {', '.join(RULES)}. Repeatable.")
+    ] = None,
+    glossary: Annotated[
+        str | None, Option(metavar="FILE", help="Also drop pairs whose target lacks the translation of a term.")
+    ] = None,
+    langs: Annotated[
+        str | None, Option(metavar="SRC,TGT", help="The languages of the pairs. By default, the glossary's own.")
     ] = None,
     output: o.Output = None,
     report: o.ReportFile = None,
@@ -31,6 +38,8 @@ def check(
       mtkit check corpus.tsv > kept.tsv
       mtkit check manual.en manual.fr --rejects to-review.tsv > /dev/null
     """
-    step = Check(pattern or (), [name.strip() for names in skip or () for name in names.split(",")])
+    check_outputs([*(output or ()), report, rejects], [glossary])
+    rules = [name.strip() for names in skip or () for name in names.split(",")]
+    step = Check(pattern or (), rules, glossary, [lang.strip() for lang in langs.split(",")] if langs else ())
     source = o.open_source(files, encoding, columns, shard)
     o.stream("check", step, source, output, report=report, rejects=rejects, jobs=jobs, cluster=cluster, quiet=quiet)

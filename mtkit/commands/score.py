@@ -66,6 +66,9 @@ def score(
         str | None,
         Option(metavar="FILE", help="The source text: adds the share of placeholders, tags and numbers kept."),
     ] = None,
+    glossary: Annotated[
+        str | None, Option(metavar="FILE", help="With --source: adds the share of its terms that are used.")
+    ] = None,
     resegment: Annotated[
         bool, Option("--resegment", help="First resegment each system's text into the reference's lines.")
     ] = False,
@@ -96,6 +99,7 @@ def score(
     reference_files, system_files = [reference, *(ref or ())], hypotheses or ["-"]
     files = [*reference_files, *system_files, *(seen or ()), *([source] if source else [])]
     _check_files(files, html)
+    check_outputs([html], [glossary])
     if paired_bs and paired_ar:
         raise UsageError("--paired-bs and --paired-ar are two ways to test the same thing; choose one")
     if score_only and as_json:
@@ -115,6 +119,7 @@ def score(
         ter_asian=ter_asian,
         resegment=resegment,
         wrong_language=wrong_language,
+        glossary=glossary,
     )
     evaluator = Evaluator(options)
 

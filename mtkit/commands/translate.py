@@ -44,6 +44,10 @@ def translate(
         list[str] | None,
         Option("--pattern", metavar="REGEX", help="Also keep what this regular expression matches; repeatable."),
     ] = None,
+    glossary: Annotated[
+        str | None, Option(metavar="FILE", help="Source terms and the translations that they must get.")
+    ] = None,
+    tm: Annotated[str | None, Option("--tm", metavar="FILE", help="A translation memory to take matches from.")] = None,
     batch_size: m.BatchSize = None,
     shortlist: m.Shortlist = False,
     precision: m.Precision = RuntimeOptions.precision,
@@ -102,6 +106,9 @@ def translate(
         )
     if live and pattern:
         raise UsageError("--live protects no spans; drop --pattern")
+    if (glossary or tm) and (live or no_protect):
+        raise UsageError("--glossary and --tm do not work with --live or --no-protect; drop one of them")
+    check_outputs([*(output or ()), report], [glossary, tm])
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     check_sampling(sample, top_k, temperature)
@@ -126,7 +133,7 @@ def translate(
         assert files and output
         unsuited = {"--live": live, "--nbest": nbest, "--columns": columns, "--cluster": cluster, "--shard": shard}
         translate_files.run(
-            Translator(model, from_, to, runtime),
+            Translator(model, from_, to, runtime).with_terminology(glossary, tm),
             search,
             files[0],
             output[0],
@@ -141,7 +148,7 @@ def translate(
     check_outputs([*sink.files, report, actions], [*source.files, segment_like, *m.files_of(Path(model))])
     sink.check(1)
     o.check_one_stdin([*source.files, segment_like or ""])
-    translator = Translator(model, from_, to, runtime)
+    translator = Translator(model, from_, to, runtime).with_terminology(glossary, tm)
     if live:
         from mtkit.simultaneous.input import read_words
         from mtkit.simultaneous.live import Interpreter, translate_live
@@ -174,5 +181,6 @@ def translate(
         used = translator.runtime
         result.settings |= {"device": used.device, "precision": used.precision}
         result.notes.append(f"decoded on {used.device} in {used.precision}")
+    result.settings |= {"glossary": glossary, "tm": tm}
     result.settings |= {"input": list(source.files), "encoding": encoding or "utf-8"}
     o.conclude("translate", result, report, quiet)

@@ -1,7 +1,7 @@
 """All that `score` does, from texts and options to scores and warnings."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from mtkit.evaluation.scoring import Resampling, System, bleu_warnings, score_sy
 from mtkit.evaluation.seen import find_seen
 from mtkit.evaluation.texts import Named
 from mtkit.streams import Source
+from mtkit.streams.files import FilePath
 from mtkit.text.languages import known_code, language_code
 
 METRICS = ("bleu", "chrf", "ter")
@@ -34,6 +35,7 @@ class ScoreOptions:
     ter_asian: bool = False
     resegment: bool = False
     wrong_language: bool = False
+    glossary: FilePath | Mapping[str, str] | None = None
 
 
 @dataclass
@@ -52,6 +54,11 @@ class Evaluator:
             raise UsageError("--wrong-language needs the expected language; add --lang")
         self.options = options
         self._language = _target_language(options.lang)
+        self._glossary = None
+        if options.glossary is not None:
+            from mtkit.filters.terminology import open_glossary
+
+            self._glossary = open_glossary(options.glossary).towards(self._language)
         self._bleu = Bleu(self._language, options.tokenize, options.lowercase)
         known = {
             "bleu": self._bleu,
@@ -74,6 +81,8 @@ class Evaluator:
         """Score each output against all the references. `on_progress` follows the search of the corpora in `seen`."""
         options, reference = self.options, references[0]
         sources = [source] if source else []
+        if self._glossary and not source:
+            raise UsageError("--glossary needs the text in which to find the terms; add --source")
         texts.check_lengths(reference, sources)
         bleu = self._bleu_for(reference)
         metrics = [bleu if metric is self._bleu else metric for metric in self._metrics]
@@ -86,6 +95,11 @@ class Evaluator:
             _add_wrong_language(systems, self._language)
         if source:
             _add_kept(systems, source)
+        if source and self._glossary:
+            self._glossary.check_direction(list(zip(source.lines, reference.lines, strict=True)))
+            for system in systems:
+                used = [used for terms in map(self._glossary.check, source.lines, system.lines) for _, used in terms]
+                system.kept["terms"] = sum(used), len(used)
         overlap = _find_seen([*references, *sources], seen, on_progress) if seen else None
 
         warnings = list(texts.processing_warnings([*references, *outputs], bleu.tokenize))

@@ -5,7 +5,7 @@ The rules are those of `mtkit.text.spans`. This module only finds, a block at a 
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -15,11 +15,13 @@ from mtkit.errors import UsageError
 from mtkit.filters.measure import CharacterTable, Measures
 from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome
+from mtkit.streams.files import FilePath
 from mtkit.text import spans
 from mtkit.text.spans.degenerate import MIN_LENGTH_RATIO, MIN_LOOP_BYTES, PROBE_BYTES
 from mtkit.text.spans.finder import SIGN
 
-RULES = ("empty", "loop", *spans.REASONS, "cut-short")  # a pair is dropped for the first that it breaks
+RULES = ("empty", "loop", *spans.REASONS, "cut-short", "term")  # a pair is dropped for the first that it breaks
+DIRECTION_SAMPLE = 300  # pairs
 
 # Which characters can begin a match of SIGN, whatever their context.
 _IS_SIGN = CharacterTable(lambda character: bool(SIGN.match(f"{character}a")))
@@ -34,6 +36,8 @@ class Check(Filter):
 
     patterns: Sequence[str] = ()  # regular expressions for further placeholders
     skip: Sequence[str] = ()  # rules to switch off
+    glossary: FilePath | Mapping[str, str] | None = None
+    langs: Sequence[str] = ()  # of the two sides, to choose those of the glossary
 
     def __post_init__(self) -> None:
         self.patterns = [self.patterns] if isinstance(self.patterns, str) else list(self.patterns)
@@ -42,6 +46,13 @@ class Check(Filter):
             if name not in RULES:
                 raise UsageError(f"there is no rule {name!r} to --skip; choose from {', '.join(RULES)}")
         self._finder = spans.SpanFinder(self.patterns)
+        self._glossary = None
+        if self.langs and (self.glossary is None or len(self.langs) != 2):
+            raise UsageError("--langs takes the two languages to read from a --glossary, as in --langs fr,en")
+        if self.glossary is not None:
+            from mtkit.filters.terminology import open_glossary
+
+            self._glossary = open_glossary(self.glossary, self.langs)
 
     def start(self, columns: int) -> None:
         require_pairs(columns, "checking")
@@ -58,9 +69,19 @@ class Check(Filter):
         for record, source, target in _pairs(block, suspects):
             for reason in spans.disagreements(source, target, self._finder):
                 broken[reason].append(record)
+        broken["term"] = self._lacking_terms(block)
         for rule in RULES:
             if rule not in self.skip:
                 outcome.drop(broken[rule], rule)
+
+    def _lacking_terms(self, block: Block) -> list[int]:
+        if not self._glossary or "term" in self.skip:
+            return []
+        pairs = list(zip(block.texts(0), block.texts(1), strict=True))
+        if block.first_line <= 2:  # the first block, with or without a header
+            self._glossary.check_direction(pairs[:DIRECTION_SAMPLE])
+        checked = (self._glossary.check(*pair) for pair in pairs)
+        return [record for record, terms in enumerate(checked) if not all(used for _, used in terms)]
 
     def _matches_pattern(self, block: Block) -> np.ndarray:
         found = np.zeros(len(block), bool)

@@ -66,6 +66,13 @@ def read_records(*files: FilePath, kind: str | None = None, choices: Choices = C
         yield from map(tuple, records)
 
 
+def open_records(
+    file: str, choices: Choices, report: Report
+) -> AbstractContextManager[tuple[Document, Iterator[Record]]]:
+    """A file of any format, or else of TSV, with its records."""
+    return _open_input([file], None, "", None, choices, report)
+
+
 def _paths(files: FilePath | Sequence[FilePath]) -> list[str]:
     return [os.fspath(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
 

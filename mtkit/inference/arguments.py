@@ -22,7 +22,7 @@ _ALIASES = {
     "max_new_tokens": "max_length",
     "no_repeat_ngram_size": "no_repeat_ngram",
 }
-_LOAD_ARGUMENTS = ("source", "target", "device", "precision", "threads")
+_LOAD_ARGUMENTS = ("source", "target", "device", "precision", "threads", "glossary", "tm")
 
 
 def as_lines(text: str | os.PathLike[str] | Iterable[str], argument: str) -> list[str]:

@@ -16,6 +16,9 @@ _SUMMARY = {
     "loop": "repeat a phrase, even after decoding again",
     "cut_short": "look cut short, even after decoding again",
     "last_resort": "needed the last resort: a span or a number was inserted by alignment, or an invented one removed",
+    "term_inserted": "had a glossary term inserted, so its grammar may need correcting",
+    "match_repaired": "were adapted from a fuzzy match, and may keep words of the other sentence",
+    "match_differs": "are from the memory, but differ from their source in a number, a URL, code or an accelerator",
     "split": "too long for the model, and so split, translated and joined",
 }
 _COUNTED = ("empty", "copied", "retried", *_SUMMARY)
@@ -41,6 +44,11 @@ class Review:
         self._counts = Counter[str]()
         self._first_lines: dict[str, int] = {}
         self._doubtful: list[dict[str, Any]] = []
+
+    @property
+    def counts(self) -> Counter[str]:
+        """The number of lines with each note."""
+        return self._counts
 
     def add(self, remark: Remark) -> None:
         for note in remark.notes:

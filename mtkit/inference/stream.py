@@ -8,6 +8,7 @@ from mtkit.inference.decoder import Hypothesis, one_line
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.review import Remark, Review, remark
 from mtkit.inference.runtimes.interface import Feature
+from mtkit.inference.terminology_report import add_terminology
 from mtkit.inference.translator import Translator, lines_left_in_window
 from mtkit.streams import Block, Report, Sink, Source, ordered_map
 from mtkit.streams.parallel import Pool
@@ -50,6 +51,7 @@ def translate_stream(
             for line_remark in remarks:
                 review.add(line_remark)
     review.add_to(report)
+    add_terminology(report, review.counts, translator)
     other_columns.add_to(report)
     return report
 
@@ -101,7 +103,7 @@ def _windows(source: Source, report: Report, other_columns: _OtherColumns) -> It
     first, waiting = 1, list[str]()
     for block in source.blocks(with_header=True):
         report.read += len(block)
-        if len(source.files) < 2:
+        if len(source.files) < 2 and source.columns is None:  # otherwise the user has named the columns
             other_columns.count(block)
         first = block.first_line - len(waiting)
         waiting += map(one_line, block.texts(0))

@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from mtkit.errors import DataError, UsageError
 from mtkit.inference.arguments import as_lines, search_options
@@ -21,6 +21,10 @@ from mtkit.models.manifest import Artifact
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, open_tokenizer, prompt_template
 from mtkit.streams import ShippedFiles
 from mtkit.text.typography import Typography
+
+if TYPE_CHECKING:
+    from mtkit.terminology.glossary import Glossary
+    from mtkit.terminology.memory import Memory
 
 WINDOW = 2000  # lines that are sorted and batched together; windows start at lines 1, 2001, 4001...
 
@@ -43,6 +47,8 @@ class Translator:
         self.name = str(model.path if isinstance(model, ModelFolder) else model)
         self.options = options or RuntimeOptions()
         self.folder = choose_direction(self._model, source, target)
+        self.glossary: Glossary | None = None
+        self.memory: Memory | None = None
         self._requested = source, target
         self._lock = threading.Lock()
         self._decoder: Decoder | None = None
@@ -65,9 +71,26 @@ class Translator:
         return self.decoder.runtime
 
     def with_direction(self, source: str | None = None, target: str | None = None) -> "Translator":
-        """The same model in another direction. The two share their loaded weights."""
+        """The same model in another direction. The two share their weights; a glossary or memory keeps its direction."""
         other = Translator(self._model, source, target, self.options)
         other.name, other._lock, other._runtimes = self.name, self._lock, self._runtimes
+        if other.languages == self.languages:
+            other.glossary, other.memory = self.glossary, self.memory
+        return other
+
+    def with_terminology(
+        self,
+        glossary: "str | os.PathLike[str] | Mapping[str, str] | None" = None,
+        tm: str | os.PathLike[str] | None = None,
+    ) -> "Translator":
+        """The same model with this glossary and this translation memory. The two share their loaded weights."""
+        other = self.with_direction(*self._requested)
+        other._decoder, other.glossary, other.memory = self._decoder, None, None
+        if glossary is not None or tm is not None:
+            from mtkit.filters.terminology import open_glossary, open_memory
+
+            other.glossary = None if glossary is None else open_glossary(glossary, self.languages)
+            other.memory = None if tm is None else open_memory(tm, self.languages)
         return other
 
     @overload
@@ -147,10 +170,15 @@ class Translator:
         folder = self._model
         needed = {Path(self._artifact().path).parts[0], folder.preprocessing.name}
         unused = {entry.name for entry in folder.path.iterdir() if entry.is_dir() and entry.name not in needed}
-        return Translator, (ShippedFiles(folder.path, unused), *self._requested, self.options)
+        state = {"glossary": self.glossary, "memory": self.memory}
+        return Translator, (ShippedFiles(folder.path, unused), *self._requested, self.options), state
 
     @cached_property
     def _pipeline(self) -> Pipeline:
+        if self.glossary or self.memory:
+            from mtkit.inference.stages.guided import GuidedPipeline
+
+            return GuidedPipeline(self.decoder, self.folder.manifest, self.glossary, self.memory)
         return Pipeline(self.decoder, self.languages, self.folder.manifest.pretrained)
 
     def _artifact(self) -> Artifact:

@@ -16,6 +16,7 @@ from mtkit.formats.document import Choices
 from mtkit.formats.reading import opened
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.review import MAX_LISTED
+from mtkit.inference.terminology_report import add_terminology
 from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Report
 from mtkit.streams.files import FilePath, atomic, check_outputs, errors_named, scratch
@@ -31,6 +32,8 @@ _DOUBTS = {
     "loop": "repeats a phrase",
     "cut_short": "looks cut short",
     "last_resort": "a placeholder, tag or number may be misplaced",
+    "term_inserted": "a glossary term was inserted; check the grammar",
+    "match_repaired": "adapted from a fuzzy match",
 }
 
 
@@ -75,6 +78,7 @@ def translate_files(
         progress=progress,
     )
     report.details["translator_notes"] = dict(notes)
+    add_terminology(report, notes, translator)
     return report
 
 

@@ -1,7 +1,7 @@
 """The words of a text, as glossaries and memories compare them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import regex
 from rapidfuzz.distance import Levenshtein
@@ -24,6 +24,6 @@ def words(text: str) -> list[str]:
     return text.translate(_ASCII_SEPARATORS).split() if text.isascii() else WORD.findall(text)
 
 
-def similarity(first: Sequence[str], second: Sequence[str]) -> float:
+def similarity(first: Sequence[Hashable], second: Sequence[Hashable]) -> float:
     """One minus the word edit distance, as a share of the longer text."""
     return Levenshtein.normalized_similarity(first, second)

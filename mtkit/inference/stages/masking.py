@@ -1,6 +1,6 @@
 """What the model sees of a sentence: stand-ins for the spans that are words, and nothing for the others."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -15,6 +15,7 @@ class Sentence:
     prefix: str = ""  # a tag for the model, such as "<bt> "
     uppercase: bool = False  # it was in capitals, and so its translation will be
     in_markup: bool = False  # its line has tags or entities, so its translation must be escaped
+    hinted: Callable[[str], str] = str  # adds a glossary's terms or a memory's match to the masked text
 
 
 class Removed(NamedTuple):

@@ -24,19 +24,28 @@ class Pipeline:
         self, texts: Sequence[str], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Hypothesis]]:
         """For each line, its hypotheses, the best first."""
-        decoder = self._decoder
         if not options.split and not options.protect:
-            return decoder.decode(texts, options, on_progress)
+            return self._decoder.decode(texts, options, on_progress)
         finder = SpanFinder(options.patterns)
-        lines = [self._prepare(text, finder, options) for text in texts]
+        return self._translate_lines([self._prepare(text, finder, options) for text in texts], options, on_progress)
+
+    def _translate_lines(
+        self, lines: Sequence[Line], options: SearchOptions, on_progress: OnProgress | None
+    ) -> list[list[Hypothesis]]:
+        decoder = self._decoder
         # Each sentence is translated on its own from here, so one whose translation is known can be left out.
         sentences = [sentence for line in lines for sentence in line.sentences]
         if options.protect:
-            found = restore(decoder, retrying.translate(decoder, sentences, options, on_progress), self._target)
+            found = restore(decoder, self._generate(sentences, options, on_progress), self._target)
         else:
             found = decoder.decode([one.prefix + one.marked.text for one in sentences], options, on_progress)
         remaining, penalty = iter(found), decoder.length_penalty(options)
         return [join(line, [next(remaining) for _ in line.sentences], options.nbest, penalty) for line in lines]
+
+    def _generate(
+        self, sentences: Sequence[Sentence], options: SearchOptions, on_progress: OnProgress | None
+    ) -> list[retrying.Translation]:
+        return retrying.translate(self._decoder, sentences, options, on_progress)
 
     @cached_property
     def _alphabet(self) -> Alphabet:

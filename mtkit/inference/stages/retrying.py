@@ -126,7 +126,7 @@ def translate(
             if not group:
                 continue
             found = decoder.decode(
-                [masked.sentence.prefix + masked.text if masked.text else "" for _, masked in group],
+                [_model_input(masked, attempt) for _, masked in group],
                 _options_for(attempt, options, looped),
                 on_progress if attempt == Attempt.FIRST else None,
                 in_parts=attempt == Attempt.IN_PARTS,
@@ -135,6 +135,13 @@ def translate(
                 task.consider(attempt, masked, outputs, options.nbest)
         pending = [task for task in pending if not task.result or any(task.result.faults)]
     return [task.finish() for task in tasks]
+
+
+def _model_input(masked: Masked, attempt: Attempt) -> str:
+    if not masked.text:
+        return ""
+    sentence = masked.sentence
+    return sentence.prefix + (masked.text if attempt == Attempt.IN_PARTS else sentence.hinted(masked.text))
 
 
 def _options_for(attempt: Attempt, options: SearchOptions, looped: bool) -> SearchOptions:
