@@ -70,6 +70,12 @@ def test_sides_by_name(tmp_path, name):
     assert gathered(tmp_path)[0] == "un\tone\n"
 
 
+def test_a_language_in_capitals_after_a_short_name_is_no_region(tmp_path):
+    write(tmp_path / "Doc-EN.txt", "one\n")
+    write(tmp_path / "Doc-FR.txt", "un\n")
+    assert gathered(tmp_path)[0] == "un\tone\n"
+
+
 def test_the_other_side_is_not_taken_for_monolingual_text(tmp_path):
     for name, text in {"a.en-fr.en": "one\n", "a.en-fr.fr": "un\n", "a.txt": "two\n", "LICENSE": "Free\n"}.items():
         write(tmp_path / name, text)

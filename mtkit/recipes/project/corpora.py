@@ -72,7 +72,9 @@ def _language_in(name: str, codes: Sequence[str]) -> tuple[str | None, str]:
             searched = searched[: match.start()] + "/" * (match.end(2) - match.start()) + searched[match.end(2) :]
             break
     # A whole part between dots, such as en-GB, comes before a word within a part, as in news_en.
-    for pattern in (r"[^.]+", r"(?<![^._ -])[A-Za-z]{2,3}(?:[-_][A-Z]{2}|[-_][A-Z][a-z]{3})?(?![^._ -])"):
+    # In Doc-EN, the language is the last word, and not a region.
+    tag, code_only = r"[A-Za-z]{2,3}(?:[-_][A-Z]{2}|[-_][A-Z][a-z]{3})?", r"[A-Za-z]{2,3}"
+    for pattern in (r"[^.]+", *(rf"(?<![^._ -]){word}(?![^._ -])" for word in (tag, code_only))):
         for match in reversed(list(re.finditer(pattern, searched))):
             if (code := known_code(match[0])) in codes:
                 return code, f"{name[: match.start()]}/{name[match.end() :]}"
