@@ -1,8 +1,8 @@
 """The native trainer on Multi30k: quality within a budget, and speed beside fairseq and OpenNMT-py.
 
-python benchmarks/training.py [en-fr] [en-de] [time-to-bleu] [tokens]
+python benchmarks/training.py [en-fr] [readme] [en-de] [time-to-bleu] [tokens]
 
-These take 10 minutes, 60 (or MTKIT_MINUTES), about 3, and about 4. The last two need both toolkits installed.
+These take 10 minutes, 10 and 60 (or MTKIT_MINUTES), about 3, and about 4. The last two need both toolkits installed.
 `time-to-bleu` first trains each for 20 minutes, unless toolkits.py has done so, or MTKIT_DEV_BLEU gives the better
 one's score.
 """
@@ -12,7 +12,7 @@ import shutil
 import statistics
 
 import toolkits
-from harness import MTKIT, WORK, main, measure, show
+from harness import MTKIT, WORK, europarl, made, main, measure, show, unpacked
 from sacrebleu import corpus_bleu
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from toolkits import bleu, data, lines, metrics, translation
@@ -34,6 +34,24 @@ def en_fr():
     timing = train("native-en-fr", "fr", "--minutes 10")
     show("en-fr, --minutes 10: seconds", timing.wall, at_most=600, note=effort("native-en-fr", timing))
     show("en-fr, cased BLEU on test_2016", bleu(translation("native-en-fr", "test_2016"), "test_2016"), at_least=59)
+
+
+def readme():
+    """The README's three lines on all of Europarl, with a time limit."""
+    minutes = os.environ.get("MTKIT_MINUTES", 10)
+    dev, test = (
+        [unpacked(f"newstest{year}.{code}", f"wmt-news/newstest{year}.fr-en.{code}.xz").name for code in ("fr", "en")]
+        for year in (2013, 2014)
+    )
+    made("readme.dev.tsv", f"paste {' '.join(dev)}")
+    filters = " | ".join(f"{MTKIT} {command}" for command in ("clean", "langid fr en", "ratio-filter", "dedup"))
+    show("filtering, seconds", measure(f"cat {europarl('tsv').name} | {filters} > readme.train.tsv").wall)
+    shutil.rmtree(WORK / "readme", ignore_errors=True)
+    timing = measure(f"{MTKIT} train fr en readme.train.tsv --dev readme.dev.tsv -o readme --minutes {minutes}")
+    show("training, seconds", timing.wall, note=effort("readme", timing))
+    timing = measure(f"{MTKIT} translate readme < {test[0]} | {MTKIT} score {test[1]} > readme.scores")
+    show("translating and scoring newstest2014, seconds", timing.wall)
+    print((WORK / "readme.scores").read_text())
 
 
 def tokenized(name):
@@ -75,4 +93,4 @@ def tokens():
 
 
 if __name__ == "__main__":
-    main(en_fr, en_de, time_to_bleu, tokens)
+    main(en_fr, readme, en_de, time_to_bleu, tokens)
