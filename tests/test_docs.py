@@ -1,4 +1,5 @@
 import gzip
+import json
 import pkgutil
 import re
 import runpy
@@ -32,6 +33,17 @@ def test_from_a_memory_to_a_model(tmp_path):
     follow("guides/memory-to-model.md", sample(tmp_path))
     assert len(lines(tmp_path / "memory.tsv")) == 160 and len(lines(tmp_path / "adapted.en")) == 20
     assert (tmp_path / "adapted/verdict.json").exists() and "<tmx" in (tmp_path / "new.tmx").read_text()
+
+
+def test_from_a_memory_to_delivered_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTKIT_CACHE", str(tmp_path / "cache"))
+    follow("guides/memory-to-files.md", sample(tmp_path))
+    page, catalogue = ((tmp_path / "delivery" / name).read_text() for name in ("leaflet.html", "messages.po"))
+    assert "<p>My neighbour must take this syrup with water.</p>" in page and "pills" in page and "hysician" in page
+    assert "<b>" in page and "The postman must take ten drops in the evening." in re.sub("</?b>", "", page)
+    assert "Our teacher has been given this syrup before the meal." in catalogue and catalogue.count("%(name)s") == 2
+    assert all("tablet" in line for line in lines(tmp_path / "outdated.tsv")) and lines(tmp_path / "outdated.tsv")
+    assert json.loads((tmp_path / "report.json").read_text())["details"]["matches"]["exact"]["lines"] == 2
 
 
 def test_from_a_crawl_to_a_corpus(tmp_path):

@@ -71,7 +71,7 @@ class Translator:
         return self.decoder.runtime
 
     def with_direction(self, source: str | None = None, target: str | None = None) -> "Translator":
-        """The same model in another direction. The two share their weights; a glossary or memory keeps its direction."""
+        """The same model in another direction. The two share their weights; a glossary or memory suits only one."""
         other = Translator(self._model, source, target, self.options)
         other.name, other._lock, other._runtimes = self.name, self._lock, self._runtimes
         if other.languages == self.languages:
