@@ -24,6 +24,8 @@ MIN_SAMPLE_WORDS = 30  # fewer cannot show that a column is in a third language
 def open_glossary(file: FilePath | Mapping[str, str], languages: Sequence[str] = ()) -> Glossary:
     """`languages` are the source and the target. Without them, the file's own are taken, in its order."""
     if isinstance(file, Mapping):
+        if not all(isinstance(term, str) for entry in file.items() for term in entry):
+            raise UsageError("--glossary must map each source term to one target term, both strings")
         return Glossary(file.items(), _codes(languages or ("", "")))
     folder = _stored(os.fspath(file), tuple(languages), "glossary")
     return Glossary(store.PairTable(folder), store.description_of(folder).languages)

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from mtkit.inference.decoder import Hypothesis
+from mtkit.inference.translator import Translator
 from mtkit.streams import Report
 
 MIN_CONFIDENCE = 0.3  # the geometric mean of the probabilities of an output's subwords
@@ -70,3 +71,36 @@ class Review:
             for note, words in _SUMMARY.items()
             if self._counts[note]
         ]
+
+
+def add_terminology(report: Report, notes: Counter[str], translator: Translator) -> None:
+    """`notes` counts the lines that have each note."""
+    if translator.glossary:
+        _add_glossary(report, notes)
+    if translator.memory:
+        _add_memory(report, notes)
+
+
+def _add_glossary(report: Report, notes: Counter[str]) -> None:
+    report.details["glossary"] = {
+        "lines_with_terms": notes["terms"],
+        "decoded_again": notes["term_guided"],
+        "inserted": notes["term_inserted"],
+    }
+    if notes["terms"]:
+        report.notes.append(f"the model translated {notes['terms']:,} line(s) with glossary terms")
+    else:
+        report.warnings.append(
+            "no line that the model translated has a glossary term; if some should, check that the source terms "
+            "are in the glossary's first column, or name its languages in a header row"
+        )
+
+
+def _add_memory(report: Report, notes: Counter[str]) -> None:
+    from mtkit.terminology.memory import BANDS
+
+    counts = {band: notes[f"match:{band}"] for band in BANDS}
+    total = max(1, sum(counts.values()))
+    report.details["matches"] = {band: {"lines": count, "share": count / total} for band, count in counts.items()}
+    shares = ", ".join(f"{band} {count / total:.1%}" for band, count in counts.items() if count)
+    report.notes.append(f"memory matches: {shares or 'no lines'}")

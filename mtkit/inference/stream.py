@@ -6,9 +6,8 @@ from functools import partial
 
 from mtkit.inference.decoder import Hypothesis, one_line
 from mtkit.inference.options import SearchOptions
-from mtkit.inference.review import Remark, Review, remark
+from mtkit.inference.review import Remark, Review, add_terminology, remark
 from mtkit.inference.runtimes.interface import Feature
-from mtkit.inference.terminology_report import add_terminology
 from mtkit.inference.translator import Translator, lines_left_in_window
 from mtkit.streams import Block, Report, Sink, Source, ordered_map
 from mtkit.streams.parallel import Pool

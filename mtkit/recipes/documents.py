@@ -15,8 +15,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.formats.document import Choices
 from mtkit.formats.reading import opened
 from mtkit.inference.options import SearchOptions
-from mtkit.inference.review import MAX_LISTED
-from mtkit.inference.terminology_report import add_terminology
+from mtkit.inference.review import MAX_LISTED, add_terminology
 from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Report
 from mtkit.streams.files import FilePath, atomic, check_outputs, errors_named, scratch

@@ -16,6 +16,7 @@ _NOT_WORDS = ("tag", "accelerator", "icu", "emoji")
 _FIXED = ("accelerator", "icu", "entity", "bracketed")  # these are part of the wording
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d++(?:[.,]\d++)*+(?![A-Za-z])")  # not that of MP3 or 1st
 _UNNUMBERED = re.compile(r"%[-+#'\d.*]*+(?:hh?|ll?|z)?[A-Za-z@]\Z")
+_DATE_CONVERSIONS = "bBHmMyY"  # strftime has these and printf does not; its conversions may move
 _SEPARATOR = re.compile(r"(?<=\d)\D(?=\d)")
 
 
@@ -42,7 +43,8 @@ def keeps_format(source: str, target: str, patterns: tuple[str, ...] = ()) -> bo
     wanted, found = (
         [span.text for span in finder.find(text) if _UNNUMBERED.match(span.text)] for text in (source, target)
     )
-    return len(found) != len(wanted) or found == wanted
+    is_date = any(conversion[-1] in _DATE_CONVERSIONS for conversion in wanted)
+    return is_date or len(found) != len(wanted) or found == wanted
 
 
 def normalized(text: str) -> str:

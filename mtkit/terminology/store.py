@@ -72,13 +72,15 @@ def cached(file: Path, name: str, key: Sequence[str], build: Callable[[Path], De
     if found := next(filter(_is_whole, root.glob(f"{digest.hexdigest()}-*")), None):
         return found
     folder = root / f"{digest.hexdigest()}-{owner}"
-    with atomic(folder) as draft:
+    with suppress(FileExistsError), atomic(folder) as draft:
         draft.mkdir(mode=0o700)
         description = build(draft)
         description.sizes = {entry.name: entry.stat().st_size for entry in draft.iterdir()}
         stored.save(description, draft / "description.json")
         for entry in draft.iterdir():
             entry.chmod(0o600)
+        if folder.exists():  # another process has built it meanwhile, and may be opening it
+            raise FileExistsError
     for old in root.glob(f"[0-9a-f]*-{owner}"):
         if old != folder:
             try_remove(old)

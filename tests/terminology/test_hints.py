@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from manual import TINY
 from support import ROOT, write
 
 import mtkit
@@ -75,3 +76,14 @@ def test_a_model_sees_only_the_hints_that_its_manifest_names(tmp_path, monkeypat
     monkeypatch.setattr(Decoder, "decode", recorded)
     assert "Ω" in model.translate(["one two three five", "one six"])[1]
     assert ("one two three five || un deux trois quatre" in seen) == ("one [[ six | Ω ]]" in seen) == bool(hints)
+
+
+@pytest.mark.parametrize(("is_long", "hints"), [(False, []), (True, [FUZZY_MATCHES, TERMS])])
+def test_the_manifest_records_the_hints_of_a_long_run(tmp_path, monkeypatch, is_long, hints):
+    pytest.importorskip("torch")
+    if is_long:
+        monkeypatch.setattr("mtkit.training.augmentation.augmenter.MIN_PLANNED_STEPS", 0)
+        monkeypatch.setattr("mtkit.training.augmentation.guidance.MIN_STEPS", 0)
+    pairs = corpus(420, 2)
+    mtkit.train("en", "fr", pairs[20:], dev=pairs[:20], output=tmp_path, backend="native", steps=2, settings=TINY)
+    assert mtkit.load(tmp_path, threads=1).folder.manifest.result.hints == hints

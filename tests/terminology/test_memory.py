@@ -24,6 +24,7 @@ PAIRS = [
     ("Copy {a} to <b>{b}</b> now", "Vers <b>{b}</b>, copier {a}"),
     ("It opens on May 1", "Ouverture le 1er mai"),
     ("Wait for 3 days", "Attendre trois jours"),
+    ("%b %e, %Y", "%e %b %Y"),
     ("Page 5 of 5", "Page 5 sur 5"),
     ("请先保存这个文件", "Enregistrez d'abord ce fichier"),
 ]
@@ -40,6 +41,7 @@ def memory_of(folder, pairs, name="memory.tsv"):
         (" Save\xa0the  file. ", "exact", "Enregistrer le fichier."),  # the most frequent
         ("Close", "exact", "Fermer"),  # the latest
         ("Delete %s now", "exact", "Supprimer %s maintenant"),
+        ("%b %e, %Y", "exact", "%e %b %Y"),
         ("Delete {0} now", "adapted", "Supprimer {0} maintenant"),
         ("Take 0.75 mg every 8 hours", "adapted", "Toutes les 8 heures, prendre 0,75 mg"),
         ("Copy {b} to <i>{c}</i> now", "adapted", "Vers <i>{c}</i>, copier {b}"),

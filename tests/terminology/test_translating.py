@@ -103,5 +103,6 @@ def test_the_command_reports_bands_and_terms(tiny, tmp_path, monkeypatch):
     shares = {band: counts["share"] for band, counts in details["matches"].items() if counts["lines"]}
     assert shares == dict.fromkeys(["exact", "adapted", "85-94", "none"], 0.25) and "exact 25.0%" in result.err
     assert details["glossary"]["lines_with_terms"] == 1
+    assert "warning: no line" in mtkit(*options, stdin="un clébard\n").err
     mtkit(*options, "-o", memory, stdin=text, status=2)
     assert "does not exist" in mtkit("translate", TINY, "--tm", tmp_path / "none.tmx", status=2).err
