@@ -161,9 +161,8 @@ def hints():
     file, test = software()
     sources, references = zip(*test, strict=True)
     scores = []
-    for name, planned in (("hints", ""), ("no-hints", "guidance.MIN_PLANNED_STEPS = 10**9; ")):
-        script = f"from mtkit.training.augmentation import guidance; {planned}from mtkit.cli import main; main()"
-        measure(f'{PYTHON} -c "{script}" train en fr {file.name} --dev software-dev.tsv --steps 4000 -q -o {name}')
+    for name, setting in (("hints", "hints=true"), ("no-hints", "hints=false")):
+        measure(f"{MTKIT} train en fr {file.name} --dev software-dev.tsv --steps 4000 --set {setting} -q -o {name}")
         scores.append(bleu(mtkit.load(WORK / name).translate(sources), references))
     show("BLEU lost without a glossary or a memory", scores[1] - scores[0], at_most=0.5, note=f"[from {scores[1]:.1f}]")
 

@@ -45,6 +45,7 @@ class Settings:
     subword_dropout: Share = 0.0
     max_length: Length = 250  # in subwords, for each side
     augmentation: Scale = 0.0  # scales the rates of data augmentation; see presets.default_augmentation
+    hints: bool = False  # augmentation also teaches the model to follow glossary terms and fuzzy matches
     # Model
     architecture: Literal["transformer", "lstm", "gru"] = "transformer"
     encoder_layers: Layers = 4
@@ -135,6 +136,8 @@ class Settings:
             raise UsageError("precision fp16 needs a GPU; on a CPU use bf16 or fp32")
         if self.history and not self.simultaneous:
             raise UsageError("history is for simultaneous models; add --simultaneous")
+        if self.hints and not self.augmentation:
+            raise UsageError("hints are taught by augmentation, which this job does not have; drop hints")
         if self.history and (self.subword_dropout or self.augmentation or self.domain_tags):
             raise UsageError("history cannot be combined with subword_dropout, augmentation or domain tags; drop one")
         if self.online_backtranslation + self.denoising > 1:

@@ -78,12 +78,10 @@ def test_a_model_sees_only_the_hints_that_its_manifest_names(tmp_path, monkeypat
     assert ("one two three five || un deux trois quatre" in seen) == ("one [[ six | Ω ]]" in seen) == bool(hints)
 
 
-@pytest.mark.parametrize(("is_long", "hints"), [(False, []), (True, [FUZZY_MATCHES, TERMS])])
-def test_the_manifest_records_the_hints_of_a_long_run(tmp_path, monkeypatch, is_long, hints):
+@pytest.mark.parametrize(("settings", "hints"), [({}, []), ({"hints": True}, [FUZZY_MATCHES, TERMS])])
+def test_the_manifest_records_the_hints_that_were_taught(tmp_path, monkeypatch, settings, hints):
     pytest.importorskip("torch")
-    if is_long:
-        monkeypatch.setattr("mtkit.training.augmentation.augmenter.MIN_PLANNED_STEPS", 0)
-        monkeypatch.setattr("mtkit.training.augmentation.guidance.MIN_STEPS", 0)
+    monkeypatch.setattr("mtkit.training.augmentation.guidance.MIN_STEPS", 0)
     pairs = corpus(420, 2)
-    mtkit.train("en", "fr", pairs[20:], dev=pairs[:20], output=tmp_path, backend="native", steps=2, settings=TINY)
+    mtkit.train("en", "fr", pairs[20:], dev=pairs[:20], output=tmp_path, steps=2, settings=TINY | settings)
     assert mtkit.load(tmp_path, threads=1).folder.manifest.result.hints == hints

@@ -10,7 +10,7 @@ import numpy as np
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
-from mtkit.training.augmentation.guidance import MIN_PLANNED_STEPS, Guide
+from mtkit.training.augmentation.guidance import Guide
 from mtkit.training.augmentation.lexicon import Lexicon, Pair
 from mtkit.training.dataset import EncodedCorpus, flatten, flatten_texts
 from mtkit.training.job import Job
@@ -50,8 +50,7 @@ class Augmenter:
         self._vocabulary = frozenset(job.tokenizer.vocabulary)
         parent = job.parent.manifest.result if job.parent else None
         self._inherited_hints = parent.hints if parent else []
-        is_long = job.folder.manifest.job.planned_steps * self._scale >= MIN_PLANNED_STEPS
-        self._hint_scale = self._scale if is_long or self._inherited_hints else 0.0
+        self._hint_scale = self._scale if job.settings.hints or self._inherited_hints else 0.0
         self._guides: dict[tuple[str, ...], Guide] = {}
 
     def __call__(self, pairs: np.ndarray, seed: Sequence[int]) -> EncodedCorpus:

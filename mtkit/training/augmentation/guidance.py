@@ -14,8 +14,6 @@ from mtkit.training.augmentation.lexicon import WORD, Lexicon, Link, Pair
 # Each rate is for an `augmentation` setting of 1.
 TERM_RATE = 0.04  # of all pairs
 MATCH_RATE = 0.25  # of the pairs that have a fuzzy match
-# Hinted words are easy to predict, so they slow the learning of translation. A shorter run cannot afford that.
-MIN_PLANNED_STEPS = 4000
 MIN_STEPS = 2500  # before a model can be trusted to follow a hint
 
 TERM_COUNTS = (1, 1, 1, 2, 2, 3)  # the number of terms in a pair is drawn from these
