@@ -58,6 +58,7 @@ class Adapter:
         self.segments: list[Segment] = []
         self.skipped: Counter[str] = Counter()  # units that are not to be translated, by reason
         self.warnings: list[str] = []
+        self.linked_anchors: set[str] = set()  # that links point to; in a folder, those of all its files
 
     def add(self, content: list[Inline], keep_lines: bool = False) -> Segment:
         self.segments.append(Segment(content, keep_lines))

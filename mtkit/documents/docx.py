@@ -12,9 +12,10 @@ from lxml import etree
 
 from mtkit.documents import xml
 from mtkit.documents.content import Adapter, Segment, has_letters, plain_text
+from mtkit.documents.docx_direction import set_direction
 from mtkit.documents.docx_paragraphs import Paragraph
 from mtkit.documents.files import MAX_XML_BYTES
-from mtkit.documents.languages import Direction
+from mtkit.documents.languages import Direction, is_right_to_left
 from mtkit.formats import markup
 from mtkit.formats.document import Document
 from mtkit.formats.markup import Element
@@ -64,6 +65,12 @@ class WordFile(Adapter):
         for element, attribute, segment in self._alt_texts:
             element.set(attribute, plain_text(segment.content))
         trees = self._trees if any(segment.changed for segment in self.segments) else {}
+        source, target = self._direction
+        if target and is_right_to_left(source) != is_right_to_left(target):
+            translated = {paragraph.element for paragraph in self._paragraphs if paragraph.segment.changed}
+            for tree in trees.values():
+                paragraphs = [element for element in tree.iter("{*}p") if element in translated]
+                set_direction(tree.getroot(), paragraphs, is_right_to_left(target))
         output = io.BytesIO()
         with self._archive() as archive, zipfile.ZipFile(output, "w") as copy:
             for part in archive.infolist():
@@ -94,9 +101,10 @@ class WordFile(Adapter):
             return
         full = langcodes.get(target).maximize()
         namespace = root.tag.removesuffix(markup.name(root))
+        old, new = (namespace + ("bidi" if is_right_to_left(language) else "val") for language in (source, target))
         for element in root.iter(f"{namespace}lang"):
-            if base_language(element.get(f"{namespace}val", "und")) == base_language(source):
-                element.set(f"{namespace}val", f"{full.language}-{full.territory}")
+            if base_language(element.get(old, "und")) == base_language(source):
+                element.set(new, f"{full.language}-{full.territory}")
 
     @contextmanager
     def _archive(self) -> Iterator[zipfile.ZipFile]:

@@ -54,7 +54,7 @@ class _Span:
 
 class Paragraph:
     def __init__(self, element: Element, code_styles: set[str]) -> None:
-        self._element = element
+        self.element = element
         self._code_styles = code_styles
         self._namespace = element.tag.removesuffix("p")
         self._runs: dict[Style, Element] = {}  # a run of each style
@@ -62,7 +62,7 @@ class Paragraph:
         self.segment = Segment([] if is_code else [self._pair(_Span([], []), list(self._atoms(element)))])
 
     def write(self) -> None:
-        self._refill(self._element, self.segment.content, ())
+        self._refill(self.element, self.segment.content, ())
 
     def _value(self, element: Element | None, attribute: str = "val") -> str:
         return "" if element is None else element.get(self._namespace + attribute, "")

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from itertools import accumulate, groupby
 
-import langcodes
-
+from mtkit.documents.anchors import linked_anchors
 from mtkit.documents.content import Adapter, Code, Inline, Kind, Segment, plain_text
 from mtkit.documents.files import TextFile
-from mtkit.documents.languages import Direction
+from mtkit.documents.languages import Direction, is_right_to_left
 from mtkit.formats.document import Document
 
-TEMPLATE = re.compile(r"(\{\{[^{}]*\}\}\}?|\{%[^{}]*%\})")  # of Jinja, Liquid, Hugo and Vue
+TEMPLATE = re.compile(r"(\{\{[^{}]*\}\}\}?|\{%[^{}]*%\}|<%[^<>]*%>)")  # of Jinja, Liquid, Hugo, Vue and ERB
 
 
 def _names(text: str) -> frozenset[str]:
@@ -44,7 +43,6 @@ _TEXT_ATTRIBUTES = {"alt", "title", "placeholder", "aria-label", "aria-descripti
 _TEXT_META = re.compile(r"(?:og:|twitter:)?(?:description|title|keywords|image:alt)", re.I)
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'/])([^\s"'<>/=]+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
 _CHARSET = re.compile(rb"""(?:<meta\s[^<>]*?charset|<\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.I)
-_RIGHT_TO_LEFT = {"Arab", "Hebr", "Thaa", "Nkoo", "Syrc", "Adlm"}
 
 
 class _Text(str):
@@ -66,6 +64,7 @@ class Tag:
     end: str = ""
     content: "list[Inline | Segment]" = field(default_factory=list)  # of an element that is not a pair
     translated: dict[str, Segment] = field(default_factory=dict)  # attributes
+    is_translatable: bool = False
 
     def start(self) -> str:
         def translated(found: re.Match[str]) -> str:
@@ -87,7 +86,8 @@ class HtmlFile(Adapter):
         # A declaration that can be read as ASCII is not UTF-16, whatever it says.
         encoding = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf-16") else None
         self._file = TextFile.read(document, encoding)
-        self._target = direction.target
+        self._direction = direction
+        self.linked_anchors = linked_anchors(self._file.text)
         parser = Tokenizer()
         self._nodes = parser.tokenize(self._file.text)
         if parser.unclosed_line:
@@ -97,9 +97,9 @@ class HtmlFile(Adapter):
         self._content = blocks(self, nested(self._nodes))
 
     def render(self) -> bytes:
-        root = next((node for node in self._nodes if isinstance(node, Tag) and node.name == "html"), None)
-        if root and self._target and any(segment.changed for segment in self.segments):
-            _set_language(root, self._target)
+        source, target = self._direction
+        if target and any(segment.changed for segment in self.segments):
+            _set_language([node for node in self._nodes if isinstance(node, Tag) and not node.is_end], source, target)
         text = ("\ufeff" if self._file.has_bom else "") + written(self._content)
         return text.encode(self._file.codec, "xmlcharrefreplace")
 
@@ -164,7 +164,7 @@ def _text_nodes(raw: str) -> list[Node]:
 
 
 def template_code(raw: str) -> Code:
-    return Code(Kind.WORD, raw, text=raw) if raw.startswith("{{") else Code(Kind.BOUNDARY, raw)
+    return Code(Kind.WORD, raw, text=raw) if raw.startswith(("{{", "<%=")) else Code(Kind.BOUNDARY, raw)
 
 
 def nested(nodes: Sequence[Node]) -> list[Node]:
@@ -218,7 +218,7 @@ def _code(adapter: Adapter, tag: Tag, inherited: bool) -> Code:
     for name, value in tag.attributes.items():
         if translate and value.strip() and _is_text_attribute(tag, name):
             tag.translated[name] = adapter.add([value])
-    translate = translate and tag.name not in _CODE
+    translate = tag.is_translatable = translate and tag.name not in _CODE
     is_block = _is_block(tag)
     if not is_block and translate and inherited and tag.end and tag.children:
         return Code(Kind.PAIR, tag, inline_content(adapter, tag.children))
@@ -269,10 +269,22 @@ def written(
     return "".join(parts)
 
 
-def _set_language(root: Tag, target: str) -> None:
-    is_right_to_left = langcodes.get(target).maximize().script in _RIGHT_TO_LEFT
-    values = {"lang": target, "xml:lang": target, "dir": "rtl" if is_right_to_left else "ltr"}
-    for name, value in values.items():
-        root.translated[name] = Segment([value], changed=root.attributes.get(name) != value)
-    if is_right_to_left and "dir" not in root.attributes:
+def _set_language(tags: list[Tag], source: str | None, target: str) -> None:
+    """Change `lang` and `dir` on the page, and on each translated element that states those of the source."""
+    old_direction, direction = ("rtl" if is_right_to_left(language) else "ltr" for language in (source, target))
+    root = next((tag for tag in tags if tag.name in ("html", "body")), None)
+    for tag in tags:
+        values = {}
+        for name in ("lang", "xml:lang"):
+            stated = tag.attributes.get(name, "").lower().partition("-")[0]
+            if tag is root or (tag.is_translatable and source and stated == source.partition("-")[0]):
+                values[name] = target
+        is_text = tag.is_translatable and tag.name not in ("bdo", "input")
+        if tag is root or (is_text and tag.attributes.get("dir", "").lower() == old_direction):
+            values["dir"] = direction
+        for name, value in values.items():
+            tag.translated[name] = Segment([value], changed=tag.attributes.get(name) != value)
+    if root and direction == "rtl" and "dir" not in root.attributes:
         root.raw = root.raw[:-1] + ' dir="rtl">'
+    elif not root and direction != old_direction and tags and tags[0].raw.lower().startswith("<!doctype"):
+        tags[0].raw += f'<html dir="{direction}">'  # a page may leave out this tag

@@ -2,8 +2,16 @@
 
 from typing import NamedTuple
 
+import langcodes
+
 from mtkit.formats.document import Document
 from mtkit.formats.sides import UNKNOWN, closest_tag
+
+_RIGHT_TO_LEFT_SCRIPTS = {"Arab", "Hebr", "Thaa", "Nkoo", "Syrc", "Adlm"}
+
+
+def is_right_to_left(language: str | None) -> bool:
+    return bool(language and langcodes.get(language).maximize().script in _RIGHT_TO_LEFT_SCRIPTS)
 
 
 class Direction(NamedTuple):

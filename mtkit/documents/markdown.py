@@ -11,7 +11,8 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from mtkit.documents import html
-from mtkit.documents.content import Adapter, Code, Kind, Segment
+from mtkit.documents.anchors import HeadingAnchors, linked_anchors
+from mtkit.documents.content import Adapter, Code, Kind, Segment, plain_text
 from mtkit.documents.files import TextFile
 from mtkit.documents.languages import Direction
 from mtkit.formats.document import Document
@@ -23,10 +24,12 @@ _EXTENSIONS = [
     (Kind.BOUNDARY, re.compile(r"\{%[^{}]*%\}|\{[#:][^{}]*\}|\$\$[^$]+\$\$")),
     (Kind.MARK, re.compile(r"\[\^[^\]\s]+\]")),
     (Kind.WORD, re.compile(r"\{\{[^{}]*\}\}|\[\[[^\[\]\n]+\]\]|\$(?=\S)[^$\n]{1,300}(?<=\S)\$(?!\d)")),
+    (Kind.MARK, re.compile(r"(?<![\w:]):[a-z][a-z0-9_+-]{1,40}:(?![\w:`])")),  # the name of an emoji
 ]
 _URL = re.compile(r"((?:https?://|www\.)[^\s<>]*[^\s<>.,:;!?)\"'])")
 _SPECIAL = re.compile(r"[\\*`\[\]~|]|(?<![^\W_])_|_(?![^\W_])|<(?!\s)|&(?=#?\w+;)|\{(?=[{%#:])|\$(?=[^$]*\S\$(?!\d))")
 _BLOCK_START = re.compile(r"(?m)^([ \t]*(?:\d+(?=[.)](?:\s|$)))?)((?<=\d)[.)]|[#>]|[-+=](?=[-=\s]|$))")
+_EXPLICIT_ID = re.compile(r"\{:? ?#[^{}]*\}\Z")
 _EMPHASIS = ("em_open", "strong_open", "s_open")
 # Markers for escapes that depend on the surrounding text. Neither character is ever in a translation.
 _LINK = "\x00"  # an exclamation mark before a link would make it an image
@@ -53,6 +56,7 @@ class _Block:
     segments: list[Segment]
     kind: str  # html, paragraph, heading, th or td
     indentation: str  # of each line after the first, such as that of a list item or a quotation
+    heading: str | None = None  # its source text, if renderers make an anchor from that
 
 
 class MarkdownFile(Adapter):
@@ -63,6 +67,7 @@ class MarkdownFile(Adapter):
         lines = [line.rstrip("\r\n").replace("\0", "\ufffd") for line in self._file.lines]
         line_starts = [0, *accumulate(map(len, self._file.lines))]
         text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(lines))
+        self.linked_anchors = linked_anchors(text)
         tokens = _parser().parse(text)
         for index, token in enumerate(tokens):
             if token.type not in ("inline", "html_block") or not token.content.strip() or not token.map:
@@ -91,12 +96,19 @@ class MarkdownFile(Adapter):
             indentation = re.sub(r"[^>\t]", " ", lines[first][:column])
             span = line_starts[first] + column, line_starts[last] + end
             self._blocks.append(_Block(*span, content, self.segments[count:], kind, indentation))
+            if tokens[index - 1].type == "heading_open" and kind != "html" and not _EXPLICIT_ID.search(token.content):
+                self._blocks[-1].heading = plain_text(self.segments[-1].content)
 
     def render(self) -> bytes:
         parts, done = [], 0
+        old_anchors, new_anchors = HeadingAnchors(), HeadingAnchors()
         for block in self._blocks:
+            lost_anchors: set[str] = set()
+            if block.heading is not None:
+                lost_anchors = old_anchors(block.heading) - new_anchors(plain_text(block.segments[-1].content))
             if any(segment.changed for segment in block.segments):
                 text = html.written(block.content) if block.kind == "html" else _inline_text(block)
+                text += "".join(f'<a id="{anchor}"></a>' for anchor in sorted(lost_anchors & self.linked_anchors))
                 parts += [
                     self._file.text[done : block.start],
                     text.replace("\n", self._file.newline + block.indentation),

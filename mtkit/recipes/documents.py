@@ -113,10 +113,13 @@ def translate_with(
     check_outputs([*existing, *also_written], [file.input for file in files])
     documents = [file for file in files if file.kind]
     progress = progress or Progress()
+    linked_anchors: set[str] = set()
     if len(documents) > 1:  # a damaged file is found before any time is spent on translating
         for file in documents:
             with opened(str(file.input), file.kind, Choices(encoding=encoding)) as document:
-                progress.total += len(open_document(document, str(file.kind), direction).segments)
+                adapter = open_document(document, str(file.kind), direction)
+            progress.total += len(adapter.segments)
+            linked_anchors |= adapter.linked_anchors
     with scratch() as folder:
         drafts = {file: folder / str(number) for number, file in enumerate(documents)}
         for batch in _batches(documents, direction, encoding):
@@ -127,6 +130,7 @@ def translate_with(
             with limited_depth(os.fspath(input)):
                 translate_segments(segments, translate)
                 for file, adapter in batch:
+                    adapter.linked_anchors = linked_anchors or adapter.linked_anchors
                     drafts[file].write_bytes(adapter.render())
                     _count(report, file, adapter, [sources[segment] for segment in adapter.segments])
             progress.finished += len(segments)

@@ -369,3 +369,40 @@ def test_a_folder_gives_a_folder(tmp_path):
 def test_public_catalogues_are_unchanged_where_nothing_is_untranslated(tmp_path):
     content = lzma.decompress(shared("software-fr/django-admin.po.xz").read_bytes())
     assert translated(tmp_path, "a.po", content)[0] == content.decode()
+
+
+def test_links_to_translated_headings_still_work(tmp_path):
+    site = tmp_path / "site"
+    site.mkdir()
+    write(
+        site / "a.md", "# Set up, fast\n\n## Steps\n\nSteps\n---\n\n## Own {#own}\n\n[a](#steps-1) [b](#own) :smile:\n"
+    )
+    write(site / "b.md", "[a][r] [b](https://a.org/#steps)\n\n[r]: a.md#set-up-fast\n")
+    translate_with(lambda texts: [f"Le {text}" for text in texts], site, tmp_path / "fr", EN_FR)
+    assert (tmp_path / "fr/a.md").read_text() == (
+        '# Le Set up, fast<a id="set-up-fast"></a>\n\n## Le Steps\n\nLe Steps<a id="steps-1"></a>\n---\n\n'
+        "## Le Own {#own}\n\nLe [a](#steps-1) [b](#own) :smile:\n"
+    )
+
+
+def test_html_takes_the_direction_of_the_target(tmp_path):
+    page = '<html><body dir=ltr lang="en-GB"><p>Hi <%= n %></p><pre dir="ltr">a</pre><p lang="de" translate=no>Ja</p>'
+    assert translated(tmp_path, "a.html", page, direction=Direction("en", "ar"))[0] == (
+        '<html dir="rtl"><body dir="rtl" lang="ar"><p>HI <%= n %></p><pre dir="ltr">a</pre>'
+        '<p lang="de" translate=no>Ja</p>'
+    )
+
+
+def test_word_takes_the_direction_of_the_target(tmp_path):
+    def properties(data):
+        body = etree.fromstring(zipfile.ZipFile(io.BytesIO(data)).read("word/document.xml"))
+        elements = body.xpath("//w:tblPr/* | //w:pPr/* | //w:rPr/*", namespaces={"w": W})
+        return [etree.QName(element).localname + element.get(f"{{{W}}}val", "") for element in elements]
+
+    paragraph = f"<w:p><w:pPr><w:pStyle/><w:jc/></w:pPr>{run('Peace', '<w:b/><w:lang/>')}</w:p>"
+    source = word_file(f"<w:tbl><w:tr><w:tc>{paragraph}</w:tc></w:tr></w:tbl>")
+    hebrew = translated(tmp_path, "a.docx", source, lambda text: "שלום", Direction("en", "he"))[0]
+    assert properties(hebrew) == ["bidiVisual1", "pStyle", "bidi1", "jc", "b", "bCs", "rtl1", "lang"]
+    english = translated(tmp_path, "a.docx", hebrew, lambda text: "Peace", Direction("he", "en"))[0]
+    assert properties(english) == ["bidiVisual0", "pStyle", "bidi0", "jc", "b", "bCs", "rtl0", "lang"]
+    assert properties(translated(tmp_path, "a.docx", source)[0]) == ["pStyle", "jc", "b", "lang"]
