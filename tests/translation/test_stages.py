@@ -38,6 +38,8 @@ def test_text_is_normalised_to_the_characters_of_the_model():
 def test_words_and_symbols_that_the_model_lacks_are_protected():
     protected = ALPHABET.protect_unknown(Marked("From Tromsø to Нижний Новгород < 5€, café 東京"))
     assert [span.text for span in protected.spans] == ["Tromsø", "Нижний Новгород", "<", "5€", "東京"]
+    protected = ALPHABET.protect_unknown(Marked("R&D at 5 km/h, cats/dogs, 5 < 6"))
+    assert [span.text for span in protected.spans] == ["R&D", "km/h", "/", "5 < 6"]
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,8 @@ def test_words_and_symbols_that_the_model_lacks_are_protected():
         ("MR. LI IS IN. ASK HIM.", "en", ["MR. LI IS IN.", "ASK HIM."]),
         ("it rains. we stay in", "en", ["it rains.", "we stay in"]),
         ("Am 3. Mai regnet es. Gut.", "de", ["Am 3. Mai regnet es.", "Gut."]),
+        ("1. Open it. 2.1. Close it.", "en", ["Open it.", "Close it."]),
+        ("3. Mai ist gut.", "de", ["3. Mai ist gut."]),
         ("下雨了。我们不去。", "zh", ["下雨了。", "我们不去。"]),
         ("Τι κάνεις; Καλά.", "el", ["Τι κάνεις;", "Καλά."]),
         ("Open %s. {n} files are left", "en", ["Open %s.", "{n} files are left"]),
@@ -56,7 +60,7 @@ def test_words_and_symbols_that_the_model_lacks_are_protected():
 )
 def test_sentences_lose_nothing_and_leave_outer_tags_and_spaces(line, language, expected):
     blocks = segmenting.blocks(marked(line))
-    parts = [segmenting.trimmed(one) for block in blocks for one in segmenting.sentences(block, language)]
+    parts = [segmenting.trimmed(one, language) for block in blocks for one in segmenting.sentences(block, language)]
     assert [words.restored() for _, words, _ in parts if words.text] == expected
     assert "".join(piece.restored() for part in parts for piece in part) == line
 
@@ -64,6 +68,7 @@ def test_sentences_lose_nothing_and_leave_outer_tags_and_spaces(line, language, 
 def test_which_texts_are_in_capitals_or_title_case():
     assert casing.is_uppercase("TWO MEN AT McDONALD'S") and not casing.is_uppercase("The EU and NATO")
     assert casing.is_title_case("A Long-haired Man with a Dog") and not casing.is_title_case("Anna visits New York")
+    assert not casing.is_title_case("Say Guten Tag to the New York team")
     assert casing.uppercased("iki", "tr") == "İKİ"
 
 
@@ -94,6 +99,37 @@ def test_what_the_model_sees(line, seen):
 def test_faults_of_an_output(output, faults):
     found = check(masked("Give 3 {things} to %s."), Hypothesis(output, 0))
     assert [name for name, value in found._asdict().items() if value] == faults
+
+
+@pytest.mark.parametrize(
+    ("line", "sound", "wrong", "fault"),
+    [
+        ("It is $15 or £12.", "15 dollars ou 12 £.", "15 livres ou 12 livres.", "lost_numbers"),
+        ("Come at 2:15 pm.", "Viens à 14 h 15.", "Viens à 2 :15.", "lost_numbers"),
+        ("Add 1/4 cup.", "Ajoutez 1/4 de tasse.", "Ajoutez un/quatre tasse.", "lost_numbers"),
+        ("See two hundred in 5.", "Voir 200 dans 5.", "Voir 5. 5.", "extra_numbers"),
+        ("No.", "Non.", "No. 2001/108", "extra_numbers"),
+        ("It is " + "long, " * 40 + 'he said."', "x" * 200 + ". »", "x" * 200 + ")", "cut_short"),
+    ],
+    ids=["currency", "time", "fraction", "repeated", "added", "unfinished"],
+)
+def test_outputs_that_change_the_meaning(line, sound, wrong, fault):
+    assert not getattr(check(masked(line), Hypothesis(sound, 0)), fault)
+    assert getattr(check(masked(line), Hypothesis(wrong, 0)), fault)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "expected"),
+    [
+        (["« Stop.", "Attends."], "« Stop. Attends. »"),
+        (["„Halt.", "Warte."], "„Halt. Warte.“"),
+        (["«Stop.", "Attends.»"], "«Stop. Attends.»"),
+        (["«Stop.»", "Attends."], "«Stop.» Attends."),
+    ],
+)
+def test_a_quotation_of_several_sentences_is_closed(outputs, expected):
+    line = Line([Sentence(Marked('"Stop.')), Sentence(Marked('Wait."'))], ["", " ", ""])
+    assert join(line, [[Hypothesis(output, 0.0)] for output in outputs], 1, 1.0)[0].text == expected
 
 
 def test_only_named_or_numbered_placeholders_may_change_places():

@@ -30,6 +30,8 @@ def is_uppercase(text: str) -> bool:
 def is_title_case(text: str) -> bool:
     words = _WHOLE_WORD.findall(re.sub(r"(?<=\w)-\w+", "", text))  # a title may have "Long-haired"
     small = [word for word in words if not word[0].isupper()]
+    if small and small[-1] == words[-1]:  # the last word of a title has a capital
+        return False
     capitalized = len(words) - len(small)
     return capitalized > max(1, len(small)) and all(len(word) <= _MAX_MINOR_WORD for word in small)
 

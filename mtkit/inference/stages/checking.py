@@ -8,8 +8,9 @@ from typing import NamedTuple
 from mtkit.inference.decoder import Hypothesis
 from mtkit.inference.stages.marking import MARKERS, Marked
 from mtkit.inference.stages.masking import Masked
+from mtkit.inference.stages.number_checks import has_extra_numbers, lost_numbers
 from mtkit.text.spans import SpanFinder, is_cut_short, is_looping
-from mtkit.text.spans.numbers import DIGIT, Number, unmatched_numbers
+from mtkit.text.spans.numbers import Number
 
 _FINDER = SpanFinder()
 _TEXT_KINDS = ("identifier", "path", "entity")  # a model may rightly write something that looks like these
@@ -18,6 +19,9 @@ _STRAY = re.compile(rf"X(?<![A-Za-z]X)\d+|[{{}}<>`\ufffd{MARKERS}]")
 _STAND_IN = re.compile(r"(?<![A-Za-z])x\d+|X\d+|\d+")
 # %s and {} take their arguments in order, so a translation must not reorder them.
 _UNNUMBERED = re.compile(r"%(?<!%%)[-+#'\d.*]*+[A-Za-z@](?![A-Z])|\{(?<!\{\{)(?:[:!][^{}]*)?\}")
+_MIN_LONG_SENTENCE = 200  # characters
+_CLOSERS = "\"'”’»)] \xa0\u202f"
+_OPEN_END = re.compile(r"[A-Za-z0-9À-ÿа-я,]")
 
 
 class Faults(NamedTuple):
@@ -27,6 +31,7 @@ class Faults(NamedTuple):
     looping: bool
     unfinished: bool
     cut_short: bool
+    extra_numbers: bool
 
     @property
     def breaks_guarantee(self) -> bool:
@@ -47,12 +52,20 @@ def check(masked: Masked, output: Hypothesis) -> Faults:
         text = _without(text, (match.span() for match in found), " | ")
     return Faults(
         lost_spans=lost_spans,
-        lost_numbers=unmatched_numbers(source, text)[0] if DIGIT.search(source) else [],
+        lost_numbers=lost_numbers(source, text),
         invented=bool(_invented(masked.text, output.text)),
         looping=is_looping(masked.text, output.text),
         unfinished="unfinished" in output.notes,
-        cut_short=not output.text or is_cut_short(masked.text, output.text),
+        cut_short=not output.text or is_cut_short(masked.text, output.text) or _stops_early(masked.text, output.text),
+        extra_numbers=has_extra_numbers(source, _STRAY.sub("", text)),
     )
+
+
+def _stops_early(source: str, output: str) -> bool:
+    """A model that was trained on short sentences leaves a long one unfinished, with no final stop."""
+    if len(source) < _MIN_LONG_SENTENCE:
+        return False
+    return source.rstrip(_CLOSERS).endswith((".", "!", "?")) and bool(_OPEN_END.match(output.rstrip(_CLOSERS)[-1:]))
 
 
 def unnumbered_spans(marked: Marked) -> set[int]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from mtkit.inference.decoder import Hypothesis
 from mtkit.inference.stages.masking import Sentence
 
+_CLOSING_QUOTES = {"«": "»", "„": "“", "“": "”", "「": "」", '"': '"'}
+
 
 @dataclass
 class Line:
@@ -25,10 +27,27 @@ def join(line: Line, translations: Sequence[list[Hypothesis]], nbest: int, lengt
     joined = []
     for outputs in zip(*translations, strict=False):
         parts = [line.copied[0]]
+        quotation_start = 0  # the first part that can have an open quotation mark
         for index, (sentence, output) in enumerate(zip(line.sentences, outputs, strict=True), 1):
-            parts.append(_followed(sentence.marked.text, output.text, line.copied[index], index < len(outputs)))
+            source, text = sentence.marked.text, output.text
+            if index > 1 and source.endswith(tuple(_CLOSING_QUOTES.values())):
+                text += _missing_quote("".join([*parts[quotation_start:], text]))
+                quotation_start = index + 1
+            parts.append(_followed(source, text, line.copied[index], index < len(outputs)))
         joined.append(Hypothesis.joined("".join(parts), outputs, length_penalty, line.notes))
     return sorted(joined, key=lambda hypothesis: -hypothesis.score)
+
+
+def _missing_quote(text: str) -> str:
+    """A model that sees only the last sentence of a quotation often drops the mark that closes it."""
+    if text.endswith(tuple(_CLOSING_QUOTES.values())):
+        return ""
+    for opening, closing in _CLOSING_QUOTES.items():
+        is_open = text.count(opening) % 2 if opening == closing else text.count(opening) > text.count(closing)
+        if is_open and not (opening == "“" and "„" in text):
+            after = text.rpartition(opening)[2][:1]
+            return after + closing if after.isspace() else closing
+    return ""
 
 
 def _followed(source: str, translation: str, copied: str, has_next: bool) -> str:

@@ -77,7 +77,7 @@ class Matcher:
     def _sentences(self, parts: list[Marked]) -> tuple[list[str], list[_Segment]]:
         copied, segments = [""], []
         for part in parts:
-            before, sentence, after = segmenting.trimmed(part)
+            before, sentence, after = segmenting.trimmed(part, self._source)
             if sentence.has_letters():
                 copied[-1:] = copied[-1] + before.restored(), after.restored()
                 segments.append(_Segment(sentence.restored(), self._find(sentence.restored())))

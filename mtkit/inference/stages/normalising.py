@@ -22,6 +22,8 @@ _PLAIN_FORMS = {
 _REVERSE_FORMS = {"'": "’"}
 _TYPOGRAPHIC_VARIANT = re.compile("[…\ufb00-\ufb06\uff01-\uff9f]")  # ligatures, and full-width and half-width forms
 _TOKEN = re.compile(rf"[\w\u0300-\u036f]+(?:[.,]\d+|(?<=\d)[ {_NO_BREAK_SPACES}]\d{{3}}(?!\d)\w*)*|\S")
+# R&D, km/h and 5 < 6 make no sense without their symbol.
+_COMPOUND = re.compile(r"(?:[A-Z]+|[a-z]{1,2})[&/+<>=](?:[A-Z]+|[a-z]{1,2})|[\d.,]+ [+<>=×÷≤≥≠±*/] [\d.,]+")
 _VISIBLE = dict.fromkeys(map(ord, MARKERS + _NO_BREAK_SPACES))  # these are not printable, but need no repair
 
 
@@ -103,6 +105,8 @@ def _unknown_ranges(text: str, unknown: set[str]) -> Iterator[tuple[int, int, st
         marker = WORD if text[start].isalnum() else INLINE
         if marker == INLINE and unicodedata.category(text[start])[0] == "M" and ranges and ranges[-1][1] == start:
             marker = ranges[-1][2]  # a vowel sign or an accent belongs to its letter
+        elif marker == INLINE and 0 < index < len(tokens) - 1 and _is_compound(text, tokens[index - 1 : index + 2]):
+            start, end, marker = tokens[index - 1][0], tokens[index + 1][1], WORD
         elif marker == INLINE:
             if index and text[start - 1].isdigit():
                 start, marker = tokens[index - 1][0], WORD
@@ -113,6 +117,10 @@ def _unknown_ranges(text: str, unknown: set[str]) -> Iterator[tuple[int, int, st
         ranges.append((start, end, marker))
     for start, end, marker in ranges:
         yield start, end, marker, "unknown" if marker == WORD else "symbol"
+
+
+def _is_compound(text: str, tokens: list[tuple[int, int]]) -> bool:
+    return bool(_COMPOUND.fullmatch(text, tokens[0][0], tokens[-1][1]))
 
 
 def _tokens(text: str) -> Iterator[tuple[int, int]]:

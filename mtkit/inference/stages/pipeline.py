@@ -66,7 +66,7 @@ class Pipeline:
         in_markup = any(span.kind in ("tag", "entity") for span in spans)
         line, copied = Line(copied=[]), list[str]()
         for part in self._parts(mark(text, spans), options, line):
-            before, words, after = segmenting.trimmed(part)
+            before, words, after = segmenting.trimmed(part, self._source)
             if not words.text or (options.protect and not words.has_letters()):
                 copied.append(part.restored())
                 continue
@@ -90,6 +90,7 @@ class Pipeline:
         """Whether the line is one sentence that no stage before the model would change."""
         return (
             text[:1].isalpha()
+            and text[1:2] != ")"  # an item of a list
             and text[-1] != " "
             and self._alphabet.plain.issuperset(text)
             and "  " not in text

@@ -17,8 +17,11 @@ RETRY_NBEST = 4
 NO_REPEAT_NGRAM = 3  # in subwords, after an output has looped
 MAX_LENGTH_RATIO = 4  # of an output to its source, in subwords
 
-# A number with the letters and the other numbers that are joined to it: 4x4, 3rd, 12:45.
-_NUMBER_WORD = re.compile(r"(?<![A-Za-z\d])[A-Za-z]*+\d[A-Za-z\d]*+(?:[:/.,-]\d++|[ \xa0\u202f]\d{3}(?!\d))*+|\d++")
+# A number with the letters and the other numbers that are joined to it, and its currency: 4x4, 3rd, 12:45, US$7.50.
+_NUMBER_WORD = re.compile(
+    r"(?<![A-Za-z\d])[A-Za-z]*+(?:[$€£]\s?)?\d[A-Za-z\d]*+(?:[:/.,-]\d++[A-Za-z]*+|[ \xa0\u202f]\d{3}(?!\d))*+"
+    r"(?:\s?[$€£](?!\s?\d))?|\d++"
+)
 
 
 class Attempt(IntEnum):
@@ -157,7 +160,7 @@ def _options_for(attempt: Attempt, options: SearchOptions, looped: bool) -> Sear
 
 
 def _severity(faults: Faults) -> tuple[bool, ...]:
-    return faults.looping, faults.unfinished, faults.cut_short, faults.invented
+    return faults.looping, faults.unfinished, faults.cut_short, faults.invented, faults.extra_numbers
 
 
 def _notes(attempt: Attempt, faults: Faults) -> list[str]:

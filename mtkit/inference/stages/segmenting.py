@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from mtkit.inference.stages.marking import ACCELERATOR, BREAK, INLINE, WORD, Marked
+from mtkit.text.sentence_words import ORDINAL_LANGUAGES
 
 # Alignment takes time in the square of a sentence's length, so longer sentences with spans are cut.
 MAX_SENTENCE_CHARACTERS = 1000
@@ -15,6 +16,7 @@ _COLON_LANGUAGES = ("el", "hy", "am", "ti")  # these may also end a sentence wit
 _PADDING = rf"[\s{INLINE}{BREAK}]*+"
 _LIST_ITEM = rf"(?:[-*•◦▪●–>#]++(?=\s)|\(?\d{{1,3}}\)|\(?[a-z]\)(?=[\s{INLINE}]))"
 _LEADING = re.compile(rf"{_PADDING}(?:{_LIST_ITEM}{_PADDING})?")
+_LIST_NUMBER = re.compile(rf"{_PADDING}\d{{1,3}}(?:\.\d{{1,3}})*+\.(?=\s){_PADDING}")
 _TRAILING = re.compile(_PADDING)
 _HIDDEN = {ord(INLINE): None, ord(ACCELERATOR): None, ord(WORD): "ª"}  # a letter that is neither small nor an initial
 
@@ -79,10 +81,12 @@ def _starts(text: str, parts: list[str]) -> Iterator[int]:
         yield start
 
 
-def trimmed(sentence: Marked) -> list[Marked]:
+def trimmed(sentence: Marked, language: str) -> list[Marked]:
     """What precedes the words, the words, and what follows: spaces, list bullets, emoji and outer tags."""
     text = sentence.text
     first = _LEADING.match(text).end()  # type: ignore[union-attr]
+    if (number := _LIST_NUMBER.match(text)) and language.partition("-")[0] not in ORDINAL_LANGUAGES:
+        first = number.end()
     last = max(first, len(text) - _TRAILING.match(text[::-1]).end())  # type: ignore[union-attr]
     start, end, positions = first, last, sentence.positions()
     for opening, closing in sentence.tag_pairs().items():
