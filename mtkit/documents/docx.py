@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -74,10 +75,14 @@ class WordFile(Adapter):
         output = io.BytesIO()
         with self._archive() as archive, zipfile.ZipFile(output, "w") as copy:
             for part in archive.infolist():
+                new_part = zipfile.ZipInfo(part.filename, part.date_time)
+                new_part.compress_type = part.compress_type
                 if part.filename in trees:
                     self._set_proofing_language(trees[part.filename].getroot())
-                data = xml.serialize(trees[part.filename]) if part.filename in trees else archive.read(part)
-                copy.writestr(zipfile.ZipInfo(part.filename, part.date_time), data, part.compress_type)
+                    copy.writestr(new_part, xml.serialize(trees[part.filename]))
+                else:  # it may be a large video
+                    with archive.open(part) as reader, copy.open(new_part, "w") as writer:
+                        shutil.copyfileobj(reader, writer)
         return output.getvalue()
 
     def _collect(self, root: Element, code_styles: set[str]) -> None:

@@ -243,7 +243,12 @@ def _is_text_attribute(tag: Tag, name: str) -> bool:
 
 
 def _escape(text: str) -> str:
-    return html.escape(text, quote=False)
+    return without_template_tags(html.escape(text, quote=False))
+
+
+def without_template_tags(text: str) -> str:
+    """A site generator would run `{{ name }}`, but a browser shows a character reference as the same text."""
+    return re.sub(r"\{(?=[{%#])", "&#123;", text)
 
 
 def _no_other_codes(code: Code) -> str:

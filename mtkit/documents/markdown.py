@@ -27,7 +27,7 @@ _EXTENSIONS = [
     (Kind.MARK, re.compile(r"(?<![\w:]):[a-z][a-z0-9_+-]{1,40}:(?![\w:`])")),  # the name of an emoji
 ]
 _URL = re.compile(r"((?:https?://|www\.)[^\s<>]*[^\s<>.,:;!?)\"'])")
-_SPECIAL = re.compile(r"[\\*`\[\]~|]|(?<![^\W_])_|_(?![^\W_])|<(?!\s)|&(?=#?\w+;)|\{(?=[{%#:])|\$(?=[^$]*\S\$(?!\d))")
+_SPECIAL = re.compile(r"[\\*`\[\]~|]|(?<![^\W_])_|_(?![^\W_])|<(?!\s)|&(?=#?\w+;)|\{(?=:)|\$(?=[^$]*\S\$(?!\d))")
 _BLOCK_START = re.compile(r"(?m)^([ \t]*(?:\d+(?=[.)](?:\s|$)))?)((?<=\d)[.)]|[#>]|[-+=](?=[-=\s]|$))")
 _EXPLICIT_ID = re.compile(r"\{:? ?#[^{}]*\}\Z")
 _EMPHASIS = ("em_open", "strong_open", "s_open")
@@ -182,7 +182,8 @@ def _inline_text(block: _Block) -> str:
 
 
 def _escape(text: str) -> str:
-    return _BLOCK_START.sub(rf"\1{_AT_LINE_START}\2", _SPECIAL.sub(r"\\\g<0>", text))
+    escaped = html.without_template_tags(_SPECIAL.sub(r"\\\g<0>", text))
+    return _BLOCK_START.sub(rf"\1{_AT_LINE_START}\2", escaped)
 
 
 @cache

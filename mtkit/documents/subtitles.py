@@ -4,6 +4,7 @@ import html
 import math
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from mtkit.documents.content import Adapter, Code, Inline, Kind, Segment, merged, plain_text, share_out, stripped
 from mtkit.documents.files import TextFile
@@ -59,6 +60,7 @@ class _Subtitles(Adapter):
     def __init__(self, document: Document, direction: Direction) -> None:
         super().__init__()
         self._file = TextFile.read(document)
+        self._target = direction.target
         self._splitter = SentenceSplitter(direction.source)
         lines = [line.rstrip("\r\n") for line in self._file.lines]
         for number, line in enumerate(lines, 1):
@@ -93,7 +95,11 @@ class _Subtitles(Adapter):
                 text = self._file.newline.join(line for turn in cue.turns for line in self._lines(turn, len(cue.turns)))
                 lines[cue.first_line : cue.end_line] = [""] * (cue.end_line - cue.first_line)
                 lines[cue.first_line] = text + last[len(last.rstrip("\r\n")) :]
+        self._update_header(lines)
         return self._file.encode("".join(lines))
+
+    def _update_header(self, lines: list[str]) -> None:
+        """Only WebVTT has one."""
 
     def _find_cues(self, document: Document, lines: list[str]) -> list[_Cue]:
         raise NotImplementedError
@@ -199,6 +205,11 @@ class SrtFile(_Subtitles):
 
 
 class WebVttFile(_Subtitles):
+    def _update_header(self, lines: list[str]) -> None:
+        if self._target and any(cue.changed for cue in self._cues):
+            for index, line in enumerate(takewhile(str.strip, lines[: self._cues[0].first_line])):
+                lines[index] = re.sub(r"(?<=^Language:) *[\w-]+", f" {self._target}", line)
+
     def _find_cues(self, document: Document, lines: list[str]) -> list[_Cue]:
         if not lines or not re.match(r"WEBVTT(?:[ \t]|\Z)", lines[0]):
             raise document.error("does not begin with WEBVTT, so it is not a WebVTT file", 1)

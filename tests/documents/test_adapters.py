@@ -406,3 +406,13 @@ def test_word_takes_the_direction_of_the_target(tmp_path):
     english = translated(tmp_path, "a.docx", hebrew, lambda text: "Peace", Direction("he", "en"))[0]
     assert properties(english) == ["bidiVisual0", "pStyle", "bidi0", "jc", "b", "bCs", "rtl0", "lang"]
     assert properties(translated(tmp_path, "a.docx", source)[0]) == ["pStyle", "jc", "b", "lang"]
+
+
+@pytest.mark.parametrize("name", ["a.html", "a.md"])
+def test_text_never_becomes_a_template_tag(tmp_path, name):
+    assert translated(tmp_path, name, "Type &#123;{ a }} for {{ b }}")[0] == "TYPE &#123;{ A }} FOR {{ b }}"
+
+
+def test_webvtt_states_its_new_language(tmp_path):
+    output = translated(tmp_path, "a.vtt", "WEBVTT\nLanguage: en\n\n00:01.000 --> 00:02.000\nHi\n")[0]
+    assert output == "WEBVTT\nLanguage: fr\n\n00:01.000 --> 00:02.000\nHI\n"
