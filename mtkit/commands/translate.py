@@ -108,7 +108,7 @@ def translate(
         raise UsageError("--live protects no spans; drop --pattern")
     if (glossary or tm) and (live or no_protect):
         raise UsageError("--glossary and --tm do not work with --live or --no-protect; drop one of them")
-    check_outputs([*(output or ()), report], [glossary, tm])
+    check_outputs([*(output or ()), report], [glossary, tm, *m.files_of(Path(model))])
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     check_sampling(sample, top_k, temperature)
@@ -138,6 +138,7 @@ def translate(
             files[0],
             output[0],
             line_options=unsuited,
+            settings={"glossary": glossary, "tm": tm},
             encoding=encoding,
             report=report,
             quiet=quiet,

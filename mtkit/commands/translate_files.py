@@ -35,11 +35,12 @@ def run(
     output: str,
     *,
     line_options: Mapping[str, object],
+    settings: Mapping[str, object],
     encoding: str | None,
     report: Path | None,
     quiet: bool,
 ) -> None:
-    """`line_options` are the values of the options that apply only to lines of text."""
+    """`line_options` are the values of the options that apply only to lines of text. `settings` go in the report."""
     from mtkit.recipes.documents import translate_files
 
     for option, value in line_options.items():
@@ -49,5 +50,5 @@ def run(
         result = translate_files(
             translator, input, output, search, encoding=encoding, also_written=[report], on_progress=bar.update
         )
-    result.settings |= {"model": translator.name, **reported_options(search, translator.options)}
+    result.settings |= {"model": translator.name, **reported_options(search, translator.options), **settings}
     o.conclude("translate", result, report, quiet)

@@ -56,3 +56,15 @@ def test_a_pdf_loses_its_running_heads_and_contents_leaders(tmp_path):
     result = mtkit("convert", tmp_path / "a.pdf")
     assert result.lines == ["Birds", "Fish", "Birds can fly.", "Fish can swim.", "The end."]
     assert "running-head 8" in result.err
+
+
+def test_a_glossary_and_a_memory_reach_a_document_and_its_report(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTKIT_CACHE", str(tmp_path / "cache"))
+    glossary = write(tmp_path / "terms.tsv", "en\tfr\nman\tmonsieur\n")
+    memory = write(tmp_path / "memory.tsv", "en\tfr\nA dog\tUn toutou\n")
+    page, output, report = write(tmp_path / "a.html", PAGE), tmp_path / "fr.html", tmp_path / "report.json"
+    mtkit("translate", MODEL, page, "-o", output, "-j", 1, "--glossary", glossary, "--tm", memory, "--report", report)
+    assert "<h1>Un toutou</h1>" in output.read_text() and "monsieur" in output.read_text().lower()
+    result = json.loads(report.read_text())
+    assert (result["settings"]["glossary"], result["settings"]["tm"]) == (str(glossary), str(memory))
+    assert result["details"]["matches"]["exact"]["lines"] == result["details"]["glossary"]["lines_with_terms"] == 1
