@@ -8,7 +8,7 @@ from os import PathLike
 from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from mtkit.errors import UsageError
+from mtkit.errors import DataError, UsageError
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
@@ -57,3 +57,15 @@ def _classes(annotation: Any) -> list[type]:
     if generic is Literal:
         return [type(value) for value in get_args(annotation)]
     return [_ACCEPTED.get(generic or annotation, generic or annotation)]
+
+
+def only_strings(lines: Iterable[str], argument: str, advice: str = "") -> list[str]:
+    """The lines as a list. `advice` ends the error for one that is not a string."""
+    listed = list(lines)
+    for number, line in enumerate(listed, 1):
+        if not isinstance(line, str):
+            raise DataError(
+                f"{argument}, line {number:,}: expected a string, not {type(line).__name__}; "
+                f"pass one string for each line{advice}"
+            )
+    return listed

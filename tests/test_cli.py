@@ -15,6 +15,7 @@ DEPARTURES = {
     ("stream-eval", "--k"): "several, to compare them",
     ("stream-eval", "--policy"): "several, to compare them",
     ("score", "--columns"): "only 1",
+    ("encode", "--glossary"): "a pattern to keep whole, as in subword-nmt",
     ("langid", "--model"): "a file or a hub id",
 }
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from mtkit.api.corpus import Data, as_source
 from mtkit.api.feedback import OnProgress, log_warnings
-from mtkit.arguments import type_checked
-from mtkit.errors import DataError, UsageError, render
+from mtkit.arguments import only_strings, type_checked
+from mtkit.errors import UsageError, render
 from mtkit.evaluation import tables, texts
 from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
 from mtkit.evaluation.scoring import Resampling
@@ -96,11 +96,5 @@ def _read(text: Text, argument: str, encoding: str | None) -> texts.Named:
         raise UsageError(f"`{argument}` is a string, but no file has that name; to score one sentence, pass a list")
     if isinstance(text, str | os.PathLike):
         return texts.read(text, encoding)
-    lines = list(text)
-    for number, line in enumerate(lines, 1):
-        if not isinstance(line, str):
-            raise DataError(
-                f"{argument}, line {number:,}: expected a string, not {type(line).__name__}; "
-                "pass one string for each line, and each further reference as an argument of its own"
-            )
+    lines = only_strings(text, argument, ", and each further reference as an argument of its own")
     return texts.Named(argument, [line.removesuffix("\n") for line in lines])

@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 from mtkit.backends import backend_names, get_backend
 from mtkit.backends.toolkit.adapter import Toolkit
-from mtkit.display.progress import say
+from mtkit.display.progress import print_message
 from mtkit.errors import UsageError
 from mtkit.external.bicleaner import ENVIRONMENT as BICLEANER
 
@@ -57,11 +57,11 @@ def install(
     """
     toolkits = [found.environment for found in map(get_backend, backend_names()) if isinstance(found, Toolkit)]
     if environment := {known.name: known for known in (*toolkits, BICLEANER)}.get(name):
-        environment.install(python, force, lambda stage: say("backend", stage))
-        say("backend", f"{name} is ready in {environment.folder}")
+        environment.install(python, force, lambda stage: print_message("backend", stage))
+        print_message("backend", f"{name} is ready in {environment.folder}")
     elif name not in backend_names():
         raise UsageError(f"there is no backend {name!r}; choose from {', '.join([*backend_names(), BICLEANER.name])}")
     elif (state := get_backend(name).state()) == "ready":
-        say("backend", f"{name} is ready; it runs inside mtkit")
+        print_message("backend", f"{name} is ready; it runs inside mtkit")
     else:
         raise UsageError(f"{name} runs inside mtkit; in mtkit's source folder, run: {state}")

@@ -19,7 +19,7 @@ def check(
         str | None, Option(metavar="FILE", help="Also drop pairs whose target lacks the translation of a term.")
     ] = None,
     langs: Annotated[
-        str | None, Option(metavar="SRC,TGT", help="The languages of the pairs. By default, the glossary's own.")
+        str | None, Option(metavar="fr,en", help="The languages of the pairs. By default, the glossary's own.")
     ] = None,
     output: o.Output = None,
     report: o.ReportFile = None,

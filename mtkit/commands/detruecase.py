@@ -9,7 +9,7 @@ def detruecase(
     files: o.Input = None,
     moses: Annotated[bool, Option("--moses", help="Write exactly what sacremoses writes.")] = False,
     langs: Annotated[
-        str, Option("--langs", metavar="L[,L]", help="The language of each side; tr and az capitalise i as İ.")
+        str, Option("--langs", metavar="fr,en", help="The language of each side; tr and az capitalise i as İ.")
     ] = "",
     output: o.Output = None,
     report: o.ReportFile = None,

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from mtkit import backends
 from mtkit.commands import options as o
-from mtkit.display.progress import say
+from mtkit.display.progress import print_message
 from mtkit.recipes.project.start import RAW, start_project
 
 
@@ -27,4 +27,4 @@ def init(
     start_project(folder, [name.strip() for name in langs.split(",")], backend)
     if not quiet:
         folders = [f"  {f'raw/{name}/':<14}{what}" for name, what in RAW.items()]
-        say("init", [f"in {folder}, put or link your files, review config.mk, and run make", *folders])
+        print_message("init", [f"in {folder}, put or link your files, review config.mk, and run make", *folders])

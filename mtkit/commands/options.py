@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mtkit.display.progress import Bar, say
+from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.streams import Block, Report, Source, Step, Workers, run
 from mtkit.streams.chunks import stdin_has_data
@@ -181,8 +181,8 @@ def conclude(command: str, result: Report, report: Path | None, quiet: bool) -> 
     if report:
         result.save(report)
     if not quiet:
-        say(command, result.summary())
-    say(command, [f"warning: {warning}" for warning in result.warnings])
+        print_message(command, result.summary())
+    print_message(command, [f"warning: {warning}" for warning in result.warnings])
 
 
 def blocks_with_progress(command: str, source: Source, quiet: bool) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from mtkit.commands import models as m
 from mtkit.commands import options as o
-from mtkit.display.progress import say
+from mtkit.display.progress import print_message
 from mtkit.recipes.project.report import report_page
 from mtkit.streams.files import check_outputs, write_text
 
@@ -30,4 +30,4 @@ def report(
     check_outputs([output], [file for path in paths for file in (m.files_of(path) if path.is_dir() else [path])])
     write_text(output, report_page(paths, title or f"Report: {output.resolve().parent.name}"))
     if not quiet:
-        say("report", f"wrote {output}")
+        print_message("report", f"wrote {output}")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from mtkit.commands import options as o
-from mtkit.display.progress import Bar, say
+from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.evaluation import tables, texts
 from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
@@ -128,7 +128,7 @@ def score(
         reference_files = [reference, *system_files, *(ref or ())]  # as in sacreBLEU
         system_files = ["-"]
         if not quiet:
-            say("score", [f"scoring standard input against {len(reference_files)} references"])
+            print_message("score", [f"scoring standard input against {len(reference_files)} references"])
     paired: Literal["bs", "ar"] | None = None
     if paired_ar:
         paired = "ar"
@@ -151,7 +151,7 @@ def score(
             on_progress=bar.update,
         )
     warnings += result.warnings
-    say("score", [f"warning: {warning}" for warning in warnings])
+    print_message("score", [f"warning: {warning}" for warning in warnings])
 
     if html:
         from mtkit.evaluation.comparison import comparison_page

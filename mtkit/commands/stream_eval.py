@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from mtkit.commands import models as m
 from mtkit.commands import options as o
-from mtkit.display.progress import Bar, say
+from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.evaluation import curves, simuleval_logs
 from mtkit.evaluation.latency import METRICS, Unit
@@ -122,7 +122,7 @@ def stream_eval(
 
         def show_note(note: str) -> None:
             if not quiet:
-                say("stream-eval", note)
+                print_message("stream-eval", note)
 
         with Bar("stream-eval", 1, enabled=not quiet) as bar:
             points = evaluate_models(models, source, options, show_note, bar.update)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from mtkit.commands import models as m
 from mtkit.commands import options as o
 from mtkit.commands import translate_files
-from mtkit.display.progress import Bar, say
+from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions, reported_options
@@ -160,7 +160,7 @@ def translate(
         (chosen,) = loaded.policies(names, [k or DEFAULT_K], gamma)
         examples = Source(segment_like, encoding=encoding) if segment_like else None
         segmenter = loaded.segmenter(examples, segment_words)
-        say("translate", [] if quiet else loaded.notes(names, gamma))
+        print_message("translate", [] if quiet else loaded.notes(names, gamma))
         words = read_words(source.files[0], loaded.source_unit, DEFAULT_PAUSE if pause is None else pause, encoding)
         result = translate_live(Interpreter(loaded, chosen, segmenter), words, sink, actions)
     else:

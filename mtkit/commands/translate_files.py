@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mtkit.commands import options as o
-from mtkit.display.progress import Bar, say
+from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.inference.options import SearchOptions, reported_options
 from mtkit.inference.translator import Translator
@@ -19,7 +19,7 @@ def is_document_job(files: Sequence[str] | None, output: Sequence[str] | None) -
     is_text = all(named_format(file) in TEXT_MARKUP and not Path(file).is_dir() for file in documents)
     if is_text and not any(map(named_format, output or ())):
         advice = f"to keep its markup, add -o with a name that ends in {Path(documents[0]).suffix}"
-        say("translate", [f"warning: {documents[0]} is translated as plain lines; {advice}"])
+        print_message("translate", [f"warning: {documents[0]} is translated as plain lines; {advice}"])
         return False
     if len(files or ()) > 1:
         raise UsageError("name one document, or one folder of them")

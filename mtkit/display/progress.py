@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 DELAY = 0.5  # seconds; a shorter job shows no bar and never imports Rich
 
 
-def say(command: str, lines: str | Iterable[str]) -> None:
+def print_message(command: str, lines: str | Iterable[str]) -> None:
     """Print a message, erasing any bar that another command of the pipeline is drawing."""
     wipe = "\r\x1b[K" if sys.stderr.isatty() else ""
     lines = [lines] if isinstance(lines, str) else lines

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from mtkit.arguments import check_type
+from mtkit.arguments import check_type, only_strings
 from mtkit.errors import DataError, UsageError
 from mtkit.inference.options import SearchOptions
 from mtkit.streams import Source
@@ -33,14 +33,7 @@ def as_lines(text: str | os.PathLike[str] | Iterable[str], argument: str) -> lis
         return _read_lines(text)
     if not isinstance(text, Iterable) or isinstance(text, bytes | Mapping):
         raise UsageError(f"`{argument}` must be a string, a Path or an iterable of strings, not {type(text).__name__}")
-    lines = list(text)
-    for number, line in enumerate(lines, 1):
-        if not isinstance(line, str):
-            raise DataError(
-                f"{argument}, line {number:,}: expected a string, not {type(line).__name__}; "
-                "pass one string for each line"
-            )
-    return lines
+    return only_strings(text, argument)
 
 
 def search_options(keywords: Mapping[str, Any]) -> SearchOptions:

@@ -16,6 +16,7 @@ _SUMMARY = {
     "unfinished": "stopped at the length limit, as the model never ended the translation",
     "loop": "repeat a phrase, even after decoding again",
     "cut_short": "look cut short, even after decoding again",
+    "extra_number": "have a number that their source lacks, even after decoding again",
     "last_resort": "needed the last resort: a span or a number was inserted by alignment, or an invented one removed",
     "term_inserted": "had a glossary term inserted, so its grammar may need correcting",
     "match_repaired": "were adapted from a fuzzy match, and may keep words of the other sentence",

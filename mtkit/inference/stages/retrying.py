@@ -171,4 +171,6 @@ def _notes(attempt: Attempt, faults: Faults) -> list[str]:
         notes.append("loop")
     if faults.cut_short:
         notes.append("cut_short")
+    if faults.extra_numbers:
+        notes.append("extra_number")
     return notes

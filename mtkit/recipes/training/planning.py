@@ -17,22 +17,29 @@ from mtkit.training.presets import resolve
 from mtkit.version import __version__
 
 
-def job_identity(request: Request, text: data.TrainingData, parent: ModelFolder | None) -> dict[str, Any]:
-    """What makes two commands the same job. File names, the budget and the hardware are not part of it."""
+def request_identity(request: Request) -> dict[str, Any]:
+    """The part of a job's identity that every recipe has."""
     identity = {
         **versions.version_of(request),
         "languages": list(request.languages),
         "backend": request.backend,
-        "data": text.hashes(),
         "preset": request.preset,
         "settings": {name: value for name, value in request.settings.items() if name not in LOCAL},
         "seed": request.seed,
-        "parent": parent and parent.fingerprint(),
         "backend_args": list(request.backend_args),
-        "method": request.plan and dict(request.plan.name),
     }
     if request.backend_settings:
         identity["backend_settings"] = dict(request.backend_settings)
+    return identity
+
+
+def job_identity(request: Request, text: data.TrainingData, parent: ModelFolder | None) -> dict[str, Any]:
+    """What makes two commands the same job. File names, the budget and the hardware are not part of it."""
+    identity = request_identity(request) | {
+        "data": text.hashes(),
+        "parent": parent and parent.fingerprint(),
+        "method": request.plan and dict(request.plan.name),
+    }
     if request.embeddings:
         identity["embeddings"] = [data.file_hash(Path(file)) for file in request.embeddings]
     if request.legacy and parent and parent.manifest.upstream:  # converting it again has changed its fingerprint

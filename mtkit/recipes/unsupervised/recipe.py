@@ -11,13 +11,13 @@ import msgspec
 
 from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.evaluation.tables import aligned
-from mtkit.models.config import LOCAL
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import JobRecord, Manifest, StageScore, TrainResult
 from mtkit.recipes.job import OnProgress, ResumableJob, earlier_model, no_progress, stored_model
 from mtkit.recipes.mono import with_tags
 from mtkit.recipes.training import Request, versions
 from mtkit.recipes.training.data import NoPairsError
+from mtkit.recipes.training.planning import request_identity
 from mtkit.recipes.training.reporting import reported_settings
 from mtkit.recipes.unsupervised import phrases, texts
 from mtkit.recipes.unsupervised.resources import read_mapping
@@ -114,18 +114,8 @@ def _without_pairs(request: Request) -> Request:
 
 def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any]:
     """The budget is part of it, as it decides what the stages are."""
-    return {
-        **versions.version_of(request),
-        "method": {"unsupervised": method},
-        "languages": list(request.languages),
-        "backend": request.backend,
-        "data": text.hashes(),
-        "preset": request.preset,
-        "settings": {name: value for name, value in request.settings.items() if name not in LOCAL},
-        "seed": request.seed,
-        "backend_args": list(request.backend_args),
-        "budget": [request.steps, request.minutes],
-    }
+    own = {"method": {"unsupervised": method}, "data": text.hashes(), "budget": [request.steps, request.minutes]}
+    return request_identity(request) | own
 
 
 def _keep_best_stage(job: ResumableJob, folder: ModelFolder) -> ModelFolder:
