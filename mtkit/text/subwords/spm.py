@@ -9,7 +9,6 @@ from sentencepiece import SentencePieceProcessor
 
 from mtkit.streams import Block
 from mtkit.text.subwords.model import Subwords, has_outer_space
-from mtkit.text.subwords.symbols import HELD
 
 if TYPE_CHECKING:
     from mtkit.text.subwords.spm_parsed import ParsedModel
@@ -21,7 +20,7 @@ MARK = "▁"
 _MAX_CACHED_LINE = 2000
 _MIN_MARGIN = 0.01
 _MAX_CACHED_WORD = 30  # characters; longer ones are sentences without spaces, which do not recur
-_MIN_LINES_TO_JOIN = 2000  # joining pieces is faster than the library's decoder, but the model must be parsed first
+_DECODE_BATCH = 1000  # lines; the pieces of a larger batch do not stay in the processor's cache
 
 
 class SentencePieces(Subwords):
@@ -78,18 +77,10 @@ class SentencePieces(Subwords):
         return encoded
 
     def decode(self, lines: Sequence[str]) -> list[str]:
-        if len(lines) < _MIN_LINES_TO_JOIN or not self._parsed.decodes_by_joining:
-            return self._decode_lines(lines)
-        texts = self._parsed.join(lines)
-        others = [index for index, text in enumerate(texts) if HELD in text]
-        for index, text in zip(others, self._decode_lines([lines[index] for index in others]), strict=True):
-            texts[index] = text
-        return texts
-
-    def _decode_lines(self, lines: Sequence[str]) -> list[str]:
         decode = self._library.decode
         escape = _byte_pieces(MARK)
-        texts = decode([line.split(" ") for line in lines]) if lines else []
+        batches = (lines[start : start + _DECODE_BATCH] for start in range(0, len(lines), _DECODE_BATCH))
+        texts = [text for batch in batches for text in decode([line.split(" ") for line in batch])]
         for index, line in enumerate(() if self._has_bytes else lines):
             if escape in line:
                 substitute = self._unused_character(line)

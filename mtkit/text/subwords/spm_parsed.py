@@ -1,8 +1,6 @@
 """What the library does not expose of a SentencePiece model: its settings, seeded dropout and score margins."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 from sentencepiece import sentencepiece_model_pb2
@@ -47,17 +45,6 @@ class ParsedModel:
             and not any("▁" in p.piece[1:] or " " in p.piece or p.type == _UNUSED for p in self._proto.pieces)
         )
 
-    @cached_property
-    def decodes_by_joining(self) -> bool:
-        """Is decoding normal pieces the same as concatenating them and removing the dummy prefix?"""
-        return self.encodes_word_by_word() and not self._proto.denormalizer_spec.precompiled_charsmap
-
-    def join(self, encoded: Sequence[str]) -> list[str]:
-        """The text of each line, if the model `decodes_by_joining`, with HELD for any piece that is not normal."""
-        spelling, held = self._spellings.get, repeat(HELD)
-        texts = ["".join(map(spelling, line.split(" "), held)) for line in encoded]
-        return [text.removeprefix(" ") if self.keeps_spaces else text.lstrip(" ") for text in texts]
-
     def resplit(self, encoded: list[str], dropout: float, states: np.ndarray) -> list[str]:
         """Encoded lines, split again with dropout."""
         points, held = self._joined(encoded)
@@ -86,10 +73,6 @@ class ParsedModel:
         pieces, known = " \n ".join([*encoded, ""]).split(" "), self._plain
         text = "".join([piece if piece in known else HELD for piece in pieces])
         return code_points(text), [piece for piece in pieces if piece not in known]
-
-    @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return {piece: piece.replace("▁", " ") for piece in self._scores}
 
     @cached_property
     def _plain(self) -> set[str]:
