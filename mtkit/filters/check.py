@@ -1,6 +1,7 @@
 """Drop pairs whose placeholders, tags or numbers disagree, or that look cut short or looping.
 
-The rules are those of `mtkit.text.spans`. This module only finds, a block at a time, the few pairs that need them.
+The rules are those of `mtkit.text.spans` and `mtkit.text.degenerate`. This module only finds, a block at a time, the
+few pairs that need them.
 """
 
 import re
@@ -17,7 +18,7 @@ from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.streams import Block, Filter, Outcome
 from mtkit.streams.files import FilePath
 from mtkit.text import spans
-from mtkit.text.spans.degenerate import MIN_LENGTH_RATIO, MIN_LOOP_BYTES, PROBE_BYTES
+from mtkit.text.degenerate import MIN_LENGTH_RATIO, MIN_LOOP_BYTES, PROBE_BYTES, is_cut_short, is_looping
 from mtkit.text.spans.finder import SIGN
 
 RULES = ("empty", "loop", *spans.REASONS, "cut-short", "term")  # a pair is dropped for the first that it breaks
@@ -63,8 +64,8 @@ class Check(Filter):
         broken: dict[str, list[int]] = defaultdict(list)
         has_text = measures.by_record(measures.tokens > 0)
         broken["empty"] = np.flatnonzero(has_text[:, 0] != has_text[:, 1]).tolist()
-        broken["loop"] = _failing(block, _may_loop(measures), spans.is_looping)
-        broken["cut-short"] = _failing(block, _may_be_cut_short(measures), spans.is_cut_short)
+        broken["loop"] = _failing(block, _may_loop(measures), is_looping)
+        broken["cut-short"] = _failing(block, _may_be_cut_short(measures), is_cut_short)
         suspects = _may_have_spans(measures) | _digits_may_differ(measures) | self._matches_pattern(block)
         for record, source, target in _pairs(block, suspects):
             for reason in spans.disagreements(source, target, self._finder):

@@ -25,7 +25,7 @@ class HashSet:
     """A set of hashes with a fast membership test for large arrays. A bitmap rejects most non-members."""
 
     def __init__(self, hashes: np.ndarray) -> None:
-        self._sorted = np.unique(hashes)
+        self._sorted = np.sort(hashes)
         self._mask = np.uint64((1 << 20) - 1)
         self._maybe = np.zeros(1 << 20, bool)
         self._maybe[hashes & self._mask] = True

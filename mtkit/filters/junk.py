@@ -9,7 +9,7 @@ import numpy as np
 from mtkit.filters.markup import is_block_tag, strip_tags, tags
 from mtkit.filters.measure import Measures
 from mtkit.filters.repairs import offsets_of
-from mtkit.text.spans.degenerate import MIN_LOOP_BYTES, PROBE_BYTES, is_loop
+from mtkit.text.degenerate import MIN_LOOP_BYTES, PROBE_BYTES, is_loop
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 _PLACEHOLDER = re.compile(r"\{\d*\}|%\d|%@|\$\{\d+\}")  # placeholders that contain no letter

@@ -1,8 +1,6 @@
 """Find tags and character entities, and distinguish them from text that only looks like them."""
 
-import html
 import re
-from html.entities import html5
 
 # Every attribute must have a value, so that <file name> and <a@b.org> count as text.
 _TAG = re.compile(
@@ -67,8 +65,10 @@ def _is_example(entity: re.Match[str], decoded: str) -> bool:
 
 
 def _character(name: str) -> str | None:
+    import html.entities
+
     if not name.startswith("#"):
-        return html5.get(name)  # only whole names count: html.unescape would find &copy in &copyright;
+        return html.entities.html5.get(name)  # only whole names count: html.unescape would find &copy in &copyright;
     decoded = html.unescape("&" + name)
     if decoded == "\ufffd":
         return None

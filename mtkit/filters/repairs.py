@@ -74,6 +74,7 @@ _MAY_COMPOSE = CharacterTable(
     lambda c: unicodedata.category(c)[0] == "M" or "\u1160" <= c <= "\u11ff" or not unicodedata.is_normalized("NFC", c)
 )
 _NO_BREAK = "\xa0\u2007\u202f"
+_IS_NO_BREAK = CharacterTable(lambda character: character in _NO_BREAK)
 _SPACES = " \t\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 _ODD_SPACING = re.compile(f"[{_SPACES}]{{2,}}|[\t\u1680\u2000-\u2006\u2008-\u200a\u205f\u3000]")
 
@@ -94,7 +95,7 @@ def _space_candidates(measures: Measures) -> np.ndarray:
     space = array == 32
     edges = np.concatenate((measures.starts, np.maximum(measures.ends - 1, 0)))
     ends = wide + np.where(array[wide] == 0xC2, 2, 3)
-    no_break = np.isin(measures.points[np.searchsorted(measures.offsets, wide)], list(map(ord, _NO_BREAK)))
+    no_break = _IS_NO_BREAK(measures.points[np.searchsorted(measures.offsets, wide)]) > 0
     alone = (array[wide - 1] > 32) & (array[ends] > 32) & (ends != np.roll(wide, -1))
     found = [np.flatnonzero(space[1:] & space[:-1]), edges[space[edges]], wide[~(no_break & alone)]]
     return np.concatenate([*found, offsets_of("\t", measures)])

@@ -17,6 +17,7 @@ from mtkit.filters.holdout import UNIT, HashSet, HeldOutUnits, SentenceSet
 from mtkit.filters.keys import keys_of
 from mtkit.filters.overlap import cell_keys
 from mtkit.streams import Block, Outcome, Report, Sink, Source, Workers, ordered_map
+from mtkit.streams.block import raise_mmap_threshold
 from mtkit.streams.files import FilePath, atomic, check_outputs, delete_stale_drafts, errors_named
 
 PARTS = ("train", "dev", "test")
@@ -65,6 +66,7 @@ def split(
         raise UsageError("say how many records to hold out, with --dev-size N or --test-size N")
     report = Report(settings={"input": list(source.files), "encoding": source.encoding or "utf-8", **asdict(plan)})
     moved_plan = replace(plan, group=plan.group and source.moved_column(plan.group))
+    raise_mmap_threshold()
     with ExitStack() as stack:
         output_dir, sinks, reject_sink = stack.enter_context(
             _outputs(Path(folder), plan.parts, suffixes, rejects, source)

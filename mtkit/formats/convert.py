@@ -13,6 +13,7 @@ from mtkit.formats.document import Choices, Document, Skip
 from mtkit.formats.reading import FORMATS, reading
 from mtkit.formats.tsv import TsvSource, is_quoted, quoted_choices, with_chosen_columns
 from mtkit.streams import Report, Sink
+from mtkit.streams.block import raise_mmap_threshold
 from mtkit.streams.columns import Columns
 from mtkit.streams.decoding import check_encoding
 from mtkit.streams.files import FilePath, check_outputs
@@ -43,6 +44,7 @@ def convert(
     check_read_options(kind, choices)
     check_outputs(sink.files, inputs)
     report = Report(settings={"input": inputs, "format": to, **asdict(choices)})
+    raise_mmap_threshold()
     with _open_input(inputs, kind, to, columns, choices, report) as (document, records), sink:
         first = next(records, None)  # this makes the reader determine the sides and their languages
         report.details["languages"] = list(document.langs)

@@ -1,9 +1,9 @@
 """Translation memories: TMX 1.1 to 1.4 in, TMX 1.4 out."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote, unquote
-from xml.sax.saxutils import escape, quoteattr
 
 from mtkit.formats import inline, markup
 from mtkit.formats.document import Document, Unit
@@ -27,7 +27,7 @@ def _entries(document: Document) -> Iterator[Entry]:
             default_source = unit.get("srclang", "")
             continue
         tags, texts, extras = [], [], []
-        for child in unit:
+        for child in unit[:]:  # in lxml, a slice is quicker than an iterator
             if child.tag.endswith("tuv"):
                 tags.append(child.get(markup.XML_LANG) or child.get("lang") or UNKNOWN)
                 texts.append(_segment(child))
@@ -40,7 +40,7 @@ def _entries(document: Document) -> Iterator[Entry]:
 
 
 def _segment(variant: markup.Element) -> str:
-    for child in variant:
+    for child in variant[:]:
         if child.tag.endswith("seg"):
             return inline.text(child)
     return ""
@@ -48,6 +48,8 @@ def _segment(variant: markup.Element) -> str:
 
 def write(batches: Iterable[Sequence[Sequence[str]]], langs: Sequence[str]) -> Iterator[str]:
     """Yield the text of a TMX file in pieces."""
+    from xml.sax.saxutils import quoteattr  # slow to import, and reading does not need it
+
     yield (
         '<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
         f'<header creationtool="mtkit" creationtoolversion="{__version__}" segtype="sentence" o-tmf="mtkit" '
@@ -68,7 +70,7 @@ def _unit(record: Sequence[str], openings: list[str]) -> Iterator[str]:
 
 
 def _escape(text: str) -> str:
-    return escape(text).replace("\r", "&#13;")  # a parser would turn a literal CR into LF
+    return html.escape(text, quote=False).replace("\r", "&#13;")  # a parser would turn a literal CR into LF
 
 
 def _placeholder(found: re.Match[str]) -> str:

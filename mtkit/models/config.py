@@ -1,7 +1,6 @@
 """Every training setting, in terms that mean the same on each backend."""
 
 import math
-import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -186,6 +185,8 @@ _TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
 
 def read_toml(path: Path) -> dict[str, Any]:
     """A TOML file in UTF-8, or in the encoding that its BOM names."""
+    import tomllib
+
     try:
         text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except UnicodeDecodeError:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from mtkit.errors import UsageError
 from mtkit.streams import Report, Sink, Source, Workers, ordered_map
+from mtkit.streams.block import raise_mmap_threshold
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.sentences import SentenceSplitter
 from mtkit.text.wrapping import unwrapped
@@ -37,6 +38,7 @@ def segment_text(
     if unwrap and texts is None:
         joined = unwrapped((line for batch in batches for line in batch), report.repaired)
         batches = iter(lambda: list(islice(joined, 1000)), [])
+    raise_mmap_threshold()
     with sink, closing(ordered_map(partial(_split, splitter, paragraphs), batches, workers)) as results:
         for _, (data, count) in results:
             sink.write(data)

@@ -78,6 +78,9 @@ class SentenceSplitter:
             end = self._end.match(text, stop.start()) if stop.start() >= ends[-1] else None
             if end and not (end["stop"] and self._continues(text, ends[-1], end)):
                 ends.append(end.end())
+        if len(ends) == 1:  # most lines
+            sentence = text.strip()
+            return [sentence] if sentence else []
         return cut(text, ends[1:])
 
     def _continues(self, text: str, start: int, stop: "regex.Match[str]") -> bool:

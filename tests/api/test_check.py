@@ -8,7 +8,7 @@ from support import mtkit as command
 from support import write
 
 import mtkit
-from mtkit.text import spans
+from mtkit.text import degenerate, spans
 
 LOOP = "the committee of " * 8
 LONG = "Le comité a examiné le rapport annuel et a demandé plusieurs modifications importantes."
@@ -75,8 +75,8 @@ def test_the_block_level_tests_miss_nothing():
 
     pairs = [(text(), text()) for _ in range(1500)]
     rules = {
-        "loop": lambda a, b: spans.is_looping(a, b) or spans.is_looping(b, a),
-        "cut-short": lambda a, b: spans.is_cut_short(a, b) or spans.is_cut_short(b, a),
+        "loop": lambda a, b: degenerate.is_looping(a, b) or degenerate.is_looping(b, a),
+        "cut-short": lambda a, b: degenerate.is_cut_short(a, b) or degenerate.is_cut_short(b, a),
         **{reason: lambda a, b, reason=reason: reason in spans.disagreements(a, b) for reason in spans.REASONS},
     }
     for rule, breaks in rules.items():

@@ -10,7 +10,8 @@ from support import ROOT, mtkit
 from mtkit.errors import DataError
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.translator import Translator
-from mtkit.text.spans import is_looping, kept_counts
+from mtkit.text.degenerate import is_looping
+from mtkit.text.spans import kept_counts
 
 STORED = ROOT / "tests/format-1"
 WORDS = ["a", "man", "dog", "runs", "in", "the", "Hello", "RED", "one", "six", *",.!?:()-", "12", "4471", "3.75"]

@@ -1,7 +1,8 @@
 import pytest
 
 from mtkit.errors import UsageError
-from mtkit.text.spans import SpanFinder, disagreements, is_cut_short, is_looping, kept_counts, stand_in
+from mtkit.text.degenerate import is_cut_short, is_looping
+from mtkit.text.spans import SpanFinder, disagreements, kept_counts, stand_in
 
 SPANS = {
     "placeholder": "%s %1$d %(count)d %-5.2f %lld %@ %1 %% %PRODUCTNAME %{n} {} {0} {a.b!r:>4} {{name}} ${HOME} $HOME "

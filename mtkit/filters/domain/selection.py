@@ -12,6 +12,7 @@ from mtkit.filters.domain.scorer import DomainScorer, coverage
 from mtkit.filters.measure import Measures
 from mtkit.filters.sample import sample
 from mtkit.streams import Block, Filter, Outcome, Report, Source, Step, Transform, Workers, ordered_map, run
+from mtkit.streams.block import raise_mmap_threshold
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.streams.replay import replayable
 
@@ -40,6 +41,7 @@ def select(
     in_domain = _sampled(domain.blocks(), MAX_DOMAIN_LINES, seed)
     if not Measures(in_domain).letters.any():
         raise DataError(f"{domain.name} has no words; it should hold sentences of the domain")
+    raise_mmap_threshold()
     with replayable(pool) as replay:
 
         def blocks_with_progress(before: float, fraction: float) -> Iterator[Block]:

@@ -9,7 +9,8 @@ from mtkit.inference.decoder import Hypothesis
 from mtkit.inference.stages.marking import MARKERS, Marked
 from mtkit.inference.stages.masking import Masked
 from mtkit.inference.stages.number_checks import has_extra_numbers, lost_numbers
-from mtkit.text.spans import SpanFinder, is_cut_short, is_looping
+from mtkit.text.degenerate import is_cut_short, is_looping
+from mtkit.text.spans import SpanFinder
 from mtkit.text.spans.numbers import Number
 
 _FINDER = SpanFinder()

@@ -14,6 +14,7 @@ from mtkit.text.word_table import Spellings
 
 _BEFORE_APOSTROPHE = re.compile(r"[^'’\s]+['’\s]")  # what a tokeniser would split from L'eau or It's
 _TURKIC_LETTERS = "ığə"
+_TURKIC_LETTER = re.compile(f"[{_TURKIC_LETTERS}]")
 
 
 class _Recaser(Rewriter):
@@ -118,7 +119,8 @@ class Detruecaser(_Recaser):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._has_dotted_i = self.language is not None and known_code(self.language) in ("tr", "az")
+        # `known_code` is slow on its first call, and `_turkish` does not need it.
+        self._has_dotted_i = self.language == "tr" or known_code(self.language or "") in ("tr", "az")
 
     def rewrite(self, text: str) -> str:
         result = super().rewrite(text)
@@ -151,7 +153,9 @@ class Detruecaser(_Recaser):
 
 def _is_turkic(line: str) -> bool:
     """Capitalised words do not count, as names such as Erdoğan occur in every language."""
-    return any(word.islower() for word in line.split() if not set(word).isdisjoint(_TURKIC_LETTERS))
+    if not _TURKIC_LETTER.search(line):
+        return False
+    return any(word.islower() for word in line.split() if _TURKIC_LETTER.search(word))
 
 
 def _capitalised(word: str) -> str:
