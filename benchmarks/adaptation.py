@@ -1,6 +1,7 @@
 """finetune, back-translation and select, on one core.
 
-python benchmarks/adaptation.py [captions] [health] [pretrained] [toolkits] [monolingual] [speed] [selection]
+python benchmarks/adaptation.py [captions] [health] [pretrained] [time-limit] [toolkits]
+                                [monolingual] [speed] [selection]
 
 Models are kept in the benchmark folder, and a finished one is not trained again. `toolkits` and `speed` use the
 20-minute models of toolkits.py. MTKIT_METHODS limits the first two parts, as in MTKIT_METHODS='plain auto'.
@@ -8,6 +9,7 @@ Models are kept in the benchmark folder, and a finished one is not trained again
 
 import json
 import os
+import shutil
 
 import toolkits as trainers
 from harness import MTKIT, WORK, compare, europarl, made, main, measure, show, unpacked
@@ -98,6 +100,16 @@ def pretrained():
     show("t5-small adapted to captions, BLEU gained", gain, at_least=0, note=note)
 
 
+def time_limit():
+    """The share of a six-minute budget that a large model spends in training steps."""
+    train, dev = (multi30k(*part, ("en", "fr")) for part in (("train", "NR <= 5000"), ("val", "NR <= 500")))
+    shutil.rmtree(WORK / "t5-timed", ignore_errors=True)
+    found, (row,), timing = verdict("hf:google-t5/t5-small", "t5-timed", f"{train} --dev {dev} --to fr --minutes 6")
+    seconds = json.loads((WORK / "t5-timed/work/huggingface/record.json").read_text())["training_seconds"]
+    note = f"[{found['steps']} steps, {timing.wall:.0f} s, {timing.megabytes:.0f} MB, {row['change']:+.1f} BLEU on dev]"
+    show("t5-small, % of six minutes spent in training", 100 * seconds / 360, at_least=70, note=note)
+
+
 def toolkits():
     train, dev, test = (tico19(rows, ("en", "fr")) for rows in ("NR % 7 > 2", "NR % 21 == 0", "NR % 7 == 1"))
     for backend in trainers.TUNED:
@@ -150,4 +162,4 @@ def selection():
 
 
 if __name__ == "__main__":
-    main(captions, health, pretrained, toolkits, monolingual, speed, selection)
+    main(captions, health, pretrained, time_limit, toolkits, monolingual, speed, selection)
