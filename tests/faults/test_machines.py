@@ -181,3 +181,13 @@ def test_bf16_is_not_chosen_when_torch_is_held_to_avx2():
     code = "from mtkit.training.hardware import Hardware; print(Hardware.detect('cpu').bf16)"
     assert python(code, env=os.environ | {"ATEN_CPU_CAPABILITY": "avx2"}) == "False\n"
     assert Hardware.detect("cpu", "bf16").bf16
+
+
+def test_auto_trains_on_the_cpu_if_the_gpu_that_the_driver_shows_does_not_work():
+    pytest.importorskip("torch")
+    code = "import torch; torch.cuda.is_available = lambda: True; from mtkit.training.hardware import Hardware; "
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", code + "print(Hardware.detect().gpu)"], env=no_gpu, capture_output=True
+    )
+    assert done.stdout == b"False\n" and b"training on the CPU, as torch cannot use the GPU" in done.stderr
