@@ -95,8 +95,8 @@ def _plot(draw: Callable[..., Image], points: Sequence[Point], score: str, lag: 
     series: dict[str, list[tuple[float, float]]] = {}
     labels: dict[str, list[str]] = {}
     levels = {}
-    short = {point.name: PurePath(point.name).name for point in points}
-    distinct = len({*short.values()} - {""}) == len(short)
+    short: dict[str, str] = {point.name: PurePath(point.name).name for point in points}
+    distinct = len(set(short.values()) - {""}) == len(short)
     for point in sorted(points, key=lambda point: point.k or 0):
         x, y = point.scores[lag], point.scores[score]
         name = _UNPRINTABLE.sub("?", short[point.name] if distinct else point.name)

@@ -53,7 +53,8 @@ def add_stand_ins(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
         else:
             places.append((_at(0), _at(0), "{} "))
     places.sort()
-    return _apply(pair, [(*ranges, text.format(stand_in(index))) for index, (*ranges, text) in enumerate(places)])
+    edits = [(source, target, text.format(stand_in(index))) for index, (source, target, text) in enumerate(places)]
+    return _apply(pair, edits)
 
 
 def add_name(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
