@@ -109,7 +109,7 @@ class Settings:
     def required_capabilities(self) -> frozenset[Capability]:
         """What these settings require of a backend."""
         is_required = {
-            Capability.AUGMENTATION: self.augmentation > 0,
+            Capability.AUGMENTATION: self.augmentation > 0 or self.hints,
             Capability.MUON: self.optimizer == "muon",
             Capability.RMSPROP: self.optimizer == "rmsprop",
             Capability.RECURRENT: self.recurrent,

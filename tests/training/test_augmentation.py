@@ -200,8 +200,8 @@ def test_resuming_is_exact(tmp_path, small, subword_dropout):
 
 
 def test_a_model_learns_to_copy_stand_ins_that_its_corpus_lacks(tmp_path, small):
-    settings = {"augmentation": 10.0, "width": 64, "batch_tokens": 1024}
-    train(request(tmp_path / "model", small, corpus(8000), 300, settings))
+    settings = {"augmentation": 10.0, "width": 64, "batch_tokens": 1024, "learning_rate": 0.012}
+    train(request(tmp_path / "model", small, corpus(8000), 600, settings))
     sources = [re.sub(r" \w+ ", " X1 ", source, count=1) for source, _ in corpus(50, seed=5)]
     translator = Translator(tmp_path / "model", options=RuntimeOptions(threads=1))
     outputs = [best.text for best, *_ in translator.decoder.decode(sources, SearchOptions(beam=1))]

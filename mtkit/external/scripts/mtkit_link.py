@@ -34,7 +34,9 @@ def exit_if_out_of_memory() -> Iterator[None]:
         yield
     except RuntimeError as error:
         if "out of memory" in str(error) or "can't allocate memory" in str(error):
-            sys.exit("error: out of memory; lower batch_tokens and raise accumulate by the same factor")
+            remedy = "lower batch_tokens and raise accumulate by the same factor"
+            print(f"error: out of memory; {remedy}", file=sys.stderr, flush=True)
+            os._exit(1)  # a normal exit can abort in the toolkit's data loading thread, which hides the cause
         raise
 
 
