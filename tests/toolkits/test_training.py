@@ -33,8 +33,9 @@ from mtkit.training.validation import Validator
 MEAN = """
 import sys, torch
 mean, *parts = (torch.load(path)["model"] for path in sys.argv[1:])
-assert any(not torch.equal(parts[0][name], parts[1][name]) for name in mean)
-for name in mean:
+names = [name for name in mean if not name.endswith("_float_tensor")]  # fairseq leaves that buffer uninitialised
+assert any(not torch.equal(parts[0][name], parts[1][name]) for name in names)
+for name in names:
     torch.testing.assert_close(mean[name], (parts[0][name] + parts[1][name]) / 2)
 """
 FULL_GPU = """
