@@ -39,16 +39,16 @@ SPANS = {
 
 
 @cache
-def translator(model):
-    return Translator(model, "en", "fr", RuntimeOptions(threads=1))
+def translator():
+    return Translator(MODEL, "en", "fr", RuntimeOptions(threads=1))
 
 
-def search(lines, model=MODEL, **options):
-    return [best for best, *_ in translator(model).search(list(lines), SearchOptions(beam=BEAM, **options))]
+def search(lines, **options):
+    return [best for best, *_ in translator().search(list(lines), SearchOptions(beam=BEAM, **options))]
 
 
-def translate(lines, model=MODEL, **options):
-    return [best.text for best in search(lines, model, **options)]
+def translate(lines, **options):
+    return [best.text for best in search(lines, **options)]
 
 
 def bleu(outputs, references, lowercase=False):
