@@ -16,6 +16,11 @@ def ranks(block: Block, seed: int) -> np.ndarray:
 
 def sample(blocks: Iterable[Block], count: int, seed: int) -> list[bytes]:
     """The `count` distinct records of lowest rank, lowest first, each with its LF."""
+    return lowest_ranked(((block, ranks(block, seed)) for block in blocks), count)
+
+
+def lowest_ranked(blocks: Iterable[tuple[Block, np.ndarray]], count: int) -> list[bytes]:
+    """The same sample, from blocks that come with their ranks."""
     found = [np.empty(0, np.uint64)]
     lines: list[bytes] = []
     limit = np.iinfo(np.uint64).max
@@ -24,9 +29,10 @@ def sample(blocks: Iterable[Block], count: int, seed: int) -> list[bytes]:
         kept, indices = np.unique(np.concatenate(found), return_index=True)
         return kept[:count], [lines[index] for index in indices[:count].tolist()]
 
-    for block in blocks:
-        block_ranks = ranks(block, seed)
+    for block, block_ranks in blocks:
         low = np.flatnonzero(block_ranks < limit)
+        if not len(low):
+            continue
         found.append(block_ranks[low])
         lines += block.slices(block.bounds[low], block.bounds[low + 1])
         if len(lines) > 2 * count:

@@ -109,4 +109,4 @@ def append(folder: Path, ids: np.ndarray, lengths: np.ndarray) -> None:
         if not bounds.tell():
             bounds.write(np.zeros(1, np.int64).tobytes())
         bounds.write((data.tell() // ids.itemsize + lengths.cumsum()).tobytes())
-        data.write(ids.tobytes())
+        data.write(np.ascontiguousarray(ids).data)

@@ -131,7 +131,8 @@ def test_directions_come_in_proportion_to_a_root_of_their_size(tmp_path, small, 
     dev = Source.of([("x", "y")])
     request = Request(("en", "fr"), Source.of(rows("en", "fr", count=480)), tmp_path / "m", dev, corpora=[rare])
     text = data.read(request, tmp_path, print)
-    learnt = Preprocessor.learn(text.by_direction(), ("en", "fr"), tmp_path / "steps", truecase=True, tokenize=True)
+    sources = {part.direction: part.source for part in text.parts}
+    learnt = Preprocessor.learn(sources, ("en", "fr"), tmp_path / "steps", truecase=True, tokenize=True)
     encoding.encode(text, learnt, Settings(sampling_temperature=temperature), tmp_path / "ids", print)
     stored, shown = np.diff(EncodedCorpus.open(tmp_path / "ids").parts)
     assert shown[0] / shown[1] == pytest.approx(ratio * (stored[0] / stored[1] / 16) ** (1 / temperature), rel=0.03)

@@ -1,53 +1,31 @@
 """The input as training pairs and dev sets. Memory does not grow with the input."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from mtkit.errors import DataError, UsageError
-from mtkit.filters.sample import sample
-from mtkit.filters.shape import drop_missing_targets, require_pairs
+from mtkit.filters.shape import require_pairs
 from mtkit.recipes.training.column_order import check_column_order
+from mtkit.recipes.training.copies import CorpusCopy, UsablePairs, Written, write
 from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
-from mtkit.recipes.training.request import Part, Request
-from mtkit.streams import Block, Filter, Outcome, Report, Source, run
+from mtkit.recipes.training.request import Request
+from mtkit.streams import Block, Report, Source
 from mtkit.streams.files import errors_named
-from mtkit.streams.runner import kept_records, outcomes
-from mtkit.text.preprocessor import TAGS, Direction, untagged
+from mtkit.text.preprocessor import Direction, untagged
 
 HELD_OUT_SHARE = 0.03
 MAX_HELD_OUT = 1000
 MAX_OTHER_DEV = 300  # pairs held out of each further language pair; they are scored only once
-BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes about 30 times its size
 
 Pair = tuple[str, str]
 
 
 class NoPairsError(DataError):
     """Nothing is left to train on."""
-
-
-@dataclass(frozen=True)
-class CorpusCopy:
-    """One corpus's usable pairs."""
-
-    file: Path
-    columns: int  # 3 with document ids
-    weight: float
-    part: Part
-    direction: Direction
-    both_directions: bool  # it is also used in reverse
-
-    @property
-    def source(self) -> Source:
-        return Source(self.file, columns=self.columns, encoding="utf-8", block_bytes=BLOCK_BYTES)
-
-    @property
-    def size(self) -> int:
-        return self.file.stat().st_size
 
 
 @dataclass(frozen=True)
@@ -73,12 +51,12 @@ class TrainingData:
         blocks = (untagged(block).records() for block in self.pairs.blocks())
         return [record[:2] for record in islice(chain.from_iterable(blocks), 10_000)]
 
-    def by_direction(self) -> dict[Direction, Source]:
+    def by_direction(self) -> dict[Direction, list[CorpusCopy]]:
         named = dict.fromkeys(part.direction for part in self.parts)
-        return {name: _ChainedSource([part.source for part in self.parts if part.direction == name]) for name in named}
+        return {name: [part for part in self.parts if part.direction == name] for name in named}
 
     def hashes(self) -> dict[str, Any]:
-        parts: list[dict[str, Any]] = [{"pairs": file_hash(part.file), "weight": part.weight} for part in self.parts]
+        parts: list[dict[str, Any]] = [{"pairs": part.sha256, "weight": part.weight} for part in self.parts]
         if self.directions:
             for hashed, part in zip(parts, self.parts, strict=True):
                 hashed |= {"direction": list(part.direction), "turned": part.both_directions}
@@ -87,7 +65,10 @@ class TrainingData:
 
 
 def read(request: Request, scratch: Path, progress: Callable[[str], None], needs_dev: bool = True) -> TrainingData:
-    """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once."""
+    """Copy the usable pairs that are not dev pairs into `scratch`, since a pipe can be read only once.
+
+    That takes one pass. Pairs that are held out are known only at its end, so removing them takes a second one.
+    """
     if not request.parts:
         raise UsageError("there are no pairs to train on; name a file")
     report = Report()
@@ -95,6 +76,9 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     dev = read_dev(request, request.dev, report) if request.dev else []
     general_dev = read_dev(request, request.general_dev, report) if request.general_dev else []
     other_devs: dict[Direction, list[Pair]] = {}
+    given = {"in-dev": [*dev, *general_dev], "in-test": list(request.excluded)}
+    without_given = WithoutHeldOut({} if request.legacy else given)
+    all_held_out: list[Pair] = []
     copies: list[CorpusCopy] = []
     for part in request.parts:
         copy = CorpusCopy(
@@ -105,27 +89,33 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
             direction=request.direction(part),
             both_directions=request.uses_both_directions(part),
         )
-        count = _copy_usable(copy, request, report, progress)
-        if not count:
+        written = _copy_usable(copy, without_given, request, report, progress)
+        if not written.counts.written:
             continue
-        copies.append(copy)
+        copies.append(replace(copy, sha256=written.sha256))
         held_out = []
         if set(copy.direction) != set(main):
             if not {copy.direction, copy.direction[::-1]} & other_devs.keys():
-                held_out = other_devs[copy.direction] = _hold_out(copy, count, request, MAX_OTHER_DEV)
+                held_out = other_devs[copy.direction] = _hold_out(copy, written, request, MAX_OTHER_DEV)
         elif needs_dev and not dev:
-            held_out = _hold_out(copy, count, request)
+            held_out = _hold_out(copy, written, request)
             dev = held_out if copy.direction == main else flipped(held_out)
         elif part.general and not general_dev:
-            held_out = general_dev = _hold_out(copy, count, request)
-        report.dropped["held-out"] += len(held_out)
+            held_out = general_dev = _hold_out(copy, written, request)
+        all_held_out += held_out
     if needs_dev and not dev:
         raise UsageError(f"no corpus has {'-'.join(main)} pairs to validate on; give --dev, or name a corpus's pair")
     directions = request.directions([copy.part for copy in copies])
-    sets = {"in-dev": [*dev, *general_dev, *chain(*other_devs.values())], "in-test": list(request.excluded)}
-    without = WithoutWholePairs(sets, bool(directions)) if request.legacy else WithoutHeldOut(sets)
-    copies = [_remove_overlap(without, copy, report, has_dev=bool(request.dev)) for copy in copies]
-    report.dropped["in-dev"] -= report.dropped["held-out"]
+    without: WithoutHeldOut | None = None
+    if request.legacy:
+        all_dev = [*dev, *general_dev, *chain(*other_devs.values())]
+        without = WithoutWholePairs(given | {"in-dev": all_dev}, bool(directions))
+    elif all_held_out:
+        without = WithoutHeldOut({"in-dev": all_held_out})
+    if without:
+        copies = [_remove_overlap(without, copy, request, report, progress) for copy in copies]
+    report.dropped["held-out"] = len(all_held_out)
+    report.dropped["in-dev"] -= len(all_held_out)
     report.dropped = +report.dropped  # without the reasons whose count is zero
     report.details["dev_pairs"] = len(dev)
     for index, copy in enumerate(copies):
@@ -135,24 +125,39 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     return TrainingData(copies, dev, general_dev, report, directions, other_devs)
 
 
-def _copy_usable(copy: CorpusCopy, request: Request, report: Report, progress: Callable[[str], None]) -> int:
-    """Write the copy's file, and return the number of usable pairs. Only an empty standard input may have none."""
+def _copy_usable(
+    copy: CorpusCopy, without: WithoutHeldOut, request: Request, report: Report, progress: Callable[[str], None]
+) -> Written:
+    """Write the copy's file. Only an empty standard input may have no usable pair."""
     part = copy.part
-    usable = _UsablePairs(part, copy.columns, needs_ids=bool(request.settings.get("history")))
-    counts = run(usable, part.source, copy.file, progress=lambda now: progress(f"{now.read:,} pairs read"))
+    needs_ids = bool(request.settings.get("history"))
+    written = write(
+        UsablePairs(part, copy.columns, needs_ids, without, request.seed),
+        part.source,
+        copy.file,
+        workers=request.settings.get("threads"),
+        progress=lambda counts: progress(f"{counts.read:,} pairs read"),
+        sample_size=part.limit or MAX_HELD_OUT,
+    )
+    counts = written.counts
     if not counts.read and part.source.files == ("-",) and len(request.parts) > 1:
         report.notes.append("standard input was empty, so only the named corpora are trained on")
-        return 0
-    if not counts.written:
+        return written
+    if not _usable_count(counts):
         problem = f"{part.source.name} has no usable pair ({counts.summary()[0]})"
         raise NoPairsError(f"{problem}; give source TAB target on each line")
+    _require_pairs_left(copy, counts, request)
     if request.check_columns:
         first_block = untagged(next(copy.source.blocks()))
         check_column_order(part.source.name, first_block.records(), copy.direction)
     report.add(counts)
     if part.limit and counts.written > part.limit:
-        _subsample(copy, counts.written, report, request.seed)
-    return counts.written
+        return _keep_only_sample(copy, written, report)
+    return written
+
+
+def _usable_count(counts: Report) -> int:
+    return counts.written + counts.dropped["in-dev"] + counts.dropped["in-test"]
 
 
 def flipped(pairs: Sequence[Pair]) -> list[Pair]:
@@ -217,74 +222,51 @@ class _ChainedSource(Source):
             yield from source.unchecked_blocks()
 
 
-@dataclass
-class _UsablePairs(Filter):
-    """Keeps the two sides of each record that has them, reversed and tagged as its corpus asks."""
-
-    part: Part
-    columns: int
-    needs_ids: bool  # else a pair without a document id is trained on without context
-
-    def start(self, columns: int) -> None:
-        require_pairs(columns, f"training on {self.part.source.name}")
-        if self.needs_ids and columns < self.columns:
-            raise DataError(f"--history needs a document id in column 3, and {self.part.source.name} has two columns")
-
-    def work(self, block: Block, outcome: Outcome) -> None:
-        drop_missing_targets(block, outcome)
-        outcome.drop(block.widths > block.columns, "extra-column")  # a stray tab would shift the sides
-        cleaned = untagged(block) if self.part.reverse else block  # a tag must not become target text
-        pairs = [(source.strip(), target.strip()) for source, target in _pairs(cleaned)]
-        outcome.drop([index for index, pair in enumerate(pairs) if not all(pair)], "empty")
-        if self.part.reverse:
-            pairs = [pair[::-1] for pair in pairs]
-        if tag := self.part.tag:
-            tagged = tuple(f"{known} " for known in TAGS)
-            pairs = [(source if source.startswith(tagged) else f"{tag} {source}", target) for source, target in pairs]
-        if self.columns == 3:
-            documents = ("".join(record[2:3]) for record in block.records())
-            pairs = [(source, f"{target}\t{name}") for (source, target), name in zip(pairs, documents, strict=True)]
-        outcome.data = "".join([f"{source}\t{target}\n" for source, target in pairs]).encode()
+def _remove_overlap(
+    without: WithoutHeldOut, copy: CorpusCopy, request: Request, report: Report, progress: Callable[[str], None]
+) -> CorpusCopy:
+    file = copy.file.with_stem(copy.file.stem.replace("usable", "train"))
+    counts, sha256, _ = write(
+        without,
+        copy.source,
+        file,
+        workers=request.settings.get("threads"),
+        progress=lambda counts: progress(f"{counts.read:,} pairs compared with the dev set"),
+    )
+    copy.file.unlink()
+    _require_pairs_left(copy, counts, request)
+    report.written -= counts.dropped.total()
+    report.dropped += counts.dropped
+    report.warnings += counts.warnings
+    return replace(copy, file=file, sha256=sha256)
 
 
-def _remove_overlap(without: WithoutHeldOut, part: CorpusCopy, report: Report, has_dev: bool) -> CorpusCopy:
-    kept = replace(part, file=part.file.with_stem(part.file.stem.replace("usable", "train")))
-    result = run(without, part.source, kept.file)
-    part.file.unlink()
-    if not result.written:
-        option = "--test" if result.dropped["in-test"] else "--dev"
-        remedy = "give more pairs"
-        if has_dev or option == "--test":
-            remedy = f"give a {option} that is not the training data"
-        name = part.part.source.name
-        raise NoPairsError(f"no pair of {name} is left to train on once dev and test pairs are removed; {remedy}")
-    report.written -= result.dropped.total()
-    report.dropped += result.dropped
-    report.warnings += result.warnings
-    return kept
+def _require_pairs_left(copy: CorpusCopy, counts: Report, request: Request) -> None:
+    if counts.written:
+        return
+    option = "--test" if counts.dropped["in-test"] else "--dev"
+    remedy = "give more pairs"
+    if request.dev or option == "--test":
+        remedy = f"give a {option} that is not the training data"
+    name = copy.part.source.name
+    raise NoPairsError(f"no pair of {name} is left to train on once dev and test pairs are removed; {remedy}")
 
 
-def _subsample(part: CorpusCopy, pairs: int, report: Report, seed: int) -> None:
-    lines = sample(part.source.blocks(), part.part.limit or pairs, seed)
-    with errors_named(part.file):
-        part.file.write_bytes(b"".join(lines))
-    report.written -= pairs - len(lines)
-    report.dropped["not-sampled"] += pairs - len(lines)
+def _keep_only_sample(copy: CorpusCopy, written: Written, report: Report) -> Written:
+    with errors_named(copy.file):
+        copy.file.write_bytes(b"".join(written.sample))
+    left_out = written.counts.written - len(written.sample)
+    report.written -= left_out
+    report.dropped["not-sampled"] += left_out
+    return written._replace(sha256=file_hash(copy.file))
 
 
 def _pairs(block: Block) -> Iterator[Pair]:
     return zip(block.texts(0), block.texts(1), strict=True)
 
 
-def _hold_out(part: CorpusCopy, pairs: int, request: Request, max_count: int = MAX_HELD_OUT) -> list[Pair]:
-    """A sample to validate on. It has no test sentence, since the dev set chooses the model."""
-    count = min(max_count, max(1, round(HELD_OUT_SHARE * pairs)))
-    blocks: Iterable[Block] = part.source.blocks()
-    if request.excluded and not request.legacy:
-        without_test = WithoutHeldOut({"in-test": request.excluded})
-        blocks = (Block(kept_records(*done), part.columns) for done in outcomes(without_test, part.source, Report()))
-    lines = sample((block for block in blocks if block.data), count, request.seed)
-    if not lines:
-        name = part.part.source.name
-        raise NoPairsError(f"no pair of {name} is left once test pairs are removed; give a --test that is not in it")
-    return _without_long(list(_pairs(untagged(Block(b"".join(lines), part.columns)))), request)
+def _hold_out(copy: CorpusCopy, written: Written, request: Request, max_count: int = MAX_HELD_OUT) -> list[Pair]:
+    """A sample to validate on. Test sentences have already left the copy, which matters as dev chooses the model."""
+    count = min(max_count, max(1, round(HELD_OUT_SHARE * _usable_count(written.counts))))
+    block = Block(b"".join(written.sample[:count]), copy.columns)
+    return _without_long(list(_pairs(untagged(block))), request)

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain, compress
 from pathlib import Path
@@ -12,9 +13,11 @@ import numpy as np
 
 from mtkit.models.config import Settings
 from mtkit.models.tokenizer import SOURCE, Tokenizer
+from mtkit.recipes.training.copies import BLOCK_BYTES, CorpusCopy
 from mtkit.recipes.training.data import NoPairsError, TrainingData
 from mtkit.recipes.training.normalising import SourceNormalizer, with_sources
 from mtkit.streams import Block, ordered_map
+from mtkit.streams.block import Range
 from mtkit.streams.files import atomic, errors_named
 from mtkit.text.preprocessor import SEPARATOR, SYNTHETIC, Direction, Preprocessor, untagged
 from mtkit.training.dataset import append, flatten, flatten_texts, save_part_weights
@@ -32,20 +35,19 @@ def encode(
 ) -> None:
     """Write the pairs that are not too long as the corpus in `folder`."""
     parts, directions = zip(*data.directed_parts, strict=True)
-    done = 0
     kept = [0] * len(parts)
     with atomic(folder) as draft, errors_named(folder):
         for number, part in enumerate(parts):
             directed = cast(Preprocessor, tokenizer).directed(directions[number]) if data.directions else tokenizer
             normalize = SourceNormalizer(settings, tokenizer, directions[number][SOURCE], pretrained)
-            work = partial(_encode_block, directed, normalize, settings, number >= len(data.parts))
-            for block, (ids, text) in ordered_map(work, part.source.blocks(), settings.threads):
-                append(draft, *ids)
-                if text:
-                    append(draft / "text", *text)
-                done += len(block)
-                kept[number] += len(ids[1])
-                progress(f"{done:,} pairs encoded")
+            work = partial(_encode_range, directed, normalize, settings, part, number >= len(data.parts))
+            with closing(ordered_map(work, part.ranges(BLOCK_BYTES), settings.threads)) as results:
+                for _, (ids, text) in results:
+                    append(draft, *ids)
+                    if text:
+                        append(draft / "text", *text)
+                    kept[number] += len(ids[1])
+                    progress(f"{sum(kept):,} pairs encoded")
         if not any(kept):
             raise NoPairsError(
                 f"every pair has a side of over {settings.max_length} subwords; "
@@ -63,9 +65,16 @@ def _direction_weights(directions: Sequence[Direction], counts: list[int], tempe
     return [(max(sizes.values()) / max(1, sizes[direction])) ** (1 - 1 / temperature) for direction in directions]
 
 
-def _encode_block(
-    tokenizer: Tokenizer, normalize: SourceNormalizer, settings: Settings, reverse: bool, block: Block
+def _encode_range(
+    tokenizer: Tokenizer,
+    normalize: SourceNormalizer,
+    settings: Settings,
+    part: CorpusCopy,
+    reverse: bool,
+    byte_range: Range,
 ) -> tuple[tuple[np.ndarray, ...], ...]:
+    """The worker reads the text itself, which saves the main process from sending it."""
+    block = part.read(byte_range)
     if reverse:  # synthetic text must not become a target
         real = (line for line in block.lines() if not line.startswith(f"{SYNTHETIC} ".encode()))
         block = untagged(Block(b"".join(real), block.columns))
@@ -76,7 +85,8 @@ def _encode_block(
     else:
         pairs = list(zip(*(tokenizer.ids(block.texts(side), side) for side in (0, 1)), strict=True))
         if settings.history:
-            pairs = list(_with_history(pairs, block, settings, tokenizer.vocabulary.index(SEPARATOR)))
+            separator = tokenizer.vocabulary.index(SEPARATOR)
+            pairs = list(_with_history(pairs, block, settings, separator, seed=byte_range.offset + 1))
         ids, lengths = flatten(pairs)
     fit = lengths.max(axis=1) <= settings.max_length
     kept = ids[np.repeat(fit, lengths.sum(axis=1))], lengths[fit]
@@ -94,9 +104,9 @@ def _interleaved(*sides: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.
     return ids, lengths
 
 
-def _with_history(pairs: list[Ids], block: Block, settings: Settings, separator: int) -> Iterator[Ids]:
+def _with_history(pairs: list[Ids], block: Block, settings: Settings, separator: int, seed: int) -> Iterator[Ids]:
     """Each pair after some earlier ones of its document. How many varies, so the model also learns to do without."""
-    draw = random.Random(block.first_line)
+    draw = random.Random(seed)
     document = None
     earlier: deque[tuple[int, Ids]] = deque(maxlen=settings.history)  # latest first, with their source words
     for pair, (text, _, name) in zip(pairs, block.records(), strict=True):

@@ -1,15 +1,20 @@
 """Training sources get the normalisation that `translate` gives its input. Targets are left as they are."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from mtkit.inference.stages.normalising import Alphabet, normalize_characters, normalize_spaces
 from mtkit.models.config import Settings
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
-from mtkit.streams import Block, Source
+from mtkit.recipes.training.copies import CorpusCopy
+from mtkit.streams import Block, Source, ordered_map
+from mtkit.streams.block import Range
 from mtkit.text.languages import language_code
 
+_SAMPLE_RUN_BYTES = 1 << 17  # a sample is made of runs of lines that are this long
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -28,19 +33,30 @@ class SourceNormalizer:
 
 
 class NormalizedSource(Source):
-    """Pairs to learn a vocabulary from, with the part of the normalisation that needs no vocabulary."""
+    """Pairs to learn a vocabulary from, with the part of the normalisation that needs no vocabulary.
 
-    def __init__(self, pairs: Source, language: str) -> None:
-        super().__init__(*pairs.files)
-        self._pairs = pairs
+    They are `share` of each corpus, from all along it. The rest is never read.
+    """
+
+    def __init__(self, parts: Sequence[CorpusCopy], language: str, settings: Settings, share: float = 1.0) -> None:
+        super().__init__(parts[0].file)
+        self._parts, self._settings, self._share = parts, settings, share
         self._is_english = language_code(language) == "en"  # its quotes are always straightened
 
     def unchecked_blocks(self) -> Iterator[Block]:
-        for block in self._pairs.unchecked_blocks():
-            sources = list(map(_normalize, block.texts(SOURCE)))
-            if self._is_english:
-                sources = [text if text.isascii() else text.translate(_STRAIGHT_QUOTES) for text in sources]
-            yield with_sources(block, sources)
+        for part in self._parts:
+            ranges = part.ranges(_SAMPLE_RUN_BYTES, self._share)
+            with closing(ordered_map(partial(self._read, part), ranges, self._settings.threads)) as results:
+                yield from (block for _, block in results)
+
+    def _read(self, part: CorpusCopy, byte_range: Range) -> Block:
+        block = part.read(byte_range)
+        if self._settings.simultaneous:
+            return block
+        sources = list(map(_normalize, block.texts(SOURCE)))
+        if self._is_english:
+            sources = [text if text.isascii() else text.translate(_STRAIGHT_QUOTES) for text in sources]
+        return with_sources(block, sources)
 
 
 def with_sources(block: Block, sources: list[str]) -> Block:

@@ -28,6 +28,8 @@ class WithoutHeldOut(Filter):
                 self._whole_sides[reason].add(np.concatenate([cell_keys(block) for block in blocks]))
 
     def work(self, block: Block, outcome: Outcome) -> None:
+        if not self._sets:
+            return
         block = untagged(block)
         keys = cell_keys(block)
         sentences, records = inner_sentence_keys(block)

@@ -21,13 +21,13 @@ from mtkit.recipes.training.data import TrainingData
 from mtkit.recipes.training.normalising import NormalizedSource
 from mtkit.recipes.training.request import Request
 from mtkit.simultaneous import segmenter
-from mtkit.streams import Source
 from mtkit.text.languages import language_code, matching_tags, script_code
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.text.typography import Typography
 from mtkit.training.dataset import EncodedCorpus
 
 COVERAGE_TOKENS = 10**7  # of the corpus, on which the coverage of word vectors is measured
+SUBWORD_SAMPLE_BYTES = 100 << 20  # of all corpora together; subwords and casing are learnt from these
 TYPOGRAPHY_BLOCKS = 16  # of each corpus; a block is about a megabyte
 
 
@@ -68,20 +68,22 @@ def make(
 ) -> None:
     """Write the preprocessing into the new `folder`."""
     settings = manifest.config
-
-    def normalized(pairs: Source, direction: Sequence[str]) -> Source:
-        return pairs if settings.simultaneous else NormalizedSource(pairs, direction[SOURCE])
-
     if parent and not is_replaced(request, text, parent):
         shutil.copytree(parent.preprocessing, folder)
         if settings.domain_tags or manifest.directions:
             Preprocessor.load(folder, request.languages).save_steps(settings.domain_tags)
     elif not isinstance(manifest.tokenizer, SubwordSpec):
-        backend.learn_tokenizer(normalized(text.pairs, request.languages), request.languages, folder)
+        backend.learn_tokenizer(
+            NormalizedSource(text.parts, request.languages[SOURCE], settings), request.languages, folder
+        )
     else:
         steps = {name: getattr(settings, name) for name in ("subwords", "vocab_size", "tokenize", "truecase")}
-        by_direction = {direction: normalized(pairs, direction) for direction, pairs in text.by_direction().items()}
-        source = by_direction if text.directions else normalized(text.pairs, request.languages)
+        share = min(1, SUBWORD_SAMPLE_BYTES / sum(part.size for part in text.parts))
+        samples = {
+            direction: NormalizedSource(parts, direction[SOURCE], settings, share)
+            for direction, parts in text.by_direction().items()
+        }
+        source = samples if text.directions else samples[request.direction()]
         learn = partial(Preprocessor.learn, source, request.languages, folder, seed=request.seed, **steps)
         preprocessor = learn()
         if parent:
