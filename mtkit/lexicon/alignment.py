@@ -5,10 +5,12 @@ table = learn(source, target)               # p(target word | source word)
 links = best_links(table, source, target)   # for each of target.ids, a position in source.ids, or -1
 
 The E step processes one target word type at a time. That word's column of the table is then a dense array that fits
-in the CPU cache, so no hash table is needed. Each column is pruned before the next one is computed.
+in the CPU cache, so no hash table is needed. Each column is pruned before the next one is computed. Columns are
+independent, so threads can share them.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ NULL_PROB = 0.08  # the prior probability of alignment to NULL
 _PRUNE_THRESHOLD = 5e-4
 _UNSEEN_PROB = 1e-8
 _DISTANCE_STEPS = 1024  # quantisation levels of the distance from the diagonal
+_TASKS = 32  # groups of target words in an E step; fixed, so that its sums do not depend on the number of threads
 
 
 class RaggedIds(NamedTuple):
@@ -90,12 +93,12 @@ class _Columns(NamedTuple):
 
 
 def learn(
-    source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, min_prob: float = 1e-3
+    source: RaggedIds, target: RaggedIds, *, model1: int = 2, model2: int = 3, min_prob: float = 1e-3, threads: int = 1
 ) -> TranslationTable:
     """The translation table after this many EM iterations of each model. Entries below `min_prob` are pruned."""
     if model1 + model2 < 1:
         raise ValueError("word alignment needs at least one iteration")
-    corpus = _IndexedCorpus(source, target)
+    corpus = _IndexedCorpus(source, target, threads)
     columns = _Columns(np.zeros(target.size + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
     totals = np.append(np.bincount(source.ids, minlength=source.size), NULL_PROB * len(target.ids))
     for iteration in range(model1 + model2):
@@ -153,7 +156,7 @@ def _by_source(counts: _Columns, totals: np.ndarray, min_prob: float) -> Transla
 class _IndexedCorpus:
     """A corpus, with an index of the occurrences of each target word type."""
 
-    def __init__(self, source: RaggedIds, target: RaggedIds) -> None:
+    def __init__(self, source: RaggedIds, target: RaggedIds, threads: int = 1) -> None:
         if len(source.bounds) != len(target.bounds):
             raise ValueError("the two sides have different numbers of rows")
         source.check()
@@ -161,6 +164,7 @@ class _IndexedCorpus:
         self._ids = np.ascontiguousarray(source.ids, np.int32).view(np.uint32)
         self._bounds = np.stack((source.bounds, target.bounds), axis=1).astype(np.int64)
         self._index = _occurrences(np.ascontiguousarray(target.ids, np.int32), self._bounds, target.size)
+        self._threads = threads
 
     def e_step(
         self, columns: _Columns, totals: np.ndarray, tension: float, links: bool = False
@@ -168,10 +172,21 @@ class _IndexedCorpus:
         """One E step. Returns the expected counts, each source word's total, and, with `links`, the best links."""
         diagonal_prior = np.exp(-tension * np.arange(_DISTANCE_STEPS + 1) / _DISTANCE_STEPS).astype(np.float32)
         best = np.full(self._bounds[-1, 1] if links else 0, -1, np.int64)
-        *counts, totals = _e_step(
-            self._ids, self._bounds, *self._index, *columns, totals * _PRUNE_THRESHOLD, diagonal_prior, best
-        )
-        return _Columns(*counts), totals, best
+        starts, rows, positions = self._index
+        min_counts = totals * _PRUNE_THRESHOLD
+
+        def count(words: slice) -> tuple[np.ndarray, ...]:
+            own = columns._replace(starts=columns.starts[words])
+            return _e_step(
+                self._ids, self._bounds, starts[words], rows, positions, *own, min_counts, diagonal_prior, best
+            )
+
+        cuts = np.searchsorted(starts, np.arange(_TASKS) * starts[-1] // _TASKS).tolist()  # equal numbers of tokens
+        tasks = [slice(first, last + 1) for first, last in pairwise([*dict.fromkeys(cuts), len(starts) - 1])]
+        with ThreadPoolExecutor(self._threads) as pool:
+            task_starts, sources, values, task_totals = zip(*pool.map(count, tasks), strict=True)
+        new_starts = np.concatenate([[0], *map(np.diff, task_starts)]).cumsum()
+        return _Columns(new_starts, np.concatenate(sources), np.concatenate(values)), np.sum(task_totals, axis=0), best
 
 
 @njit(cache=True)
@@ -198,7 +213,7 @@ def _occurrences(ids: np.ndarray, bounds: np.ndarray, size: int) -> tuple[np.nda
     return starts, rows, positions
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, error_model="numpy", nogil=True)
 def _e_step(
     ids: np.ndarray,
     bounds: np.ndarray,

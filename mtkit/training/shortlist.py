@@ -8,6 +8,7 @@ import numpy as np
 from mtkit.models.config import Settings
 from mtkit.models.folder import ModelFolder
 from mtkit.streams.files import write_text
+from mtkit.streams.parallel import cores
 from mtkit.training.dataset import EncodedCorpus
 
 MIN_VOCABULARY = 6000  # below it, a batch's list would hold most subwords
@@ -31,7 +32,8 @@ def write(folder: ModelFolder, corpus: EncodedCorpus, vocabulary: Sequence[str],
     pairs = np.linspace(0, len(corpus) - 1, min(corpus.distinct, MAX_PAIRS)).round().astype(np.int64)
     cells = RaggedIds(corpus.take(pairs), np.append(0, corpus.lengths(pairs).cumsum()), len(vocabulary))
     source, target = (cells.take(np.arange(side, 2 * len(pairs), 2)) for side in (0, 1))
-    table = learn(source, target, model1=2, model2=1, min_prob=MIN_PROB)
+    threads = folder.manifest.config.threads or cores()
+    table = learn(source, target, model1=2, model2=1, min_prob=MIN_PROB, threads=threads)
     pieces = np.array(vocabulary, object)
     frequent = np.argsort(-np.bincount(target.ids, minlength=len(pieces)), kind="stable")[:FREQUENT_TARGETS]
     lists: dict[str, list[str]] = defaultdict(list, {"": list(pieces[frequent])})
