@@ -18,7 +18,7 @@ def translate_file(
     *,
     source: str | None = None,
     target: str | None = None,
-    beam: int = SearchOptions.beam,
+    beam: int | None = None,
     encoding: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
@@ -30,5 +30,5 @@ def translate_file(
         model = load(model, source, target)
     elif source or target:
         model = model.with_direction(source, target)
-    options = SearchOptions(beam=beam)
+    options = SearchOptions(beam=model.default_beam if beam is None else beam)
     return log_report(translate_files(model, input, output, options, encoding=encoding, on_progress=on_progress))

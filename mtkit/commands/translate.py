@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from sys import stdin, stdout
 from typing import Annotated
@@ -11,6 +12,7 @@ from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions, reported_options
+from mtkit.inference.remote_options import remote_options
 from mtkit.inference.stream import translate_stream
 from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Sink, Source
@@ -21,11 +23,16 @@ DEFAULT_PAUSE = 2  # seconds
 
 
 def translate(
-    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, hf:ORG/NAME, or a Transformers folder.")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A model folder, hf:ORG/NAME, a Transformers folder, or openai:NAME.")
+    ],
     files: o.Input = None,
     from_: m.From = None,
     to: m.To = None,
-    beam: m.Beam = SearchOptions.beam,
+    beam: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=256, help="Beam size; 1 is greedy. By default 4, or a distilled model's own."),
+    ] = None,
     length_penalty: Annotated[
         float, Option(metavar="P", help="Divide scores by length to this power; higher favours longer output.")
     ] = SearchOptions.length_penalty,
@@ -52,6 +59,10 @@ def translate(
     shortlist: m.Shortlist = False,
     precision: m.Precision = RuntimeOptions.precision,
     device: m.Device = RuntimeOptions.device,
+    base_url: o.BaseUrl = None,
+    prompt: o.PromptFile = None,
+    concurrency: o.Concurrency = None,
+    timeout: o.Timeout = None,
     live: Annotated[bool, Option("--live", help="Translate a running text word by word, as it arrives.")] = False,
     policy: Annotated[str | None, Option(metavar="NAME", help="Live: wait-k (the default) or local-agreement.")] = None,
     k: Annotated[
@@ -98,7 +109,7 @@ def translate(
     live_options = (policy, k, gamma, pause, segment_words, segment_like, actions)
     if not live and any(value is not None for value in live_options):
         raise UsageError("--policy, --k, --gamma, --pause, --segment-words, --segment-like and --actions need --live")
-    if live and (sample or nbest or shortlist or beam not in (1, SearchOptions.beam) or len(files or ()) > 1):
+    if live and (sample or nbest or shortlist or beam not in (None, 1, SearchOptions.beam) or len(files or ()) > 1):
         raise UsageError("--live is greedy, on one text; drop --beam, --nbest, --sample, --shortlist or a file")
     if live and (cluster is not None or shard is not None):
         raise UsageError(
@@ -108,12 +119,12 @@ def translate(
         raise UsageError("--live protects no spans; drop --pattern")
     if (glossary or tm) and (live or no_protect):
         raise UsageError("--glossary and --tm do not work with --live or --no-protect; drop one of them")
-    check_outputs([*(output or ()), report], [glossary, tm, *m.files_of(Path(model))])
+    check_outputs([*(output or ()), report], [glossary, tm, prompt, *m.files_of(Path(model))])
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     check_sampling(sample, top_k, temperature)
     search = SearchOptions(
-        beam=beam,
+        beam=beam or SearchOptions.beam,
         length_penalty=length_penalty,
         nbest=nbest or 1,
         sample=sample,
@@ -126,15 +137,18 @@ def translate(
         protect=not (no_protect or live),
         patterns=pattern or (),
     )
-    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
+    m.check_language_model(model, beam, nbest, cluster)
+    remote = remote_options([model], base_url, prompt, concurrency, timeout)
+    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs, remote=remote)
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     if translate_files.is_document_job(files, output):
         assert files and output
         unsuited = {"--live": live, "--nbest": nbest, "--columns": columns, "--cluster": cluster, "--shard": shard}
+        translator = Translator(model, from_, to, runtime).with_terminology(glossary, tm)
         translate_files.run(
-            Translator(model, from_, to, runtime).with_terminology(glossary, tm),
-            search,
+            translator,
+            replace(search, beam=beam or translator.default_beam),
             files[0],
             output[0],
             line_options=unsuited,
@@ -150,6 +164,7 @@ def translate(
     sink.check(1)
     o.check_one_stdin([*source.files, segment_like or ""])
     translator = Translator(model, from_, to, runtime).with_terminology(glossary, tm)
+    search = replace(search, beam=beam or translator.default_beam)
     if live:
         from mtkit.simultaneous.input import read_words
         from mtkit.simultaneous.live import Interpreter, translate_live
@@ -178,7 +193,7 @@ def translate(
                 progress=lambda position, lines: bar.update(position, f"{lines:,} lines"),
             )
     result.settings = {"model": model, "from": from_, "to": to, **reported_options(search, runtime), **result.settings}
-    if cluster is None:
+    if cluster is None and not translator.is_remote:
         used = translator.runtime
         result.settings |= {"device": used.device, "precision": used.precision}
         result.notes.append(f"decoded on {used.device} in {used.precision}")

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
+from mtkit import host
 from mtkit.errors import DataError, UsageError
 from mtkit.inference.arguments import as_lines, search_options
 from mtkit.inference.decoder import Decoder, Hypothesis
@@ -16,13 +17,15 @@ from mtkit.inference.runtimes import check_search_options, open_runtime, require
 from mtkit.inference.runtimes.interface import Feature, OnProgress, Runtime, RuntimeSpec, ScoringRuntime
 from mtkit.inference.stages.pipeline import Pipeline
 from mtkit.models.folder import ModelFolder
-from mtkit.models.loading import choose_direction, open_model
+from mtkit.models.loading import choose_direction, open_for_translation
 from mtkit.models.manifest import Artifact
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, open_tokenizer, prompt_template
 from mtkit.streams import ShippedFiles
 from mtkit.text.typography import Typography
 
 if TYPE_CHECKING:
+    from mtkit.inference.runtimes.remote.runtime import RemoteRuntime
+    from mtkit.inference.stages.prompting import PromptPipeline
     from mtkit.terminology.glossary import Glossary
     from mtkit.terminology.memory import Memory
 
@@ -42,8 +45,8 @@ class Translator:
         target: str | None = None,
         options: RuntimeOptions | None = None,
     ) -> None:
-        """`model` is a model folder, `hf:ORG/NAME`, or a Transformers folder."""
-        self._model = model if isinstance(model, ModelFolder) else open_model(os.fspath(model))
+        """`model` is a model folder, `hf:ORG/NAME`, a Transformers folder, or `openai:NAME` with `options.remote`."""
+        self._model = model if isinstance(model, ModelFolder) else open_for_translation(os.fspath(model))
         self.name = str(model.path if isinstance(model, ModelFolder) else model)
         self.options = options or RuntimeOptions()
         self.folder = choose_direction(self._model, source, target)
@@ -60,6 +63,11 @@ class Translator:
         return self.folder.manifest.languages
 
     @property
+    def default_beam(self) -> int:
+        """The beam size for callers that name none. A distilled model may have its own."""
+        return self.folder.manifest.beam or SearchOptions.beam
+
+    @property
     def decoder(self) -> Decoder:
         with self._lock:
             if self._decoder is None:
@@ -69,6 +77,22 @@ class Translator:
     @property
     def runtime(self) -> Runtime:
         return self.decoder.runtime
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is a language model on a server."""
+        return self.folder.manifest.remote
+
+    def fingerprint(self) -> str:
+        """Identifies this model in this direction; for a language model, with its server and its prompt."""
+        if self.is_remote:
+            return " ".join([cast("RemoteRuntime", self.runtime).fingerprint, *self.languages])
+        return self.folder.fingerprint()
+
+    def clear_journal(self) -> None:
+        """Call this when a job is done. It deletes a language model's answers, which were kept for resuming."""
+        if self.is_remote and (journal := cast("RemoteRuntime", self.runtime).journal):
+            journal.clear()
 
     def with_direction(self, source: str | None = None, target: str | None = None) -> "Translator":
         """The same model in another direction. The two share their weights; a glossary or memory suits only one."""
@@ -107,7 +131,7 @@ class Translator:
         **options: Any,
     ) -> str | list[str]:
         """A string gives a string; a `Path` or an iterable gives a list. The options are those of SearchOptions."""
-        search = search_options(options)
+        search = search_options({"beam": self.default_beam} | options)
         if search.nbest > 1:
             raise UsageError("translate returns the best translation only; for n-best lists, call `search`")
         lines = as_lines(text, "text")
@@ -116,7 +140,12 @@ class Translator:
             if on_progress:
                 on_progress(fraction, f"{round(fraction * len(lines)):,} lines")
 
-        translations = [best.text for best, *_ in self.search(lines, search, on_progress=progress)]
+        found = [best for best, *_ in self.search(lines, search, on_progress=progress)]
+        self.clear_journal()
+        if failed := [index for index, best in enumerate(found) if "no_translation" in best.notes]:
+            message = "%s gave no usable answer for %d text(s), whose translations are empty (first: index %d)"
+            host.get_logger(__name__).warning(message, self.name, len(failed), failed[0])
+        translations = [best.text for best in found]
         progress(1.0)
         return translations[0] if isinstance(text, str) else translations
 
@@ -129,7 +158,7 @@ class Translator:
         on_progress: OnProgress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each line, its n-best list. Batches and sampling seeds follow from the line numbers."""
-        options = options or SearchOptions()
+        options = options or SearchOptions(beam=self.default_beam)
         self.check(options)
         lines = as_lines(lines, "lines")
         found: list[list[Hypothesis]] = []
@@ -141,7 +170,11 @@ class Translator:
         while (start := len(found)) < len(lines):
             number = first_line + start
             window = lines[start : start + lines_left_in_window(number)]
-            found += self._pipeline.translate(window, options.reseeded(number), partial(progress, len(window)))
+            show = partial(progress, len(window))
+            if self.is_remote:
+                found += cast("PromptPipeline", self._pipeline).translate_window(window, number, options, show)
+            else:
+                found += self._pipeline.translate(window, options.reseeded(number), show)
         return found
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
@@ -168,13 +201,19 @@ class Translator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         folder = self._model
+        state = {"glossary": self.glossary, "memory": self.memory}
+        if self.is_remote:
+            return Translator, (self.name, *self._requested, self.options), state
         needed = {Path(self._artifact().path).parts[0], folder.preprocessing.name}
         unused = {entry.name for entry in folder.path.iterdir() if entry.is_dir() and entry.name not in needed}
-        state = {"glossary": self.glossary, "memory": self.memory}
         return Translator, (ShippedFiles(folder.path, unused), *self._requested, self.options), state
 
     @cached_property
     def _pipeline(self) -> Pipeline:
+        if self.is_remote:
+            from mtkit.inference.stages.prompting import PromptPipeline
+
+            return PromptPipeline(self.decoder, self.folder.manifest, self.glossary, self.memory)
         if self.glossary or self.memory:
             from mtkit.inference.stages.guided import GuidedPipeline
 

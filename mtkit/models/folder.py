@@ -16,6 +16,7 @@ from mtkit.errors import DataError, UsageError
 from mtkit.models import format1
 from mtkit.models.config import check_settings
 from mtkit.models.manifest import FORMAT, Manifest
+from mtkit.models.remote import refuse_remote
 from mtkit.streams import stored
 
 MANIFEST_FILE = "model.json"
@@ -31,6 +32,7 @@ class ModelFolder:
     def open(cls, path: Path) -> "ModelFolder":
         file = path / MANIFEST_FILE
         if not file.is_file():
+            refuse_remote(path)
             raise DataError(f"{path} is not a model folder: it has no model.json; `mtkit train` makes one")
         content = stored.read_json(file, FORMAT)
         with stored.damage_reported(file):
@@ -91,7 +93,7 @@ class ModelFolder:
         """Can `train --finish` end this run? Some kinds of fine-tuning also need the parent or the test set."""
         config = self.manifest.config
         needs_parent = config.trains != "all" or config.blend < 1 or config.keep_gain > 0
-        return not needs_parent and self.manifest.job.recipe != "finetune"
+        return not needs_parent and self.manifest.job.recipe not in ("finetune", "distill")
 
     def how_to_finish(self) -> str:
         if self.can_finish_alone:

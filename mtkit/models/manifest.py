@@ -42,7 +42,13 @@ class PretrainedSpec(Struct, tag="pretrained", tag_field="kind"):
     normalize_punctuation: bool = False
 
 
-TokenizerSpec = SubwordSpec | WordSpec | PretrainedSpec
+class RemoteSpec(Struct, tag="remote", tag_field="kind"):
+    """A language model on a server, which tokenises the text itself."""
+
+    model: str  # the server's name for it
+
+
+TokenizerSpec = SubwordSpec | WordSpec | PretrainedSpec | RemoteSpec
 
 
 class Upstream(Struct):
@@ -86,7 +92,7 @@ class OptimizerChoice(Struct, frozen=True):
 class JobRecord(Struct, kw_only=True):
     """What is needed to recognise the command that made the folder, and to continue its training."""
 
-    recipe: Literal["train", "finetune", "rounds", "unsupervised"] = "train"
+    recipe: Literal["train", "finetune", "rounds", "unsupervised", "distill"] = "train"
     identity: dict[str, Any] = {}  # compared with that of a later command
     seed: int = 1
     backend_args: list[str] = []
@@ -147,6 +153,7 @@ class Provenance(Struct, kw_only=True, omit_defaults=True):
     versions: dict[str, str] = {}
     pairs: int | None = None
     parent: str | None = None
+    teacher: str | None = None  # of a distilled model
     commit: str | None = None  # of the pretrained model that it descends from
     lineage: list[Ancestor] = []  # the oldest first
     coverage: Coverage | None = None
@@ -170,6 +177,7 @@ class Manifest(Struct, kw_only=True):
     config: Settings = field(default_factory=Settings)
     backend_config: dict[str, Any] = {}  # the fields of the backend's `config_type`
     length_ratio: Annotated[float, Meta(ge=0, lt=1e6)] | None = None  # target words for each source word
+    beam: Annotated[int, Meta(ge=1, le=256)] | None = None  # set if the model has a default beam size of its own
     parameters: int | None = None  # the number of weights of a pretrained model
     upstream: Upstream | None = None
     result: TrainResult | None = None
@@ -185,6 +193,11 @@ class Manifest(Struct, kw_only=True):
     def pretrained(self) -> bool:
         """Is it a Transformers model, as published or fine-tuned?"""
         return isinstance(self.tokenizer, PretrainedSpec)
+
+    @property
+    def remote(self) -> bool:
+        """Is it a language model on a server?"""
+        return isinstance(self.tokenizer, RemoteSpec)
 
     @property
     def max_source_length(self) -> int:
