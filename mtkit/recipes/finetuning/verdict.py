@@ -8,18 +8,15 @@ from functools import partial
 from typing import Any
 
 from mtkit.display import plots
-from mtkit.evaluation.metrics import Bleu, Chrf
-from mtkit.evaluation.scoring import Resampling, score_systems
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.tables import aligned
-from mtkit.evaluation.texts import Named
 from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import SubwordSpec, TrainResult
+from mtkit.recipes.comparison import METRIC_NAMES, VERDICT_FILE, default_metrics, p_value_cell, paired_scores
 from mtkit.recipes.finetuning.methods import MIN_STEPS
 from mtkit.recipes.training.history import MetricsLog, metric_name
 from mtkit.streams.files import write_text
-from mtkit.text.languages import known_code
 from mtkit.text.preprocessor import GENERAL, Preprocessor
 from mtkit.training.job import decoding_options
 from mtkit.training.validation import sample_within
@@ -51,9 +48,8 @@ class Comparison:
 
     def row(self) -> list[str]:
         scores = f"{self.parent:.1f}", f"{self.new:.1f}", f"{self.change:+.1f}"
-        p_value = f"{self.p_value:.3f}*" if self.significant else f"{self.p_value:.3f}"
         lines = f"{self.lines:,} of {self.total_lines:,}" if self.sampled else f"{self.lines:,}"
-        return [f"{self.domain} {self.set}", lines, _METRIC_NAMES[self.metric], *scores, p_value]
+        return [f"{self.domain} {self.set}", lines, METRIC_NAMES[self.metric], *scores, p_value_cell(self.p_value)]
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ class Verdict:
     def conclusion(self) -> str:
         in_domain = self.comparisons[0]
         general = next((c for c in self.comparisons if c.domain == "general"), None)
-        metric = _METRIC_NAMES[in_domain.metric]
+        metric = METRIC_NAMES[in_domain.metric]
         if self.better:
             text = f"The new model is better in the domain ({in_domain.change:+.1f} {metric})."
         else:
@@ -114,7 +110,7 @@ class Verdict:
         return asdict(self) | outcome | {"comparisons": comparisons}
 
     def save(self, folder: ModelFolder) -> None:
-        write_text(folder.path / "verdict.json", json.dumps(self.as_json(), indent=2) + "\n")
+        write_text(folder.path / VERDICT_FILE, json.dumps(self.as_json(), indent=2) + "\n")
         history = MetricsLog(folder)
         curves = {"in-domain dev": history.scores, "general dev": history.general_scores}
         title = f"Greedy {metric_name(folder)} while adapting" + (
@@ -122,9 +118,6 @@ class Verdict:
         )
         svg = plots.lines(title, {name: points for name, points in curves.items() if points}, "step")
         write_text(folder.path / "verdict.svg", svg + "\n")
-
-
-_METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF"}
 
 
 def compare_with_parent(
@@ -138,28 +131,24 @@ def compare_with_parent(
     config = new.manifest.config
     comparisons = []
     models = [(Translator(one, options=decoding_options(config)), _is_tagged(one)) for one in (parent, new)]
-    bleu = Bleu(known_code(new.manifest.languages[1]))  # a pretrained model has its own codes, such as zho_Hans
-    metrics = sorted([bleu, Chrf()], key=lambda metric: metric.key != config.metric)
+    metrics = default_metrics(new.manifest)
     for number, (domain, (pairs, is_test)) in enumerate(sets.items()):
         translate = partial(_translations, models, domain, [source for source, _ in pairs])
         if deadline is None:
             outputs = dict(enumerate(translate(list(range(len(pairs))))))
         else:
             outputs = sample_within((deadline - time.monotonic()) / (len(sets) - number), len(pairs), translate)
-        by_model = zip(*outputs.values(), strict=True)
-        systems = [Named(name, list(lines)) for name, lines in zip(("parent", "new"), by_model, strict=True)]
-        references = [Named("reference", [pairs[line][1] for line in outputs])]
-        before, after = score_systems(systems, references, metrics, Resampling(paired="bs"))
-        for key, result in after.results.items():
+        before, after = zip(*outputs.values(), strict=True)
+        for score in paired_scores(before, after, [pairs[line][1] for line in outputs], metrics):
             comparison = Comparison(
                 domain=domain,
                 set="test" if is_test else "dev",
                 lines=len(outputs),
-                metric=key,
-                parent=before.results[key].score,
-                new=result.score,
-                p_value=result.p_value or 1.0,
-                signature=result.signature,
+                metric=score.metric,
+                parent=score.baseline,
+                new=score.new,
+                p_value=score.p_value,
+                signature=score.signature,
                 total_lines=len(pairs),
             )
             comparisons.append(comparison)
