@@ -15,7 +15,9 @@ from mtkit.version import __version__
 
 if TYPE_CHECKING:
     from mtkit.api.corpus import Corpus, read
+    from mtkit.api.distillation import DistillationResult, distill
     from mtkit.api.documents import translate_file
+    from mtkit.api.export import export
     from mtkit.api.filters import Dedup, PairFilter
     from mtkit.api.scoring import Scores, score
     from mtkit.api.training import FinetuningResult, TrainingResult, finetune, train
@@ -35,6 +37,7 @@ __all__ = [
     "Corpus",
     "DataError",
     "Dedup",
+    "DistillationResult",
     "Filter",
     "FinetuningResult",
     "JobError",
@@ -51,6 +54,8 @@ __all__ = [
     "Verdict",
     "__version__",
     "backtranslate",
+    "distill",
+    "export",
     "finetune",
     "load",
     "read",
@@ -61,7 +66,9 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "api.corpus": ("Corpus", "read"),
+    "api.distillation": ("DistillationResult", "distill"),
     "api.documents": ("translate_file",),
+    "api.export": ("export",),
     "api.filters": ("Dedup", "PairFilter"),
     "api.scoring": ("Scores", "score"),
     "api.training": ("FinetuningResult", "TrainingResult", "finetune", "train"),

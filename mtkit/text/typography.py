@@ -15,11 +15,22 @@ FILE = "typography.json"  # in a model's preprocessing folder
 MIN_OCCURRENCES = 5  # of a context, to set its space
 
 # The group that matches is the context: the sign after the space, the sign before it, or the digit before a group.
-_SPACE = re.compile(r"[ \xa0\u202f](?:(?=([:;!?»›%‰€$£])(?!\w|[-/({]))|(?<=([«‹§№]).)|(?<=(\d).)(?=\d{3}\b))")
+_OPENING_SIGNS = "«‹§№"
+_SIGN_END, _DIGIT_GROUP = r"(?!\w|[-/({])", r"(?=\d{3}\b)"
+_SPACE = re.compile(
+    rf"[ \xa0\u202f](?:(?=([:;!?»›%‰€$£]){_SIGN_END})|(?<=([{_OPENING_SIGNS}]).)|(?<=(\d).){_DIGIT_GROUP})"
+)
 
 
 def _context(space: re.Match[str]) -> str:
     return space[1] or space[2] or "digits"
+
+
+def _pattern(context: str) -> str:
+    """A regular expression for an ordinary space in one context."""
+    if context == "digits":
+        return rf"(?<=\d) {_DIGIT_GROUP}"
+    return f"(?<={context}) " if context in _OPENING_SIGNS else f" (?={re.escape(context)}{_SIGN_END})"
 
 
 @dataclass
@@ -55,3 +66,7 @@ class Typography:
         if not (spaces := self.spaces.get(language)):
             return text
         return _SPACE.sub(lambda space: spaces.get(_context(space), " ") if space[0] == " " else space[0], text)
+
+    def patterns(self, language: str) -> dict[str, str]:
+        """The same rules for another program: regular expressions, each with the space that replaces its matches."""
+        return {_pattern(context): space for context, space in self.spaces.get(language, {}).items()}

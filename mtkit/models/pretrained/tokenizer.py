@@ -26,7 +26,7 @@ class PretrainedTokenizer:
         self._folder = folder
         self._special = frozenset(spec.special_tokens)
         self._added = frozenset(spec.added_characters)
-        self._punctuation = _moses_punctuation() if spec.normalize_punctuation else str
+        self._punctuation = moses_punctuation() if spec.normalize_punctuation else str
         self._split, self.normalize = _load(folder.preprocessing)
         self.template = prompt_template(folder.manifest, lambda text: self.pieces([text], 0)[0])
 
@@ -76,7 +76,7 @@ def _as_bytes(piece: str) -> bytes:
     return bytes.fromhex(piece[3:5]) if _BYTE.fullmatch(piece) else piece.encode()
 
 
-def _moses_punctuation() -> Normalizer:
+def moses_punctuation() -> Normalizer:
     from sacremoses import MosesPunctNormalizer
 
     # The rules left out would turn a French "1 000" into "1.000", and move full stops into quotations.
