@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from itertools import accumulate, groupby
@@ -80,7 +80,8 @@ Node = Tag | Inline
 
 
 class HtmlFile(Adapter):
-    def __init__(self, document: Document, direction: Direction) -> None:
+    def __init__(self, document: Document, direction: Direction, ignored: Collection[str] = ()) -> None:
+        """The elements that are `ignored` are treated as if they had `translate="no"`."""
         super().__init__()
         declared = _CHARSET.search(re.sub(rb"(?s)<!--.*?-->", b"", document.head()[:4096]))
         # A declaration that can be read as ASCII is not UTF-16, whatever it says.
@@ -94,6 +95,9 @@ class HtmlFile(Adapter):
             raise document.error(
                 "a tag, comment or script is never closed; is the file cut short?", parser.unclosed_line
             )
+        for node in self._nodes:
+            if isinstance(node, Tag) and node.name in ignored:
+                node.attributes["translate"] = "no"
         self._content = blocks(self, nested(self._nodes))
 
     def render(self) -> bytes:
@@ -122,8 +126,11 @@ class Tokenizer(HTMLParser):
         for (start, tag), (end, _) in zip(self._events, self._events[1:], strict=False):
             if tag:
                 tag.raw = text[start:end]
-            nodes += [tag] if tag else _text_nodes(text[start:end])
+            nodes += [tag] if tag else self._text_nodes(text[start:end])
         return nodes
+
+    def _text_nodes(self, raw: str) -> list[Node]:
+        return text_nodes(raw)
 
     def _add(self, tag: Tag | None) -> None:
         line, column = self.getpos()
@@ -151,7 +158,7 @@ class Tokenizer(HTMLParser):
     handle_pi = unknown_decl = handle_comment
 
 
-def _text_nodes(raw: str) -> list[Node]:
+def text_nodes(raw: str) -> list[Node]:
     nodes: list[Node] = []
     for index, part in enumerate(TEMPLATE.split(raw)):
         if index % 2:
@@ -167,7 +174,7 @@ def template_code(raw: str) -> Code:
     return Code(Kind.WORD, raw, text=raw) if raw.startswith(("{{", "<%=")) else Code(Kind.BOUNDARY, raw)
 
 
-def nested(nodes: Sequence[Node]) -> list[Node]:
+def nested(nodes: Sequence[Node], closed_by: Mapping[str, frozenset[str]] = _CLOSED_BY) -> list[Node]:
     """Put the nodes between a start tag and its end tag into the start tag's `children`."""
     stack = [Tag("")]
     for node in nodes:
@@ -178,7 +185,7 @@ def nested(nodes: Sequence[Node]) -> list[Node]:
                 pass
             closed.end = node.raw
         else:
-            while not node.is_end and node.name in _CLOSED_BY.get(stack[-1].name, ()):
+            while not node.is_end and node.name in closed_by.get(stack[-1].name, ()):
                 stack.pop()
             stack[-1].children.append(node)
             if not node.is_void and not node.is_end:

@@ -33,6 +33,7 @@ MAX_MARGIN_PER_BYTE = 3  # the limit for very short words
 BYTES_PER_WORD = 12  # estimates the number of words in text without spaces
 CLOSE_MARGIN_PER_BYTE = 0.5  # the extra margin for a close language
 
+_IMPOSSIBLE = 1 << 30  # the prior cost of a label that must not be chosen
 _COMMON = (  # the forty or so languages with the most text on the web
     "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt lv ms nl no pl pt ro ru sk sl sr sv th tr uk "
     "ur vi zh"
@@ -54,6 +55,17 @@ class BuiltInIdentifier:
         return BuiltInIdentifier, ()
 
     def guess(self, block: Block, side: int, expected: Sequence[int] = (), likely: Sequence[int] = ()) -> Predictions:
+        return self._predict(block, side, expected, likely, self._tables.prior)
+
+    def choose(self, block: Block, side: int, labels: Sequence[int]) -> Predictions:
+        """The best of these labels for each line, and its probability among them."""
+        prior = np.where(np.isin(self._canonical_labels, labels), self._tables.prior, _IMPOSSIBLE).astype(np.int32)
+        prior.flags.writeable = False  # like the model's own, so that Numba compiles only once
+        return self._predict(block, side, (), (), prior)
+
+    def _predict(
+        self, block: Block, side: int, expected: Sequence[int], likely: Sequence[int], prior: np.ndarray
+    ) -> Predictions:
         own = self._with_related(OTHER_SPELLINGS, expected, expected)
         close = self._with_related(CLOSE_LANGUAGES, expected, own)
         short_margins = self._short_margins.copy()
@@ -64,7 +76,7 @@ class BuiltInIdentifier:
             bounds=words.bounds,
             word_costs=self._costs,
             word_sizes=self._sizes,
-            prior=self._tables.prior,
+            prior=prior,
             canonical_labels=self._canonical_labels,
             expected=np.array(own, np.int64),
             close=np.array(close, np.int64),

@@ -21,6 +21,16 @@ def choose_languages(manifest: Manifest, source: str | None, target: str | None)
     return _STANDARD.get(source, source), _STANDARD.get(target, target)
 
 
+def stated_directions(manifest: Manifest, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
+    """All the model's directions. `sources` and `targets` are taken for a side whose languages it does not list."""
+    spec = pretrained_spec(manifest)
+    return [
+        (_STANDARD.get(source, source), _STANDARD.get(target, target))
+        for source in spec.sources or sources
+        for target in _prompts(spec, source) or spec.targets or targets
+    ]
+
+
 def prompt_template(manifest: Manifest, split: Callable[[str], list[str]]) -> PromptTemplate:
     """The tokens that select the manifest's direction. `split` tokenises a text."""
     spec = pretrained_spec(manifest)
