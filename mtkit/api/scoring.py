@@ -10,7 +10,7 @@ from mtkit.api.feedback import OnProgress, log_warnings
 from mtkit.arguments import only_strings, type_checked
 from mtkit.errors import UsageError, render
 from mtkit.evaluation import tables, texts
-from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
+from mtkit.evaluation.evaluator import Evaluator, ScoreOptions
 from mtkit.evaluation.scoring import Resampling
 from mtkit.evaluation.significance import SEED
 from mtkit.streams import Source
@@ -26,8 +26,9 @@ class Scores:
     bleu: float | None
     chrf: float | None
     ter: float | None
+    comet: float | None
     kept: dict[str, float | None]  # with `source`: the share of its placeholders, tags and numbers that was kept
-    signatures: dict[str, str] = field(repr=False)  # sacreBLEU's, by metric
+    signatures: dict[str, str] = field(repr=False)  # by metric
     warnings: list[str] = field(repr=False)
     details: dict[str, Any] = field(repr=False)  # as in `mtkit score --json`
 
@@ -35,12 +36,14 @@ class Scores:
 @type_checked
 def score(
     hypotheses: Text,
-    references: Text,
+    references: Text | None = None,
     *more_references: Text,
     lang: str | None = None,
     source: Text | None = None,
     glossary: FilePath | Mapping[str, str] | None = None,
-    metrics: Sequence[str] = METRICS,
+    metrics: Sequence[str] | None = None,
+    comet: FilePath | None = None,
+    comet_precision: str | None = None,
     tokenize: str | None = None,
     lowercase: bool = False,
     chrf_beta: float = 2,
@@ -59,11 +62,13 @@ def score(
 ) -> Scores:
     """Score translations, with sacreBLEU's numbers. Each text is a path or an iterable with a string for each line.
 
-    The options are those of `mtkit score`.
+    The options are those of `mtkit score`. A reference-free `comet` model needs `source` but no `references`.
     """
     options = ScoreOptions(
         lang=lang,
         metrics=[metrics] if isinstance(metrics, str) else metrics,
+        comet=comet,
+        comet_precision=comet_precision,
         tokenize=tokenize,
         lowercase=lowercase,
         chrf_beta=chrf_beta,
@@ -78,7 +83,7 @@ def score(
     corpora: list[Source] = [] if seen is None else [as_source(seen, "seen")]
     evaluation = Evaluator(options).evaluate(
         [_read(hypotheses, "hypotheses", encoding)],
-        [_read(text, "references", encoding) for text in (references, *more_references)],
+        [_read(text, "references", encoding) for text in (references, *more_references) if text is not None],
         None if source is None else _read(source, "source", encoding),
         resampling=Resampling(confidence, seed=seed),
         seen=corpora,
@@ -88,7 +93,16 @@ def score(
     (result,) = tables.as_json(evaluation.systems, evaluation.seen, sentences, warnings)
     signatures = {key: metric.signature for key, metric in evaluation.systems[0].results.items()}
     kept = {kind: counts["share"] for kind, counts in result["details"].get("kept", {}).items()}
-    return Scores(result["bleu"], result["chrf"], result["ter"], kept, signatures, warnings, result["details"])
+    return Scores(
+        bleu=result["bleu"],
+        chrf=result["chrf"],
+        ter=result["ter"],
+        comet=result["comet"],
+        kept=kept,
+        signatures=signatures,
+        warnings=warnings,
+        details=result["details"],
+    )
 
 
 def _read(text: Text, argument: str, encoding: str | None) -> texts.Named:

@@ -9,6 +9,10 @@ from mtkit.backends.toolkit.adapter import Toolkit
 from mtkit.display.progress import print_message
 from mtkit.errors import UsageError
 from mtkit.external.bicleaner import ENVIRONMENT as BICLEANER
+from mtkit.external.comet.environment import ENVIRONMENT as COMET
+
+# Tools that have an environment but train no translation model, and the commands that use them.
+_TOOLS = {BICLEANER: ["pair-filter", "pair-train"], COMET: ["pair-filter", "score"]}
 
 backend = Typer(
     rich_markup_mode=None,
@@ -28,7 +32,7 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
     rows = [
         (found.name, found.state(), sorted(map(str, found.capabilities))) for found in map(get_backend, backend_names())
     ]
-    rows.append((BICLEANER.name, "ready" if BICLEANER.installed() else BICLEANER.remedy, ["pair-filter", "pair-train"]))
+    rows += [(tool.name, "ready" if tool.installed() else tool.remedy, commands) for tool, commands in _TOOLS.items()]
     if as_json:
         keys = ("name", "state", "abilities")
         print(json.dumps([dict(zip(keys, row, strict=True)) | {"ready": row[1] == "ready"} for row in rows], indent=2))
@@ -43,7 +47,7 @@ def list_backends(as_json: Annotated[bool, Option("--json", help="Print JSON.")]
 
 @backend.command()
 def install(
-    name: Annotated[str, Argument(metavar="NAME", help="fairseq, opennmt or bicleaner.")],
+    name: Annotated[str, Argument(metavar="NAME", help="fairseq, opennmt, bicleaner or comet.")],
     python: Annotated[
         Path | None, Option(metavar="PATH", help="The Python to build on: 3.11, or 3.9 for Bicleaner.")
     ] = None,
@@ -56,11 +60,12 @@ def install(
       mtkit backend install opennmt
     """
     toolkits = [found.environment for found in map(get_backend, backend_names()) if isinstance(found, Toolkit)]
-    if environment := {known.name: known for known in (*toolkits, BICLEANER)}.get(name):
+    if environment := {known.name: known for known in (*toolkits, *_TOOLS)}.get(name):
         environment.install(python, force, lambda stage: print_message("backend", stage))
         print_message("backend", f"{name} is ready in {environment.folder}")
     elif name not in backend_names():
-        raise UsageError(f"there is no backend {name!r}; choose from {', '.join([*backend_names(), BICLEANER.name])}")
+        names = [*backend_names(), *(tool.name for tool in _TOOLS)]
+        raise UsageError(f"there is no backend {name!r}; choose from {', '.join(names)}")
     elif (state := get_backend(name).state()) == "ready":
         print_message("backend", f"{name} is ready; it runs inside mtkit")
     else:

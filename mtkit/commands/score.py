@@ -1,7 +1,8 @@
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -9,16 +10,19 @@ from mtkit.commands import options as o
 from mtkit.display.progress import Bar, print_message
 from mtkit.errors import UsageError
 from mtkit.evaluation import tables, texts
-from mtkit.evaluation.evaluator import METRICS, Evaluator, ScoreOptions
-from mtkit.evaluation.piped import has_piped_data
+from mtkit.evaluation.evaluator import Evaluator, ScoreOptions
+from mtkit.evaluation.piped import has_piped_data, is_ended_pipe
 from mtkit.evaluation.scoring import Resampling
 from mtkit.evaluation.significance import SEED
 from mtkit.streams import Source
 from mtkit.streams.files import check_outputs, write_text
 
+if TYPE_CHECKING:
+    from mtkit.external.comet.model import CometModel
+
 
 def score(
-    reference: Annotated[str, Argument(metavar="REF", help="The reference translations, one a line.")],
+    reference: Annotated[str | None, Argument(metavar="REF", help="The reference translations, one a line.")] = None,
     hypotheses: Annotated[
         list[str] | None,
         Argument(metavar="[HYP ...]", help="One file for each system; with piped translations, more references."),
@@ -31,8 +35,19 @@ def score(
     ] = None,
     metrics: Annotated[
         list[str] | None,
-        Option("--metrics", "-m", metavar="LIST", help="Some of bleu,chrf,ter (the default); or chrf++ for chrf."),
+        Option("--metrics", "-m", metavar="LIST", help="Some of bleu,chrf,ter (the default), chrf++ and comet."),
     ] = None,
+    comet: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Add COMET by this hub name or checkpoint; -m comet uses Unbabel/wmt22-comet-da."),
+    ] = None,
+    comet_precision: Annotated[
+        str | None,
+        Option(metavar="TYPE", help="float16 (the default, as in comet-score), or float32, which is faster on a CPU."),
+    ] = None,
+    no_reference: Annotated[
+        bool, Option("--no-reference", help="Every file is a system; for a reference-free COMET model.")
+    ] = False,
     tokenize: Annotated[
         str | None, Option(metavar="NAME", help="BLEU's tokeniser: 13a, intl, zh, char, none, ja-mecab, ...")
     ] = None,
@@ -64,7 +79,7 @@ def score(
     ] = None,
     source: Annotated[
         str | None,
-        Option(metavar="FILE", help="The source text: adds the share of placeholders, tags and numbers kept."),
+        Option(metavar="FILE", help="The source text, for COMET and the share of placeholders, tags and numbers kept."),
     ] = None,
     glossary: Annotated[
         str | None, Option(metavar="FILE", help="With --source: adds the share of its terms that are used.")
@@ -80,7 +95,10 @@ def score(
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Write a list with one object for each system.")] = False,
     score_only: Annotated[bool, Option("--score-only", "-b", help="Write the numbers alone.")] = False,
-    width: Annotated[int, Option("--width", "-w", metavar="N", min=0, max=15, help="Decimal places.")] = 1,
+    width: Annotated[
+        int | None,
+        Option("--width", "-w", metavar="N", min=0, max=15, help="Decimal places: by default 1, and 4 for COMET."),
+    ] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write a page that compares the systems.")] = None,
     encoding: o.Encoding = None,
     columns: Annotated[
@@ -88,18 +106,15 @@ def score(
     ] = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings.")] = False,
 ) -> None:
-    """Score translations by BLEU, chrF and TER, with sacreBLEU's numbers and signatures.
+    """Score translations by BLEU, chrF and TER, with sacreBLEU's numbers and signatures, and by COMET.
 
     \b
     Examples:
       mtkit translate model < test.fr | mtkit score test.en
       mtkit score test.zh old.zh new.zh --lang zh --paired-bs --html compare.html
       mtkit score test.en out.en --seen train.tsv --source test.fr
+      mtkit score test.en old.en new.en -m bleu,comet --source test.fr --paired-bs
     """
-    reference_files, system_files = [reference, *(ref or ())], hypotheses or ["-"]
-    files = [*reference_files, *system_files, *(seen or ()), *([source] if source else [])]
-    _check_files(files, html)
-    check_outputs([html], [glossary])
     if paired_bs and paired_ar:
         raise UsageError("--paired-bs and --paired-ar are two ways to test the same thing; choose one")
     if score_only and as_json:
@@ -109,7 +124,9 @@ def score(
         raise UsageError("--score-only cannot show intervals, tests or --seen; use the table or --json")
     options = ScoreOptions(
         lang=lang,
-        metrics=metrics or METRICS,
+        metrics=metrics,
+        comet=comet,
+        comet_precision=comet_precision,
         tokenize=tokenize,
         lowercase=lowercase,
         chrf_beta=chrf_beta,
@@ -124,11 +141,32 @@ def score(
     evaluator = Evaluator(options)
 
     warnings: list[str] = []
-    if not any(map(_is_standard_input, files)) and has_piped_data(reference, warnings.append):
-        reference_files = [reference, *system_files, *(ref or ())]  # as in sacreBLEU
+    named, more_references = [] if reference is None else [reference, *(hypotheses or ())], ref or []
+    other_files = [*(seen or ()), *([source] if source else [])]
+    if no_reference and more_references:
+        raise UsageError("--no-reference and --ref contradict each other; choose one")
+    if not (named or evaluator.comet):
+        raise UsageError(
+            "no reference is named; write `mtkit score REF HYP`, or pipe translations to `mtkit score REF`"
+        )
+    evaluator.check_inputs(has_references=bool(named or more_references) and not no_reference, has_source=bool(source))
+    _check_files([*named, *more_references, *other_files], html)
+    check_outputs([html], [glossary, *(evaluator.comet.files if evaluator.comet else ())])
+    if evaluator.comet and evaluator.can_score_without_reference and len(named) == 1 and not (no_reference or ref):
+        no_reference = _is_system(named[0], evaluator.comet, warnings.append)
+    if no_reference or not named:
+        reference_files, system_files = more_references, named or ["-"]
+    else:
+        reference_files, system_files = [named[0], *more_references], named[1:] or ["-"]
+    files = [*reference_files, *system_files, *other_files]
+    _check_standard_input(files)
+    if reference_files and not any(map(_is_standard_input, files)) and has_piped_data(named[0], warnings.append):
+        reference_files = [*named, *more_references]  # as in sacreBLEU
         system_files = ["-"]
         if not quiet:
             print_message("score", [f"scoring standard input against {len(reference_files)} references"])
+    if evaluator.comet and "-" in system_files:
+        evaluator.comet.check_installed()
     paired: Literal["bs", "ar"] | None = None
     if paired_ar:
         paired = "ar"
@@ -141,7 +179,7 @@ def score(
     references = list(map(read, reference_files))
     source_text = read(source) if source else None
     outputs = list(map(read, system_files))
-    with Bar("score --seen", 1, enabled=not quiet) as bar:
+    with Bar("score", 1, enabled=not quiet) as bar:
         result = evaluator.evaluate(
             outputs,
             references,
@@ -170,12 +208,27 @@ def score(
 
 def _check_files(files: list[str], html: Path | None) -> None:
     """Refuse mistakes now, rather than after waiting for a translation to arrive."""
-    o.check_one_stdin(files)
-    if "-" in files and sys.stdin and sys.stdin.isatty():
-        raise UsageError("no translations to score; name their file after the reference, or pipe them in")
     for file in files:
         Source(file)
     check_outputs([html], files)
+
+
+def _check_standard_input(files: list[str]) -> None:
+    o.check_one_stdin(files)
+    if "-" in files and sys.stdin and sys.stdin.isatty():
+        raise UsageError("no translations to score; name their file after the reference, or pipe them in")
+
+
+def _is_system(file: str, model: "CometModel", warn: Callable[[str], None]) -> bool:
+    """Is the only file a system to score without a reference, rather than the reference for standard input?"""
+    if not _is_standard_input(file) and has_piped_data(file, warn):
+        return False
+    with model:
+        if model.info.needs_reference:
+            return False
+    if is_ended_pipe():
+        raise UsageError(f"no translations came on standard input; to score {file} itself, add --no-reference")
+    return True
 
 
 def _is_standard_input(file: str) -> bool:

@@ -19,8 +19,9 @@ def bars(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]
     for number, (name, values) in enumerate(series.items()):
         for index, value in enumerate(values):
             left = _LEFT + slot * (index + 0.1) + width * number
+            top, bottom = sorted([y.at(value), y.at(0)])
             marks.append(
-                f'<rect x="{left:.1f}" y="{y.at(value):.1f}" width="{width:.1f}" height="{y.at(0) - y.at(value):.1f}" '
+                f'<rect x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{bottom - top:.1f}" '
                 f'fill="{colour(number)}"><title>{escape(f"{name}, {labels[index]}: {value:,.6g}")}</title></rect>'
             )
     stride = math.ceil(6.5 * max(map(len, labels), default=1) / slot) or 1

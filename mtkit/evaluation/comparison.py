@@ -35,36 +35,40 @@ def comparison_page(
     seen: np.ndarray | None = None,
     notes: Sequence[str] = (),
 ) -> str:
-    """The whole page. The first system is the baseline."""
+    """The whole page. The first system is the baseline. Without references, there must be a source."""
+    basis = references[0] if references else source  # the text whose lengths are used
+    assert basis is not None
     parts = [element("h2", "Scores"), _table(tables.scores_table(systems))]
     parts += [note(line) for line in [*tables.legend(systems), *notes]]
     if seen is not None:
         parts += [element("h2", "Overlap with the training data"), element("p", tables.seen_summary(seen))]
         parts.append(_table(tables.unseen_table(systems, seen)))
-    parts += _by_length(systems, references[0])
-    parts += _differences(systems, references, source)
-    return page(f"Scores against {', '.join(name for name, _ in references)}", parts, _STYLE)
+    parts += _by_length(systems, basis, "reference" if references else "source")
+    parts += _differences(systems, references, source, basis)
+    return page(f"Scores against {', '.join(name for name, _ in references or [basis])}", parts, _STYLE)
 
 
-def _by_length(systems: Sequence[System], reference: Named) -> Iterator[str]:
-    unit = "characters" if is_unspaced(reference.lines) else "words"
-    lengths = np.array([len(line if unit == "characters" else line.split()) for line in reference.lines])
+def _by_length(systems: Sequence[System], text: Named, role: str) -> Iterator[str]:
+    unit = "characters" if is_unspaced(text.lines) else "words"
+    lengths = np.array([len(line if unit == "characters" else line.split()) for line in text.lines])
     limits = np.quantile(lengths, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS, method="lower")
     group_of = np.searchsorted(limits, lengths)
     groups = [group_of == group for group in np.unique(group_of)]
     labels = ["–".join(map(str, sorted({lengths[group].min(), lengths[group].max()}))) for group in groups]
 
     yield element("h2", "By length")
-    yield _table([[f"{unit} in the reference", *labels], ["lines", *(f"{group.sum():,}" for group in groups)]])
+    yield _table([[f"{unit} in the {role}", *labels], ["lines", *(f"{group.sum():,}" for group in groups)]])
     for key, first in systems[0].results.items():
         series = {system.name: [system.results[key].subset(group) or 0 for group in groups] for system in systems}
         title = first.metric.label + (" (lower is better)" if first.metric.lower_is_better else "")
-        yield plots.bars(title, labels, series, f"{unit} in the reference")
+        yield plots.bars(title, labels, series, f"{unit} in the {role}")
 
 
-def _differences(systems: Sequence[System], references: Sequence[Named], source: Named | None) -> Iterator[str]:
-    # Of the three, chrF is the most reliable on single sentences.
-    key = "chrf" if "chrf" in systems[0].results else next(iter(systems[0].results))
+def _differences(
+    systems: Sequence[System], references: Sequence[Named], source: Named | None, basis: Named
+) -> Iterator[str]:
+    # On single sentences, COMET is the most reliable, and then chrF.
+    key = next(key for key in ("comet", "chrf", *systems[0].results) if key in systems[0].results)
     metric = systems[0].results[key].metric
     scores = [np.array(system.results[key].sentences()) for system in systems]
     signed_scores = [-score if metric.lower_is_better else score for score in scores]
@@ -75,22 +79,25 @@ def _differences(systems: Sequence[System], references: Sequence[Named], source:
             rows = [_row("source", "", _marked(source.lines[line]))] if source else []
             rows += [_row("reference", "", _marked(reference.lines[line])) for reference in references]
             texts = [systems[number].lines[line] for number in shown]
-            others = texts[::-1] if len(shown) > 1 else [references[0].lines[line]]
+            others: Sequence[str | None] = texts[::-1]
+            if len(shown) == 1:
+                others = [references[0].lines[line] if references else None]
             for number, text, other in zip(shown, texts, others, strict=True):
-                rows.append(_row(systems[number].name, f"{scores[number][line]:.1f}", _marked(text, other)))
+                rows.append(_row(systems[number].name, metric.format(scores[number][line]), _marked(text, other)))
             yield f'<table class="example"><caption>line {line + 1}</caption>{"".join(rows)}</table>'
         yield f"{'' if len(lines) else note('No such sentence.')}</details>"
 
     # A gap counts for more in a longer sentence; otherwise one-word lines would fill the lists.
-    weights = np.sqrt([len(line) for line in references[0].lines])
+    weights = np.sqrt([len(line) for line in basis.lines])
     yield element("h2", "Sentences that differ most")
-    yield note(
-        f"Ranked by sentence {metric.label}, weighted by the square root of length. Marked words are those that "
-        f"the {'other system' if len(systems) > 1 else 'first reference'} lacks in that place."
-    )
+    explanation = f"Ranked by sentence {metric.label}, weighted by the square root of length."
+    if len(systems) > 1 or references:
+        compared_with = "other system" if len(systems) > 1 else "first reference"
+        explanation += f" Marked words are those that the {compared_with} lacks in that place."
+    yield note(explanation)
     if len(systems) == 1:
-        best = 0 if metric.lower_is_better else 100
-        yield from examples("Farthest from the references", _largest((best - signed_scores[0]) * weights), [0])
+        title = "Farthest from the references" if references else "Lowest scores"
+        yield from examples(title, _largest((metric.best - signed_scores[0]) * weights), [0])
     for number, system in enumerate(systems[1:], 1):
         gains = (signed_scores[number] - signed_scores[0]) * weights
         for word, gaps in ("better", gains), ("worse", -gains):

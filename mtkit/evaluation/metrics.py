@@ -33,20 +33,22 @@ class Metric(ABC):
     """A metric with its settings."""
 
     key: str  # its name in JSON
+    label: str  # its name in tables
     lower_is_better = False
+    best: float = 100  # the score of a perfect translation
+    decimals = 1  # that are shown by default
 
-    def __init__(self, library: Any, label: str) -> None:
-        self.library = library
-        self.label = label
-
+    @abstractmethod
     def statistics(self, systems: Sequence[Text], references: Sequence[Text]) -> np.ndarray:
         """The counts of each line: (systems, lines, counts). All texts must have the same length."""
-        parts = [self._count(batch, len(references)) for batch in _batches([*references, *systems])]
-        return np.concatenate(parts, axis=1)
 
+    @abstractmethod
     def score(self, counts: Sequence[float] | np.ndarray) -> Score:
         """sacreBLEU's score object for a sum of rows."""
-        return self.library._compute_score_from_stats(counts)
+
+    @abstractmethod
+    def signature(self, references: int, **tests: int) -> str:
+        """Every setting that can change the number. `tests` may give bs, ar and seed."""
 
     def corpus_score(self, rows: np.ndarray) -> Score:
         return self.score(rows.sum(0).tolist())
@@ -54,23 +56,40 @@ class Metric(ABC):
     def sentence_scores(self, rows: np.ndarray) -> list[float]:
         return [self.score(row).score for row in rows.tolist()]
 
+    def details(self, score: Any) -> dict[str, Any]:
+        """The parts of a score that are worth reporting."""
+        return {}
+
+    def format(self, score: float, width: int | None = None) -> str:
+        return f"{score:.{self.decimals if width is None else width}f}"
+
+
+class _SacrebleuMetric(Metric):
+    def __init__(self, library: Any, label: str) -> None:
+        self.library = library
+        self.label = label
+
+    def statistics(self, systems: Sequence[Text], references: Sequence[Text]) -> np.ndarray:
+        if not references:
+            raise DataError(f"{self.label} needs a reference")
+        parts = [self._count(batch, len(references)) for batch in _batches([*references, *systems])]
+        return np.concatenate(parts, axis=1)
+
+    def score(self, counts: Sequence[float] | np.ndarray) -> Score:
+        return self.library._compute_score_from_stats(counts)
+
     def signature(self, references: int, **tests: int) -> str:
-        """Every setting that can change the number. `tests` may give bs, ar and seed."""
         self.library.num_refs = references
         signature = self.library.get_signature()
         signature.info.update(tests)
         return signature.format()
-
-    def details(self, score: Any) -> dict[str, Any]:
-        """The parts of a score that are worth reporting."""
-        return {}
 
     @abstractmethod
     def _count(self, texts: list[Text], references: int) -> np.ndarray:
         """`statistics` for one batch, in which the references come first."""
 
 
-class Bleu(Metric):
+class Bleu(_SacrebleuMetric):
     key = "bleu"
 
     def __init__(self, language: str | None = None, tokenize: str | None = None, lowercase: bool = False):
@@ -121,7 +140,7 @@ class Bleu(Metric):
         )
 
 
-class Chrf(Metric):
+class Chrf(_SacrebleuMetric):
     """chrF; with `word_order=2`, chrF++."""
 
     key = "chrf"
@@ -159,11 +178,12 @@ class Chrf(Metric):
         return np.stack([in_hypothesis, in_reference, shared], axis=-1).reshape(*shared.shape[:-1], -1)
 
 
-class Ter(Metric):
+class Ter(_SacrebleuMetric):
     """TER, which ignores case by default, as Tercom does. `asian` makes each Chinese character a word."""
 
     key = "ter"
     lower_is_better = True
+    best = 0
 
     def __init__(self, case_sensitive: bool = False, normalized: bool = False, asian: bool = False):
         # Tercom splits Chinese characters only as a part of normalising.

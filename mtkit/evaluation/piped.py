@@ -38,6 +38,13 @@ def has_piped_data(reference: str, warn: Callable[[str], None]) -> bool:
     return _waiting_bytes() > 0
 
 
+def is_ended_pipe() -> bool:
+    """Is standard input a pipe that was closed with nothing in it, as after a command that failed?"""
+    with suppress(OSError):
+        return stat.S_ISFIFO(os.fstat(0).st_mode) and _becomes_readable(0) and not _waiting_bytes()
+    return False
+
+
 def _min_system_bytes(reference: str) -> int:
     """Translations are about as long as the reference, or fill the pipe. A loop's list of names is much shorter."""
     size = Path(reference).stat().st_size if Path(reference).is_file() else 0

@@ -68,7 +68,7 @@ class Result:
 class System:
     name: str
     lines: Text = field(repr=False)
-    results: dict[str, Result]  # by metric: bleu, chrf, ter
+    results: dict[str, Result]  # by metric: bleu, chrf, ter, comet
     wrong_language: float | None = None  # a share of the lines
     kept: dict[str, tuple[int, int]] = field(default_factory=dict)  # by kind of span: (kept, in the source)
 
@@ -81,11 +81,12 @@ def score_systems(
 ) -> list[System]:
     """Score each (name, lines) against all the references. The first system is the baseline of paired tests."""
     resampling = resampling or Resampling()
-    if not systems or not references:
-        raise DataError("scoring needs a system and a reference")
+    if not systems:
+        raise DataError("scoring needs a system")
     if resampling.paired and len(systems) < 2:
         raise UsageError("a paired test compares systems; name at least two, the baseline first")
-    check_lengths(references[0], [*references[1:], *systems])
+    if references:
+        check_lengths(references[0], [*references[1:], *systems])
     scored = [System(name, lines, {}) for name, lines in systems]
     for metric in metrics or [Bleu(), Chrf(), Ter()]:
         rows = metric.statistics([lines for _, lines in systems], [lines for _, lines in references])

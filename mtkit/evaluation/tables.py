@@ -11,14 +11,16 @@ from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.texts import empty_lines
 
 Table = list[list[str]]  # the first row is the header
+_JSON_KEYS = ("bleu", "chrf", "ter", "comet")
 
 
-def scores_table(systems: Sequence[System], width: int = 1) -> Table:
+def scores_table(systems: Sequence[System], width: int | None = None) -> Table:
     shares = [_shares(system) for system in systems]
     rows = [[*_header("system", systems), *shares[0]]]
+    decimals = 1 if width is None else width
     for system, own in zip(systems, shares, strict=True):
         scores = [_cell(result, width) for result in system.results.values()]
-        rows.append([system.name, *scores, *(f"{share:.{width}%}" for share in own.values())])
+        rows.append([system.name, *scores, *(f"{share:.{decimals}%}" for share in own.values())])
     return rows
 
 
@@ -28,11 +30,12 @@ def _shares(system: System) -> dict[str, float]:
     return shares | {f"{kind} kept": kept / total for kind, (kept, total) in system.kept.items() if total}
 
 
-def unseen_table(systems: Sequence[System], seen: np.ndarray, width: int = 1) -> Table:
+def unseen_table(systems: Sequence[System], seen: np.ndarray, width: int | None = None) -> Table:
     rows = [_header("unseen lines only", systems)]
     for system in systems:
-        scores = [result.subset(~seen) for result in system.results.values()]
-        rows.append([system.name, *("-" if score is None else f"{score:.{width}f}" for score in scores)])
+        scores = {result.metric: result.subset(~seen) for result in system.results.values()}
+        cells = ["-" if score is None else metric.format(score, width) for metric, score in scores.items()]
+        rows.append([system.name, *cells])
     return rows
 
 
@@ -51,7 +54,7 @@ def legend(systems: Sequence[System]) -> list[str]:
     return lines + [f"{result.metric.label}|{result.signature}" for result in results]
 
 
-def as_text(systems: Sequence[System], seen: np.ndarray | None = None, width: int = 1) -> Iterator[str]:
+def as_text(systems: Sequence[System], seen: np.ndarray | None = None, width: int | None = None) -> Iterator[str]:
     yield from aligned(scores_table(systems, width))
     if seen is not None:
         yield from ["", seen_summary(seen), *aligned(unseen_table(systems, seen, width))]
@@ -81,30 +84,30 @@ def as_json(
             unseen = {key: result.subset(~seen) for key, result in system.results.items()}
             details["unseen"] = {"lines": int((~seen).sum()), **unseen}
         scores = {key: result.score for key, result in system.results.items()}
-        objects.append({"name": system.name, "bleu": None, "chrf": None, "ter": None, **scores, "details": details})
+        objects.append({"name": system.name, **dict.fromkeys(_JSON_KEYS), **scores, "details": details})
     return objects
 
 
-def as_sentences(systems: Sequence[System], width: int = 1) -> Iterator[str]:
+def as_sentences(systems: Sequence[System], width: int | None = None) -> Iterator[str]:
     """One line for each sentence, ready for `paste`: each system's metrics in turn, between tabs."""
-    columns = [result.sentences() for system in systems for result in system.results.values()]
-    for scores in zip(*columns, strict=True):
-        yield "\t".join(f"{score:.{width}f}" for score in scores)
+    results = [result for system in systems for result in system.results.values()]
+    columns = [[result.metric.format(score, width) for score in result.sentences()] for result in results]
+    yield from map("\t".join, zip(*columns, strict=True))
 
 
-def as_numbers(systems: Sequence[System], width: int = 1) -> Iterator[str]:
+def as_numbers(systems: Sequence[System], width: int | None = None) -> Iterator[str]:
     for system in systems:
-        yield "\t".join(f"{result.score:.{width}f}" for result in system.results.values())
+        yield "\t".join(result.metric.format(result.score, width) for result in system.results.values())
 
 
 def _header(first: str, systems: Sequence[System]) -> list[str]:
     return [first, *(result.metric.label for result in systems[0].results.values())]
 
 
-def _cell(result: Result, width: int) -> str:
-    text = f"{result.score:.{width}f}"
+def _cell(result: Result, width: int | None) -> str:
+    text = result.metric.format(result.score, width)
     if result.ci is not None:
-        text += f" ± {result.ci:.{width}f}"
+        text += f" ± {result.metric.format(result.ci, width)}"
     if result.p_value is not None:
         text += f" (p = {result.p_value:.4f}){'*' if result.significant else ''}"
     return text

@@ -1,1 +1,1 @@
-"""Tools that run in Python environments of their own: fairseq, OpenNMT-py and Bicleaner."""
+"""Tools that run in Python environments of their own: fairseq, OpenNMT-py, Bicleaner and COMET."""

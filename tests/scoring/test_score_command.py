@@ -46,7 +46,7 @@ def test_json_for_several_systems_and_references():
     systems = mtkit("score", "ref", "poor", "good", "--ref", "other", "--json").json
     assert [system["name"] for system in systems] == ["poor", "good"]
     for system, lines in zip(systems, [POOR, GOOD], strict=True):
-        assert list(system) == ["name", "bleu", "chrf", "ter", "details"]
+        assert list(system) == ["name", "bleu", "chrf", "ter", "comet", "details"]
         for key, peer in {"bleu": BLEU(), "chrf": CHRF(), "ter": TER()}.items():
             assert system[key] == peer.corpus_score(lines, [REF, OTHER]).score
             assert system["details"][key]["signature"] == str(peer.get_signature())

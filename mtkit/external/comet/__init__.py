@@ -1,0 +1,1 @@
+"""COMET, computed by the `unbabel-comet` package in an environment of its own."""
