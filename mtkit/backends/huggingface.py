@@ -10,7 +10,6 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import TrainResult
 from mtkit.models.tokenizer import Tokenizer
 from mtkit.training.job import Job, OnEvent
-from mtkit.training.trainer import has_checkpoint
 
 
 class HuggingFace(Backend):
@@ -34,9 +33,6 @@ class HuggingFace(Backend):
 
     def describe(self, job: Job) -> str:
         return f"# Data: {len(job.corpus):,} pairs, for Transformers inside mtkit"
-
-    def has_checkpoint(self, folder: ModelFolder) -> bool:
-        return has_checkpoint(folder)
 
     def train(self, job: Job, on_event: OnEvent) -> TrainResult:
         from mtkit.training.adapters.pretrained import PretrainedAdapter

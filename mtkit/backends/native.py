@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from mtkit.backends.interface import Backend
 from mtkit.errors import require
 from mtkit.models.capabilities import Capability
-from mtkit.models.folder import ModelFolder
+from mtkit.models.config import Settings
 from mtkit.models.manifest import TrainResult
+from mtkit.training.hardware import StepTime
 from mtkit.training.job import Job, OnEvent
-from mtkit.training.trainer import has_checkpoint
 
 if TYPE_CHECKING:
     from mtkit.training.adapters.recurrent import RecurrentAdapter
@@ -27,11 +27,14 @@ class Native(Backend):
     def check(self, python: Path | None) -> None:
         require("torch", "train")
 
+    @staticmethod
+    def measure_step(settings: Settings) -> StepTime:
+        from mtkit.training.speed import measure
+
+        return measure(settings)
+
     def describe(self, job: Job) -> str:
         return _adapter(job).describe()
-
-    def has_checkpoint(self, folder: ModelFolder) -> bool:
-        return has_checkpoint(folder)
 
     def train(self, job: Job, on_event: OnEvent) -> TrainResult:
         from mtkit.training.torch_engine import train

@@ -16,6 +16,7 @@ from mtkit.backends import get_backend
 from mtkit.cache import cache_folder
 from mtkit.errors import JobError, UsageError
 from mtkit.external import environment, process
+from mtkit.models.config import Settings
 
 PINNED = ".".join(map(str, sys.version_info[:2])) == environment.PYTHON
 
@@ -131,3 +132,18 @@ def test_kill_9_ends_a_busy_child_and_its_own_children(tmp_path):
         parent.send_signal(signal.SIGKILL)
     assert select.select([reading], [], [], 10)[0] and os.read(reading, 1) == b""
     os.close(reading)
+
+
+@pytest.mark.parametrize("name", ["fairseq", "opennmt"])
+@pytest.mark.parametrize("gpu", [True, False])
+def test_a_toolkit_job_is_sized_by_the_torch_of_its_own_environment(name, gpu, tmp_path):
+    imports = tmp_path / "imports"
+    fake_torch = f"open({str(imports)!r}, 'a').write('x')\nclass cuda:\n    is_available = lambda: {gpu}\n"
+    write(tmp_path / "torch.py", fake_torch)
+    python = write(tmp_path / "python", f'#!/bin/sh\nPYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    backend = get_backend(name)
+    assert [backend.hardware(Settings(), python).gpu for _ in range(2)] == [gpu, gpu]
+    assert not backend.hardware(Settings(device="cpu"), python).gpu
+    assert not backend.hardware(Settings(), tmp_path / "missing").gpu
+    assert imports.read_text() == "x"

@@ -1,18 +1,22 @@
 """The backend for a toolkit: it checks the job, describes it, and trains it."""
 
 import shlex
+import subprocess
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from mtkit.backends import Backend, check_capabilities
 from mtkit.backends.toolkit.adapter import WEIGHTS, Toolkit, option_name, options_in
 from mtkit.errors import DataError, UsageError
+from mtkit.external.environment import SCRIPTS, Environment
 from mtkit.models.capabilities import Capability
-from mtkit.models.folder import ModelFolder
+from mtkit.models.config import Settings
 from mtkit.models.manifest import TrainResult
 from mtkit.training import embeddings
 from mtkit.training.distributed import ranks
+from mtkit.training.hardware import Hardware
 from mtkit.training.job import Job, OnEvent
-from mtkit.training.trainer import has_checkpoint
 
 SHARED_CAPABILITIES = frozenset(
     {Capability.TRAIN, Capability.RESUME, Capability.PARENT, Capability.TRANSFER, Capability.MULTILINGUAL}
@@ -27,8 +31,11 @@ class ToolkitBackend(Toolkit, Backend):
     def check(self, python: Path | None) -> None:
         self.environment.check(python)
 
-    def has_checkpoint(self, folder: ModelFolder) -> bool:
-        return has_checkpoint(folder)
+    def hardware(self, settings: Settings, python: Path | None) -> Hardware:
+        """The toolkit has a torch of its own, which may have CUDA where mtkit's has not, or the reverse."""
+        if settings.device == "auto":
+            settings = replace(settings, device="cuda" if _has_gpu(self.environment, python) else "cpu")
+        return super().hardware(settings, python)
 
     def describe(self, job: Job) -> str:
         self._check_job(job)
@@ -74,3 +81,14 @@ class ToolkitBackend(Toolkit, Backend):
             for group, remedy in reserved.items():
                 if option_name(option) in group.split():
                     raise UsageError(f"--backend-arg {option} conflicts with what mtkit does itself; {remedy}")
+
+
+@cache
+def _has_gpu(environment: Environment, python: Path | None) -> bool:
+    command = [environment.interpreter(python), SCRIPTS / "show_device.py"]
+    variables = environment.variables(python)
+    try:
+        done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError:  # --dry-run works before the toolkit is installed
+        return False
+    return done.stdout.split()[-1:] == [b"cuda"]

@@ -15,11 +15,9 @@ from mtkit.models.config import Settings, check_settings, is_shared_setting
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import OptimizerChoice
 from mtkit.streams import Source
-from mtkit.streams.parallel import cores
 from mtkit.text.languages import language_code, normalized_tag
 from mtkit.text.preprocessor import Direction
 from mtkit.training.distributed import ranks
-from mtkit.training.hardware import Hardware
 from mtkit.training.presets import Resources, check_preset, required_capabilities
 
 MAX_WEIGHT = 1000
@@ -151,13 +149,8 @@ class Request:
 
     def resources(self, backend: Backend, size: int, main_size: int) -> Resources:
         """What the default settings are fitted to. The sizes are those of all the pairs and of the main input."""
-        asked = Settings(**self.settings)
-        if Capability.NEURAL in backend.capabilities:
-            precision = asked.precision if Capability.BF16 in backend.capabilities else "fp32"
-            hardware = Hardware.detect(asked.device, precision, asked.threads)
-        else:  # detection would import torch
-            hardware = Hardware(gpu=False, bf16=False, threads=asked.threads or cores())
-        return Resources(size, self.steps, self.seconds, hardware, backend.capabilities, main_size)
+        hardware = backend.hardware(Settings(**self.settings), self.python)
+        return Resources(size, self.steps, self.seconds, hardware, backend.capabilities, main_size, backend.measure_step)
 
     def open_parent(self) -> ModelFolder | None:
         """The parent, if it suits this job. This reads its files to verify them, so call it only once."""
