@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -15,11 +16,13 @@ from support import mtkit, write
 from mtkit.errors import DataError, UsageError
 from mtkit.inference.options import RuntimeOptions
 from mtkit.inference.translator import Translator
+from mtkit.models.config import Settings
 from mtkit.models.loading import choose_direction, open_model
 from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
 from mtkit.models.tokenizer import SOURCE, TARGET
 from mtkit.recipes.finetuning import Adaptation, finetune
 from mtkit.streams import Source
+from mtkit.training.dataset import flatten
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -474,3 +477,39 @@ def test_layerdrop_trains_under_torchrun_and_the_job_ends_cleanly(tiny, tmp_path
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("threads:") == 2 and "gloo" not in done.stdout
     assert open_model(str(tmp_path / "new")).manifest.finished
+
+
+UNEVEN_PAIRS = [([5, 6, 7, 8, 9], [10, 11]), ([12, 13], [14, 15, 16, 17]), ([18, 19, 20], [21, 22, 23])]
+
+
+@pytest.mark.parametrize("family", ["opus", "nllb", "mbart", "t5"])
+@pytest.mark.parametrize(("multiple", "dtype"), [(1, "float32"), (8, "float32"), (8, "float16")])
+def test_a_padded_batch_has_the_gradient_of_its_single_pairs(family, multiple, dtype, tmp_path, monkeypatch):
+    from mtkit.training.adapters import pretrained
+
+    monkeypatch.setitem(pretrained.LENGTH_MULTIPLES, "cpu", multiple)
+    torch.manual_seed(1)
+    model, _ = make(family, tmp_path)
+    network = pretrained._PretrainedModel(model, range(0), Settings(label_smoothing=0), 1, getattr(torch, dtype)).eval()
+    loss = network.forward_backward(*flatten(UNEVEN_PAIRS), 1.0)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    expected = 0
+    for source, target in UNEVEN_PAIRS:
+        inputs = torch.tensor([[model.config.decoder_start_token_id, *target[:-1]]])
+        logits = model(torch.tensor([source]), decoder_input_ids=inputs).logits[0]
+        expected += torch.nn.functional.cross_entropy(logits, torch.tensor(target), reduction="sum")
+    ours = torch.cat([weight.grad.flatten() for weight in weights])
+    theirs = torch.cat([gradient.flatten() for gradient in torch.autograd.grad(expected, weights)])
+    tolerance = 0.05 if dtype == "float16" and family != "t5" else 1e-4  # T5 must stay in fp32
+    assert loss.item() == pytest.approx(expected.item(), rel=tolerance)
+    assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+@pytest.mark.parametrize("family", ["opus", "nllb", "mbart", "t5"])
+def test_finetuning_never_waits_for_the_device(family, tmp_path, monkeypatch):
+    """Tensors on the meta device have no values, so any attempt to read one fails."""
+    from mtkit.training.adapters import pretrained
+
+    network = pretrained._PretrainedModel(make(family, tmp_path)[0], range(20, 22), Settings(), 1, torch.float32)
+    monkeypatch.setattr(torch, "autocast", lambda *arguments, **options: nullcontext())  # it refuses that device
+    assert network.to("meta").forward_backward(*flatten(UNEVEN_PAIRS), 1.0).is_meta

@@ -17,7 +17,7 @@ from mtkit.models import artifacts
 from mtkit.models.config import Settings
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Manifest, Provenance, Upstream
-from mtkit.models.pretrained.families import describe
+from mtkit.models.pretrained.families import ONE_DIRECTION_EXPORT, describe
 from mtkit.models.pretrained.tokenizer import SENTENCEPIECE, TOKENIZER
 from mtkit.streams.files import write_text
 
@@ -104,6 +104,8 @@ def read(name: str | Path, revision: str | None, changes: Mapping[str, Any] | No
     """The model and its tokenizer. `changes` replace those values that its configuration has."""
     with _reading(name, revision) as options:
         config = transformers.AutoConfig.from_pretrained(name, **options)
+        if getattr(config, ONE_DIRECTION_EXPORT, False):
+            raise DataError(f"{name} was written by `mtkit export`; open the model that it was exported from")
         if config.model_type not in MODELS:
             raise DataError(f"{name} is a {config.model_type} model; mtkit opens {FAMILIES}")
         tokenizer = read_tokenizer(name, revision)
@@ -112,7 +114,7 @@ def read(name: str | Path, revision: str | None, changes: Mapping[str, Any] | No
         model, loading = getattr(transformers, MODELS[config.model_type]).from_pretrained(
             name,
             dtype=torch.float32,
-            attn_implementation="eager",  # a configuration could name a kernel to fetch and run
+            attn_implementation="sdpa",  # always named, or a configuration could name a kernel to fetch and run
             weights_only=True,
             output_loading_info=True,
             **{key: value for key, value in (changes or {}).items() if hasattr(config, key)},

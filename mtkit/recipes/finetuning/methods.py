@@ -14,6 +14,7 @@ METHODS = ("auto", "plain", "mixed", "combined", "lora", "adapter")
 KEEP_GAIN = 0.95  # of the in-domain gain, when the parent is blended in
 MIN_LEARNING_RATE_SHARE = 0.2  # of the peak learning rate, to continue with after a schedule that ended at zero
 DEFAULT_LEARNING_RATES = {"adam": 0.0003, "muon": 0.003, "rmsprop": 0.0002}
+PRETRAINED_GPU_BATCH = 8192  # tokens; with few, a GPU mostly waits for the host to launch its kernels
 EPOCHS = 20
 MIN_STEPS = 200
 MAX_STEPS = 10_000
@@ -46,6 +47,8 @@ def fit(method: str, chosen: Mapping[str, Any], parent: Manifest, resources: Res
     """Every setting, with the user's own first, and the default number of steps."""
     if parent.pretrained:
         old = Settings(optimizer="adam", positions="sinusoidal", max_length=parent.config.max_length)
+        if resources.hardware.gpu:
+            old = replace(old, batch_tokens=PRETRAINED_GPU_BATCH)
     else:
         old = parent.config
     check_against_parent(chosen, old)

@@ -1,14 +1,15 @@
 """The adapter with which the torch engine fine-tunes a pretrained Transformers model."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit.errors import DataError
 from mtkit.models import artifacts
@@ -21,15 +22,18 @@ from mtkit.models.pretrained import conversion
 from mtkit.models.pretrained.characters import Extension, embedding_tables, extend_model, extend_tokenizer
 from mtkit.models.pretrained.languages import pretrained_spec
 from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
-from mtkit.models.tokenizer import SOURCE
+from mtkit.models.tokenizer import SOURCE, TARGET
 from mtkit.streams.files import atomic
 from mtkit.training.adapters.interface import ModelAdapter
 from mtkit.training.job import Job
 from mtkit.training.learner import shard_of
 
-_IGNORED = -100  # the label that Transformers treats as padding
 _DROPOUTS = ("dropout", "dropout_rate")  # as the families name it
 CPU_TOKENS = 512  # per side in one forward pass; more take more memory, and are no faster on a CPU
+GPU_MEMORY_SHARE = 1 / 3  # for the activations of one forward pass; the rest holds weights and optimizer state
+LENGTH_MULTIPLES = {"cuda": 8}  # by device, for its half-precision kernels; on a CPU, padding would only cost time
+# cuDNN's attention is left out, because it builds a plan for each new shape, and batches have many shapes.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 NEW_ROW_STEP = 0.01  # how far an update can move a new character's embedding, in standard deviations of its table
 
 
@@ -79,7 +83,8 @@ class _PretrainedModel(TrainableModel):
         self.model = model.train()
         self.smoothing = settings.label_smoothing
         self.seed = seed
-        self.dtype = dtype
+        # T5 overflows fp16, so on a GPU without bf16 it computes in fp32.
+        self.dtype = torch.float32 if dtype == torch.float16 and model.config.model_type == "t5" else dtype
         self.new_ids = new_ids
         tables = embedding_tables(model) if new_ids else {}
         self.offsets = nn.ParameterList(torch.zeros(len(new_ids), table.shape[1]) for table in tables.values())
@@ -89,32 +94,75 @@ class _PretrainedModel(TrainableModel):
     def reseed(self, step: int) -> None:
         torch.manual_seed(self.seed * 1_000_003 + step)
 
-    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float | Tensor) -> Tensor:
+        """Nothing here waits for the device, so the host can queue work ahead of it."""
         padded = len(lengths) * int(lengths.max())
-        micro_batches = min(len(lengths), -(-padded // CPU_TOKENS)) if self.model.device.type == "cpu" else 1
+        micro_batches = min(len(lengths), -(-padded // self._max_tokens()))
         return torch.stack(
             [self._micro_batch(shard_of((ids, lengths), n, micro_batches), scale) for n in range(micro_batches)]
         ).sum()
 
-    def _micro_batch(self, pairs: PairIds, scale: float) -> Tensor:
-        ids, lengths = pairs
+    def _max_tokens(self) -> int:
+        """For each side of one forward pass. The card's whole memory is used to choose it, so resuming is exact."""
+        config, device = self.model.config, self.model.device
+        if device.type != "cuda":
+            return CPU_TOKENS
+        # An estimate: the logits, their log-probabilities and two gradients; and what both stacks keep for backward.
+        token_bytes = 16 * config.vocab_size + 2 * 64 * config.num_hidden_layers * config.hidden_size
+        memory = torch.cuda.get_device_properties(device).total_memory
+        return max(1, int(GPU_MEMORY_SHARE * memory / token_bytes))
+
+    def _micro_batch(self, pairs: PairIds, scale: float | Tensor) -> Tensor:
         model, device = self.model, self.model.device
-        rows = torch.from_numpy(ids.astype(np.int64)).to(device).split(lengths.ravel().tolist())
-        sources = nn.utils.rnn.pad_sequence(list(rows[0::2]), True, model.config.pad_token_id)
-        labels = nn.utils.rnn.pad_sequence(list(rows[1::2]), True, _IGNORED)
-        inputs = labels.roll(1, 1).masked_fill_(labels == _IGNORED, model.config.pad_token_id)
-        inputs[:, 0] = model.config.decoder_start_token_id
-        mask = torch.arange(sources.shape[1], device=device) < torch.from_numpy(lengths[:, :1]).to(device)
+        batch = _PaddedBatch.build(pairs, model.config, device)
         tables = _with_offsets(dict(self.named_parameters()), self.new_ids, self.offset_scales)
-        options = {"attention_mask": mask, "decoder_input_ids": inputs, "use_cache": False}
-        # T5 overflows fp16, so a GPU without bf16 computes in fp32.
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            logits = torch.func.functional_call(model, tables, sources, options).logits
-        not_padding = labels != _IGNORED
-        log_probs = logits[not_padding].log_softmax(-1, dtype=torch.float32)
-        loss = -log_probs.gather(1, labels[not_padding][:, None]).sum()
+        # Transformers takes masks of four dimensions as they are. It would read others, and so wait for the device.
+        length = batch.decoder_inputs.shape[1]
+        options = {
+            "attention_mask": batch.source_mask[:, None, None, :],
+            "decoder_input_ids": batch.decoder_inputs,
+            "decoder_attention_mask": torch.ones(1, 1, length, length, dtype=torch.bool, device=device).tril(),
+            "use_cache": False,
+        }
+        with (
+            torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32),
+            sdpa_kernel(_ATTENTION_KERNELS),
+        ):
+            logits = torch.func.functional_call(model, tables, batch.sources, options).logits
+        log_probs = logits.flatten(0, 1).index_select(0, batch.label_positions).log_softmax(-1, dtype=torch.float32)
+        loss = -log_probs.gather(1, batch.labels[:, None]).sum()
         (scale * ((1 - self.smoothing) * loss - self.smoothing * log_probs.mean(-1).sum())).backward()
         return loss.detach()
+
+
+class _PaddedBatch(NamedTuple):
+    sources: Tensor
+    source_mask: Tensor  # false for padding
+    decoder_inputs: Tensor
+    labels: Tensor  # the target ids, without padding
+    label_positions: Tensor  # of those ids, in the flattened decoder output
+
+    @classmethod
+    def build(cls, pairs: PairIds, config: Any, device: torch.device) -> "_PaddedBatch":
+        ids, lengths = pairs
+        multiple = LENGTH_MULTIPLES.get(device.type, 1)
+        widths = -(-lengths.max(axis=0) // multiple) * multiple
+        if max_positions := getattr(config, "max_position_embeddings", None):  # T5 has no limit
+            widths = widths.clip(max=max(max_positions, lengths.max()))
+        source_mask, target_mask = (np.arange(widths[side]) < lengths[:, side, None] for side in (SOURCE, TARGET))
+        on_target = np.repeat(np.tile([False, True], len(lengths)), lengths.ravel())
+        labels = ids[on_target].astype(np.int64)
+        sources, inputs = (np.full(mask.shape, config.pad_token_id, np.int64) for mask in (source_mask, target_mask))
+        sources[source_mask] = ids[~on_target]
+        inputs[target_mask] = np.roll(labels, 1)
+        inputs[:, 0] = config.decoder_start_token_id
+        arrays = sources, source_mask, inputs, labels, np.flatnonzero(target_mask)
+        return cls(*(_on_device(array, device) for array in arrays))
+
+
+def _on_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def _with_offsets(weights: Mapping[str, Tensor], new_ids: range, scales: Mapping[str, float]) -> dict[str, Tensor]:
@@ -122,9 +170,13 @@ def _with_offsets(weights: Mapping[str, Tensor], new_ids: range, scales: Mapping
     tables = {}
     for number, (name, scale) in enumerate(scales.items()):
         table = weights[f"model.{name}"]
-        rows = torch.tensor(new_ids, device=table.device)
+        rows = torch.arange(new_ids.start, new_ids.stop, device=table.device)
         tables[name] = table.index_add(0, rows, weights[f"offsets.{number}"].to(table.device), alpha=scale)
     return tables
+
+
+def _without_row(row: int, gradient: Tensor) -> Tensor:
+    return gradient.index_fill(0, torch.full([1], row, device=gradient.device), 0)
 
 
 class PretrainedAdapter(ModelAdapter):
@@ -149,9 +201,9 @@ class PretrainedAdapter(ModelAdapter):
         if settings.trains == "lora":
             lora.add(model, lambda name: "attention" in name.lower() or "attn" in name, settings.lora_rank)
         if model.config.model_type == "marian":  # its export starts from a zero vector, which is stored as <pad>
-            table, pad = model.get_input_embeddings().weight, torch.tensor([model.config.pad_token_id])
+            table, pad = model.get_input_embeddings().weight, model.config.pad_token_id
             if table.requires_grad:
-                table.register_hook(lambda gradient: gradient.index_fill(0, pad.to(gradient.device), 0))
+                table.register_hook(partial(_without_row, pad))
         network = _PretrainedModel(model, self._extension.ids, settings, seed, dtype)
         self._offset_scales = network.offset_scales
         return network
