@@ -9,12 +9,21 @@ from mtkit.text.languages import language_code
 
 
 def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = None) -> Scorer | CorpusScorer:
-    """A pair model's file; a Bicleaner pack or its YAML file; `hardrules:fr-en`; `hf:ORG/NAME` or such a folder."""
+    """A pair model's file; a Bicleaner pack or its YAML file; `hardrules:fr-en`; `hf:ORG/NAME` or such a folder.
+
+    A COMET model is `comet:NAME`, a checkpoint or its folder.
+    """
     path = Path(model)
     scheme, _, name = model.partition(":")
     packs = [path] if path.suffix == ".yaml" else []
     if path.is_dir():
         packs = sorted(path.glob("*.yaml"))
+    if scheme == "comet" or path.suffix == ".ckpt" or (path / "hparams.yaml").is_file():
+        if langid or not hardrules:
+            raise UsageError("--langid and --no-hardrules are for Bicleaner; leave them out")
+        from mtkit.filters.pairs.comet import CometScorer
+
+        return CometScorer(name if scheme == "comet" else model)
     if scheme not in ("hf", "hardrules") and not path.exists():
         raise UsageError(f"{model} does not exist; name a model from `mtkit pair-train` first, then the corpus")
     if scheme == "hardrules" or (packs and not (path / "config.json").is_file()):
