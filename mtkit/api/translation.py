@@ -9,6 +9,7 @@ from mtkit.arguments import type_checked
 from mtkit.errors import UsageError
 from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.remote_options import RemoteOptions, remote_options
 from mtkit.inference.translator import Translator
 from mtkit.streams import Report
 from mtkit.streams.files import FilePath
@@ -23,11 +24,23 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
+    runtime: str = "auto",
     glossary: FilePath | Mapping[str, str] | None = None,
     tm: FilePath | None = None,
+    base_url: str | None = None,
+    prompt: FilePath | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    journal: bool = True,
 ) -> Translator:
-    """Load a model folder, `hf:ORG/NAME` or a Transformers folder. A multilingual model may need its languages."""
-    translator = Translator(os.fspath(model), source, target, _runtime_options(device, precision, threads))
+    """Load a model folder, `hf:ORG/NAME` or a Transformers folder. A multilingual model may need its languages.
+
+    `openai:NAME` is a language model on the server at `base_url`; the arguments from that one on are for it.
+    """
+    remote = remote_options([model], base_url, prompt, concurrency, timeout, journal)
+    translator = Translator(
+        os.fspath(model), source, target, _runtime_options(device, precision, threads, runtime, remote)
+    )
     translator.check(SearchOptions())  # loads the weights, so that a damaged model fails here
     return translator.with_terminology(glossary, tm)
 
@@ -55,6 +68,11 @@ def backtranslate(
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
+    runtime: str = "auto",
+    base_url: str | None = None,
+    prompt: FilePath | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
     rejects: FilePath | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
@@ -76,6 +94,7 @@ def backtranslate(
         split=split,
         protect=protect,
     )
+    remote = remote_options([model], base_url, prompt, concurrency, timeout)
     step = backtranslation.BackTranslation(
         os.fspath(model),
         search,
@@ -84,7 +103,7 @@ def backtranslate(
         check_language=not any_language,
         source=source,
         target=target,
-        runtime=_runtime_options(device, precision, threads),
+        runtime=_runtime_options(device, precision, threads, runtime, remote),
     )
     lines = as_source(text, "text")
     lines.source_only = True
@@ -100,7 +119,9 @@ def backtranslate(
     return log_report(backtranslation.backtranslate(step, lines, files, rejects=rejects, progress=progress))
 
 
-def _runtime_options(device: str, precision: str, threads: int | None) -> RuntimeOptions:
+def _runtime_options(
+    device: str, precision: str, threads: int | None, runtime: str, remote: RemoteOptions | None
+) -> RuntimeOptions:
     if threads is not None and threads < 1:
         raise UsageError(f"--threads must be 1 or more, not {threads}")
-    return RuntimeOptions(device=device, precision=precision, threads=threads)
+    return RuntimeOptions(device=device, precision=precision, threads=threads, runtime=runtime, remote=remote)

@@ -9,6 +9,7 @@ from mtkit.commands import options as o
 from mtkit.display.progress import Bar
 from mtkit.inference.arguments import check_sampling
 from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.remote_options import remote_options
 from mtkit.inference.translator import WINDOW
 from mtkit.recipes import backtranslation
 from mtkit.streams import Report
@@ -40,6 +41,11 @@ def backtranslate(
     shortlist: m.Shortlist = False,
     precision: m.Precision = RuntimeOptions.precision,
     device: m.Device = RuntimeOptions.device,
+    runtime_name: m.RuntimeName = RuntimeOptions.runtime,
+    base_url: o.BaseUrl = None,
+    prompt: o.PromptFile = None,
+    concurrency: o.Concurrency = None,
+    timeout: o.Timeout = None,
     output: o.Output = None,
     report: o.ReportFile = None,
     rejects: o.Rejects = None,
@@ -60,7 +66,7 @@ def backtranslate(
     """
     check_sampling(sample, top_k, temperature, beam)
     source = o.open_source(files, encoding, columns, shard, WINDOW, source_only=True)
-    check_outputs([*(output or ["-"]), rejects, report], [*source.files, *m.files_of(Path(model))])
+    check_outputs([*(output or ["-"]), rejects, report], [*source.files, prompt, *m.files_of(Path(model))])
     search = SearchOptions(
         beam=beam,
         sample=sample,
@@ -72,7 +78,9 @@ def backtranslate(
         split=not no_split,
         protect=not no_protect,
     )
-    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs)
+    m.check_language_model(model, beam, cluster=cluster)
+    remote = remote_options([model], base_url, prompt, concurrency, timeout)
+    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs, runtime=runtime_name, remote=remote)
     step = backtranslation.BackTranslation(
         model, search, noise=noise, tag=tag, check_language=not any_language, source=from_, target=to, runtime=runtime
     )

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from mtkit.commands import options as o
 from mtkit.errors import UsageError
+from mtkit.models.remote import is_remote
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.languages import normalized_tag
 from mtkit.training.distributed import ranks
@@ -46,7 +47,13 @@ Precision = Annotated[
         "--precision", metavar="NAME", help="int8 or float32; on a GPU also float16 or bfloat16; auto is the fastest."
     ),
 ]
-Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, or auto: a GPU if it works.")]
+Device = Annotated[
+    str,
+    Option("--device", metavar="NAME", help="cpu; cuda for all GPUs; cuda:0,1 for some; or auto: one GPU if it works."),
+]
+RuntimeName = Annotated[
+    str, Option("--runtime", metavar="NAME", help="ctranslate2, torch or numpy; auto is the fastest that works.")
+]
 
 LanguagesAndPairs = Annotated[
     list[str] | None,
@@ -81,6 +88,16 @@ def on_all_ranks(command: Callable[Arguments, None]) -> Callable[Arguments, None
                 command(*positional, **named)
 
     return run
+
+
+def check_language_model(model: str, beam: int | None, nbest: int | None = None, cluster: str | None = None) -> None:
+    """Refuse the options that a language model on a server cannot follow."""
+    if not is_remote(model):
+        return
+    if (beam or 1) > 1 or nbest:
+        raise UsageError(f"{model} gives one translation, with no beam search or scores; drop --beam and --nbest")
+    if cluster is not None:
+        raise UsageError(f"{model} runs on its server, so a cluster cannot help; drop --cluster, or use --concurrency")
 
 
 def tags_and_files(words: Sequence[str] | None) -> tuple[list[str], list[str]]:

@@ -59,6 +59,7 @@ def translate(
     shortlist: m.Shortlist = False,
     precision: m.Precision = RuntimeOptions.precision,
     device: m.Device = RuntimeOptions.device,
+    runtime_name: m.RuntimeName = RuntimeOptions.runtime,
     base_url: o.BaseUrl = None,
     prompt: o.PromptFile = None,
     concurrency: o.Concurrency = None,
@@ -139,7 +140,7 @@ def translate(
     )
     m.check_language_model(model, beam, nbest, cluster)
     remote = remote_options([model], base_url, prompt, concurrency, timeout)
-    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs, remote=remote)
+    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs, runtime=runtime_name, remote=remote)
     if output and len(output) > 1:
         raise UsageError("translations are one column; give -o once")
     if translate_files.is_document_job(files, output):
@@ -170,6 +171,7 @@ def translate(
         from mtkit.simultaneous.live import Interpreter, translate_live
         from mtkit.simultaneous.model import load_model
 
+        translator = translator.without_torch()
         loaded = load_model(translator, live=True)
         names = [policy or "wait-k"]
         (chosen,) = loaded.policies(names, [k or DEFAULT_K], gamma)
@@ -195,7 +197,7 @@ def translate(
     result.settings = {"model": model, "from": from_, "to": to, **reported_options(search, runtime), **result.settings}
     if cluster is None and not translator.is_remote:
         used = translator.runtime
-        result.settings |= {"device": used.device, "precision": used.precision}
+        result.settings |= {"device": used.device, "precision": used.precision, "runtime": translator.runtime_name}
         result.notes.append(f"decoded on {used.device} in {used.precision}")
     result.settings |= {"glossary": glossary, "tm": tm}
     result.settings |= {"input": list(source.files), "encoding": encoding or "utf-8"}

@@ -22,7 +22,18 @@ _ALIASES = {
     "max_new_tokens": "max_length",
     "no_repeat_ngram_size": "no_repeat_ngram",
 }
-_LOAD_ARGUMENTS = ("source", "target", "device", "precision", "threads", "glossary", "tm")
+_LOAD_ARGUMENTS = (
+    "source",
+    "target",
+    "device",
+    "precision",
+    "threads",
+    "runtime",
+    "glossary",
+    "tm",
+    "base_url",
+    "prompt",
+)
 
 
 def as_lines(text: str | os.PathLike[str] | Iterable[str], argument: str) -> list[str]:

@@ -1,15 +1,18 @@
 """The options of translation: where a model runs, and how its output is searched."""
 
 import math
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from mtkit.errors import UsageError
+from mtkit.inference.remote_options import RemoteOptions
 
-DEVICES = ("auto", "cpu", "cuda")
+RUNTIME_CHOICES = ("auto", "ctranslate2", "torch", "numpy")
 PRECISIONS = ("auto", "int8", "float32", "float16", "bfloat16")
+_DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]{1,4}(,[0-9]{1,4})*)?")
 _EXTRA_LENGTH = 10  # subwords beyond the ratio, as a very short source may need a longer translation
 _UNREPORTED = ("max_length", "max_length_ratio", "no_repeat_ngram")
 
@@ -18,15 +21,35 @@ _UNREPORTED = ("max_length", "max_length_ratio", "no_repeat_ngram")
 class RuntimeOptions:
     """Fixed when a model is loaded."""
 
-    device: str = "auto"
+    device: str = "auto"  # "cpu", "cuda" for all GPUs, or "cuda:0,1" for some; "auto" is the first GPU, if it works
     precision: str = "auto"  # the fastest that the runtime and the device have
     threads: int | None = None  # by default, all cores
+    runtime: str = "auto"  # the fastest that works
+    remote: RemoteOptions | None = None  # for a language model on a server; other models ignore it
 
     def __post_init__(self) -> None:
-        if self.device not in DEVICES:
-            raise UsageError(f"--device must be one of {', '.join(DEVICES)}")
+        if not _DEVICE.fullmatch(self.device):
+            raise UsageError("--device must be one of auto, cpu, cuda, or GPUs by their numbers, as in cuda:0,1")
         if self.precision not in PRECISIONS:
             raise UsageError(f"--precision must be one of {', '.join(PRECISIONS)}")
+        if self.runtime not in RUNTIME_CHOICES:
+            raise UsageError(f"--runtime must be one of {', '.join(RUNTIME_CHOICES)}")
+
+    @property
+    def device_type(self) -> str:
+        """The device without its numbers."""
+        return self.device.partition(":")[0]
+
+    def gpus(self, count: int) -> list[int]:
+        """The numbers of the GPUs to use, of the `count` that are visible."""
+        if not count:
+            raise UsageError(f"--device {self.device} finds no GPU; use --device cpu")
+        if self.device in ("auto", "cuda"):
+            return [0] if self.device == "auto" else list(range(count))
+        numbers = list(dict.fromkeys(map(int, self.device.partition(":")[2].split(","))))
+        if max(numbers) >= count:
+            raise UsageError(f"--device {self.device} finds only {count} GPU(s), which are numbered from 0")
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -92,4 +115,6 @@ GREEDY = SearchOptions(beam=1)
 
 def reported_options(search: SearchOptions, runtime: RuntimeOptions) -> dict[str, Any]:
     """The options as a report lists them."""
-    return {name: value for name, value in asdict(search).items() if name not in _UNREPORTED} | asdict(runtime)
+    options = asdict(search) | asdict(runtime)
+    server = options.pop("remote") or {}
+    return {name: value for name, value in options.items() if name not in _UNREPORTED} | server

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 from mtkit.inference.decoder import Hypothesis, one_line
 from mtkit.inference.options import SearchOptions
-from mtkit.inference.review import Remark, Review, add_terminology, remark
+from mtkit.inference.review import Remark, Review, add_language_model, add_terminology, remark
 from mtkit.inference.runtimes.interface import Feature
-from mtkit.inference.translator import Translator, lines_left_in_window
+from mtkit.inference.translator import WINDOW, Translator, lines_left_in_window
 from mtkit.streams import Block, Report, Sink, Source, ordered_map
-from mtkit.streams.parallel import Pool
+from mtkit.streams.parallel import Pool, Workers
 
 Window = tuple[int, list[str]]  # the number of the first line, and the lines
 
@@ -41,8 +42,9 @@ def translate_stream(
     sink.check(1)
     other_columns = _OtherColumns()
     work = partial(_translated, translator, options or SearchOptions(), scored, None if cluster else advance)
-    # The decoder has threads of its own, so there are no local workers.
-    with sink, closing(ordered_map(work, _windows(source, report, other_columns), cluster or 1)) as results:
+    windows = _windows(source, WINDOW if cluster else translator.window, report, other_columns)
+    workers = cluster or local_workers(translator, lambda window: len(window[1]))
+    with sink, closing(ordered_map(work, windows, workers)) as results:
         for (_, lines), (rows, remarks) in results:
             sink.write(rows)
             advance(len(lines), 1)
@@ -51,8 +53,19 @@ def translate_stream(
                 review.add(line_remark)
     review.add_to(report)
     add_terminology(report, review.counts, translator)
+    add_language_model(report, translator)
+    translator.clear_journal()
     other_columns.add_to(report)
     return report
+
+
+def local_workers(translator: Translator, lines: Callable[[Any], int]) -> Workers:
+    """On a CPU there are none, as the decoder's threads use all the cores. `lines` counts those of a window."""
+    if translator.runtime.device != "cuda":
+        return 1
+    from mtkit.inference.stage_workers import StageWorkers
+
+    return StageWorkers(translator, lines)
 
 
 class _OtherColumns:
@@ -97,7 +110,7 @@ def _translated(
     return "".join(_rows(*line, scored) for line in numbered).encode(), list(filter(None, remarks))
 
 
-def _windows(source: Source, report: Report, other_columns: _OtherColumns) -> Iterator[Window]:
+def _windows(source: Source, size: int, report: Report, other_columns: _OtherColumns) -> Iterator[Window]:
     """Whole windows, except that input which pauses is translated at once."""
     first, waiting = 1, list[str]()
     for block in source.blocks(with_header=True):
@@ -106,7 +119,7 @@ def _windows(source: Source, report: Report, other_columns: _OtherColumns) -> It
             other_columns.count(block)
         first = block.first_line - len(waiting)
         waiting += map(one_line, block.texts(0))
-        while len(waiting) >= (room := lines_left_in_window(first)) or (waiting and block.paused):
+        while len(waiting) >= (room := lines_left_in_window(first, size)) or (waiting and block.paused):
             lines, waiting = waiting[:room], waiting[room:]
             yield first, lines
             first += len(lines)

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
 from mtkit import host
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import UsageError
 from mtkit.inference.arguments import as_lines, search_options
 from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.options import RuntimeOptions, SearchOptions
-from mtkit.inference.runtimes import check_search_options, open_runtime, require_feature
+from mtkit.inference.runtimes import check_search_options, cuda, open_runtime, require_feature
+from mtkit.inference.runtimes.choice import choose_artifact, listed_artifact
 from mtkit.inference.runtimes.interface import Feature, OnProgress, Runtime, RuntimeSpec, ScoringRuntime
 from mtkit.inference.stages.pipeline import Pipeline
+from mtkit.models.artifacts import TORCH, torch_artifact
 from mtkit.models.folder import ModelFolder
 from mtkit.models.loading import choose_direction, open_for_translation
 from mtkit.models.manifest import Artifact
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from mtkit.terminology.memory import Memory
 
 WINDOW = 2000  # lines that are sorted and batched together; windows start at lines 1, 2001, 4001...
+# A GPU needs large batches of similar lengths. Each is a multiple of WINDOW, which is the unit of shards.
+GPU_WINDOWS = {"torch": 16 * WINDOW, "ctranslate2": 4 * WINDOW}
 
 
 class Translator:
@@ -78,6 +82,15 @@ class Translator:
     def runtime(self) -> Runtime:
         return self.decoder.runtime
 
+    @cached_property
+    def runtime_name(self) -> str:
+        return choose_artifact(self.folder, self.options).runtime
+
+    @property
+    def window(self) -> int:
+        """The number of lines that are sorted and batched together."""
+        return GPU_WINDOWS.get(self.runtime_name, WINDOW) if self.runtime.device == "cuda" else WINDOW
+
     @property
     def is_remote(self) -> bool:
         """Whether it is a language model on a server."""
@@ -101,6 +114,21 @@ class Translator:
         if other.languages == self.languages:
             other.glossary, other.memory = self.glossary, self.memory
         return other
+
+    def without_torch(self) -> "Translator":
+        """The same model on the runtime that its manifest lists. Only those can translate word by word."""
+        if self.options.runtime == "torch":
+            raise UsageError("the torch runtime translates only whole sentences; drop --runtime")
+        if self.options.runtime != "auto" or not cuda.gpu_memories() or not torch_artifact(self.folder):
+            return self
+        other = self.with_direction(*self._requested)
+        other.options = replace(self.options, runtime=listed_artifact(self.folder, self.options).runtime)
+        return other
+
+    def replace_runtime(self, runtime: Runtime) -> None:
+        """For a forked worker, which cannot use the GPU of its parent."""
+        self._decoder = replace(self.decoder, runtime=runtime)
+        vars(self).pop("_pipeline", None)
 
     def with_terminology(
         self,
@@ -169,7 +197,7 @@ class Translator:
 
         while (start := len(found)) < len(lines):
             number = first_line + start
-            window = lines[start : start + lines_left_in_window(number)]
+            window = lines[start : start + lines_left_in_window(number, self.window)]
             show = partial(progress, len(window))
             if self.is_remote:
                 found += cast("PromptPipeline", self._pipeline).translate_window(window, number, options, show)
@@ -204,7 +232,9 @@ class Translator:
         state = {"glossary": self.glossary, "memory": self.memory}
         if self.is_remote:
             return Translator, (self.name, *self._requested, self.options), state
-        needed = {Path(self._artifact().path).parts[0], folder.preprocessing.name}
+        needed = {Path(listed_artifact(self.folder, self.options).path).parts[0], folder.preprocessing.name}
+        if torch_artifact(folder) and (self.options.device != "cpu" or self.options.runtime == "torch"):
+            needed.add(TORCH.path)  # a worker may have a GPU
         unused = {entry.name for entry in folder.path.iterdir() if entry.is_dir() and entry.name not in needed}
         return Translator, (ShippedFiles(folder.path, unused), *self._requested, self.options), state
 
@@ -220,15 +250,8 @@ class Translator:
             return GuidedPipeline(self.decoder, self.folder.manifest, self.glossary, self.memory)
         return Pipeline(self.decoder, self.languages, self.folder.manifest.pretrained)
 
-    def _artifact(self) -> Artifact:
-        on_cpu_by_default = self.options.precision == "auto" and self.options.device != "cuda"
-        artifact = self.folder.manifest.artifact_for("int8" if on_cpu_by_default else self.options.precision)
-        if artifact is None:
-            raise DataError(f"{self.name} has no weights to translate with; copy or make the model again")
-        return artifact
-
     def _open_decoder(self) -> Decoder:
-        folder, manifest, artifact = self.folder, self.folder.manifest, self._artifact()
+        folder, manifest, artifact = self.folder, self.folder.manifest, choose_artifact(self.folder, self.options)
         folder.verify(folder.preprocessing)
         tokenizer = open_tokenizer(folder)
         if artifact not in self._runtimes:
@@ -247,6 +270,6 @@ class Translator:
         )
 
 
-def lines_left_in_window(line: int) -> int:
+def lines_left_in_window(line: int, window: int) -> int:
     """How many lines, from this one on, are left in its window."""
-    return WINDOW - (line - 1) % WINDOW
+    return window - (line - 1) % window

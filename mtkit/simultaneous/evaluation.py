@@ -49,6 +49,7 @@ def evaluate_models(
 ) -> list[Point]:
     """A point for each model, policy and k."""
     translators = [Translator(name, options.source, options.target, options=options.runtime) for name in names]
+    translators = [translator.without_torch() for translator in translators]
     pairs = read_pairs(test_set)
     units = unit_of([pair.source for pair in pairs]), unit_of([pair.reference for pair in pairs])
     models = [load_model(translator, units=units) for translator in translators]

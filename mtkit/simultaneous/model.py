@@ -13,6 +13,7 @@ from mtkit.evaluation.policies import Policy, WaitK, named_policy
 from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
 from mtkit.inference.runtimes.numpy.runtime import NumpyRuntime
 from mtkit.inference.translator import Translator
+from mtkit.models.remote import refuse_remote
 from mtkit.models.tokenizer import Tokenizer, prompt_template
 from mtkit.simultaneous.drafts import History, Pieces, StreamingEngine, WordBoundaries
 from mtkit.simultaneous.segmenter import FILE, Boundaries, Segmenter
@@ -64,6 +65,8 @@ def load_model(
 
     `units` are what is read and what is written at a time; by default they suit the languages.
     """
+    refuse_remote(translator.name)
+    translator = translator.without_torch()
     decoder, manifest, config = translator.decoder, translator.folder.manifest, translator.folder.manifest.config
     languages = list(map(known_code, translator.languages))
     source_unit, unit = units or map(_unit, languages)

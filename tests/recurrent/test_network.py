@@ -9,8 +9,9 @@ import pytest
 from mtkit.errors import DataError
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.runtimes.interface import RuntimeSpec
+from mtkit.inference.runtimes.numpy.arrays import NumpyArrays
 from mtkit.inference.runtimes.numpy.runtime import NumpyRuntime
-from mtkit.inference.runtimes.numpy.search import beam_search
+from mtkit.inference.runtimes.search import search
 from mtkit.models.config import Settings
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.tokens import BOS, EOS, Prompt
@@ -49,10 +50,10 @@ def open_runtime(path, settings):
 def log_probabilities(model, pairs):
     """Of each label, among what may be written."""
     batch = PackedBatch.build(*flatten(pairs), torch.device("cpu"))
-    logits = (model(batch) @ model.embeddings.T).detach()[: len(batch.labels)]
+    logits = (model(batch) @ model.embeddings.T).detach()[: batch.target.count]
     logits[:, [0, 1, 3]] = -torch.inf
     logits[batch.target.positions[: len(logits)] == 0, EOS] = -torch.inf
-    logs = logits.log_softmax(1).gather(1, batch.labels[:, None])
+    logs = logits.log_softmax(1).gather(1, batch.labels[: len(logits), None])
     return logs.split([len(target) + 1 for _, target in pairs])
 
 
@@ -101,7 +102,7 @@ def test_the_beam_waits_for_a_sure_model_to_end():
     class Alphabet:
         """All but sure of the alphabet; its second choice is always to end."""
 
-        def reorder(self, rows):
+        def reorder(self, rows, sentences):
             pass
 
         def step(self, ids):
@@ -110,5 +111,5 @@ def test_the_beam_waits_for_a_sure_model_to_end():
             logits[np.arange(len(ids)), np.where(ids == BOS, 4, np.where(ids == 23, EOS, ids + 1))] = 15
             return logits
 
-    (paths,) = beam_search(Alphabet(), 1, SearchOptions(beam=4, max_length=30))
+    (paths,) = search(Alphabet(), 1, SearchOptions(beam=4, max_length=30), NumpyArrays())
     assert max(paths, key=lambda path: path.log_probability).ids == [*range(4, len(VOCABULARY)), EOS]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from mtkit.inference.decoder import Hypothesis
-from mtkit.inference.runtimes.numpy.search import _block_repeats
+from mtkit.inference.runtimes.numpy.arrays import NumpyArrays
+from mtkit.inference.runtimes.search import repeating_ids
 from mtkit.inference.stages import casing, segmenting
 from mtkit.inference.stages.alignment import TOKEN, Alignment
 from mtkit.inference.stages.checking import check, without_invented
@@ -178,7 +179,6 @@ def test_sentences_are_joined_as_their_script_is_written_and_scored_as_one(sourc
     assert (joined.text, joined.score) == (expected, -1.5)
 
 
-def test_the_numpy_search_blocks_repeated_ngrams():
-    scores = np.zeros((2, 9))
-    _block_repeats(scores, np.array([[1, 5, 6, 7, 5, 6], [1, 4, 5, 6, 7, 8]]), 3)
-    assert np.argwhere(np.isinf(scores)).tolist() == [[0, 7]]
+def test_the_search_blocks_repeated_ngrams():
+    ids = repeating_ids(np.array([[1, 5, 6, 7, 5, 6], [1, 4, 5, 6, 7, 8]]), 3, NumpyArrays())
+    assert ids.tolist() == [[0, 7, 0, 0], [0, 0, 0, 0]]

@@ -10,7 +10,9 @@ from mtkit.inference.runtimes.interface import Feature, Runtime, RuntimeSpec
 RUNTIMES = {
     "ctranslate2": "mtkit.inference.runtimes.ctranslate2:CTranslate2Runtime",
     "numpy": "mtkit.inference.runtimes.numpy.runtime:NumpyRuntime",
+    "torch": "mtkit.inference.runtimes.torch.runtime:open_weights",
     "phrase": "mtkit.inference.runtimes.phrase:PhraseRuntime",
+    "remote": "mtkit.inference.runtimes.remote.runtime:RemoteRuntime",
 }
 ENTRY_POINTS = "mtkit.runtimes"  # the group in which plug-ins add others
 
@@ -32,11 +34,12 @@ def check_search_options(name: str, runtime: Runtime, options: SearchOptions) ->
 
 def require_feature(name: str, runtime: Runtime, feature: Feature) -> None:
     if feature not in runtime.features:
-        raise UsageError(f"{name} does not support {feature}; leave it out, or use a neural model")
+        other = "a model folder" if Feature.REMOTE in runtime.features else "a neural model"
+        raise UsageError(f"{name} does not support {feature}; leave it out, or use {other}")
 
 
 def _check_runtime_options(name: str, runtime: Runtime, options: RuntimeOptions) -> None:
-    if options.device not in ("auto", runtime.device):
+    if options.device_type not in ("auto", runtime.device):
         raise UsageError(f"this model's runtime ({name}) runs only on the {runtime.device}; drop --device")
     if options.precision not in ("auto", runtime.precision):
         raise UsageError(f"this model's runtime ({name}) computes only in {runtime.precision}; drop --precision")

@@ -14,8 +14,10 @@ import ctranslate2
 from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError
 from mtkit.inference.options import SearchOptions
+from mtkit.inference.runtimes.cuda import gpu_memories
 from mtkit.inference.runtimes.devices import choose_device
 from mtkit.inference.runtimes.interface import (
+    NETWORK_FEATURES,
     Feature,
     OnProgress,
     Output,
@@ -28,7 +30,8 @@ from mtkit.models.tokens import Prompt
 from mtkit.streams.parallel import cores
 
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
-BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
+CPU_BATCH_TOKENS = 2048
+GPU_BATCH_TOKENS_PER_GIB = 1024
 
 _SEED_LOCK = threading.Lock()  # CTranslate2 has one seed for the whole process
 
@@ -36,10 +39,16 @@ _SEED_LOCK = threading.Lock()  # CTranslate2 has one seed for the whole process
 class CTranslate2Runtime:
     def __init__(self, spec: RuntimeSpec) -> None:
         self.path, self.threads = spec.path, spec.options.threads or cores()
-        self.features = frozenset(Feature) if spec.shortlist else frozenset(Feature) - {Feature.SHORTLIST}
+        self.features = NETWORK_FEATURES | {Feature.ATTENTION}
+        if spec.shortlist:
+            self.features |= {Feature.SHORTLIST}
         with self._loading():
             self.eos = json.loads((self.path / "config.json").read_bytes())["eos_token"]
-        self.device, self.precision = choose_device(spec.options, self.path)
+        self._gpus, self.precision = choose_device(spec.options, self.path)
+        self.device, self._batch_tokens = "cpu", CPU_BATCH_TOKENS
+        if self._gpus:
+            gibibytes = min(gpu_memories()[index] for index in self._gpus) >> 30
+            self.device, self._batch_tokens = "cuda", GPU_BATCH_TOKENS_PER_GIB * max(1, gibibytes)
         self._shortlist = spec.shortlist
         self._lock = threading.Lock()
         # The model is loaded on first use, when the input shows how best to share out the cores.
@@ -49,24 +58,35 @@ class CTranslate2Runtime:
     def generate(
         self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Output]]:
-        batches = list(batches_by_length(prompts, options, BATCH_TOKENS[self.device]))
+        with self._decoding():
+            while True:
+                try:
+                    return self._generate(prompts, options, on_progress)
+                except RuntimeError as error:
+                    if "out of memory" not in str(error) or options.batch_size or self._batch_tokens == 1:
+                        raise
+                    self._batch_tokens //= 2
+
+    def _generate(
+        self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None
+    ) -> list[list[Output]]:
+        batches = list(batches_by_length(prompts, options, self._batch_tokens))
         # With one seed for all threads, sampled batches must run one by one.
         model = self._loaded(1 if options.sample else len(batches), options.shortlist)
         submitted: dict[int, Any] = {}
-        with self._decoding():
-            for number, batch in enumerate(batches):
-                if on_progress:
-                    on_progress(len(submitted) / len(prompts))
-                own = [prompts[index] for index in batch]
-                if options.sample:
-                    with _SEED_LOCK:
-                        ctranslate2.set_random_seed(options.reseeded(number).seed)
-                        futures = self._submit(model, own, options)
-                        futures[0].result()
-                else:
+        for number, batch in enumerate(batches):
+            if on_progress:
+                on_progress(len(submitted) / len(prompts))
+            own = [prompts[index] for index in batch]
+            if options.sample:
+                with _SEED_LOCK:
+                    ctranslate2.set_random_seed(options.reseeded(number).seed)
                     futures = self._submit(model, own, options)
-                submitted.update(zip(batch, futures, strict=True))
-            return [self._outputs(submitted[index].result(), prompt, options) for index, prompt in enumerate(prompts)]
+                    futures[0].result()
+            else:
+                futures = self._submit(model, own, options)
+            submitted.update(zip(batch, futures, strict=True))
+        return [self._outputs(submitted[index].result(), prompt, options) for index, prompt in enumerate(prompts)]
 
     def score(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[float]]:
         pairs = list(zip(prompts, targets, strict=True))
@@ -74,14 +94,14 @@ class CTranslate2Runtime:
             results = self._loaded(self.threads).score_batch(
                 [list(prompt.source) for prompt in prompts],
                 [[*prompt.target_prefix, *target] for prompt, target in pairs],
-                max_batch_size=BATCH_TOKENS[self.device],
+                max_batch_size=self._batch_tokens,
                 batch_type="tokens",
                 max_input_length=0,
             )
         return [result.log_probs[len(prompt.target_prefix) :] for prompt, result in zip(prompts, results, strict=True)]
 
     def attention(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[str]]) -> list[list[list[float]]]:
-        batches = list(batches_by_length(prompts, SearchOptions(beam=1), BATCH_TOKENS[self.device]))
+        batches = list(batches_by_length(prompts, SearchOptions(beam=1), self._batch_tokens))
         submitted: dict[int, Any] = {}
         with self._decoding():
             for batch in batches:
@@ -109,8 +129,9 @@ class CTranslate2Runtime:
             return ctranslate2.Translator(
                 library_path(self.path),
                 self.device,
+                device_index=self._gpus or 0,
                 compute_type=self.precision,
-                inter_threads=parallel_batches,
+                inter_threads=parallel_batches,  # on each device
                 # Threads that share a matrix product add in another order, which changes all but integer results.
                 intra_threads=self.threads // parallel_batches if self.precision == "int8" else 1,
                 max_queued_batches=1,  # a queued batch is decoded even after Ctrl-C
@@ -122,7 +143,8 @@ class CTranslate2Runtime:
         with self._lock:
             lacks_feature = (shortlist and not self._has_shortlist) or (attention and not self._has_attention)
             if self._model is None or self._model.num_translators < parallel or lacks_feature:
-                parallel = max(parallel, self._model.num_translators if self._model else 1)
+                if self._model and not self._gpus:
+                    parallel = max(parallel, self._model.num_translators)
                 self._model = None  # never two copies in memory
                 self._has_shortlist |= shortlist
                 self._has_attention |= attention

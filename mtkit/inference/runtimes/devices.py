@@ -12,45 +12,49 @@ from mtkit import host
 from mtkit.cache import library_path
 from mtkit.errors import JobError, UsageError
 from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.runtimes.cuda import load_cublas
 
 logger = host.get_logger(__name__)
 
 _FASTEST_FIRST = {"cpu": ("int8", "float32"), "cuda": ("float16", "float32")}
-_CUBLAS_REMEDY = "run `pip install nvidia-cublas-cu12` and add its lib folder to LD_LIBRARY_PATH"
-_gpu_errors: dict[str, str | None] = {}  # by precision; the GPU is tried once in a process
+_CUBLAS_REMEDY = "run `pip install '.[cuda]'` in mtkit's source folder"
+_gpu_errors: dict[tuple[int, str], str | None] = {}  # by GPU and precision; each is tried once in a process
 
 
-def choose_device(options: RuntimeOptions, model: Path) -> tuple[str, str]:
-    """The device and the precision that will be used."""
-    if options.device != "cpu" and ctranslate2.get_cuda_device_count() > 0:
-        first_try = options.precision not in _gpu_errors
+def choose_device(options: RuntimeOptions, model: Path) -> tuple[list[int], str]:
+    """The numbers of the GPUs that will be used, which are none for the CPU, and the precision."""
+    count = 0 if options.device == "cpu" else ctranslate2.get_cuda_device_count()
+    if count or options.device_type == "cuda":
+        gpus = options.gpus(count)
+        attempt = gpus[0], options.precision
+        first_try = attempt not in _gpu_errors
         if first_try:
-            _gpu_errors[options.precision] = _try_gpu(options.precision, model)
-        error = _gpu_errors[options.precision]
+            _gpu_errors[attempt] = _try_gpu(*attempt, model)
+        error = _gpu_errors[attempt]
         if error is None:
-            return "cuda", _precision("cuda", options.precision)
+            return gpus, _precision(options.precision, "cuda", gpus[0])
         remedy = f"; to use it, {_CUBLAS_REMEDY}" if "cublas" in error.lower() else ""
-        if options.device == "cuda":
+        if options.device_type == "cuda":
             raise JobError(f"CTranslate2 cannot use the GPU ({error}){remedy}; --device cpu works without it")
         if first_try:
             logger.warning("decoding on the CPU, as CTranslate2 cannot use the GPU (%s)%s", error, remedy)
-    elif options.device == "cuda":
-        raise UsageError("--device cuda finds no GPU; use --device cpu")
-    return "cpu", _precision("cpu", options.precision)
+    return [], _precision(options.precision, "cpu", 0)
 
 
-def _try_gpu(precision: str, model: Path) -> str | None:
+def _try_gpu(gpu: int, precision: str, model: Path) -> str | None:
     """The error that decoding one token gives, if any."""
     try:
-        translator = ctranslate2.Translator(library_path(model), "cuda", compute_type=_precision("cuda", precision))
+        load_cublas()
+        compute_type = _precision(precision, "cuda", gpu)
+        translator = ctranslate2.Translator(library_path(model), "cuda", device_index=gpu, compute_type=compute_type)
         translator.translate_batch([["<unk>"]], beam_size=1, max_decoding_length=1)
-    except (RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         return str(error)
     return None
 
 
-def _precision(device: str, asked: str) -> str:
-    supported = ctranslate2.get_supported_compute_types(device)
+def _precision(asked: str, device: str, index: int) -> str:
+    supported = ctranslate2.get_supported_compute_types(device, index)
     if asked == "auto":
         return next(precision for precision in _FASTEST_FIRST[device] if precision in supported)
     if asked not in supported:

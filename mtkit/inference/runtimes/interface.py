@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.models.config import Settings
@@ -22,6 +22,10 @@ class Feature(StrEnum):
     SHORTLIST = "--shortlist"
     SCORING = "scoring given translations"
     ATTENTION = "attention weights"
+    REMOTE = "a server"  # each prompt is a request, which may cost money
+
+
+NETWORK_FEATURES = frozenset({Feature.SAMPLING, Feature.LENGTH_PENALTY, Feature.SCORING})  # of every neural runtime
 
 
 class Output(NamedTuple):
@@ -29,6 +33,7 @@ class Output(NamedTuple):
     log_probability: float
     length: int = 1  # as the length penalty counts it, with the EOS token
     finished: bool = True  # False if it was stopped at the length limit
+    notes: tuple[str, ...] = ()  # they become notes of its hypothesis
 
 
 @dataclass(frozen=True)
@@ -75,17 +80,34 @@ def batch_options(batch: Sequence[Prompt], options: SearchOptions) -> SearchOpti
     return replace(options, max_length=options.max_length_for(longest))
 
 
-def batches_by_length(prompts: Sequence[Prompt], options: SearchOptions, max_tokens: int) -> Iterator[list[int]]:
-    """Indices of prompts of similar length. The longest come first, so that all cores finish together."""
+def batches_by_length(
+    prompts: Sequence[Prompt], options: SearchOptions, max_tokens: int, extra_tokens: int = 0
+) -> Iterator[list[int]]:
+    """Indices of prompts of similar length. The longest come first, so that all cores finish together.
+
+    Each prompt counts as `extra_tokens` longer than it is, for the memory that does not depend on its length.
+    """
     order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index].source))
     start = 0
     while start < len(order):
-        size = options.batch_size or max(1, max_tokens // options.width // len(prompts[order[start]].source))
+        tokens = len(prompts[order[start]].source) + extra_tokens
+        size = options.batch_size or max(1, max_tokens // options.width // tokens)
         yield order[start : start + size]
         start += size
 
 
-def ranked(outputs: list[Output], options: SearchOptions) -> list[Output]:
+class _Scored(Protocol):
+    @property
+    def log_probability(self) -> float: ...
+
+    @property
+    def length(self) -> int: ...
+
+
+Scored = TypeVar("Scored", bound=_Scored)
+
+
+def ranked(outputs: list[Scored], options: SearchOptions) -> list[Scored]:
     """The n-best list, by log-probability with the length penalty."""
     outputs.sort(key=lambda output: -output.log_probability / output.length**options.length_penalty)
     return outputs[: options.nbest]

@@ -17,8 +17,10 @@ from mtkit.filters.langid import LanguageFilter
 from mtkit.filters.measure import Measures
 from mtkit.inference.decoder import one_line
 from mtkit.inference.options import GREEDY, RuntimeOptions, SearchOptions, reported_options
+from mtkit.inference.review import add_language_model
+from mtkit.inference.stream import local_workers
 from mtkit.inference.translator import WINDOW, Translator
-from mtkit.models.loading import choose_direction, open_model
+from mtkit.models.loading import choose_direction, open_for_translation
 from mtkit.recipes.backtranslation.journal import Journal, open_journal
 from mtkit.recipes.backtranslation.noise import add_noise
 from mtkit.streams import Block, Filter, Outcome, Report, Source, run
@@ -33,6 +35,16 @@ MIN_COPY_WORDS = 3
 # An output may have this many times the original's length in letters, plus some more.
 MAX_LENGTH_RATIO = 3
 EXTRA_LENGTH = 30
+
+# The notes of lines without a translation, with the reasons for dropping them. Most are a language model's.
+_UNTRANSLATED = {
+    "empty": "empty",
+    "split": "too-long",
+    "refused": "refused",
+    "truncated": "truncated",
+    "chatter": "chatter",
+    "echoed": "copy",
+}
 
 Translated = tuple[list[str], dict[str, list[int]], dict[str, int]]  # what `_translate` returns
 
@@ -54,16 +66,22 @@ class BackTranslation(Filter):
     journal: Journal | None = field(default=None, repr=False, init=False)
 
     def __post_init__(self) -> None:
-        folder = choose_direction(open_model(str(self.model)), self.source, self.target, need_source=True)
-        self._translator = Translator(folder, self.source, self.target, self.runtime)
+        folder = choose_direction(open_for_translation(str(self.model)), self.source, self.target, need_source=True)
+        self._translator = Translator(
+            self.model if folder.manifest.remote else folder, self.source, self.target, self.runtime
+        )
         self._manifest = folder.manifest
-        self._fingerprint = folder.fingerprint()
+        self._fingerprint = self._translator.fingerprint()
         self._device: dict[str, str] = {}  # where the model ran, if that was in this process
         self._language: LanguageFilter | None = None
         self._other_languages: Counter[str] = Counter()
         if self.check_language:
             with suppress(UsageError):  # the identifier does not know this language
                 self._language = LanguageFilter(self._manifest.languages[:1])
+
+    @property
+    def translator(self) -> Translator:
+        return self._translator
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "journal": None}
@@ -75,11 +93,16 @@ class BackTranslation(Filter):
     def load(self) -> None:
         """Fail now, if this process cannot run the model."""
         self._translator.check(self.decoding)
-        self._device = {"device": self._translator.runtime.device, "precision": self._translator.runtime.precision}
+        if not self._translator.is_remote:
+            self._device = {"device": self._translator.runtime.device, "precision": self._translator.runtime.precision}
+            self._device["runtime"] = self._translator.runtime_name
+
+    def clear_journal(self) -> None:
+        self._translator.clear_journal()
 
     def job(self) -> str:
         """Everything that determines the translations."""
-        decoding = reported_options(self.decoding, replace(self.runtime, threads=None))
+        decoding = reported_options(self.decoding, replace(self.runtime, threads=None, remote=None))
         return json.dumps([__version__, self._fingerprint, decoding, self.check_language])
 
     def work(self, block: Block, outcome: Outcome) -> None:
@@ -103,9 +126,11 @@ class BackTranslation(Filter):
         self._other_languages.update(outcome.extra[2])
         if self.journal and isinstance(block, _Window) and not block.saved:
             self.journal.record(_identity(block), outcome.extra)
+            self.clear_journal()  # a language model's answers are in the window now
 
     def finish(self, report: Report) -> None:
         language = self._manifest.languages[0]
+        add_language_model(report, self._translator)
         if self._device:
             report.notes.append("decoded on {device} in {precision}".format(**self._device))
         if self.check_language and not self._language:
@@ -132,7 +157,7 @@ class BackTranslation(Filter):
         sources = [text if kept else "" for text, kept in zip(originals, outcome.kept.tolist(), strict=True)]
         found = [best for best, *_ in self._translator.search(sources, self.decoding, first_line=first_line)]
         notes = [best.notes for best in found]
-        for note, reason in {"empty": "empty", "split": "too-long"}.items():
+        for note, reason in _UNTRANSLATED.items():
             outcome.drop([index for index, own in enumerate(notes) if note in own], reason)
         texts = [best.text.strip() for best in found]
         _drop_bad_outputs(texts, sources, outcome)
@@ -148,8 +173,8 @@ class _Window(Block):
 
 
 class _ResumedWindows(Windows):
-    def __init__(self, source: Source, journal: Journal | None) -> None:
-        super().__init__(source, WINDOW)
+    def __init__(self, source: Source, lines: int, journal: Journal | None) -> None:
+        super().__init__(source, lines)
         self._journal = journal
 
     def unchecked_blocks(self) -> Iterator[Block]:
@@ -181,11 +206,13 @@ def backtranslate(
     with ExitStack() as stack:
         resumable = output and len(files) == len(output) + bool(rejects)
         step.journal = stack.enter_context(open_journal(files[0], step.job())) if resumable else None
-        # The decoder has threads of its own, so there are no local workers.
-        windows = _ResumedWindows(source, step.journal)
-        report = run(step, windows, list(output), rejects=rejects, workers=cluster or 1, progress=progress)
+        window = WINDOW if cluster else step.translator.window
+        windows = _ResumedWindows(source, window, step.journal)
+        workers = cluster or local_workers(step.translator, len)
+        report = run(step, windows, list(output), rejects=rejects, workers=workers, progress=progress)
+    step.clear_journal()
     if step.journal and step.journal.reused:
-        report.notes.append(f"resumed: {min(report.read, WINDOW * step.journal.reused):,} lines were already done")
+        report.notes.append(f"resumed: {min(report.read, window * step.journal.reused):,} lines were already done")
     return report
 
 

@@ -13,23 +13,22 @@ from safetensors.numpy import load_file
 
 from mtkit.cache import library_path
 from mtkit.errors import DataError
-from mtkit.inference.runtimes.numpy.search import DecoderState
+from mtkit.inference.runtimes.search import DecoderState
+from mtkit.inference.runtimes.vocabulary import never_written
 from mtkit.models.config import Settings
 from mtkit.models.tokens import BOS, EOS, PAD, UNK
-from mtkit.text.preprocessor import SEPARATOR
 
 State = np.ndarray  # (R, parts, D): a layer's output and, in an LSTM, its cell
 
 
 def load_recurrent(weights_file: Path, settings: Settings, vocabulary: Sequence[str]) -> "RecurrentNetwork":
-    never_written = [UNK, BOS, PAD, vocabulary.index(SEPARATOR) if SEPARATOR in vocabulary else PAD]
     try:
         weights = load_file(library_path(weights_file))
         if len(weights["embeddings"]) != len(vocabulary):
             raise ValueError("it does not fit the subwords")
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise ValueError("a weight is not a number")
-        network = RecurrentNetwork(weights, settings, never_written)
+        network = RecurrentNetwork(weights, settings, never_written(vocabulary))
         network.start([[UNK]]).step(np.array([BOS]))  # shows a weight that is missing or has the wrong shape
     except (OSError, SafetensorError, LookupError, TypeError, AttributeError, ValueError) as error:
         raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
@@ -37,11 +36,11 @@ def load_recurrent(weights_file: Path, settings: Settings, vocabulary: Sequence[
 
 
 class RecurrentNetwork:
-    def __init__(self, weights: Mapping[str, np.ndarray], settings: Settings, never_written: list[int]) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], settings: Settings, forbidden: list[int]) -> None:
         self.settings, self.native = settings, "output_embeddings" not in weights
         self._embeddings = weights["embeddings"]
         self.weights = {name: np.ascontiguousarray(array.T) for name, array in weights.items()}
-        self._lstm, self._never_written = settings.architecture == "lstm", never_written
+        self._lstm, self._never_written = settings.architecture == "lstm", forbidden
 
     def start(self, sources: list[list[int]]) -> DecoderState:
         rows = [[*source, EOS] for source in sources] if self.native else sources
@@ -131,7 +130,7 @@ class _DecoderState:
         self._output = network.attend(x, self._memory, self._real) if settings.attention else x
         return network.logits(self._output)
 
-    def reorder(self, rows: np.ndarray) -> None:
+    def reorder(self, rows: np.ndarray, sentences: np.ndarray | None = None) -> None:
         self._states, self._output = [state[rows] for state in self._states], self._output[rows]
         if not np.array_equal(owners := self._owners[rows], self._owners):  # seldom: beams keep to their sentence
             self._owners, self._memory, self._real = owners, self._memory[rows], self._real[rows]

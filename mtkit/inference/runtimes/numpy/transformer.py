@@ -17,11 +17,11 @@ from safetensors.numpy import load_file
 from mtkit.cache import library_path
 from mtkit.errors import DataError
 from mtkit.inference.runtimes.numpy import kernels
-from mtkit.inference.runtimes.numpy.search import DecoderState
+from mtkit.inference.runtimes.search import DecoderState
+from mtkit.inference.runtimes.vocabulary import Vocabulary, never_written
 from mtkit.models.config import Settings
 from mtkit.models.positions import ROTARY_BASE, SINUSOID_BASE
-from mtkit.models.tokens import BOS, EOS, PAD, UNK
-from mtkit.text.preprocessor import SEPARATOR
+from mtkit.models.tokens import EOS
 
 
 class TokenBatch(NamedTuple):
@@ -69,8 +69,8 @@ class CausalTransformer:
         except (OSError, SafetensorError, TypeError, AttributeError, ValueError) as error:  # two for types NumPy lacks
             raise DataError(f"cannot load {weights_file} ({error}); copy or make the model again") from None
         self.vocabulary = list(vocabulary)
-        self._ids = {piece: number for number, piece in enumerate(vocabulary)}
-        self.never_written = [UNK, BOS, PAD, self._ids.get(SEPARATOR, PAD)]
+        self.ids = Vocabulary(vocabulary).ids
+        self.never_written = never_written(vocabulary)
         self._embeddings = weights["embeddings"]
         self._weights = {name: np.ascontiguousarray(array.T) for name, array in weights.items()}
         self._encoders, self._decoders = settings.encoder_layers, settings.decoder_layers
@@ -80,9 +80,6 @@ class CausalTransformer:
         self._rotary = settings.positions == "rotary"
         self._feed_forwards = ["feed_forward", "adapter"] if settings.adapter_width else ["feed_forward"]
         self._rope_freqs = np.empty((0, 0), np.complex64)
-
-    def ids(self, pieces: Sequence[str]) -> list[int]:
-        return [self._ids.get(piece, UNK) for piece in pieces]
 
     def start(self, sources: list[list[int]]) -> DecoderState:
         """For whole sentences."""
@@ -194,7 +191,7 @@ class _DecoderState:
         logits[:, self._network.never_written] = -np.inf
         return logits
 
-    def reorder(self, rows: np.ndarray) -> None:
+    def reorder(self, rows: np.ndarray, sentences: np.ndarray | None = None) -> None:
         self._target.slots, self._owners = self._target.slots[rows], self._owners[rows]
 
 

@@ -1,0 +1,59 @@
+"""Choose which of a model's artifacts to run: the one whose runtime is the fastest that works here."""
+
+from functools import cache
+from importlib.util import find_spec
+
+from mtkit import host
+from mtkit.errors import DataError, UsageError
+from mtkit.inference.options import RuntimeOptions
+from mtkit.inference.runtimes import cuda
+from mtkit.models.artifacts import torch_artifact
+from mtkit.models.folder import ModelFolder
+from mtkit.models.manifest import Artifact
+
+
+def choose_artifact(folder: ModelFolder, options: RuntimeOptions) -> Artifact:
+    """On a GPU, torch comes first: CTranslate2's beam search waits for the GPU and copies its cache at every step."""
+    listed, for_torch = listed_artifact(folder, options), torch_artifact(folder)
+    if options.runtime == "auto":
+        return for_torch if for_torch and _torch_suits(options) else listed
+    if options.runtime == listed.runtime:
+        return listed
+    if options.runtime != "torch" or not for_torch:
+        choices = f"{listed.runtime} and torch" if for_torch else listed.runtime
+        raise UsageError(f"{folder.path} runs only on {choices}; drop --runtime")
+    if not find_spec("torch"):
+        raise UsageError("--runtime torch needs torch; run `pip install '.[train]'` in mtkit's source folder")
+    return for_torch
+
+
+def listed_artifact(folder: ModelFolder, options: RuntimeOptions) -> Artifact:
+    """The one that the manifest lists. It needs no torch."""
+    on_cpu_by_default = options.precision == "auto" and options.device_type != "cuda"
+    artifact = folder.manifest.artifact_for("int8" if on_cpu_by_default else options.precision)
+    if artifact is None:
+        raise DataError(f"{folder.path} has no weights to translate with; copy or make the model again")
+    return artifact
+
+
+def _torch_suits(options: RuntimeOptions) -> bool:
+    if options.device == "cpu" or options.precision == "int8" or not find_spec("torch"):
+        return False
+    count = len(cuda.gpu_memories())
+    return count > 0 and _torch_works(options.gpus(count)[0])
+
+
+@cache
+def _torch_works(gpu: int) -> bool:
+    """The driver also shows a GPU that is full, or too old or too new for this build of torch."""
+    import torch
+
+    if not torch.backends.cuda.is_built():
+        return False
+    try:
+        matrix = torch.ones(8, 8, dtype=torch.float16, device=f"cuda:{gpu}")
+        (matrix @ matrix).cpu()
+    except RuntimeError as error:
+        host.get_logger(__name__).warning("torch cannot use the GPU (%s)", str(error).partition("\n")[0])
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""mtkit's own networks in torch, for GPUs and for validation during training."""
