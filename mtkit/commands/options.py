@@ -68,6 +68,17 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no summary and no pro
 Seed = Annotated[
     int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="Random seed. The same seed gives the same result.")
 ]
+BaseUrl = Annotated[
+    str | None,
+    Option("--base-url", metavar="URL", help="openai:NAME: the server's address. Its key is in $OPENAI_API_KEY."),
+]
+PromptFile = Annotated[str | None, Option("--prompt", metavar="FILE", help="openai:NAME: your own prompt template.")]
+Concurrency = Annotated[
+    int | None, Option("--concurrency", metavar="N", help="openai:NAME: requests at a time. [default: 8]")
+]
+Timeout = Annotated[
+    float | None, Option("--timeout", metavar="S", help="openai:NAME: seconds to wait for an answer. [default: 120]")
+]
 
 
 def open_source(

@@ -127,7 +127,7 @@ def _cut(output: Output, limit: int) -> Output:
 def _hypothesis(part: _Part, rank: int, length_penalty: float) -> Hypothesis:
     output = part.outputs[rank]
     score = output.log_probability / output.length**length_penalty
-    notes = () if output.finished else ("unfinished",)
+    notes = output.notes if output.finished else (*output.notes, "unfinished")
     return Hypothesis(part.translations[rank], score, notes, output.log_probability, output.length)
 
 

@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from mtkit.inference.decoder import Hypothesis
 from mtkit.inference.translator import Translator
 from mtkit.streams import Report
+
+if TYPE_CHECKING:
+    from mtkit.inference.runtimes.remote.runtime import RemoteRuntime
 
 MIN_CONFIDENCE = 0.3  # the geometric mean of the probabilities of an output's subwords
 MAX_LISTED = 100_000  # doubtful lines; any more are only counted
@@ -24,6 +27,17 @@ _SUMMARY = {
     "split": "too long for the model, and so split, translated and joined",
 }
 _COUNTED = ("empty", "copied", "retried", *_SUMMARY)
+# Those of a language model. The first four leave a line without a translation.
+_SUMMARY = {
+    "refused": "are empty, as the model refused to translate them",
+    "truncated": "are empty, as the model's answers were cut off",
+    "chatter": "are empty, as the model's answers were not just a translation",
+    "empty_answer": "are empty, as the model's answers were",
+    "echoed": "are untranslated, as the model only repeated them",
+    **_SUMMARY,
+    "chatter_removed": "had a preamble, a remark or quotes removed from the model's answer",
+    "asked_again": "were asked for again, as the first answer was not a translation",
+}
 
 
 class Remark(NamedTuple):
@@ -72,6 +86,23 @@ class Review:
             for note, words in _SUMMARY.items()
             if self._counts[note]
         ]
+        if failed := self._counts["no_translation"]:
+            report.warnings.append(
+                f"{failed:,} line(s) have no usable translation, and are empty "
+                f"(first: line {self._first_lines['no_translation']:,}); --report lists them"
+            )
+
+
+def add_language_model(report: Report, translator: Translator) -> None:
+    """The requests, the tokens and the unusable answers of a language model, since it was opened."""
+    if not translator.is_remote:
+        return
+    counts = cast("RemoteRuntime", translator.runtime).counts
+    report.details["language_model"] = dict(counts)
+    note = "{requests:,} request(s), with {prompt_tokens:,} prompt and {completion_tokens:,} completion tokens"
+    report.notes.append(note.format_map(counts))
+    if counts["resumed"]:
+        report.notes.append(f"resumed: {counts['resumed']:,} answer(s) came from the journal of a stopped run")
 
 
 def add_terminology(report: Report, notes: Counter[str], translator: Translator) -> None:

@@ -5,13 +5,20 @@ from pathlib import Path
 from mtkit import host
 from mtkit.errors import UsageError
 from mtkit.models.folder import MANIFEST_FILE, ModelFolder
+from mtkit.models.remote import is_remote, refuse_remote, remote_manifest
 from mtkit.text.languages import matching_tags, normalized_tag
 
 HUB = "hf:"
 
 
+def open_for_translation(model: str) -> ModelFolder:
+    """As `open_model`, but also `openai:NAME`, whose folder is only a manifest."""
+    return ModelFolder(Path(model), remote_manifest(model)) if is_remote(model) else open_model(model)
+
+
 def open_model(model: str) -> ModelFolder:
     """The finished model folder that `model` names; a pretrained model is converted on first use."""
+    refuse_remote(model)
     path = Path(model)
     if model.startswith(HUB) or ((path / "config.json").is_file() and not (path / MANIFEST_FILE).exists()):
         from mtkit.models.pretrained.cache import from_folder, from_hub
@@ -33,6 +40,10 @@ def choose_direction(
 
     A multilingual model can translate without knowing the source language, unless the caller has `need_source`.
     """
+    if folder.manifest.remote:
+        if not target or (need_source and not source):
+            raise UsageError(f"{folder.path} knows many languages; add {'--from' if target else '--from and --to'}")
+        return folder.changed(languages=(normalized_tag(source) if source else "", normalized_tag(target)))
     if folder.manifest.pretrained:
         from mtkit.models.pretrained.languages import choose_languages
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from mtkit.models.folder import ModelFolder
-from mtkit.models.manifest import PretrainedSpec, WordSpec
+from mtkit.models.manifest import PretrainedSpec, RemoteSpec, WordSpec
+from mtkit.models.remote import RemoteTokenizer
 from mtkit.models.tokens import PromptTemplate
 
 SOURCE, TARGET = 0, 1
@@ -32,6 +33,8 @@ def open_tokenizer(folder: ModelFolder) -> Tokenizer:
             from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
 
             return PretrainedTokenizer(folder)
+        case RemoteSpec() as spec:
+            return RemoteTokenizer(spec, folder.manifest.languages)
         case WordSpec():
             from mtkit.smt.tokenizer import WordTokenizer
 

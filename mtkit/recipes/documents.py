@@ -14,8 +14,9 @@ from mtkit.documents.tagging import Translate, Translation, translate_segments
 from mtkit.errors import DataError, UsageError
 from mtkit.formats.document import Choices
 from mtkit.formats.reading import opened
+from mtkit.inference.decoder import Hypothesis
 from mtkit.inference.options import SearchOptions
-from mtkit.inference.review import MAX_LISTED, add_terminology
+from mtkit.inference.review import MAX_LISTED, add_language_model, add_terminology
 from mtkit.inference.translator import WINDOW, Translator
 from mtkit.streams import Report
 from mtkit.streams.files import FilePath, atomic, check_outputs, errors_named, scratch
@@ -33,6 +34,8 @@ _DOUBTS = {
     "last_resort": "a placeholder, tag or number may be misplaced",
     "term_inserted": "a glossary term was inserted; check the grammar",
     "match_repaired": "adapted from a fuzzy match",
+    "echoed": "the model only repeated it",
+    "chatter_removed": "a preamble, a remark or quotes were removed from the model's answer",
 }
 
 
@@ -61,9 +64,7 @@ def translate_files(
         found: list[Translation] = []
         for text, (best, *_) in zip(texts, translator.search(texts, options, on_progress=progress.show), strict=True):
             notes.update(best.notes)
-            doubts = [_DOUBTS[note] for note in best.notes if note in _DOUBTS]
-            doubts += [f"{reason}s differ" for reason in disagreements(text, best.text)]
-            found.append(Translation(best.text, doubts))
+            found.append(with_doubts(text, best))
         return found
 
     source, target = (language or None for language in (*translator.languages, "", "")[:2])
@@ -78,7 +79,15 @@ def translate_files(
     )
     report.details["translator_notes"] = dict(notes)
     add_terminology(report, notes, translator)
+    add_language_model(report, translator)
+    translator.clear_journal()
     return report
+
+
+def with_doubts(source: str, hypothesis: Hypothesis) -> Translation:
+    doubts = [_DOUBTS[note] for note in hypothesis.notes if note in _DOUBTS]
+    doubts += [f"{reason}s differ" for reason in disagreements(source, hypothesis.text)]
+    return Translation(hypothesis.text, doubts)
 
 
 class Progress:

@@ -37,6 +37,8 @@ def align(decoder: Decoder, pairs: Sequence[tuple[str, str]]) -> list[Alignment]
     has_attention = Feature.ATTENTION in decoder.runtime.features
     attention = _attention(decoder, pairs) if has_attention else {}
     others = [token[0] for index, (source, _) in enumerate(tokens) if index not in attention for token in source]
+    if Feature.REMOTE in decoder.runtime.features:  # a request for each word would cost too much
+        others = []
     translations = translate_phrases(decoder, [word for word in others if word.isalpha()])
     alignments = []
     for index, (source, target) in enumerate(tokens):

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from mtkit.inference.decoder import Hypothesis
 from mtkit.inference.stages.marking import MARKERS, Marked
-from mtkit.inference.stages.masking import Masked
+from mtkit.inference.stages.masking import Masked, Sentence
 from mtkit.inference.stages.number_checks import has_extra_numbers, lost_numbers
 from mtkit.text.degenerate import is_cut_short, is_looping
-from mtkit.text.spans import SpanFinder
+from mtkit.text.spans import SpanFinder, tags
+from mtkit.text.spans.finder import without_spans
 from mtkit.text.spans.numbers import Number
+
+BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 _FINDER = SpanFinder()
 _TEXT_KINDS = ("identifier", "path", "entity")  # a model may rightly write something that looks like these
@@ -20,6 +23,7 @@ _STRAY = re.compile(rf"X(?<![A-Za-z]X)\d+|[{{}}<>`\ufffd{MARKERS}]")
 _STAND_IN = re.compile(r"(?<![A-Za-z])x\d+|X\d+|\d+")
 # %s and {} take their arguments in order, so a translation must not reorder them.
 _UNNUMBERED = re.compile(r"%(?<!%%)[-+#'\d.*]*+[A-Za-z@](?![A-Z])|\{(?<!\{\{)(?:[:!][^{}]*)?\}")
+_SYNTAX = "{}<>`%\\\ufffd" + MARKERS  # one more of these could break a message or a document
 _MIN_LONG_SENTENCE = 200  # characters
 _CLOSERS = "\"'”’»)] \xa0\u202f"
 _OPEN_END = re.compile(r"[A-Za-z0-9À-ÿа-я,]")
@@ -59,6 +63,38 @@ def check(masked: Masked, output: Hypothesis) -> Faults:
         unfinished="unfinished" in output.notes,
         cut_short=not output.text or is_cut_short(masked.text, output.text) or _stops_early(masked.text, output.text),
         extra_numbers=has_extra_numbers(source, _STRAY.sub("", text)),
+    )
+
+
+def keeps_spans(sentence: Sentence, output: str, finder: SpanFinder) -> bool:
+    """Whether a translation that was made without stand-ins has the sentence's spans and numbers, and no others."""
+    marked, source = sentence.marked, sentence.marked.restored()
+    if any(output.count(span.text) != source.count(span.text) for span in marked.spans):
+        return False
+    if any(output.count(character) > source.count(character) for character in _SYNTAX):
+        return False
+    if sentence.in_markup and len(BARE_AMPERSAND.findall(output)) > len(BARE_AMPERSAND.findall(source)):
+        return False
+    old, new = finder.find(source), finder.find(output)
+    kinds = {span.kind for span in old}
+    new = [span for span in new if span.kind in kinds or span.kind not in _TEXT_KINDS]
+    old_texts, new_texts = ([span.text for span in spans] for spans in (old, new))
+    if sorted(old_texts) != sorted(new_texts):
+        return False
+    if list(filter(_UNNUMBERED.search, old_texts)) != list(filter(_UNNUMBERED.search, new_texts)):
+        return False
+    old_tags, new_tags = ([span.text for span in spans if span.kind == "tag"] for spans in (old, new))
+    if _nesting(old_tags) != _nesting(new_tags):
+        return False
+    source, output = without_spans(source, old, " | "), without_spans(output, new, " | ")
+    return not lost_numbers(source, output) and not has_extra_numbers(source, output)
+
+
+def _nesting(texts: list[str]) -> list[list[str]]:
+    """Each tag, after the start tags of the elements that hold it."""
+    pairs = sorted(tags.partners(texts).items())
+    return sorted(
+        [*(texts[start] for start, end in pairs if start < index <= end), text] for index, text in enumerate(texts)
     )
 
 

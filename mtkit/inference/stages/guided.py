@@ -31,12 +31,15 @@ class GuidedPipeline(Pipeline):
     def translate(
         self, texts: Sequence[str], options: SearchOptions, on_progress: OnProgress | None = None
     ) -> list[list[Hypothesis]]:
-        if not options.protect:
-            raise UsageError("--no-protect gives the model each line as it is, with no --glossary or --tm; drop one")
+        self._check(options)
         if self._memory is None:
             return super().translate(texts, options, on_progress)
         matcher = Matcher(self._decoder, self._memory, self._glossary, options)
         return matcher.translate(texts, partial(self._with_matches, options, on_progress))
+
+    def _check(self, options: SearchOptions) -> None:
+        if not options.protect and (self._glossary or self._memory):
+            raise UsageError("--no-protect gives the model each line as it is, with no --glossary or --tm; drop one")
 
     def _with_matches(
         self,

@@ -42,11 +42,8 @@ class Matcher:
         self._finder = SpanFinder(options.patterns)
 
     def translate(self, texts: Sequence[str], translate: Translate) -> list[list[Hypothesis]]:
-        rows = [self._segments(text) for text in texts]
+        rows = [self.look_up(text) for text in texts]
         segments = [segment for _, own in rows for segment in own]
-        for segment in segments:
-            if segment.match and not segment.match.is_fuzzy:
-                segment.hypotheses = [self._approved(segment.text, segment.match)] * self._options.nbest
         waiting = [segment for segment in segments if not segment.hypotheses]
         fuzzy = [(segment, segment.match) for segment in waiting if segment.match]
         old_sources = [without_markup(match.source, self._finder) for _, match in fuzzy]
@@ -57,10 +54,17 @@ class Matcher:
         for segment, hypotheses in zip(waiting, found, strict=False):
             segment.hypotheses = hypotheses
         self._repair(fuzzy, [best.text for best, *_ in found[len(waiting) :]])
-        return [self._joined(copied, own) for copied, own in rows]
+        return [self.joined(copied, own) for copied, own in rows]
+
+    def look_up(self, text: str) -> tuple[list[str], list[_Segment]]:
+        """The text around the segments, as in a Line, and the segments. Those that the memory has are translated."""
+        copied, segments = self._segments(text)
+        for segment in segments:
+            if segment.match and not segment.match.is_fuzzy:
+                segment.hypotheses = [self._approved(segment.text, segment.match)] * self._options.nbest
+        return copied, segments
 
     def _segments(self, text: str) -> tuple[list[str], list[_Segment]]:
-        """The text around the segments, as in a Line, and the segments."""
         match = self._find(text)
         if self._options.split and (not match or match.is_fuzzy):
             blocks = segmenting.blocks(mark(text, self._finder.find(text)))
@@ -125,7 +129,7 @@ class Matcher:
             return False
         return not self._glossary or all(used for _, used in self._glossary.check(source, candidate))
 
-    def _joined(self, copied: list[str], segments: list[_Segment]) -> list[Hypothesis]:
+    def joined(self, copied: list[str], segments: list[_Segment]) -> list[Hypothesis]:
         """A line is in the band of its worst match."""
         if not segments[0].text.strip():
             return list(segments[0].hypotheses)

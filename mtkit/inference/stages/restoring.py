@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.stages.casing import uppercased
-from mtkit.inference.stages.checking import find_stand_ins
+from mtkit.inference.stages.checking import BARE_AMPERSAND, find_stand_ins
 from mtkit.inference.stages.marking import ACCELERATOR, MARKER, MARKERS, WORD, Marked
 from mtkit.inference.stages.masking import Masked
 from mtkit.inference.stages.retrying import Translation
@@ -21,7 +21,6 @@ Edit = tuple[int, int, str, list[int]]  # replace the output from start to end b
 _OPENING = "([«“‘„\"'’¿¡（「"
 _CLOSING = re.compile(r"""[.,;:!?)\]»”’"'…。，、！？：；）」]+(?![^\s\ufdd2])|[。，、！？：；）」]""")
 _ADDRESS_KINDS = ("url", "address", "path", "identifier")  # a letter or a hyphen beside these would become part of them
-_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
 def restore(decoder: Decoder, translations: Sequence[Translation], language: str) -> list[list[Hypothesis]]:
@@ -91,7 +90,7 @@ def _restored(masked: Masked, output: str, insertions: list[Edit], language: str
     if sentence.uppercase:
         text = uppercased(text, language)
     if sentence.in_markup and "&" not in source.text:
-        text = _BARE_AMPERSAND.sub("&amp;", text)
+        text = BARE_AMPERSAND.sub("&amp;", text)
     if ACCELERATOR in source.text:
         text = _with_accelerator(source, text)
     return _with_spans(source, text, spans)

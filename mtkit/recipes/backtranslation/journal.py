@@ -53,7 +53,7 @@ def open_journal(output: Path, job: str) -> Iterator[Journal]:
     """Lock the journal of this file; it is deleted if the block succeeds."""
     path = output.with_name(f".{output.name[-200:]}.journal")
     with locked(path.with_suffix(".lock"), f"another run is writing {output}; wait for it, or give -o another name"):
-        path.touch()
+        path.touch(mode=0o600)
         with errors_named(path), path.open("r+b") as file:  # on a full disk, closing fails too
             try:
                 yield Journal(file, job)
