@@ -23,6 +23,7 @@ class Capability(StrEnum):
     MOVING_AVERAGE = "moving-average"
     MUON = "muon"
     ONLINE_BACKTRANSLATION = "online-backtranslation"
+    PACKED_ROWS = "packed-rows"
     POST_NORM = "post-norm"
     RECURRENT = "recurrent"
     RMSPROP = "rmsprop"

@@ -91,6 +91,8 @@ class Settings:
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Annotated[int, _whole(0, 1024)] = 0  # 0 uses every core
+    batching: Literal["auto", "rows", "length"] = "auto"  # packed rows on a GPU, and batches by length on a CPU
+    compile: Literal["auto", "always", "never"] = "auto"  # packed rows only; "auto" if the job is long enough
     # Validation and selection
     metric: Literal["bleu", "chrf"] = "bleu"
     validate_every: OptionalCount = 0  # steps; 0 chooses by the budget
@@ -116,6 +118,7 @@ class Settings:
             Capability.ROTARY: self.positions == "rotary" and not self.recurrent,
             Capability.POST_NORM: self.norm == "post" and not self.recurrent,
             Capability.EMBEDDINGS: self.freeze_embeddings,
+            Capability.PACKED_ROWS: self.batching == "rows" or self.compile == "always",
             Capability.BF16: self.precision == "bf16",
             Capability.SUBWORD_DROPOUT: self.subword_dropout > 0,
             Capability.MOVING_AVERAGE: self.moving_average > 0,
@@ -133,6 +136,8 @@ class Settings:
         self._check_architecture()
         if self.precision == "fp16" and self.device == "cpu":
             raise UsageError("precision fp16 needs a GPU; on a CPU use bf16 or fp32")
+        if self.compile == "always" and self.batching == "length":
+            raise UsageError("compiling needs the fixed shape of packed rows; drop batching=length")
         if self.history and not self.simultaneous:
             raise UsageError("history is for simultaneous models; add --simultaneous")
         if self.hints and not self.augmentation:
@@ -154,6 +159,8 @@ class Settings:
         if self.recurrent:
             if self.simultaneous:
                 raise UsageError("--simultaneous needs a Transformer; drop it or the architecture")
+            if self.batching == "rows" or self.compile == "always":
+                raise UsageError("batching=rows and compile=always are for Transformers; drop them")
             if self.trains != "all" or self.adapter_width:
                 raise UsageError("lora and adapters are for Transformers; fine-tune all of a recurrent model's weights")
             if self.bidirectional_encoder and self.width % 2:
@@ -173,7 +180,7 @@ class Settings:
 
 _RECURRENT_ONLY = ("attention", "input_feeding", "bidirectional_encoder", "embedding_width")
 # What belongs to the machine, and may change when a job is resumed.
-LOCAL = ("device", "threads")
+LOCAL = ("device", "threads", "batching", "compile")
 # What a trained model cannot change.
 FIXED = (
     *("subwords", "vocab_size", "tokenize", "truecase"),

@@ -1,4 +1,4 @@
-"""The order in which pairs are seen: shuffled, batched by length, and resumable, in bounded memory."""
+"""The order in which pairs are seen: shuffled, batched, and resumable, in bounded memory."""
 
 import math
 from collections.abc import Callable, Generator, Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtkit.models.networks.shapes import padded
+from mtkit.models.networks.shapes import RowShape, padded
 from mtkit.streams import ordered_map
 from mtkit.training.dataset import EncodedCorpus
 
@@ -33,28 +33,38 @@ def batches(
     start: Position = (0, 0),
     augment: Augment | None = None,
     workers: int = 1,
+    row_shape: RowShape | None = None,
 ) -> Generator[Batch, None, None]:
     """An endless stream of batches. Pairs are augmented before they are sorted by length, so padding does not grow.
 
-    With several `workers`, the next windows are augmented while training continues.
+    With several `workers`, the next windows are prepared while training continues. With `row_shape`, each batch fills
+    those rows instead.
     """
     size = min(AUGMENTED_PAIRS_PER_TOKEN * tokens, MAX_AUGMENTED_WINDOW) if augment else WINDOW
     windows = math.ceil(len(corpus) / size)
 
-    def read_window(number: int) -> tuple[EncodedCorpus | None, np.ndarray]:
+    def plan_window(number: int) -> tuple[EncodedCorpus | None, list[np.ndarray]]:
         epoch, window = divmod(number, windows)
         pairs = _window(len(corpus), window, windows, np.random.default_rng([seed, 0, epoch]))
-        if augment:
-            return augment(pairs, [seed, 7, number]), np.arange(len(pairs))
-        return None, pairs
+        augmented = augment(pairs, [seed, 7, number]) if augment else None
+        if augmented is not None:
+            pairs = np.arange(len(pairs))
+        random = np.random.default_rng([seed, 1, number])
+        pairs = random.permutation(pairs)
+        lengths = (corpus if augmented is None else augmented).lengths(pairs)
+        if row_shape:
+            from mtkit.training.row_planning import plan_rows
+
+            plan = plan_rows(lengths, row_shape)
+        else:
+            plan = _plan_by_length(lengths, tokens)
+        return augmented, [pairs[plan[index]] for index in random.permutation(len(plan))]
 
     first, skip = start
-    with closing(ordered_map(read_window, count(first), workers if augment else 1)) as results:
-        for number, (augmented, pairs) in results:
-            own = corpus if augmented is None else augmented
-            plan = _batch_by_length(own, pairs, tokens, np.random.default_rng([seed, 1, number]))
+    with closing(ordered_map(plan_window, count(first), workers if augment or row_shape else 1)) as results:
+        for number, (augmented, plan) in results:
             for index in range(skip, len(plan)):
-                yield Batch(own, plan[index], (number, index + 1))
+                yield Batch(corpus if augmented is None else augmented, plan[index], (number, index + 1))
             skip = 0
 
 
@@ -67,16 +77,13 @@ def _window(size: int, window: int, windows: int, random: np.random.Generator) -
     return (indices * stride + offset) % size
 
 
-def _batch_by_length(
-    corpus: EncodedCorpus, pairs: np.ndarray, tokens: int, random: np.random.Generator
-) -> list[np.ndarray]:
-    """Batches of similar length, each of at most `tokens` a side with padding, in random order."""
-    pairs = random.permutation(pairs)
-    lengths = padded(corpus.lengths(pairs).max(axis=1) + 1)
-    order = np.argsort(-lengths, kind="stable")
+def _plan_by_length(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
+    """Batches of indices into the (B, 2) lengths, each of similar length and at most `tokens` a side with padding."""
+    longest = padded(lengths.max(axis=1) + 1)
+    order = np.argsort(-longest, kind="stable")
     plan, start = [], 0
     while start < len(order):
-        end = start + max(1, tokens // lengths[order[start]])
-        plan.append(pairs[order[start:end]])
+        end = start + max(1, tokens // longest[order[start]])
+        plan.append(order[start:end])
         start = end
-    return [plan[index] for index in random.permutation(len(plan))]
+    return plan

@@ -4,9 +4,20 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from mtkit import host
 from mtkit.streams.parallel import cores
+
+
+class StepTime(NamedTuple):
+    """The seconds of a training step."""
+
+    fixed: float
+    per_token: float
+
+    def seconds(self, tokens: int) -> float:
+        return self.fixed + tokens * self.per_token
 
 
 @dataclass(frozen=True)
@@ -34,9 +45,9 @@ class Hardware:
 
     @property
     def flops(self) -> float:
-        """A rough estimate of the training FLOPS, used to choose the model size."""
+        """A rough estimate of the training FLOPS, for where the speed cannot be measured."""
         if self.gpu:
-            return 2e13
+            return 5e13
         return (1.6e11 if self.bf16 else 6e10) * self.threads**0.8
 
 

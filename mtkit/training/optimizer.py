@@ -1,4 +1,8 @@
-"""Muon, AdamW and RMSprop over one flat buffer of weights."""
+"""Muon, AdamW and RMSprop over one flat buffer of weights.
+
+The step number, the learning rate and the loss scale are tensors, and no value is read on the host. So an update does
+not wait for the device, and a CUDA graph can record it.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -8,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from mtkit.models.config import Settings
+from mtkit.training import graphs
 
 BETA1 = 0.9
 RMS_DECAY = 0.9  # the default of Keras
@@ -15,6 +20,8 @@ MOMENTUM = 0.95
 ADAM_LR_FACTOR = 0.6  # with Muon, Adam trains the embeddings and norms at this fraction of the learning rate
 # Minimax quintic coefficients that map singular values from 0.02..1 to 0.89..1.11; more iterations do not help.
 NEWTON_SCHULZ = (7.507, -20.3126, 14.0721), (3.1689, -2.2497, 0.4402), (2.2174, -1.5317, 0.371)
+INITIAL_LOSS_SCALE = 1024.0  # in fp16; it halves at each overflow
+LOSS_SCALE_INTERVAL = 2000  # steps after which it doubles
 
 
 class Optimizer:
@@ -36,6 +43,10 @@ class Optimizer:
         self._muon_size = sum(shape.numel() for shape in muon)  # Muon before it, Adam after
         self.momentum = torch.zeros_like(self.weights)
         self.variance = torch.zeros_like(self.weights[self._muon_size :])
+        self.step, self.learning_rate = self.weights.new_ones(()), self.weights.new_zeros(())
+        self.loss_scale = self.weights.new_full((), INITIAL_LOSS_SCALE) if dtype == torch.float16 else None
+        self._applied: Tensor | float = 1.0  # 0 skips the update
+        self.use_compiler(False)
         self._frozen = torch.zeros_like(self.weights, dtype=torch.bool) if settings.freeze_embeddings else None
         if self._frozen is not None and embeddings:
             self.named(self._frozen)["embeddings"][model.get_buffer("frozen_rows")] = True
@@ -54,60 +65,92 @@ class Optimizer:
                 parameter.data, parameter.grad = weights[name], gradients[name]
         return gradient
 
-    def clip(self, gradients: Sequence[Tensor]) -> None:
-        """Gradient clipping: scale the gradients so that the norm of their sum is at most `clip_norm`."""
+    def use_compiler(self, enabled: bool) -> None:
+        """Compiling fuses the element-wise operations of each update rule."""
+        self._muon = graphs.compiled(_muon) if enabled else _muon
+        self._adam = graphs.compiled(_adam) if enabled else _adam
+
+    def prepare(self, gradients: Sequence[Tensor]) -> None:
+        """Before `update`: undo the loss scale, and clip the gradients by the norm of their sum."""
+        if self.loss_scale is not None:
+            is_finite = torch.stack([gradient.div_(self.loss_scale).sum() for gradient in gradients]).sum().isfinite()
+            self._applied = is_finite.float()
+            for gradient in gradients:
+                gradient.masked_fill_(~is_finite, 0)
+            growth = 1 + (self.step % LOSS_SCALE_INTERVAL == 0).float()
+            self.loss_scale.mul_(torch.where(is_finite, growth, 0.5))
         if max_norm := self.settings.clip_norm:
             total = reduce(Tensor.add, gradients)
-            norm = float((total if self._frozen is None else total.masked_fill(self._frozen, 0)).norm())
-            if norm > max_norm:
-                for gradient in gradients:
-                    gradient.mul_(max_norm / norm)
+            norm = (total if self._frozen is None else total.masked_fill(self._frozen, 0)).norm()
+            factor = (max_norm / norm).clamp(max=1)
+            for gradient in gradients:
+                gradient.mul_(factor)
 
-    def update(self, gradients: Sequence[Tensor], step: int, learning_rate: float, shard: int) -> None:
+    def update(self, gradients: Sequence[Tensor], shard: int = 0) -> None:
         """Update one of `len(gradients)` shards of the weights with the summed gradients, which are overwritten."""
 
         def summed(start: int, count: int, size: int) -> tuple[slice, Tensor]:
             first, last = (start + count * part // len(gradients) * size for part in (shard, shard + 1))
             return slice(first, last), reduce(Tensor.add_, (gradient[first:last] for gradient in gradients))
 
-        start = 0
+        settings, applied, start = self.settings, self._applied, 0
+        learning_rate = self.learning_rate * applied
         for count, shape in self._groups:
-            self._muon(*summed(start, count, shape.numel()), shape, learning_rate)
+            span, gradient = summed(start, count, shape.numel())
+            matrices = (flat.view(-1, *shape) for flat in (self.weights[span], self.momentum[span], gradient))
+            self._muon(*matrices, learning_rate, settings.weight_decay, applied, self.dtype)
             start += count * shape.numel()
         span, gradient = summed(start, len(self.variance), 1)
-        before = None if self._frozen is None else self.weights[span].clone()
-        if self.settings.optimizer == "rmsprop":
-            self._rmsprop(span, gradient, learning_rate)
-        else:
-            self._adam(span, gradient, step, learning_rate * ADAM_LR_FACTOR if self._groups else learning_rate)
-        if self._frozen is not None and before is not None:
-            self.weights[span] = torch.where(self._frozen[span], before, self.weights[span])
-
-    def _muon(self, span: slice, gradient: Tensor, shape: torch.Size, learning_rate: float) -> None:
-        momentum = self.momentum[span].lerp_(gradient, 1 - MOMENTUM)
-        direction = _orthogonalize(gradient.lerp_(momentum, MOMENTUM).view(-1, *shape), self.dtype)
-        self._decay(span, learning_rate)
-        self.weights[span].sub_(direction.flatten(), alpha=learning_rate * max(1, shape[0] / shape[1]) ** 0.5)
-
-    def _adam(self, span: slice, gradient: Tensor, step: int, learning_rate: float) -> None:
-        momentum = self.momentum[span].lerp_(gradient, 1 - BETA1)
-        variance = self.variance[span.start - self._muon_size : span.stop - self._muon_size]
-        variance.lerp_(gradient.square_(), 1 - self.settings.adam_beta2)
-        correction = (1 - self.settings.adam_beta2**step) ** 0.5
-        deviation = torch.sqrt(variance, out=gradient).add_(1e-8 * correction)
-        self._decay(span, learning_rate)
-        self.weights[span].addcdiv_(momentum, deviation, value=-learning_rate * correction / (1 - BETA1**step))
-
-    def _rmsprop(self, span: slice, gradient: Tensor, learning_rate: float) -> None:
-        variance = self.variance[span].lerp_(gradient.square(), 1 - RMS_DECAY)
-        self._decay(span, learning_rate)
-        self.weights[span].addcdiv_(gradient, variance.sqrt().add_(1e-8), value=-learning_rate)
-
-    def _decay(self, span: slice, learning_rate: float) -> None:
-        if self.settings.weight_decay:
+        weights, variance = self.weights[span], self.variance[span.start - start : span.stop - start]
+        before = None if self._frozen is None else weights.clone()
+        if self._groups:
+            learning_rate = learning_rate * ADAM_LR_FACTOR
+        if settings.weight_decay:
             self.weights[span.start : min(span.stop, self._decayed_size)].mul_(
-                1 - learning_rate * self.settings.weight_decay
+                1 - learning_rate * settings.weight_decay
             )
+        if settings.optimizer == "rmsprop":
+            variance.lerp_(gradient.square(), (1 - RMS_DECAY) * applied)
+            weights.addcdiv_(gradient.mul_(learning_rate), variance.sqrt().add_(1e-8), value=-1)
+        else:
+            momentum = self.momentum[span]
+            self._adam(weights, momentum, variance, gradient, learning_rate, self.step, settings.adam_beta2, applied)
+        if self._frozen is not None and before is not None:
+            weights.copy_(torch.where(self._frozen[span], before, weights))
+
+
+def _muon(
+    weights: Tensor,
+    momentum: Tensor,
+    gradient: Tensor,
+    learning_rate: Tensor,
+    weight_decay: float,
+    applied: Tensor | float,
+    dtype: torch.dtype,
+) -> None:
+    """For a stack of matrices of one shape."""
+    momentum.lerp_(gradient, (1 - MOMENTUM) * applied)
+    direction = _orthogonalize(gradient.lerp_(momentum, MOMENTUM), dtype)
+    if weight_decay:
+        weights.mul_(1 - learning_rate * weight_decay)
+    weights.addcmul_(direction, learning_rate * -(max(1, weights.shape[1] / weights.shape[2]) ** 0.5))
+
+
+def _adam(
+    weights: Tensor,
+    momentum: Tensor,
+    variance: Tensor,
+    gradient: Tensor,
+    learning_rate: Tensor,
+    step: Tensor,
+    beta2: float,
+    applied: Tensor | float,
+) -> None:
+    momentum.lerp_(gradient, (1 - BETA1) * applied)
+    variance.lerp_(gradient.square_(), (1 - beta2) * applied)
+    correction = (1 - beta2**step).sqrt()
+    deviation = gradient.copy_(variance).sqrt_().add_(1e-8 * correction)
+    weights.addcmul_(deviation.reciprocal_().mul_(momentum), -learning_rate * correction / (1 - BETA1**step))
 
 
 def _orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:

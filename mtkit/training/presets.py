@@ -1,14 +1,14 @@
 """Named settings, and defaults that suit the corpus, the budget and the hardware."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mtkit.errors import UsageError
 from mtkit.models.capabilities import Capability
-from mtkit.models.config import FIXED, RECURRENT, Settings
-from mtkit.training.hardware import Hardware
+from mtkit.models.config import FIXED, LOCAL, RECURRENT, Settings
+from mtkit.training.hardware import Hardware, StepTime
 
 
 def _size(layers: int, width: int, feed_forward: int, heads: int, vocab_size: int, **others: Any) -> dict[str, Any]:
@@ -44,6 +44,13 @@ FALLBACKS: dict[Capability, dict[str, Any]] = {
 }
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
 MIN_PLANNED_STEPS = 500  # steps; shorter jobs get the same settings, so that they can be continued exactly
+MIN_MEASURED_SECONDS = 30  # timing some steps would take too much of a shorter budget
+TRAINING_SHARE = 0.9  # of a time budget; the rest prepares the data and validates
+# On a GPU, compiling takes about 40 seconds, and then nearly doubles the speed.
+MIN_COMPILED_SECONDS, COMPILED_SPEED_UP = 120, 1.7
+KERNEL_LAUNCH_SECONDS = 0.004  # for each layer and batch, on a GPU without CUDA graphs
+# The batch grows as long as the job keeps this many steps, and an epoch this many.
+MAX_BATCH_TOKENS, AMPLE_STEPS, MIN_EPOCH_STEPS = 32768, 5000, 50
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Resources:
     hardware: Hardware
     capabilities: frozenset[Capability]
     own_size: int = 0  # of the main input alone
+    measure: Callable[[Settings], StepTime] | None = None  # times some steps, if the backend can
 
     @property
     def tokens(self) -> float:
@@ -69,8 +77,20 @@ class Resources:
     def planned_steps(self, settings: Settings) -> float:
         limits: list[float] = [self.steps] if self.steps else []
         if self.seconds:
-            limits.append(self.seconds * self.hardware.flops / (6 * weight_count(settings) * step_tokens(settings)))
+            limits.append(TRAINING_SHARE * self.seconds / self.step_seconds(settings))
         return max(MIN_PLANNED_STEPS, min(limits, default=self.default_steps(settings)))
+
+    def step_seconds(self, settings: Settings) -> float:
+        """Measured, unless that would take a large part of the budget."""
+        tokens, seconds = step_tokens(settings), self.seconds or 0
+        estimate = 6 * weight_count(settings) * tokens / self.hardware.flops
+        if self.measure and seconds >= max(MIN_MEASURED_SECONDS, 100 * estimate):
+            is_compiled = self.hardware.gpu and seconds >= MIN_COMPILED_SECONDS and not settings.recurrent
+            return self.measure(settings).seconds(tokens) / (COMPILED_SPEED_UP if is_compiled else 1)
+        if self.hardware.gpu:
+            layers = settings.encoder_layers + settings.decoder_layers
+            return max(estimate, KERNEL_LAUNCH_SECONDS * layers * settings.accumulate)
+        return estimate
 
 
 def check_preset(preset: str | None) -> None:
@@ -103,11 +123,16 @@ def resolve(
     if parent:
         check_against_parent({**{name: named[name] for name in from_preset}, **chosen}, parent)
         named |= {name: getattr(parent, name) for name in (*FIXED, "max_length", "adapter_width")}
-    size = {} if preset or parent else _fitted_size(resources, architecture)
+    machine = {name: chosen[name] for name in (*LOCAL, "precision") if name in chosen}
+    size = {} if preset or parent else _fitted_size(resources, architecture, machine)
     given = {**size, **named, **chosen}
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's learning rate is for Adam
     settings = Settings(**given)
+    settings.check(child)  # before a network is built with them, to time it
+    if not {"batch_tokens", "accumulate"} & (named | dict(chosen)).keys():
+        settings = _with_fitted_batch(settings, resources)
+        given["batch_tokens"] = settings.batch_tokens
     fitted = _fitted_training(settings, resources, child)
     settings = replace(settings, **(fitted | given))
     settings.check(child)
@@ -132,18 +157,33 @@ def _preset(name: str, architecture: str) -> dict[str, Any]:
     return PRESETS[name] | (RECURRENT_SIZES[name] if architecture in RECURRENT else {})
 
 
-def _fitted_size(resources: Resources, architecture: Any) -> dict[str, Any]:
+def _fitted_size(resources: Resources, architecture: Any, machine: Mapping[str, Any]) -> dict[str, Any]:
     """The largest model for which both the corpus and the budget are enough."""
     size = _preset("tiny", architecture)
     if architecture not in RECURRENT:
         size |= {"encoder_layers": 3, "decoder_layers": 2}
     for name in ("tiny", "small", "base") if resources.hardware.gpu else ("tiny", "small"):
-        settings = Settings(architecture=architecture, **_preset(name, architecture))
-        weights, seen = weight_count(settings), resources.planned_steps(settings) * step_tokens(settings)
-        if seen >= 3 * weights and (name == "tiny" or resources.tokens >= weights / 3):
-            size = _preset(name, architecture)
+        settings = Settings(architecture=architecture, **_preset(name, architecture), **machine)
+        weights = weight_count(settings)
+        if name != "tiny" and resources.tokens < weights / 3:
+            break
+        if resources.planned_steps(settings) * step_tokens(settings) < 3 * weights:
+            break
+        size = _preset(name, architecture)
     vocabulary = max(1000, 500 * round(resources.size**0.5 / 250))
     return size | {"vocab_size": min(vocabulary, max(8000, size["vocab_size"]))}
+
+
+def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:
+    """In a given time, larger batches take more tokens through a fast machine. A number of steps is left alone."""
+    while resources.seconds and not resources.steps:
+        larger = replace(settings, batch_tokens=2 * settings.batch_tokens)
+        if step_tokens(larger) > min(MAX_BATCH_TOKENS, resources.tokens / MIN_EPOCH_STEPS):
+            break
+        if resources.planned_steps(larger) < AMPLE_STEPS:
+            break
+        settings = larger
+    return settings
 
 
 def _fitted_training(settings: Settings, resources: Resources, child: bool) -> dict[str, Any]:

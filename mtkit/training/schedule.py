@@ -65,7 +65,7 @@ class Schedule:
         started = time.monotonic()
         yield
         self.costs[phase] = time.monotonic() - started
-        if phase == "step":
+        if phase in ("step", "wait"):  # the host waits for the steps that it has queued on a GPU
             self.state.training_seconds += self.costs[phase]
         if phase == "save":
             self.last_saved = time.monotonic()
@@ -143,6 +143,7 @@ class Schedule:
         return (
             EXIT_SECONDS
             + 2 * step
+            + self.costs.get("wait", 0.0)
             + exports
             + min((1.5 + trials + self.budget.reserved_validations) * scoring, seconds / 2)
         )

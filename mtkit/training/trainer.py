@@ -5,16 +5,16 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, SupportsFloat
 
 import msgspec
 import numpy as np
 
 from mtkit.errors import DataError, JobError
+from mtkit.inference.runtimes.interface import Runtime
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import TrainResult
 from mtkit.streams.files import try_remove
-from mtkit.training.exports import open_export
 from mtkit.training.job import Job, OnEvent, Progress
 from mtkit.training.schedule import BLENDS, SCORING_SHARE, Schedule, TrainerState
 from mtkit.training.validation import Scores, Validator
@@ -29,14 +29,20 @@ Mix = Mapping[int, float]  # checkpoint averaging: the weight of each saved step
 class TrainingEngine(Protocol):
     """A model in training. It starts from the checkpoint that `Checkpoints.resumed` names, if any."""
 
-    def step(self, number: int, learning_rate: float) -> tuple[float, int, float]:
-        """Update once; return the loss per target token, the number of target tokens, and the learning rate used."""
+    def step(self, number: int, learning_rate: float) -> tuple[SupportsFloat, int, float]:
+        """Update once; return the loss per target token, the number of target tokens, and the learning rate used.
+
+        The loss may be a tensor that a GPU has yet to compute. It is read at the next log line or checkpoint.
+        """
 
     def save(self, path: Path) -> bool:
         """Write a checkpoint, unless some weight is not finite."""
 
     def export(self, mix: Mix) -> None:
-        """Write these weights into `Checkpoints.export`, to be validated or to become the final ones."""
+        """Make these weights ready to be validated, or to become the final ones. Files go in `Checkpoints.export`."""
+
+    def open_runtime(self) -> Runtime:
+        """It decodes with the exported weights."""
 
     def save_final(self) -> TrainResult:
         """Put the export and its weights into the model folder; return the artifacts, the device and the versions."""
@@ -74,11 +80,14 @@ def has_checkpoint(folder: ModelFolder) -> bool:
 
 
 class Trainer:
-    def __init__(self, job: Job, engine: TrainingEngine, checkpoints: Checkpoints, on_event: OnEvent) -> None:
+    def __init__(
+        self, job: Job, engine: TrainingEngine, checkpoints: Checkpoints, on_event: OnEvent, log_every: int = LOG_EVERY
+    ) -> None:
         self.job = job
         self.engine = engine
         self.checkpoints = checkpoints
         self.on_event = on_event
+        self.log_every = log_every
         self.dev = Validator(job)
         self.state = checkpoints.state or TrainerState(began=job.budget.spent())
         self.schedule = Schedule(job.settings, job.budget, self.state, self.dev.tokens)
@@ -89,6 +98,7 @@ class Trainer:
         self._saved_step = self.state.step
         self._exported: Mix = {}
         self._scored: tuple[Mix, Scores] | None = None  # the latest
+        self._unread: list[tuple[SupportsFloat, int, float]] = []  # steps whose losses have not been read
         self._recent: list[tuple[float, int, float]] = []  # loss, tokens and seconds of each step not yet logged
 
     def train(self) -> TrainResult:
@@ -106,9 +116,20 @@ class Trainer:
         with self.schedule.timing("step"):
             loss, tokens, self.state.rate = self.engine.step(self.state.step + 1, self.schedule.learning_rate())
         self.state.step += 1
-        if not loss < DIVERGED:
-            raise self._diverged(f"loss {loss:.3g}")
-        self._recent.append((loss, tokens, self.schedule.costs["step"]))
+        self._unread.append((loss, tokens, self.schedule.costs["step"]))
+
+    def _read_losses(self) -> None:
+        """Wait until the device has done all the steps so far, and stop if one of them diverged."""
+        if not self._unread:
+            return
+        with self.schedule.timing("wait"):
+            losses = [float(loss) for loss, _, _ in self._unread]
+        wait = self.schedule.costs["wait"] / len(losses)
+        for index, (loss, (_, tokens, seconds)) in enumerate(zip(losses, self._unread, strict=True)):
+            if not loss < DIVERGED:
+                raise self._diverged(f"loss {loss:.3g}", self.state.step - len(losses) + index + 1)
+            self._recent.append((loss, tokens, seconds + wait))
+        self._unread.clear()
 
     def _after_step(self) -> None:
         """Validate, log and save as due."""
@@ -123,7 +144,7 @@ class Trainer:
             state.scores.append(scores[0])
             self._log(scores)
             self._save_checkpoint()
-        elif (state.step < LOG_EVERY or state.step % LOG_EVERY == 0) and not schedule.should_stop():
+        elif (state.step < LOG_EVERY or state.step % self.log_every == 0) and not schedule.should_stop():
             self._log()
             if schedule.save_due():
                 self._save_checkpoint()
@@ -182,10 +203,11 @@ class Trainer:
         return chosen, tried[chosen]
 
     def _save_checkpoint(self) -> None:
+        self._read_losses()
         if self._saved_step != self.state.step:
             with self.schedule.timing("save"):
                 if not self.engine.save(self.checkpoints.path(self.state.step)):
-                    raise self._diverged("weights not finite")
+                    raise self._diverged("weights not finite", self.state.step)
             self._saved_step = self.state.step
         # A validation that is due must not count as done, so the state is saved only after its score.
         if not self.schedule.validation_due():
@@ -201,11 +223,12 @@ class Trainer:
         if not self._scored or self._scored[0] != mix:
             self._export(mix)
             with self.schedule.timing("score"):
-                self._scored = mix, self.dev.score(open_export(self.job, self.checkpoints.export))
+                self._scored = mix, self.dev.score(self.engine.open_runtime())
             self.state.sample_sizes = self.dev.sample_sizes
         return self._scored[1]
 
     def _log(self, scores: Scores | None = None) -> None:
+        self._read_losses()
         state, loss, speed = self.state, None, None
         if self._recent:
             losses, tokens, seconds = np.array(self._recent).T
@@ -213,10 +236,10 @@ class Trainer:
             self._recent.clear()
         self.on_event(Progress(state.step, self.job.budget.spent(), loss, state.rate, speed, *(scores or ())))
 
-    def _diverged(self, symptom: str) -> JobError:
+    def _diverged(self, symptom: str, step: int) -> JobError:
         kept = "the last good checkpoint is intact; " if self._saved_step else ""
         return JobError(
-            f"training diverged at step {self.state.step:,} ({symptom}), most likely because learning_rate "
+            f"training diverged at step {step:,} ({symptom}), most likely because learning_rate "
             f"{self.job.settings.learning_rate:g} is too high; {kept}lower it and train into a new folder"
         )
 

@@ -12,7 +12,7 @@ pytest.importorskip("torch")
 import torch
 
 from mtkit.models.config import Settings
-from mtkit.models.networks import ops
+from mtkit.models.networks import ops, packing
 from mtkit.models.networks.export import export
 from mtkit.models.networks.packing import PackedBatch
 from mtkit.models.networks.transformer import Transformer
@@ -48,7 +48,7 @@ def build(settings, dtype=torch.float32):
 def plain_loss(model, pairs):
     batch = PackedBatch.build(*flatten(pairs), CPU)
     logits = model(batch)[: batch.target.count] @ model.embeddings.T
-    return torch.nn.functional.cross_entropy(logits, batch.labels, label_smoothing=0.1, reduction="sum")
+    return torch.nn.functional.cross_entropy(logits, batch.labels[: len(logits)], label_smoothing=0.1, reduction="sum")
 
 
 @pytest.mark.parametrize("settings", VARIANTS)
@@ -59,7 +59,7 @@ def test_the_export_gives_the_same_log_probabilities(settings, tmp_path):
     sides = [[list(map(str, ids)) for ids in side] for side in zip(*sentences(), strict=True)]
     theirs = ctranslate2.Translator(str(tmp_path / "export"), intra_threads=1).score_batch(*sides)
     batch = PackedBatch.build(*flatten(sentences()), CPU)
-    ours = (model(batch) @ model.embeddings.T).log_softmax(-1).gather(1, batch.labels[:, None])
+    ours = (model(batch) @ model.embeddings.T).log_softmax(-1).gather(1, batch.labels[:, None])[: batch.target.count]
     assert ours.flatten().tolist() == pytest.approx([p for result in theirs for p in result.log_probs], abs=1e-4)
 
 
@@ -77,7 +77,7 @@ def test_a_packed_batch_has_the_gradient_of_its_sentences_under_plain_autograd(s
         rotated = torch.view_as_real(torch.view_as_complex(rotated.view(-1, *rope_freqs.shape, 2)) * rope_freqs)
         return torch.cat([rotated.view(-1, moved.shape[1]), values])
 
-    monkeypatch.setattr(ops._Gather, "apply", gather)
+    monkeypatch.setattr(packing._Gather, "apply", gather)
     gradient.zero_()
     for pair in sentences():
         (0.5 * plain_loss(model, [pair])).backward()
@@ -100,9 +100,9 @@ def test_replicas_and_accumulation_do_not_change_a_step():
     for shares in (whole, parts):
         settings = replace(BASE, threads=len(shares), precision="fp32", device="cpu", weight_decay=0.1)
         with Learner(settings, partial(Transformer, settings, WORDS), 1, 4) as learner:
-            before, _ = learner.forward_backward(shares, 1, 1.0)
-            learner.update(1, 0.01, 1.0)
-            assert learner.forward_backward(shares, 2, 1.0)[0] < before
+            before, _ = learner.forward_backward(shares, 1)
+            learner.update(1, 0.01)
+            assert learner.forward_backward(shares, 2)[0] < before
             weights.append(learner.optimizer.weights)
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
@@ -117,7 +117,8 @@ def test_adam_is_torchs_adamw():
     adamw = torch.optim.AdamW(groups, 0.01, (0.9, 0.98))
     for step in (1, 2, 3):
         twin_gradient.copy_(gradient.normal_())
-        optimizer.update([gradient], step, 0.01, 0)
+        optimizer.step.fill_(step), optimizer.learning_rate.fill_(0.01)
+        optimizer.update([gradient])
         adamw.step()
     torch.testing.assert_close(optimizer.weights, reference.weights)
     assert torch.equal(model.embeddings, optimizer.named(optimizer.weights)["embeddings"])

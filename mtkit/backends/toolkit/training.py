@@ -12,12 +12,14 @@ from mtkit.backends.toolkit.adapter import PARENT, VECTORS, WEIGHTS, Toolkit
 from mtkit.backends.toolkit.remote import ToolkitProcess, start
 from mtkit.backends.toolkit.vocabulary import restore_pieces, safe_pieces
 from mtkit.host import get_logger
+from mtkit.inference.runtimes.interface import Runtime
 from mtkit.models.artifacts import CTRANSLATE2, neural_artifacts
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.manifest import TrainResult
 from mtkit.streams.files import atomic, errors_named, try_remove, write_text
 from mtkit.training import trainer
 from mtkit.training.embeddings import fitted
+from mtkit.training.exports import open_export
 from mtkit.training.job import Job, OnEvent
 
 
@@ -71,6 +73,9 @@ class ToolkitEngine:
                 (export / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(dict(arrays)))
         else:
             restore_pieces(export, self.job.tokenizer.vocabulary)
+
+    def open_runtime(self) -> Runtime:
+        return open_export(self.job, self.checkpoints.export)
 
     def save_final(self) -> TrainResult:
         work_dir, folder = self.checkpoints.dir, self.job.folder

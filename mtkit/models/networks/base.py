@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from mtkit.models.config import Settings
 from mtkit.models.networks.ops import output_loss
 from mtkit.models.networks.packing import PackedBatch
+from mtkit.models.networks.rows import RowBatch
 
 PairIds = tuple[np.ndarray, np.ndarray]  # concatenated ids, and (B, 2) lengths
 
@@ -17,7 +18,7 @@ class TrainableModel(nn.Module):
         """Make the next random choices depend only on the seed and the step, so that resuming is exact."""
         raise NotImplementedError
 
-    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float | Tensor) -> Tensor:
         """Accumulate `scale` times the gradient of the pairs' summed loss; return their negative log-likelihood."""
         raise NotImplementedError
 
@@ -28,9 +29,13 @@ class PackedModel(TrainableModel):
     settings: Settings
     embeddings: nn.Parameter
 
-    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float) -> Tensor:
+    def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float | Tensor) -> Tensor:
         batch = PackedBatch.build(ids, lengths, self.embeddings.device)
-        states = self(batch)
-        loss, gradient = output_loss(states, self.embeddings, batch.labels, self.settings.label_smoothing, scale)
+        return self.backward_from(self(batch), batch, scale)
+
+    def backward_from(self, states: Tensor, batch: PackedBatch | RowBatch, scale: float | Tensor) -> Tensor:
+        """The second half of `forward_backward`, given the decoder's states."""
+        smoothing = self.settings.label_smoothing
+        loss, gradient = output_loss(states, self.embeddings, batch.labels, batch.label_weights, smoothing, scale)
         states.backward(gradient)
         return loss

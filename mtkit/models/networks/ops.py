@@ -1,20 +1,18 @@
-"""Faster forms of the torch operations that take most of a training step on a CPU.
+"""Dropout, attention and the output loss, each in the form that is fastest on its device.
 
 B sentences, L length, N packed tokens, H heads, D width, E = D / H, V vocabulary.
 """
-
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mtkit.models.networks.packing import Layout
+VOCABULARY_MULTIPLE = 32  # tensor cores are slow with a matrix of any other size
 
 
 class Dropout:
-    """Masks are slices of one random table, because sampling new ones costs more than the layers before them."""
+    """On a CPU, masks are slices of one random table, as sampling them costs more than the layers before them."""
 
     PERIOD = 1_000_003  # a prime, so that rows of a long mask do not repeat
 
@@ -35,60 +33,24 @@ class Dropout:
         return self._table[offset : offset + like.numel()].view(like.shape)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return x * self.mask(x) if self.probability else x
+        if not self.probability:
+            return x
+        return x * self.mask(x) if _uses_table(x) else functional.dropout(x, self.probability)
 
     def add(self, x: Tensor, branch: Tensor) -> Tensor:
         """A residual connection, with dropout on the branch."""
-        return torch.addcmul(x, branch, self.mask(branch)) if self.probability else x + branch
+        if self.probability and _uses_table(x):
+            return torch.addcmul(x, branch, self.mask(branch))
+        return x + self(branch)
 
 
-class _Gather(torch.autograd.Function):
-    """Gather rows. The backward pass is another gather instead of a slow scatter."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, index: Tensor, inverse_index: Tensor, rope_freqs: Tensor | None) -> Tensor:
-        context.inverse_index, context.rope_freqs = inverse_index, rope_freqs
-        moved = rows.index_select(0, index)
-        if rope_freqs is not None:
-            _rotate(moved, rope_freqs)
-        return moved
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        if context.rope_freqs is not None:
-            gradient = gradient.contiguous()  # `unbind` made this tensor only for us, so it can be changed in place
-            _rotate(gradient, context.rope_freqs.conj().resolve_conj())
-        return gradient.index_select(0, context.inverse_index), None, None, None
-
-
-def _rotate(rows: Tensor, rope_freqs: Tensor) -> None:
-    """RoPE: rotate the queries and keys among (3*B*H*L, E) rows in place, by (L, E/2) unit complex numbers."""
-    queries_and_keys = rows[: len(rows) // 3 * 2]
-    as_float32 = queries_and_keys.float()
-    torch.view_as_complex(as_float32.view(-1, rope_freqs.numel(), 2)).mul_(rope_freqs.flatten())
-    queries_and_keys.copy_(as_float32)
-
-
-def split_heads(
-    x: Tensor, layout: Layout, parts: int, heads: int, rope_freqs: Tensor | None = None
-) -> tuple[Tensor, ...]:
-    """(N, parts*D) to `parts` tensors of (B, H, L, E), with RoPE if `rope_freqs` is given."""
-    rows = x.view(len(x) * parts * heads, -1)
-    grid = _Gather.apply(rows, *layout.gather_indices(parts, heads), rope_freqs)
-    shape = layout.sentences, heads, layout.length, -1
-    return (grid.view(shape),) if parts == 1 else grid.view(parts, *shape).unbind()
-
-
-def merge_heads(x: Tensor, layout: Layout) -> Tensor:
-    """(B, H, L, E) to (N, D)."""
-    heads, size = x.shape[1], x.shape[3]
-    index, inverse_index = layout.gather_indices(1, heads)
-    return _Gather.apply(x.reshape(-1, size), inverse_index, index, None).view(-1, heads * size)
+def _uses_table(x: Tensor) -> bool:
+    return x.is_cpu and not torch.compiler.is_compiling()
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: Dropout) -> Tensor:
     """Attention over (B, H, L, E) tensors; `mask` is added to the scores."""
-    if query.is_cuda:
+    if not query.is_cpu:
         return functional.scaled_dot_product_attention(query, key, value, mask, dropout.probability)
     # On sentence lengths, torch's fused CPU kernel is ten times slower than this in bf16.
     scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
@@ -98,31 +60,33 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: Dro
 
 @torch.no_grad()
 def output_loss(
-    states: Tensor, embeddings: Tensor, labels: Tensor, smoothing: float, scale: float
+    states: Tensor, embeddings: Tensor, labels: Tensor, weights: Tensor, smoothing: float, scale: float | Tensor
 ) -> tuple[Tensor, Tensor]:
     """The summed negative log-likelihood, and `scale` times the smoothed loss's gradient for `states`.
 
-    The embeddings' gradient is added to their `grad`, if they have one. The (N, V) logits are computed in chunks.
+    `weights` is 0 for padding and otherwise 1. The embeddings' gradient is added to their `grad`, if they have one.
+    The loss is fused with its gradient: the (N, V) logits are computed in chunks, and only the softmax reads them all.
     """
-    table = embeddings.to(states.dtype)
-    rows = max(256, (1 << (27 if states.is_cuda else 21)) // len(table) // 256 * 256)
-    # fp16 cannot hold small probabilities, and needs its loss scale before they are rounded.
+    size = len(embeddings)
+    table = functional.pad(embeddings.to(states.dtype), (0, 0, 0, -size % VOCABULARY_MULTIPLE))
+    rows = max(256, (1 << (21 if states.is_cpu else 29)) // len(table) // 256 * 256)
+    # fp16 cannot hold the probability of an unlikely label.
     softmax_dtype = torch.float32 if states.dtype == torch.float16 else states.dtype
-    gradient = torch.empty_like(states)
-    loss = states.new_zeros((), dtype=torch.float32)
+    scales = (weights * scale)[:, None]
+    scaled_states = (states * scales).to(states.dtype)
+    gradient, label_probs = torch.empty_like(states), torch.empty_like(scales)
     for start in range(0, len(states), rows):
-        chunk, chunk_labels = states[start : start + rows], labels[start : start + rows, None]
-        logit_gradient = (chunk @ table.T).softmax(-1, dtype=softmax_dtype)  # (rows, V)
-        label_prob = logit_gradient.gather(1, chunk_labels).float()
-        loss -= label_prob.clamp_min(1e-37).log().sum()
-        logit_gradient.scatter_(1, chunk_labels, (label_prob - (1 - smoothing)).to(softmax_dtype)).sub_(
-            smoothing / len(table)
-        )
-        logit_gradient[len(chunk_labels) :] = 0
-        remaining_scale = scale
-        if softmax_dtype != states.dtype:
-            logit_gradient, remaining_scale = logit_gradient.mul_(scale).to(states.dtype), 1.0
-        torch.mul(logit_gradient @ table, remaining_scale, out=gradient[start : start + rows])
+        chunk = slice(start, start + rows)
+        logits = states[chunk] @ table.T
+        logits[:, size:].fill_(-torch.inf)
+        probs = logits.softmax(-1, dtype=softmax_dtype)
+        label_probs[chunk] = probs.gather(1, labels[chunk, None])
+        probs.scatter_(1, labels[chunk, None], (label_probs[chunk] - (1 - smoothing)).to(softmax_dtype))
+        logit_gradient = probs.to(states.dtype)  # without the uniform part of label smoothing
+        torch.matmul(logit_gradient, table, out=gradient[chunk])
         if embeddings.grad is not None:
-            embeddings.grad.add_(logit_gradient.T @ chunk, alpha=remaining_scale)
-    return loss, gradient
+            embeddings.grad.add_((logit_gradient.T @ scaled_states[chunk])[:size])
+    if embeddings.grad is not None:
+        embeddings.grad.sub_(scaled_states.sum(0, dtype=torch.float32), alpha=smoothing / size)
+    loss = -(label_probs[:, 0].clamp_min(1e-37).log() * weights).sum()
+    return loss, ((gradient - smoothing * embeddings.mean(0)) * scales).to(states.dtype)

@@ -3,7 +3,9 @@
 B sentences, L length, N packed tokens, H heads, D width, E = D / H.
 """
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,29 +13,25 @@ from torch.nn import functional
 
 from mtkit.models.config import Settings
 from mtkit.models.networks.base import PackedModel
-from mtkit.models.networks.ops import Dropout, attend, merge_heads, split_heads
-from mtkit.models.networks.packing import Layout, PackedBatch
+from mtkit.models.networks.ops import Dropout, attend
+from mtkit.models.networks.packing import GridAttention, PackedBatch
+from mtkit.models.networks.rows import RowAttention, RowBatch
 from mtkit.models.networks.wait_k import MultiPathWaitK
 from mtkit.models.positions import ROTARY_BASE, SINUSOID_BASE
 
+Attention = GridAttention | RowAttention
+RunLayer = Callable[..., Tensor]
 
-def angles(length: int, size: int, base: float) -> Tensor:
+
+def angles(length: int, size: int, base: float, device: torch.device | None = None) -> Tensor:
     """(length, size / 2)."""
-    return torch.outer(torch.arange(length), base ** (-torch.arange(0, size, 2) / size))
+    frequencies = torch.exp(torch.arange(0, size, 2, device=device) * (-math.log(base) / size))
+    return torch.outer(torch.arange(length, device=device), frequencies)
 
 
-def sinusoids(length: int, width: int) -> Tensor:
-    angle = angles(length, width, SINUSOID_BASE)
+def sinusoids(length: int, width: int, device: torch.device | None = None) -> Tensor:
+    angle = angles(length, width, SINUSOID_BASE, device)
     return torch.cat([angle.sin(), angle.cos()], dim=1)
-
-
-@dataclass(frozen=True)
-class AttentionContext:
-    """What attention needs to know of one side of a batch."""
-
-    layout: Layout
-    mask: Tensor  # added to the attention scores over this side
-    rope_freqs: Tensor | None  # None without RoPE
 
 
 class Linear(nn.Module):
@@ -48,7 +46,7 @@ class Linear(nn.Module):
 
 class Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        dtype = x.dtype if x.is_cuda else torch.float32  # only the CPU kernel takes mixed types
+        dtype = torch.float32 if x.is_cpu else x.dtype  # only the CPU kernel takes mixed types
         return functional.layer_norm(x, self.normalized_shape, self.weight.to(dtype), self.bias.to(dtype))
 
 
@@ -60,9 +58,9 @@ class SelfAttention(nn.Module):
         self.query_key_value = Linear(settings.width, 3 * settings.width)
         self.output = Linear(settings.width, settings.width)
 
-    def forward(self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None) -> Tensor:
-        query, key, value = split_heads(self.query_key_value(x), own.layout, 3, self.heads, own.rope_freqs)
-        return self.output(merge_heads(attend(query, key, value, own.mask, self.dropout), own.layout))
+    def forward(self, x: Tensor, own: Attention, source: Attention, memory: Tensor | None) -> Tensor:
+        query, key, value = own.split_heads(self.query_key_value(x), 3, self.heads, rotate=True)
+        return self.output(own.merge_heads(attend(query, key, value, own.mask, self.dropout)))
 
 
 class CrossAttention(nn.Module):
@@ -74,10 +72,10 @@ class CrossAttention(nn.Module):
         self.key_value = Linear(settings.width, 2 * settings.width)
         self.output = Linear(settings.width, settings.width)
 
-    def forward(self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None) -> Tensor:
-        (query,) = split_heads(self.query(x), own.layout, 1, self.heads)
-        key, value = split_heads(self.key_value(memory), source.layout, 2, self.heads)
-        return self.output(merge_heads(attend(query, key, value, source.mask, self.dropout), own.layout))
+    def forward(self, x: Tensor, own: Attention, source: Attention, memory: Tensor | None) -> Tensor:
+        (query,) = own.split_heads(self.query(x), 1, self.heads)
+        key, value = source.split_heads(self.key_value(memory), 2, self.heads)
+        return self.output(own.merge_heads(attend(query, key, value, source.mask, self.dropout)))
 
 
 class FeedForward(nn.Module):
@@ -88,38 +86,53 @@ class FeedForward(nn.Module):
         self.inner = Linear(settings.width, size)
         self.output = Linear(size, settings.width, gain)
 
-    def forward(self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, own: Attention, source: Attention, memory: Tensor | None) -> Tensor:
         return self.output(self.activation(self.inner(x)))
 
 
+class Layer(nn.ModuleDict):
+    """Residual blocks, in order."""
+
+    def __init__(self, settings: Settings, decoder: bool, dropout: Dropout, attention: Dropout) -> None:
+        super().__init__({"self_attention": SelfAttention(settings, attention)})
+        self.dropout, self.pre_norm = dropout, settings.norm == "pre"
+        if decoder:
+            self["cross_attention"] = CrossAttention(settings, attention)
+        self["feed_forward"] = FeedForward(settings, settings.feed_forward)
+        if settings.adapter_width:  # its output starts at zero
+            self["adapter"] = FeedForward(settings, settings.adapter_width, gain=0)
+
+    def forward(self, x: Tensor, own: Attention, source: Attention | None, memory: Tensor | None) -> Tensor:
+        block: Any
+        for block in self.values():
+            if self.pre_norm:
+                x = self.dropout.add(x, block(block.norm(x), own, source, memory))
+            else:
+                x = block.norm(self.dropout.add(x, block(x, own, source, memory)))
+        return x
+
+
 class Stack(nn.Module):
-    """The encoder or the decoder: layers of residual blocks."""
+    """The encoder or the decoder."""
 
     def __init__(self, settings: Settings, decoder: bool, dropout: Dropout, attention: Dropout) -> None:
         super().__init__()
         self.dropout = dropout
-        self.layers = nn.ModuleList()
-        for _ in range(settings.decoder_layers if decoder else settings.encoder_layers):
-            layer = nn.ModuleDict({"self_attention": SelfAttention(settings, attention)})
-            if decoder:
-                layer["cross_attention"] = CrossAttention(settings, attention)
-            layer["feed_forward"] = FeedForward(settings, settings.feed_forward)
-            if settings.adapter_width:  # its output starts at zero
-                layer["adapter"] = FeedForward(settings, settings.adapter_width, gain=0)
-            self.layers.append(layer)
+        depth = settings.decoder_layers if decoder else settings.encoder_layers
+        self.layers = nn.ModuleList(Layer(settings, decoder, dropout, attention) for _ in range(depth))
         self.norm = Norm(settings.width) if settings.norm == "pre" else None
 
     def forward(
-        self, x: Tensor, own: AttentionContext, source: AttentionContext, memory: Tensor | None = None
+        self,
+        run_layer: RunLayer,
+        x: Tensor,
+        own: Attention,
+        source: Attention | None = None,
+        memory: Tensor | None = None,
     ) -> Tensor:
         x = self.dropout(x)  # (N, D) throughout
         for layer in self.layers:
-            for block in layer.children():
-                norm = block.get_submodule("norm")
-                if self.norm:
-                    x = self.dropout.add(x, block(norm(x), own, source, memory))
-                else:
-                    x = norm(self.dropout.add(x, block(x, own, source, memory)))
+            x = run_layer(layer, x, own, source, memory)
         return self.norm(x) if self.norm else x
 
 
@@ -135,22 +148,20 @@ class Transformer(PackedModel):
         self.decoder = Stack(settings, True, *self.dropouts)
         self.wait_k: MultiPathWaitK | None = None  # without it, a simultaneous model's decoder sees the whole source
 
-    def forward(self, batch: PackedBatch) -> Tensor:
-        """The decoder's (N, D) states."""
-        source, target = (
-            self._attention_context(batch.source, causal=False),
-            self._attention_context(batch.target, causal=True),
-        )
-        own = self._attention_context(batch.source, causal=True) if self.settings.simultaneous else source
-        memory = self.encoder(self._embed(batch.source_ids, batch.source), own, own)
-        if self.wait_k:
-            visible = torch.from_numpy(self.wait_k.visible(batch.grid)).to(memory.device)
-            source = replace(source, mask=torch.where(visible[:, None], source.mask, -torch.inf))
-        inputs = self._embed(batch.inputs, batch.target)
-        if self.settings.language_embeddings:  # add the embedding of the tag that starts each source
-            tags = batch.target.pack(batch.grid[:, 0, :1].repeat(batch.target.length, axis=1))
-            inputs = inputs + (self.embeddings.index_select(0, tags) * self.settings.width**0.5).to(self.dtype)
-        return self.decoder(inputs, target, source, memory)
+    def forward(self, batch: PackedBatch | RowBatch, run_layer: RunLayer = Layer.forward) -> Tensor:
+        """The decoder's (N, D) states. `run_layer` may be a compiled form of its default."""
+        settings, dtype, heads = self.settings, self.dtype, self.settings.heads
+        length = max(batch.shape.source_length, batch.shape.target_length)
+        rope = None
+        if settings.positions == "rotary":
+            rope = angles(length, settings.width // heads, ROTARY_BASE, self.embeddings.device)
+        x = self._embed(batch.source_ids, batch.source_positions, length)
+        memory = self.encoder(run_layer, x, batch.source_attention(dtype, heads, rope, causal=settings.simultaneous))
+        x = self._embed(batch.inputs, batch.target_positions, length)
+        if settings.language_embeddings:  # add the embedding of the tag that starts each source
+            x = x + (self.embeddings.index_select(0, batch.tags()) * settings.width**0.5).to(dtype)
+        own, source = batch.target_attention(dtype, heads, rope), batch.cross_attention(dtype, heads, self.wait_k)
+        return self.decoder(run_layer, x, own, source, memory)
 
     def reseed(self, step: int) -> None:
         for dropout in self.dropouts:
@@ -158,20 +169,8 @@ class Transformer(PackedModel):
         if self.wait_k:
             self.wait_k.reseed(step)
 
-    def _embed(self, ids: Tensor, layout: Layout) -> Tensor:
+    def _embed(self, ids: Tensor, positions: Tensor, length: int) -> Tensor:
         x = self.embeddings.index_select(0, ids) * self.settings.width**0.5
         if self.settings.positions == "sinusoidal":
-            x += sinusoids(layout.length, self.settings.width).to(x.device).index_select(0, layout.positions)
+            x += sinusoids(length, self.settings.width, x.device).index_select(0, positions)
         return x.to(self.dtype)
-
-    def _attention_context(self, layout: Layout, causal: bool) -> AttentionContext:
-        device, length = layout.real.device, layout.length
-        # Padding follows the words, so the causal mask hides it too.
-        visible = layout.real.new_ones(length, length).tril() if causal else layout.real[:, None, None, :]
-        mask = torch.where(visible, 0, -torch.inf).to(self.dtype)
-        if device.type == "cpu":  # where broadcasting over short rows is slow
-            mask = mask.expand(layout.sentences, self.settings.heads, length, length).contiguous()
-        if self.settings.positions != "rotary":
-            return AttentionContext(layout, mask, None)
-        angle = angles(length, self.settings.width // self.settings.heads, ROTARY_BASE).to(device)
-        return AttentionContext(layout, mask, torch.polar(torch.ones_like(angle), angle))

@@ -26,10 +26,15 @@ class MultiPathWaitK:
 
     def visible(self, grid: np.ndarray) -> np.ndarray:
         """From (B, 2, L) sources and labels, a (B, L, L) mask: may this label's position see that source piece?"""
+        word_numbers, words_read = self.path(grid)
+        return word_numbers[:, None, :] <= words_read[:, :, None]
+
+    def path(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The word number of each source piece, and how many source words have been read before each label."""
         words = self._words(grid)
         k = self._random.integers(1, max(1, words[:, 0].max()) + 1, (len(grid), 1))
         read = np.where(words[:, 1] > 0, np.floor(k + (words[:, 1] - 1) / self.gamma + 1e-9), 0)
-        return words[:, 0, None, :] <= read[:, :, None]
+        return words[:, 0], read
 
     def _words(self, grid: np.ndarray) -> np.ndarray:
         """Each piece's word number in its sentence, from 1; history and tags have 0."""

@@ -150,7 +150,9 @@ class Request:
     def resources(self, backend: Backend, size: int, main_size: int) -> Resources:
         """What the default settings are fitted to. The sizes are those of all the pairs and of the main input."""
         hardware = backend.hardware(Settings(**self.settings), self.python)
-        return Resources(size, self.steps, self.seconds, hardware, backend.capabilities, main_size, backend.measure_step)
+        return Resources(
+            size, self.steps, self.seconds, hardware, backend.capabilities, main_size, backend.measure_step
+        )
 
     def open_parent(self) -> ModelFolder | None:
         """The parent, if it suits this job. This reads its files to verify them, so call it only once."""

@@ -18,6 +18,7 @@ from mtkit.training.learner import MAX_REPLICAS
 
 class ModelAdapter(ABC):
     max_replicas = MAX_REPLICAS
+    packs_rows = False  # can its network train on packed rows?
 
     def __init__(self, job: Job) -> None:
         self.job = job

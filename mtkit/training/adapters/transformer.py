@@ -20,6 +20,8 @@ from mtkit.training.learner import describe
 
 
 class TransformerAdapter(ModelAdapter):
+    packs_rows = True
+
     def describe(self) -> str:
         return describe(self.job, Transformer)
 
