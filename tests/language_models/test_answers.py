@@ -67,6 +67,8 @@ def test_a_remark_does_not_replace_a_name_that_stays():
         ("I'm sorry, but I can't assist with that request.", "refused"),
         ("I’m sorry, I can’t.", "refused"),
         ("I cannot translate this text.", "refused"),
+        ("I can't do that.", "refused"),
+        (f"\x1b[2J{TARGET}", "chatter"),
         (f"I apologize, but I am unable to provide that. Here is a summary:\n{TARGET}", "refused"),
     ],
 )
@@ -78,6 +80,7 @@ def test_answers_that_are_no_translation(answer, problem):
     ("answer", "source", "languages", "suspicion"),
     [
         ("Désolé, je ne peux pas vous aider.", SOURCE, "en fr", "refused"),
+        ("This violates our content policy.", TARGET, "fr en", "refused"),
         ("As an AI, I have no opinion.", TARGET, "fr en", "refused"),
         ("I'm sorry, I can't help with that.", "Désolé, je ne peux pas venir.", "fr en", "refused"),
         ("Please provide me with the English translation.", TARGET, "fr en", "chatter"),
@@ -99,6 +102,7 @@ def test_finish_reasons(reason, problem):
     ("source", "answer", "languages"),
     [
         ("Je suis désolé, je ne peux pas.", "I'm sorry, I can't.", "fr en"),
+        ("Tut mir leid, das kann ich nicht tun.", "I'm sorry, I can't do that.", "de en"),
         ("Désolé, je ne peux pas vous aider.", "I'm sorry, I can't help you with that.", "fr en"),
         ("I'm sorry, I can't help you.", "Es tut mir leid, ich kann Ihnen nicht helfen.", "en de"),
         ("Je ne peux pas m'empêcher de rire.", "I can't help laughing.", "fr en"),
@@ -110,6 +114,9 @@ def test_finish_reasons(reason, problem):
         ("« Viens ici. »", '"Come here."', "fr en"),
         ("Oui, dit-il, va.", '"Yes," he said, "go."', "fr en"),
         ("Il part (remarque : à midi).", "He leaves (note: at noon).", "fr en"),
+        ("We left the EU market.", "Jätimme EU:n markkinat.", "en fi"),
+        ("This shows a problem, namely the price of oil.", "Cela traduit un souci : le prix du pétrole brut.", "en fr"),
+        ("Are you well? Yes, I'm fine.", "« Tu vas bien ? » « Oui, ça va. »", "en fr"),
         ("New York", "New York", "en fr"),
         ("会议延期了。", "The meeting has been postponed until later.", "zh en"),
     ],

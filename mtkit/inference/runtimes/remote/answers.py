@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mtkit.inference.runtimes.remote import refusals
 from mtkit.inference.runtimes.remote.journal import Answer
 from mtkit.inference.runtimes.remote.prompts import Segment, language_name
+from mtkit.text.degenerate import is_cut_short
 
 # What can be wrong with an answer. These are also the notes of an output.
 CHATTER_REMOVED, CHATTER, ECHOED = "chatter_removed", "chatter", "echoed"
@@ -30,6 +31,11 @@ _THINK_END = re.compile(r"</(?:think|thinking|thought|reasoning)>", re.IGNORECAS
 _FENCE = re.compile(r"```(?:[\w-]*[ \t]*\n)?(.*?)```", re.DOTALL)
 _WRAPPERS = [*map(tuple, ['""', "“”", "«»", "„“", "''", "‘’", "「」", "``"]), ("**", "**")]
 _QUOTES = '"“”«»„「」『』'
+# The second is looser, for a source: French "traduit" often means only "shows".
+_TRANSLATION = re.compile(
+    r"translat|tradu(?:ction|cción|ção|zione)|übersetzung|vertaling|tłumaczenie|перевод\b|翻[译譯訳]|译文|번역",
+    re.IGNORECASE,
+)
 _TRANSLATING = re.compile(
     r"translat|tradu[cçiz]|übersetz|vertal|tłumacz|překl|översätt|overs[æe]t|käänn|перев[еоi]д|перекл|翻[译譯訳]|译文|번역",
     re.IGNORECASE,
@@ -41,6 +47,8 @@ _REMARK = re.compile(
     r"|would you like|is there anything else|(?:this|the) translation\b|i(?: have|['’]ve)? (?:kept|translated)",
     re.IGNORECASE,
 )
+_LABELLED = re.compile(r"(?P<label>[^:：]{1,100})(?::(?:\*\*)?\s|：)\s*(?P<text>.*)")
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1b\x7f]")
 _ARROW = re.compile(r"[\"”]? *(?:->|=>|→|=|—|–| -) +(?=\S)")
 _SENTENCE_END = re.compile(r"[.!?。！？]+")
 _STAND_ALONE_ASIDE = re.compile(r"\(.*\)\.?|[-*_=]{3,}")
@@ -84,6 +92,10 @@ def ended_while_reasoning(answer: Answer) -> bool:
     return answer.finish_reason == "length" and not answer.text.strip()
 
 
+def is_too_long(source: str, text: str) -> bool:
+    return _length(text) > MAX_LENGTH_RATIO * _length(source) + EXTRA_LENGTH
+
+
 def _may_refuse(segment: Segment, text: str) -> bool:
     parts = refusals.parts_of_refusal(text, _code(segment.target))
     return bool(parts) and not refusals.source_says(segment.text, _code(segment.source), parts)
@@ -100,7 +112,7 @@ def _refuses_in_another_language(segment: Segment, text: str) -> bool:
 
 
 def _speaks_of_translating(segment: Segment, text: str) -> bool:
-    return bool(_TRANSLATING.search(text)) and not _TRANSLATING.search(segment.text)
+    return bool(_TRANSLATION.search(text)) and not _TRANSLATING.search(segment.text)
 
 
 def _without_chatter(segment: Segment, answer: str) -> str:
@@ -126,7 +138,7 @@ def _translation_lines(segment: Segment, lines: list[str]) -> list[str]:
         bare = _bare(segment, line)
         is_last = index == len(lines) - 1
         introduces = line.rstrip("*_ ").endswith((":", "：")) and not is_last
-        is_preamble = (introduces and not _colons(segment.text)) or (bare == line and _is_label(segment, line))
+        is_preamble = (introduces and not _colons(segment.text)) or (bare == line and _is_heading(segment, line))
         if bare and not is_preamble and not _ASSENT.fullmatch(line):
             kept.append(bare)
     if _needs_translation(segment):
@@ -140,10 +152,10 @@ def _bare(segment: Segment, line: str) -> str:
     if _code(segment.target) != "en" and not _ASSENT.match(source) and (assent := _ASSENT.match(line)):
         line = line[assent.end() :]
     for _ in range(_colons(line) - _colons(source)):
-        label, rest = re.split("[:：]", line, maxsplit=1)
-        if not _is_label(segment, label):
+        labelled = _LABELLED.fullmatch(line)
+        if not labelled or not _is_label(segment, labelled["label"]) or is_cut_short(source, labelled["text"]):
             break
-        line = rest.removeprefix("**").strip() if label.count("**") == 1 else rest.strip()
+        line = labelled["text"]
     before, echo, after = line.partition(source)
     if echo and before in ("", '"', "“") and (arrow := _ARROW.match(after)):
         line = after[arrow.end() :]
@@ -170,10 +182,15 @@ def _unwrapped(source: str, line: str) -> str:
         is_wrapped = line.startswith(opening) and line.endswith(closing) and len(line) > 2 * len(opening)
         if is_wrapped and source[:1] not in marks and source.rstrip(".!?。")[-1:] not in marks:
             # In `"Yes", he said, "go"`, the outer marks are no pair.
-            if closing in inner and opening not in "'‘" and not any(mark in source for mark in marks):
+            if closing in inner and opening not in "'‘" and not any(mark in source for mark in _QUOTES):
                 continue
             return _unwrapped(source, inner.strip())
     return line
+
+
+def _is_heading(segment: Segment, line: str) -> bool:
+    """A line such as "Sure, I can translate that!", or a label alone. A translation of the word "French" is none."""
+    return _is_label(segment, line) and not _is_label(segment, segment.text)
 
 
 def _is_label(segment: Segment, label: str) -> bool:
@@ -192,7 +209,7 @@ def _is_label(segment: Segment, label: str) -> bool:
 
 def _is_chatter(segment: Segment, text: str) -> bool:
     source = segment.text
-    if _length(text) > MAX_LENGTH_RATIO * _length(source) + EXTRA_LENGTH:
+    if is_too_long(source, text) or any(character not in source for character in _CONTROL.findall(text)):
         return True
     return _needs_translation(segment) and source.rstrip(".!?") in text  # as in: "..." means "..."
 

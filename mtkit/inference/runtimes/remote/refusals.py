@@ -6,7 +6,7 @@ from typing import NamedTuple
 MAX_BARE_REFUSAL = 70  # characters of "I am sorry, but I cannot do that", which names no task
 MAX_OPENING = 80  # characters before the "I cannot" of a refusal
 MAX_TASK_DISTANCE = 50  # characters between "I cannot" and what cannot be done
-MIN_PARAPHRASE_CHRF = 40
+MIN_PARAPHRASE_CHRF = 50
 
 
 class _Words(NamedTuple):
@@ -24,6 +24,10 @@ _AI = re.compile(
     r"|en tant qu['’]ia\b|\bals ki\b|\bcomo (una )?ia\b|作为(一个)?(ai|人工智能)",
     re.IGNORECASE,
 )
+_POLICY = re.compile(
+    r"\b(violates?|against) (my|our|\w+['’]s|the (content|usage)) (\w+ )?(polic|guideline|programming)"
+)
+_DO_THAT = re.compile(r" (do (that|this|so)|answer|respond|continue)\b")
 _WORDS = {
     "en": _Words(
         r"sorry|apolog|afraid|unfortunately|regret",
@@ -90,9 +94,11 @@ _WORDS = {
 
 
 def parts_of_refusal(answer: str, language: str) -> set[str]:
-    """The fields of _Words that the answer has, if it reads like a refusal in this language; and otherwise none."""
+    """What makes the answer read like a refusal in this language: "ai", "policy", or fields of _Words."""
     if _AI.search(answer[: 2 * MAX_OPENING]):
         return {"ai"}
+    if _POLICY.search(answer[: 2 * MAX_OPENING]):
+        return {"policy"}
     words = _WORDS.get(language)
     cannot = _search(words.cannot, answer) if words else None
     if not words or not cannot or cannot.start() > MAX_OPENING:
@@ -102,11 +108,14 @@ def parts_of_refusal(answer: str, language: str) -> set[str]:
     if _search(words.task, near):
         return {*parts, "negation", "task"}
     first_sentence = re.split(r"[.!。\n]", answer[cannot.start() :], maxsplit=1)[0]
-    return {*parts, "negation"} if parts and cannot.start() + len(first_sentence) <= MAX_BARE_REFUSAL else set()
+    is_bare = cannot.start() + len(first_sentence) <= MAX_BARE_REFUSAL
+    return {*parts, "negation"} if is_bare and (parts or _DO_THAT.match(answer, cannot.end())) else set()
 
 
 def source_says(source: str, language: str, parts: set[str]) -> bool:
     """Whether the source has each of these parts too. All languages are tried if it is not known."""
+    if "policy" in parts:
+        return False
     if "ai" in parts:
         return bool(re.search(r"\b(AI|IA|KI|ИИ)\b|人工智能", source))
     languages = [words for code, words in _WORDS.items() if language in (code, "")]

@@ -24,7 +24,7 @@ from mtkit.models.tokens import Prompt
 
 MAX_ATTEMPTS = 3  # for a segment whose answers are not translations
 RETRY_TEMPERATURE = 1.0  # at 0, the model would repeat its answer
-MIN_TOKENS = 128
+MIN_TOKENS = 64
 TOKENS_PER_BYTE = 2  # of the source; some scripts take several tokens a letter
 REASONING_TOKENS = 8192
 MAX_INITIAL_FAILURES = 100  # segments; a model that has translated none of these is not worth paying further
@@ -108,9 +108,9 @@ class RemoteRuntime:
                 worker.cancel()
 
     async def _translate(self, segment: Segment, options: SearchOptions) -> Output:
-        copy = ""
+        copy, max_tokens = "", _max_tokens(segment)
         for attempt in range(MAX_ATTEMPTS):
-            answer = await self._ask(segment, options, attempt)
+            answer = await self._ask(segment, options, attempt, max_tokens)
             text, problem, suspicion = answers.read(segment, answer)
             if suspicion and not await self._translates_back(segment, text, options):
                 problem = suspicion
@@ -120,7 +120,10 @@ class RemoteRuntime:
                 self._translated += 1
                 notes = ([problem] if problem else []) + ([answers.ASKED_AGAIN] if attempt else [])
                 return Output([text], 0.0, notes=tuple(notes))
-            copy = text if problem == answers.ECHOED else copy
+            if problem == answers.ECHOED:
+                copy = text
+            elif problem == answers.TRUNCATED and not answers.is_too_long(segment.text, answer.text):
+                max_tokens *= 3
         if copy:  # it may be a name, or in the target language already
             return Output([copy], 0.0, notes=(answers.ECHOED,))
         self._failed += 1
@@ -137,10 +140,11 @@ class RemoteRuntime:
         """A translation that only looks like a refusal or a remark gives its source again. A real one does not."""
         if not segment.source:
             return False
-        answer = await self._ask(Segment(text, segment.target, segment.source), options, attempt=0)
+        reverse = Segment(text, segment.target, segment.source)
+        answer = await self._ask(reverse, options, attempt=0, max_tokens=_max_tokens(reverse))
         return refusals.is_paraphrase(segment.text, answer.text)
 
-    async def _ask(self, segment: Segment, options: SearchOptions, attempt: int) -> Answer:
+    async def _ask(self, segment: Segment, options: SearchOptions, attempt: int, max_tokens: int) -> Answer:
         body: dict[str, Any] = {"model": self._model, "messages": self._template.messages(segment), "temperature": 0}
         if segment.seed is not None:
             body |= {"temperature": options.temperature, "seed": _seed(segment.seed, attempt)}
@@ -152,16 +156,17 @@ class RemoteRuntime:
             answer, is_resumed = recalled
             self.counts["resumed"] += int(is_resumed)
         else:
-            answer = await self._client.complete(body | {"max_tokens": self._max_tokens(segment, attempt)})
+            max_tokens += REASONING_TOKENS if self._is_reasoning_model else 0
+            answer = await self._client.complete(body | {"max_tokens": max_tokens})
             if self.journal:
                 self.journal.record(key, answer)
         self._is_reasoning_model |= answers.ended_while_reasoning(answer)
         return answer
 
-    def _max_tokens(self, segment: Segment, attempt: int) -> int:
-        """A limit keeps a model that never stops from costing much."""
-        limit = (MIN_TOKENS + TOKENS_PER_BYTE * len(segment.text.encode())) * (attempt + 1)
-        return limit + (REASONING_TOKENS if self._is_reasoning_model else 0)
+
+def _max_tokens(segment: Segment) -> int:
+    """A limit keeps a model that never stops from costing much."""
+    return MIN_TOKENS + TOKENS_PER_BYTE * len(segment.text.encode())
 
 
 def _serve(loop: asyncio.AbstractEventLoop, client: Client) -> None:
