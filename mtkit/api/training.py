@@ -103,7 +103,7 @@ def train(
         embeddings=[Path(file) for file in _list(embeddings)],
     )
     texts = [(normalized_tag(language), as_source(text, "mono")) for language, text in (mono or {}).items()]
-    with _torch_state_restored():
+    with torch_state_restored():
         report = run_recipe(request, texts, rounds, unsupervised, method, on_progress or no_progress)
     return TrainingResult(Path(output), report.details.get("dev_score"), log_report(report))
 
@@ -131,6 +131,7 @@ def finetune(
     seed: int = 1,
     python: FilePath | None = None,
     backend_args: Sequence[str] = (),
+    comet: FilePath | None = None,
     on_progress: OnProgress | None = None,
 ) -> FinetuningResult:
     """Adapt a model to the in-domain pairs in `data`. The options are those of `mtkit finetune`."""
@@ -153,8 +154,9 @@ def finetune(
         languages=(source, target),
         python=Path(python) if python else None,
         backend_args=_words(backend_args),
+        comet=None if comet is None else os.fspath(comet),
     )
-    with _torch_state_restored():
+    with torch_state_restored():
         report, verdict = finetuning.finetune(adaptation, on_progress or no_progress)
     return FinetuningResult(Path(output), report.details.get("dev_score"), log_report(report), verdict)
 
@@ -210,7 +212,7 @@ def _list(items: Any) -> list[Any]:
 
 
 @contextmanager
-def _torch_state_restored() -> Iterator[None]:
+def torch_state_restored() -> Iterator[None]:
     """Training seeds torch's global generators, which belong to the caller."""
     if torch := sys.modules.get("torch"):
         gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()

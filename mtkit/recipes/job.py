@@ -100,7 +100,8 @@ class ResumableJob:
         if name not in self.state.stages:
             self.state.stages[name] = msgspec.to_builtins(run())
             self.save()
-        return self.stage_results(kind)[name]
+        with stored.damage_reported(self._state_file, USE_NEW_FOLDER):
+            return msgspec.convert(self.state.stages[name], kind)
 
     def stage_results(self, kind: type[Value]) -> dict[str, Value]:
         with stored.damage_reported(self._state_file, USE_NEW_FOLDER):
