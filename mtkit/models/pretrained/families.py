@@ -9,6 +9,8 @@ from mtkit.text.languages import known_code
 SpecFields = dict[str, Any]  # fields of a PretrainedSpec, and the language tokens under "tags"
 
 ANY_SOURCE = "*"  # the key in `prompts` for a model whose prompt names only the target
+# In the config.json of an export whose tokenizer has its prompt or tags built in, where `describe` cannot find them.
+ONE_DIRECTION_EXPORT = "mtkit_export"
 # MADLAD also has tags for scripts, regions and tasks, such as <2Latn>, <2CA> and <2translate>.
 _MADLAD_TAG = re.compile(r"<2([a-z]{2,3}(_[A-Z][a-z]{3})?(_[A-Z]{2})?)>")
 

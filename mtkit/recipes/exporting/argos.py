@@ -12,7 +12,6 @@ from mtkit.models.pretrained.languages import EOS_TOKEN
 from mtkit.recipes.exporting import card, sentencepiece_model, text_rules
 from mtkit.recipes.exporting.destination import write_json
 from mtkit.recipes.exporting.model import UNKNOWN_LANGUAGE, ExportableModel, read_json
-from mtkit.recipes.exporting.weights import copy_as_int8
 from mtkit.text.languages import language_code, script_code
 
 ARGOS_VERSION = "1.11.0"  # its code is what this module follows
@@ -54,7 +53,12 @@ def write(model: ExportableModel, folder: Path) -> None:
         "target_prefix": _TARGET_PREFIX if model.template.target_prefix else "",
     }
     write_json(package / "metadata.json", metadata)
-    card.write(model, package, _USAGE.format(source=source, target=target), _LIMITS)
+    usage = _USAGE.format(source=source, target=target)
+    if model.manifest.beam:
+        usage += (
+            f"\n\nThe model was made for a beam size of {model.beam}. Set `ARGOS_BEAM_SIZE={model.beam}` to use it."
+        )
+    card.write(model, package, usage, _LIMITS)
 
 
 def _check(model: ExportableModel) -> None:
@@ -101,7 +105,7 @@ def _subwords(model: ExportableModel) -> bytes:
 
 def _write_network(model: ExportableModel, folder: Path) -> None:
     """Argos adds no token to a source, so CTranslate2 must add the EOS token, and the tag as its BOS token."""
-    copy_as_int8(model.artifact("int8"), folder)
+    model.copy_as_int8(folder)
     config, template = read_json(folder / "config.json"), model.template
     if template.source_suffix:
         config["add_source_eos"] = True

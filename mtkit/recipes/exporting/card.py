@@ -80,6 +80,8 @@ def _data(model: ExportableModel) -> Iterator[str]:
     if manifest.directions:
         directions = ", ".join(_escape(" to ".join(direction)) for direction in manifest.directions)
         yield f"Its training covered these directions: {directions}. This export is set up for one direction."
+    if provenance.teacher:
+        yield "It was distilled: it learnt from the translations of another model."
     if provenance.rounds:
         yield "Some of its training text was made by back-translation."
     if provenance.stages:
@@ -95,7 +97,9 @@ def _scores(model: ExportableModel) -> Iterator[str]:
         scope = " over all directions" if manifest.directions else ""
         yield f"At the end of training, mtkit measured {result.dev_score:.1f} {_METRICS[manifest.config.metric]}"
         yield f"on {lines}the dev set{scope}."
-        yield "That set was used to choose the model, so expect less on new text. The export itself was not scored."
+        if manifest.provenance.teacher:
+            yield "Unless the job was given a dev set, the references were the other model's translations."
+        yield "The dev set was used to choose the model, so expect less on new text. The export was not scored."
     for score in manifest.provenance.directions:
         if score.direction == "-".join(model.languages):
             for key, name in _METRICS.items():

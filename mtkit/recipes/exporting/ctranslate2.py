@@ -11,7 +11,6 @@ from mtkit.models.pretrained.tokenizer import TOKENIZER
 from mtkit.recipes.exporting import card, sentencepiece_model, text_rules
 from mtkit.recipes.exporting.destination import write_json
 from mtkit.recipes.exporting.model import ExportableModel
-from mtkit.recipes.exporting.weights import copy_as_int8
 from mtkit.text.casing import CasingModel
 
 _SCRIPT = Path(__file__).parent / "template" / "translate.py"
@@ -29,7 +28,7 @@ A Python program can call `Translator().translate(lines)` from `translate.py`. F
 
 
 def write(model: ExportableModel, folder: Path) -> None:
-    copy_as_int8(model.artifact("int8"), folder / "model")
+    model.copy_as_int8(folder / "model")
     subword_library = _write_subwords(model, folder)
     write_json(folder / "settings.json", _settings(model))
     shutil.copyfile(_SCRIPT, folder / "translate.py")
@@ -56,7 +55,7 @@ def _settings(model: ExportableModel) -> dict[str, Any]:
         "source_language": source,
         "target_language": target,
         **model.template._asdict(),
-        "beam_size": SearchOptions.beam,
+        "beam_size": model.beam,
         "length_penalty": SearchOptions.length_penalty,
         "max_source_length": model.manifest.max_source_length,
         "max_output_length": model.manifest.max_output_length,

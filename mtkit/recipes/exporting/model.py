@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from mtkit.errors import DataError, UsageError
+from mtkit.inference.options import SearchOptions
 from mtkit.models.artifacts import CTRANSLATE2
+from mtkit.models.ctranslate2_file import Weights
 from mtkit.models.folder import ModelFolder
 from mtkit.models.loading import choose_direction, open_model
 from mtkit.models.manifest import Manifest, PretrainedSpec
@@ -57,6 +60,10 @@ class ExportableModel:
     def languages(self) -> tuple[str, ...]:
         return self.manifest.languages
 
+    @property
+    def beam(self) -> int:
+        return self.manifest.beam or SearchOptions.beam
+
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return open_tokenizer(self.folder)
@@ -98,6 +105,16 @@ class ExportableModel:
             raise DataError(f"{self.name} has no weights to export; copy or make the model again")
         self.folder.verify(self.folder.path / artifact.path)
         return self.folder.path / artifact.path
+
+    def copy_as_int8(self, folder: Path) -> None:
+        """Write the CTranslate2 model into the new `folder`, with 8-bit weights."""
+        artifact = self.artifact("int8")
+        folder.mkdir()
+        for file in [artifact / "config.json", *artifact.glob("*_vocabulary.json")]:
+            shutil.copyfile(file, folder / file.name)
+        weights = Weights.read(artifact / "model.bin")
+        weights.quantize()
+        weights.write(folder / "model.bin")
 
 
 def read_json(path: Path) -> Any:

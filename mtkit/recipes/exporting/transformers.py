@@ -5,6 +5,7 @@ from typing import Any
 
 from mtkit.errors import require
 from mtkit.inference.options import SearchOptions
+from mtkit.models.pretrained.families import ONE_DIRECTION_EXPORT
 from mtkit.recipes.exporting import card, text_rules
 from mtkit.recipes.exporting.destination import write_json
 from mtkit.recipes.exporting.model import ExportableModel, read_json
@@ -40,6 +41,7 @@ def write(model: ExportableModel, folder: Path) -> None:
     config = read_json(folder / "config.json")
     if not has_own_tokenizer:
         write_tokenizer(model, vocabulary, config["pad_token_id"], folder)
+        write_json(folder / "config.json", config | {ONE_DIRECTION_EXPORT: True})
     write_json(folder / "generation_config.json", _generation_config(model, vocabulary, config))
     card.write(model, folder, _USAGE, _LIMITS, library="transformers")
 
@@ -71,13 +73,11 @@ def _write_pretrained(model: ExportableModel, folder: Path) -> tuple[dict[str, i
     model.folder.verify(model.folder.weights)
     network, tokenizer = conversion.read(*location(model.folder))
     # The other tokenizers cannot add their prompt or tag themselves, or do not normalise as mtkit does.
-    keeps_tokenizer = model.pretrained.style in ("plain", "m2m") and not text_rules.no_break_spaces(model)
+    keeps_tokenizer = model.pretrained.style == "plain" and not text_rules.no_break_spaces(model)
     network.config.task_specific_params = None  # a pipeline would add T5's prompt a second time
     with quiet_transformers():
         network.save_pretrained(folder)
         if keeps_tokenizer:
-            if model.pretrained.style == "m2m":
-                tokenizer.src_lang = tokenizer.init_kwargs["src_lang"] = model.template.source_prefix[0].strip("_")
             tokenizer.save_pretrained(folder)
     return tokenizer.get_vocab() | getattr(tokenizer, "lang_token_to_id", {}), keeps_tokenizer
 
@@ -87,7 +87,7 @@ def _generation_config(model: ExportableModel, vocabulary: dict[str, int], confi
     if model.template.target_prefix:
         ids["forced_bos_token_id"] = vocabulary[model.template.target_prefix[0]]
     return ids | {
-        "num_beams": SearchOptions.beam,
+        "num_beams": model.beam,
         "length_penalty": SearchOptions.length_penalty,
         "max_length": model.manifest.max_output_length,
         "suppress_tokens": sorted({vocabulary["<unk>"], config["pad_token_id"]}),

@@ -12,11 +12,11 @@ import numpy as np
 import safetensors.numpy
 
 from mtkit.errors import UsageError
+from mtkit.models.ctranslate2_file import Weights
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.positions import SINUSOID_BASE
 from mtkit.recipes.exporting.destination import write_json
 from mtkit.recipes.exporting.model import ExportableModel, read_json
-from mtkit.recipes.exporting.weights import Weights
 
 Tensors = Iterator[tuple[str, np.ndarray]]
 

@@ -56,7 +56,10 @@ def _from_sentencepiece(proto: Any, vocabulary: Mapping[str, int]) -> Any:
         scored = [(token, scores.get(token, _UNUSED_SCORE)) for token in tokens]
         subwords = models.Unigram(scored, vocabulary["<unk>"], has_bytes)
     tokenizer = Tokenizer(subwords)
-    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    # A unigram model could read the text "</s>" as that token, so such a text is cut after its first character.
+    reserved = (_escape(token[1:]) for token in vocabulary if token.startswith("<") and token not in scores)
+    cut = pre_tokenizers.Split(Regex(f"<(?={'|'.join(reserved)})"), "merged_with_previous")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), cut])
     if proto.normalizer_spec.precompiled_charsmap:
         tokenizer.normalizer = normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap)
     return tokenizer

@@ -1,6 +1,5 @@
 """Translate UTF-8 text, one line out for each line in: python translate.py < input.txt > output.txt"""
 
-import codecs
 import json
 import re
 import sys
@@ -27,10 +26,13 @@ class Translator:
         self.usual_case = {word.lower(): word for word in reversed(SETTINGS["cased_words"] or ())}
 
     def translate(self, lines: list[str]) -> list[str]:
-        parts = [list(self.sources(line)) for line in lines]
+        """A line without letters is copied."""
+        parts = [list(self.sources(line)) if any(map(str.isalpha, line)) else [] for line in lines]
         outputs = iter(self.search([source for sources in parts for source in sources]))
-        joined = (" ".join(decode(next(outputs)) for _ in sources) for sources in parts)
-        return [re.sub("(?<=[。！？]) ", "", text) for text in joined]
+        return [
+            re.sub("(?<=[。！？]) ", "", " ".join(decode(next(outputs)) for _ in sources)) or " ".join(line.split())
+            for line, sources in zip(lines, parts, strict=True)
+        ]
 
     def sources(self, line: str) -> Iterator[list[str]]:
         """The tokens of each sentence. One that is too long for the model is translated in parts."""
@@ -44,9 +46,10 @@ class Translator:
 
     def truecase(self, sentence: str) -> str:
         """Give the first word its usual case, and also each word whose case the model has not seen."""
+        first = re.search(r"\w", sentence)
 
         def recase(match: re.Match[str]) -> str:
-            word, is_first = match[0], not re.search(r"\w", sentence[: match.start()])
+            word, is_first = match[0], first and first.start() == match.start()
             if word in self.cased_words and not (is_first and word[1:] == word[1:].lower()):
                 return word
             if is_first and word.lower() not in self.usual_case and (head := re.match(r"\w+(?=['’])", word)):
@@ -154,16 +157,20 @@ def as_bytes(token: str) -> bytes:
     return token.replace("▁", " ").encode()
 
 
+def read_lines() -> Iterator[str]:
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        try:
+            yield line.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            sys.exit(f"Line {number} is not UTF-8; save the input as UTF-8.")
+
+
 def main() -> None:
     if len(sys.argv) > 1:
         sys.exit(__doc__)
-    translator = Translator()
-    while lines := list(islice(sys.stdin.buffer, 1 if sys.stdin.isatty() else 2000)):
-        try:
-            texts = [line.removeprefix(codecs.BOM_UTF8).decode() for line in lines]
-        except UnicodeDecodeError:
-            sys.exit("The input is not UTF-8; save it as UTF-8.")
-        sys.stdout.buffer.write("".join(f"{text}\n" for text in translator.translate(texts)).encode())
+    translator, lines = Translator(), read_lines()
+    while batch := list(islice(lines, 1 if sys.stdin.isatty() else 2000)):
+        sys.stdout.buffer.write("".join(f"{text}\n" for text in translator.translate(batch)).encode())
         sys.stdout.buffer.flush()
 
 

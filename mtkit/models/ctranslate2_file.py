@@ -3,7 +3,6 @@
 CTranslate2's own Python code can only write this file, and only from a model that torch has loaded.
 """
 
-import shutil
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,16 +66,6 @@ class Weights:
                 file.write(array.tobytes())
             file.write(struct.pack("<I", len(self.aliases)))
             file.writelines(_string(alias) + _string(name) for alias, name in self.aliases.items())
-
-
-def copy_as_int8(artifact: Path, folder: Path) -> None:
-    """Copy a CTranslate2 model into the new `folder`, with 8-bit weights."""
-    folder.mkdir()
-    for file in [artifact / "config.json", *artifact.glob("*_vocabulary.json")]:
-        shutil.copyfile(file, folder / file.name)
-    weights = Weights.read(artifact / "model.bin")
-    weights.quantize()
-    weights.write(folder / "model.bin")
 
 
 def _read_number(file: BinaryIO, code: str) -> int:
