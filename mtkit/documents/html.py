@@ -126,11 +126,8 @@ class Tokenizer(HTMLParser):
         for (start, tag), (end, _) in zip(self._events, self._events[1:], strict=False):
             if tag:
                 tag.raw = text[start:end]
-            nodes += [tag] if tag else self._text_nodes(text[start:end])
+            nodes += [tag] if tag else text_nodes(text[start:end])
         return nodes
-
-    def _text_nodes(self, raw: str) -> list[Node]:
-        return text_nodes(raw)
 
     def _add(self, tag: Tag | None) -> None:
         line, column = self.getpos()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from mtkit.documents.content import Adapter, Code, Inline, Kind, Segment, plain_text
-from mtkit.documents.html import HtmlFile, Node, Tag, Tokenizer, nested, text_nodes, written
+from mtkit.documents.html import HtmlFile, Node, Tag, nested, text_nodes, written
 from mtkit.documents.languages import Direction
 from mtkit.errors import DataError
 from mtkit.formats.document import Choices, Document
@@ -17,7 +17,14 @@ from mtkit.formats.document import Choices, Document
 NAME = "the text"  # in messages
 
 _PARAGRAPH_BREAK = re.compile(r"((?:\r?\n[ \t]*){2,})")
-_ENTITY = re.compile(r"&([A-Za-z_][\w.-]*;)")
+_XML_MARKUP = re.compile(
+    r"""
+    <!--.*?--> | <!\[CDATA\[.*?\]\]> | (?P<unclosed><!--|<!\[CDATA\[) | <[!?][^<>]*+>?
+    | </?(?P<name>[^\W\d][\w:.-]*+)(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+>
+    | &(?P<entity>[^\W\d][\w.-]*+;)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 class _StringDocument(Document):
@@ -61,14 +68,8 @@ class XmlFragment(Adapter):
         non_splitting: Collection[str] = (),
     ) -> None:
         super().__init__()
-        self._ignored, self._splitting, self._non_splitting = (
-            {name.lower() for name in names} for names in (ignored, splitting, non_splitting)
-        )
-        parser = _XmlTokenizer()
-        nodes = parser.tokenize(text)
-        if parser.unclosed_line:
-            raise DataError(f"{NAME}, line {parser.unclosed_line}: a tag or comment is never closed; write < as &lt;")
-        self._root = self.add(self._content(nested(nodes, closed_by={})))
+        self._ignored, self._splitting, self._non_splitting = set(ignored), set(splitting), set(non_splitting)
+        self._root = self.add(self._content(nested(_xml_nodes(text), closed_by={})))
 
     def render(self) -> bytes:
         return written([self._root]).encode()
@@ -99,21 +100,20 @@ def _untranslated(nodes: Sequence[Node]) -> list[Inline | Segment]:
     return [Code(Kind.WORD, node) if isinstance(node, Tag) else node for node in nodes]
 
 
-class _XmlTokenizer(Tokenizer):
-    """No name has a meaning of its own, as `script` and `link` have in HTML."""
-
-    def set_cdata_mode(self, *arguments: object, **keywords: object) -> None:
-        pass
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._add(Tag("", tag))
-
-    def _text_nodes(self, raw: str) -> list[Node]:
-        """An entity that the document defines for itself stands for a word."""
-        nodes: list[Node] = []
-        start = 0
-        for entity in _ENTITY.finditer(raw):
-            if entity[1] not in html5:
-                nodes += [*text_nodes(raw[start : entity.start()]), Code(Kind.WORD, entity[0])]
-                start = entity.end()
-        return nodes + text_nodes(raw[start:])
+def _xml_nodes(text: str) -> list[Node]:
+    """HTML's parser would give meanings to names such as `script`, and an XML parser would not keep the spelling."""
+    nodes: list[Node] = []
+    start = 0
+    for markup in _XML_MARKUP.finditer(text):
+        raw, name = markup[0], markup["name"] or ""
+        if markup["entity"] in html5:
+            continue
+        if markup["unclosed"]:
+            raise DataError(f"{NAME}: a comment or a CDATA section is never closed; is it cut short?")
+        nodes += text_nodes(text[start : markup.start()])
+        start = markup.end()
+        if markup["entity"]:  # one that the document defines for itself stands for a word
+            nodes.append(Code(Kind.WORD, raw))
+        else:
+            nodes.append(Tag(raw, name, is_end=raw[1] == "/", is_void=not name or raw.endswith("/>")))
+    return nodes + text_nodes(text[start:])

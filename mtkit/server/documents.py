@@ -39,6 +39,8 @@ async def start_translation(
     """Store the file and begin to translate it. Unknown languages and formats are refused at once."""
     if not isinstance(upload, UploadFile):
         raise HttpError(400, "`file` must be a file with a name, sent as multipart/form-data")
+    if upload.file.tell():  # the parser rewinds a file only when it has seen its end
+        raise HttpError(400, "the multipart body is cut short")
     path = PurePosixPath(re.sub(r"[\0-\x1f\x7f]", "", name or upload.filename or "").replace("\\", "/"))
     suffix, stem = path.suffix.lower(), path.stem[:MAX_NAME_LENGTH]
     if suffix not in SUFFIXES:
@@ -106,6 +108,8 @@ def _write(file: StoredFile, original: Path, route: Route, encoding: str | None,
         report = translate_with(
             counted, original, file.result, Direction(route.source, route.target), encoding=encoding
         )
+        if file.is_removed:  # its client left during the writing, which has made the folder again
+            shutil.rmtree(file.folder, ignore_errors=True)
         file.warnings = [warning.replace(str(original), "the file") for warning in report.warnings]
         return
     with opened(str(original), None, Choices(encoding=encoding)) as document:

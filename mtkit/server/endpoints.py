@@ -53,7 +53,9 @@ class Endpoint:
         service, access, request = call
         if not self.while_stopping:
             service.check_running()
-        if not self.is_public:
+        if self.is_large and not self.has_file:  # such a body is held in memory, so it is not read for a stranger
+            access.check_key(request.headers, request.query_params)
+        elif not self.is_public:
             access.check_header_key(request.headers)
         request.state.body.limit(service.limits.file_bytes if self.is_large else service.limits.body_bytes)
         try:

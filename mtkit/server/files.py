@@ -32,6 +32,7 @@ class StoredFile:
     error: HttpError | None = None
     finished: asyncio.Event = field(default_factory=asyncio.Event)
     finished_at: float = 0.0
+    is_removed: bool = False
     task: "asyncio.Task[None] | None" = None
     expiry: asyncio.TimerHandle | None = None
 
@@ -97,10 +98,12 @@ class FileStore:
         async def chunks() -> AsyncIterator[bytes]:
             with stream:
                 while chunk := stream.read(_CHUNK_BYTES):
+                    if stream.tell() == size:
+                        break
                     yield chunk
-                    if stream.tell() < size:
-                        await asyncio.sleep(0)  # if the client has gone, this is cancelled and the file stays
+                    await asyncio.sleep(0)  # if the client has gone, this is cancelled and the file stays
             self.remove(file)
+            yield chunk
 
         stream, size = file.result.open("rb"), file.result.stat().st_size
         headers = {
@@ -111,6 +114,7 @@ class FileStore:
 
     def remove(self, file: StoredFile) -> None:
         self._files.pop(file.id, None)
+        file.is_removed = True
         for pending in (file.task, file.expiry):
             if pending:
                 pending.cancel()

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Meta, Struct, inspect
+from starlette.formparsers import MultiPartException
 from starlette.requests import Request
 
 from mtkit.server.errors import HttpError
@@ -22,7 +23,10 @@ async def read_values(request: Request, *, has_file: bool) -> dict[str, Any]:
     values = _form(request.scope["query_string"])
     content_type = request.headers.get("content-type", "").lower()
     if content_type.startswith("multipart/form-data"):
-        form = await request.form(max_files=int(has_file), max_fields=MAX_FORM_FIELDS)
+        try:
+            form = await request.form(max_files=int(has_file), max_fields=MAX_FORM_FIELDS)
+        except MultiPartException as error:
+            raise HttpError(400, f"the multipart body is not valid: {error.message}") from None
         values |= _grouped(form.multi_items())
     elif body := (await request.body()).removeprefix(b"\xef\xbb\xbf"):
         # `curl -d` calls every body a form, and no form starts with a brace.

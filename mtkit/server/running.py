@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import Callable
+from contextlib import closing
 from types import FrameType
 from typing import Any
 
@@ -63,7 +64,8 @@ def run(app: ASGIApp, service: Service, listener: socket.socket, announce: Calla
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         h11_max_incomplete_event_size=MAX_HEADER_BYTES,
     )
-    _Server(config, service, announce).run([listener])
+    with closing(service.files):
+        _Server(config, service, announce).run([listener])
 
 
 class _Server(uvicorn.Server):
@@ -81,12 +83,9 @@ class _Server(uvicorn.Server):
         """The port stays open while files are pending, because their clients come back for them."""
         self._service.is_stopping = True
         self._announce("stopping when the accepted work is finished")
-        try:
-            while self._service.files.has_pending() and not self.force_exit:
-                await asyncio.sleep(0.1)
-            await super().shutdown(sockets)
-        finally:
-            self._service.files.close()
+        while self._service.files.has_pending() and not self.force_exit:
+            await asyncio.sleep(0.1)
+        await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """uvicorn would raise the signal again at the end, and service managers take that for a failure."""

@@ -10,7 +10,7 @@ from mtkit.documents.content import Adapter, plain_text
 from mtkit.documents.languages import Direction
 from mtkit.documents.opening import limited_depth
 from mtkit.documents.strings import NAME
-from mtkit.documents.tagging import Translate, translate_segments
+from mtkit.documents.tagging import Translate, Translation, translate_segments
 from mtkit.server.detection import Detection
 from mtkit.server.errors import HttpError
 from mtkit.server.registry import Route
@@ -73,12 +73,16 @@ async def _plain(service: Service, texts: list[str], route: Route, order: Order)
 
 
 def _markup(texts: list[str], open_adapter: OpenAdapter, route: Route, translate: Translate) -> list[list[str]]:
+    def complete(passages: list[str]) -> Sequence[str | Translation]:
+        found = translate(passages)
+        if any(isinstance(one, Translation) and not one.text for one in found):
+            raise HttpError(502, _NO_TRANSLATION)
+        return found
+
     with limited_depth(NAME):
         adapters = [open_adapter(text, Direction(route.source, route.target)) for text in texts]
         segments = [segment for adapter in adapters for segment in adapter.segments]
-        translate_segments(segments, translate)
-        if any(segment.failed for segment in segments):
-            raise HttpError(502, _NO_TRANSLATION)
+        translate_segments(segments, complete)
         return [[adapter.render().decode()] for adapter in adapters]
 
 
