@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from mtkit.commands import options as o
+from mtkit.commands.models import Device
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
 from mtkit.filters.pairs.sample import MAX_PAIRS, MIN_PAIRS
@@ -15,6 +16,15 @@ def pair_train(
         list[str], Argument(metavar="LANG LANG [INPUT]", help="The two languages, then one file or two sides.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model to write.")],
+    with_models: Annotated[
+        list[str] | None,
+        Option(
+            "--with",
+            metavar="MODEL",
+            help="A translation model or sentence embeddings, to score doubtful pairs again. May be repeated.",
+        ),
+    ] = None,
+    device: Device = "auto",
     max_pairs: Annotated[
         int, Option(metavar="N", min=MIN_PAIRS, help="Learn from a sample of at most N pairs.")
     ] = MAX_PAIRS,
@@ -30,7 +40,8 @@ def pair_train(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: Annotated[
-        int | None, Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Bicleaner's workers.")
+        int | None,
+        Option("--jobs", "-j", metavar="N", min=1, max=1024, help="Workers for Bicleaner, or threads for --with."),
     ] = None,
     shard: Annotated[str | None, o.no_shard("one model is learnt from all the pairs")] = None,
     quiet: o.Quiet = False,
@@ -45,9 +56,12 @@ def pair_train(
     source = o.open_source(files, encoding, columns)
     if classifier and backend != "bicleaner":
         raise UsageError("--classifier is Bicleaner's; add --backend bicleaner")
+    if with_models and backend == "bicleaner":
+        raise UsageError("--with is for mtkit's own classifier; leave out --backend bicleaner")
     if str(output) == "-":
         raise UsageError("the model cannot go to standard output; name a file with -o")
-    check_outputs([None if backend == "bicleaner" and output.is_dir() else output, report], source.files)
+    read = [*source.files, *(file for name in with_models or () for file in Path(name).glob("*"))]
+    check_outputs([None if backend == "bicleaner" and output.is_dir() else output, report], read)
     with Bar("pair-train", enabled=not quiet) as bar:
 
         def progress(stage: str) -> None:
@@ -61,7 +75,13 @@ def pair_train(
             )
         else:
             from mtkit.filters.pairs.training import train_pair_model
+            from mtkit.inference.options import RuntimeOptions
+            from mtkit.recipes.pair_scoring import open_feature_model
 
-            model, result = train_pair_model(source, languages, seed=seed, max_pairs=max_pairs, progress=progress)
+            runtime = RuntimeOptions(device, threads=jobs)
+            models = [open_feature_model(name, languages, runtime) for name in with_models or ()]
+            model, result = train_pair_model(
+                source, languages, seed=seed, max_pairs=max_pairs, feature_models=models, progress=progress
+            )
             model.save(output)
     o.conclude("pair-train", result, report, quiet)

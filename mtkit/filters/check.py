@@ -66,10 +66,8 @@ class Check(Filter):
         broken["empty"] = np.flatnonzero(has_text[:, 0] != has_text[:, 1]).tolist()
         broken["loop"] = _failing(block, _may_loop(measures), is_looping)
         broken["cut-short"] = _failing(block, _may_be_cut_short(measures), is_cut_short)
-        suspects = _may_have_spans(measures) | _digits_may_differ(measures) | self._matches_pattern(block)
-        for record, source, target in _pairs(block, suspects):
-            for reason in spans.disagreements(source, target, self._finder):
-                broken[reason].append(record)
+        for record, reason in span_disagreements(measures, self._finder, self._matches_pattern(block)):
+            broken[reason].append(record)
         broken["term"] = self._lacking_terms(block)
         for rule in RULES:
             if rule not in self.skip:
@@ -91,6 +89,18 @@ class Check(Filter):
             for pattern in map(re.compile, self.patterns):
                 found |= np.fromiter(map(bool, map(pattern.search, texts)), bool, len(texts))
         return found
+
+
+def span_disagreements(
+    measures: Measures, finder: spans.SpanFinder | None = None, matches_pattern: np.ndarray | bool = False
+) -> list[tuple[int, str]]:
+    """Each record whose placeholders, tags or numbers disagree, once with each of its reasons."""
+    suspects = _may_have_spans(measures) | _digits_may_differ(measures) | matches_pattern
+    return [
+        (record, reason)
+        for record, source, target in _pairs(measures.block, suspects)
+        for reason in spans.disagreements(source, target, finder)
+    ]
 
 
 def _pairs(block: Block, records: np.ndarray) -> list[tuple[int, str, str]]:

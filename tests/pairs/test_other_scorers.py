@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from mtkit.external.bicleaner import ENVIRONMENT
 from mtkit.filters.langid.column_order import is_swapped
 from mtkit.filters.pairs.copies import is_copy
 from mtkit.filters.pairs.loading import load_scorer
+from mtkit.inference.options import RuntimeOptions
+from mtkit.recipes.pair_scoring import open_feature_model, open_scorer
 from mtkit.streams import Source
 
 MINILM = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -148,7 +152,27 @@ def labse_like(tmp_path):
 def test_a_folder_with_the_layout_of_labse(labse_like, name):
     folder, expected = labse_like
     folder = folder.rename(folder.with_name(os.fsdecode(name)))
-    assert np.allclose(load_scorer(str(folder)).embed(TEXTS), expected, atol=1e-5)
+    for precision, tolerance in (("float32", 1e-5), ("bfloat16", 0.1), ("float16", 0.02)):
+        scorer = open_scorer(str(folder), runtime=RuntimeOptions("cpu", precision))
+        assert np.allclose([text.sentence for text in scorer.encode(TEXTS)], expected, atol=tolerance)
+
+
+def test_embeddings_as_features(labse_like, tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    folder, _ = labse_like
+    rng = random.Random(1)
+    pairs = [tuple(" ".join([word] * rng.randint(1, 40)) for word in "ab") for _ in range(100)] + [("a b", "b a")]
+    one, two = (open_feature_model(folder, ["en", "fr"], RuntimeOptions(threads=count)) for count in (1, 2))
+    features = one.features(pairs)
+    assert features.shape == (101, 1) and features.std() > 0 and np.array_equal(features, two.features(pairs))
+    assert features[-1] == 0  # shared tokens are no evidence
+    assert open_scorer(str(shutil.copytree(folder, tmp_path / "copy"))).fingerprint == one.fingerprint
+    weights = load_file(folder / "model.safetensors")
+    weights["encoder.layer.0.output.dense.bias"] += 1
+    save_file(weights, tmp_path / "copy" / "changed", {"format": "pt"})
+    (tmp_path / "copy" / "changed").replace(tmp_path / "copy" / "model.safetensors")
+    assert open_scorer(str(tmp_path / "copy")).fingerprint != one.fingerprint
 
 
 def test_an_incomplete_model_is_refused(labse_like):
@@ -160,10 +184,10 @@ def test_an_incomplete_model_is_refused(labse_like):
     save_file(weights, folder / "incomplete", {"format": "pt"})
     (folder / "incomplete").replace(folder / "model.safetensors")
     with pytest.raises(DataError, match=r"lacks the weight encoder.layer.0.output.dense.weight"):
-        load_scorer(str(folder))
+        open_scorer(str(folder))
     (folder / "modules.json").unlink()
-    with pytest.raises(DataError, match="Sentence Transformers"):
-        load_scorer(str(folder))
+    with pytest.raises(DataError, match="is a bert model"):
+        open_scorer(str(folder))
 
 
 def test_a_models_own_code_is_not_run(labse_like, tmp_path):
@@ -172,8 +196,8 @@ def test_a_models_own_code_is_not_run(labse_like, tmp_path):
     modules = folder / "modules.json"
     write(modules, modules.read_text().replace("sentence_transformers.models.Dense", "custom.Dense"))
     with pytest.raises(DataError, match=r"custom.Dense"):
-        load_scorer(str(folder))
+        open_scorer(str(folder))
     write(folder / "sentence_bert_config.json", json.dumps({"model_args": {"weights_only": False}}))
     with pytest.raises(DataError, match="sets model_args"):
-        load_scorer(str(folder))
+        open_scorer(str(folder))
     assert not (tmp_path / "ran").exists()

@@ -12,9 +12,11 @@ from mtkit.errors import DataError, UsageError
 from mtkit.filters.pairs.model import PairModel
 from mtkit.filters.pairs.noise import NoiseGenerator
 from mtkit.filters.pairs.ranking import Selection, prepare_filter
+from mtkit.filters.pairs.rules import rule_features
 from mtkit.filters.pairs.sample import sample
 from mtkit.filters.pairs.steps import PairFilter, PairScores
 from mtkit.filters.pairs.training import train_pair_model
+from mtkit.filters.pairs.windows import block_of
 from mtkit.filters.pairs.words import words_of
 from mtkit.streams import Report, Source, apply
 
@@ -93,6 +95,19 @@ def test_a_stored_model_of_format_1_still_scores():
     ]
     shifted = [(pair[0], pairs[index - 1][1]) for index, pair in enumerate(pairs)]
     assert np.median(scores(scorer, pairs)) > 0.8 and np.median(scores(scorer, shifted)) < 0.1
+    # These are the scores that release 0.1.0 gives.
+    found = scores(scorer, Source(Path(__file__).parents[2] / "examples/sample/crawl.tsv"))
+    assert found[:4] == pytest.approx([0.9700, 0.9863, 0.9936, 0.9931], abs=1.1e-4)
+    assert found.sum() == pytest.approx(818.4339, abs=0.002)
+
+
+def test_rules_are_features(scorer, corpus):
+    same = [("Open %s", "Ouvrir %s"), ("<b>1,000.5</b>", "<b>1 000,5</b>"), ("Noël", "«AVELÃ» à Noël"), ("", "")]
+    broken = [("Open %s", "Ouvrir %d"), ("<b>Stop</b>", "Stop"), ("24 rooms", "42 salles"), ("Noel", "NoÃ«l")]
+    assert np.array_equal(rule_features(block_of(same + broken)), np.vstack((np.zeros((4, 4)), -np.eye(4))))
+    pairs = corpus(100, 2)
+    kept, changed = ([(f"{source} %s", f"{target} {end}") for source, target in pairs] for end in ("%s", "%d"))
+    assert np.median(scores(scorer, kept)) > 0.5 > np.median(scores(scorer, changed))
 
 
 def test_the_best_share_and_words_keep_their_order(scorer, model, noisy, tsv):
@@ -175,7 +190,7 @@ def test_damaged_models_are_refused(model, tmp_path):
     for content in (b"", b"a\tb\n", model.read_bytes()[:-100]):
         with pytest.raises(DataError, match="not a pair model"):
             PairModel.load(write(tmp_path / "bad", content))
-    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"format": 2, "version": "9.0"}', np.uint8))
+    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"format": 99, "version": "9.0"}', np.uint8))
     with pytest.raises(DataError, match=r"made by mtkit 9\.0"):
         PairModel.load(tmp_path / "new.npz")
 

@@ -1,45 +1,54 @@
-"""Score pairs by the cosine similarity of their multilingual sentence embeddings, with Sentence Transformers."""
+"""Compare the sides of a pair by their multilingual embeddings, with Sentence Transformers."""
 
 import json
 import unicodedata
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.modules import Transformer
+from xxhash import xxh3_128
 
 from mtkit.cache import library_path
 from mtkit.errors import DataError
 from mtkit.external.transformers_settings import quiet_transformers
-from mtkit.filters.pairs.copies import is_copy
-from mtkit.filters.pairs.ranking import WINDOW
-from mtkit.filters.pairs.steps import PrecomputedScores
-from mtkit.streams import Block
-from mtkit.streams.parallel import cores
+from mtkit.filters.pairs.noise import Pair
+from mtkit.filters.pairs.rescoring import HUB
+from mtkit.filters.pairs.windows import SimilarityScorer
 
-THRESHOLD = 0.5
 MAX_TOKENS = 256  # of a side
 _MAX_TOKEN_LENGTH = 20  # characters; longer text is cut before it is tokenised
-_BATCH_SIZE = 32
+_BATCH_TOKENS = {"cpu": 512, "cuda": 16384}  # with padding; a CPU does best with a batch that stays in its cache
 _MODULE_TYPES = ("Transformer", "Pooling", "Dense", "Normalize")
 # With these settings a repository passes its own arguments to Transformers, which can unpickle or fetch code.
 _LOADER_SETTINGS = ("model_args", "model_kwargs", "config_args", "config_kwargs", "tokenizer_args", "processor_kwargs")
 
 
-class Embeddings:
-    """`model` is a folder, or a hub name as `ORG/NAME` or `ORG/NAME@REVISION`. None of its own code is run."""
+class Encoded(NamedTuple):
+    """One text. Its vectors have unit length."""
 
-    def __init__(self, model: str | Path) -> None:
-        if isinstance(model, Path):
-            self._name = str(model)
-            location, revision = library_path(model), ""
+    sentence: np.ndarray
+    ids: np.ndarray
+    tokens: np.ndarray | None  # a vector for each id
+
+
+class Embeddings(SimilarityScorer):
+    """`model` is a folder, `hf:ORG/NAME` or `hf:ORG/NAME@REVISION`. None of its own code is run."""
+
+    threshold = 0.5
+
+    def __init__(self, model: str, device: str = "cpu", dtype: torch.dtype = torch.float32, threads: int = 1) -> None:
+        self.name = model
+        if model.startswith(HUB):
+            location, _, revision = model.removeprefix(HUB).partition("@")
         else:
-            self._name, _, revision = model.partition("@")
-            location = self._name
+            location, revision = library_path(Path(model)), ""
         try:
             with quiet_transformers():
                 self._model = _load(location, revision or None)
@@ -49,33 +58,84 @@ class Embeddings:
                 f"cannot load {model} ({cause}); name a Sentence Transformers model, such as "
                 "hf:sentence-transformers/LaBSE, and check the connection"
             ) from None
+        self.fingerprint = _fingerprint(self._model)
+        self._model.to(device=device, dtype=dtype).eval()
+        self._device = device
+        self._threads = threads if device == "cpu" else 1
 
-    def score_all(self, blocks: Iterable[Block], workers: int | None) -> PrecomputedScores:
-        """An untranslated copy would have the highest similarity of all, so it scores 0."""
-        torch.set_num_threads(min(workers or cores(), cores()))
-        pairs = (pair for block in blocks for pair in zip(block.texts(0), block.texts(1), is_copy(block), strict=True))
-        scores = [np.zeros(0, np.float32)]
-        copies = [np.zeros(0, bool)]
-        # Windows are fixed by line number, because the shape of a batch changes the last digits.
-        while window := list(islice(pairs, WINDOW)):
-            vectors = self.embed([side for source, target, _ in window for side in (source, target)])
-            copies.append(np.array([copied for _, _, copied in window]))
-            scores.append(np.where(copies[-1], 0, (vectors[::2] * vectors[1::2]).sum(1).clip(0, 1)))
-        return PrecomputedScores(self._name, np.concatenate(scores), THRESHOLD, {"copy": np.concatenate(copies)})
+    def similarities(self, pairs: list[Pair]) -> np.ndarray:
+        """The cosine of the two sentence embeddings."""
+        vectors = np.array([text.sentence for text in self.encode([side for pair in pairs for side in pair])])
+        return (vectors[::2] * vectors[1::2]).sum(1).clip(0, 1)
 
-    def embed(self, texts: list[str]) -> np.ndarray:
-        """A vector of unit length for each text."""
+    def features(self, pairs: list[Pair]) -> np.ndarray:
+        """One feature: how well the tokens of the two sides match. It finds more errors than the cosine does."""
+        texts = self.encode([side for pair in pairs for side in pair], with_tokens=True)
+        return np.array([[_token_similarity(*sides)] for sides in zip(texts[::2], texts[1::2], strict=True)])
+
+    def encode(self, texts: list[str], with_tokens: bool = False) -> list[Encoded]:
         texts = [unicodedata.normalize("NFC", text[: _MAX_TOKEN_LENGTH * MAX_TOKENS]) for text in texts]
-        # The library sorts by characters. Sorting by tokens needs less padding, which is about 20% faster.
-        ids = self._model.tokenizer(texts, truncation=True, max_length=self._model.max_seq_length)["input_ids"]
-        order = sorted(range(len(texts)), key=lambda index: -len(ids[index]))
-        vectors = []
-        for start in range(0, len(order), _BATCH_SIZE):
-            batch = [texts[index] for index in order[start : start + _BATCH_SIZE]]
-            vectors.append(
-                self._model.encode(batch, batch_size=_BATCH_SIZE, normalize_embeddings=True, show_progress_bar=False)
-            )
-        return np.concatenate(vectors)[np.argsort(order)]
+        inputs = self._model.preprocess(texts, self._model.prompts.get(self._model.default_prompt_name or ""))
+        batches = _batches_by_length(inputs["attention_mask"].sum(1).numpy(), _BATCH_TOKENS[self._device])
+        found: dict[int, Encoded] = {}
+        threads_before = torch.get_num_threads()
+        try:
+            # One thread computes each batch, so the number of threads cannot change the order of any sum.
+            with ThreadPoolExecutor(self._threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                for part in pool.map(lambda rows: self._encode_batch(inputs, rows, with_tokens), batches):
+                    found |= part
+        finally:
+            torch.set_num_threads(threads_before)
+        return [found[index] for index in range(len(texts))]
+
+    @torch.inference_mode()
+    def _encode_batch(self, inputs: dict[str, Any], rows: list[int], with_tokens: bool) -> dict[int, Encoded]:
+        padded = inputs["attention_mask"].shape
+        columns = inputs["attention_mask"][rows].any(0).bool()
+        batch = {
+            name: value[rows][:, columns].to(self._device) if getattr(value, "shape", None) == padded else value
+            for name, value in inputs.items()
+        }
+        ids, masks = batch["input_ids"].cpu().numpy(), batch["attention_mask"].bool().cpu().numpy()
+        outputs = self._model(batch)
+        sentences = _normalized(outputs["sentence_embedding"])
+        tokens = _normalized(outputs["token_embeddings"]) if with_tokens else None
+        return {
+            row: Encoded(sentences[index], ids[index, mask], None if tokens is None else tokens[index, mask])
+            for index, (row, mask) in enumerate(zip(rows, masks, strict=True))
+        }
+
+
+def _batches_by_length(lengths: np.ndarray, max_tokens: int) -> Iterator[list[int]]:
+    order = np.argsort(-lengths, kind="stable").tolist()
+    start = 0
+    while start < len(order):
+        size = max(1, max_tokens // max(1, lengths[order[start]]))
+        yield order[start : start + size]
+        start += size
+
+
+def _normalized(vectors: torch.Tensor) -> np.ndarray:
+    return torch.nn.functional.normalize(vectors.float(), dim=-1).cpu().numpy()
+
+
+def _token_similarity(source: Encoded, target: Encoded) -> float:
+    """The lower of precision and recall when each token takes its best match, as in BERTScore.
+
+    Tokens that both sides have are left out: shared names and untranslated text would match perfectly.
+    """
+    assert source.tokens is not None and target.tokens is not None
+    same = source.ids[:, None] == target.ids
+    cosines = source.tokens[~same.any(1)] @ target.tokens[~same.any(0)].T
+    return float(min(cosines.max(0).mean(), cosines.max(1).mean())) if cosines.size else 0.0
+
+
+def _fingerprint(model: torch.nn.Module) -> str:
+    digest = xxh3_128()
+    for name, weight in sorted(model.named_parameters()):
+        if ".pooler." not in name:  # it is not used, and is random if the files lack it
+            digest.update(weight.detach().contiguous().numpy())
+    return digest.hexdigest()
 
 
 def _load(location: str, revision: str | None) -> SentenceTransformer:
@@ -94,6 +154,8 @@ def _load(location: str, revision: str | None) -> SentenceTransformer:
     encoder = model.transformers_model
     assert encoder is not None
     _check_weights(encoder)
+    with suppress(ValueError):  # a few architectures have no fused attention
+        encoder.set_attn_implementation("sdpa")
     model.max_seq_length = min(MAX_TOKENS, encoder.config.max_position_embeddings - 2)
     return model
 

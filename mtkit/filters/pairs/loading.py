@@ -1,17 +1,17 @@
-"""Load the scorer that the MODEL argument of `pair-filter` names."""
+"""Load a pair model, or a scorer that runs in an environment of its own."""
 
 from pathlib import Path
 
-from mtkit.errors import UsageError, require
+from mtkit.errors import UsageError
 from mtkit.filters.pairs.ranking import CorpusScorer
 from mtkit.filters.pairs.steps import Scorer
 from mtkit.text.languages import language_code
 
 
 def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = None) -> Scorer | CorpusScorer:
-    """A pair model's file; a Bicleaner pack or its YAML file; `hardrules:fr-en`; `hf:ORG/NAME` or such a folder.
+    """A pair model's file; a Bicleaner pack or its YAML file; or `hardrules:fr-en`.
 
-    A COMET model is `comet:NAME`, a checkpoint or its folder.
+    A COMET model is `comet:NAME`, a checkpoint or its folder. `recipes.pair_scoring` opens the other neural models.
     """
     path = Path(model)
     scheme, _, name = model.partition(":")
@@ -24,9 +24,9 @@ def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = Non
         from mtkit.filters.pairs.comet import CometScorer
 
         return CometScorer(name if scheme == "comet" else model)
-    if scheme not in ("hf", "hardrules") and not path.exists():
+    if scheme != "hardrules" and not path.exists():
         raise UsageError(f"{model} does not exist; name a model from `mtkit pair-train` first, then the corpus")
-    if scheme == "hardrules" or (packs and not (path / "config.json").is_file()):
+    if scheme == "hardrules" or packs:
         from mtkit.filters.pairs.bicleaner.scoring import Bicleaner, HardRules
 
         if len(packs) > 1:
@@ -38,13 +38,8 @@ def load_scorer(model: str, *, hardrules: bool = True, langid: Path | None = Non
         return HardRules(list(map(language_code, name.split("-"))), langid)
     if langid or not hardrules:
         raise UsageError("--langid and --no-hardrules are for Bicleaner; leave them out")
-    if scheme == "hf" or (path / "config.json").is_file():
-        require("sentence_transformers", "pretrained")
-        from mtkit.filters.pairs.embeddings import Embeddings
-
-        return Embeddings(name if scheme == "hf" else path)
     if path.is_dir():
-        raise UsageError(f"{model} is neither a Bicleaner pack nor a model of sentence embeddings; check the name")
+        raise UsageError(f"{model} is not a translation model, sentence embeddings or a Bicleaner pack; check the name")
     from mtkit.filters.pairs.model import PairModel
 
     return PairModel.load(path)

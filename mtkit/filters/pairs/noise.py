@@ -10,6 +10,7 @@ Pair = tuple[str, str]
 NoiseFunction = Callable[[Pair, Pair], Pair]
 _DIGITS = re.compile(r"\d+")
 _FINAL_PUNCTUATION = " .!?。！？।"
+_MARKUP = ("%s", "%d", "{0}", "{name}", "https://example.org", "<br/>", "<b>", "</a>", "<i>1</i>")
 
 
 class NoiseGenerator:
@@ -27,6 +28,8 @@ class NoiseGenerator:
             self.renumbered: 0.05,
             self.copied: 0.09,
             self.wrong_language: 0.05,
+            self.broken_markup: 0.03,
+            self.mojibake: 0.02,
         }
 
     def add_noise(self, pair: Pair, other: Pair, noise_function: NoiseFunction | None = None) -> Pair:
@@ -39,7 +42,11 @@ class NoiseGenerator:
         return noise_function(pair[::-1], other[::-1])[::-1]
 
     def varied(self, pair: Pair, other: Pair) -> Pair:
-        """Apply changes that must not affect the score: word order, shared names, casing and final punctuation."""
+        """Apply changes that good translations also have: word choice and order, units, names, case and full stops."""
+        if self._random.random() < 0.02:  # a converted unit or currency
+            pair = f"{pair[0]} {self._number()}", f"{pair[1]} {self._number()}"
+        if self._random.random() < 0.1:
+            pair = self._reworded(pair[0], other[0]), self._reworded(pair[1], other[1])
         if self._random.random() < 0.11:
             if self._random.random() < 0.5:
                 pair = self._free_translation(pair[0]), pair[1]
@@ -52,6 +59,9 @@ class NoiseGenerator:
             source, target = (
                 (f"{shared} {side}" for side in pair) if uniform() < 0.5 else (f"{side} {shared}" for side in pair)
             )
+        if uniform() < 0.03:
+            markup = self._random.choice(_MARKUP)
+            source, target = f"{source} {markup}", f"{target} {markup}"
         if uniform() < 0.2:
             source, target = (side.rstrip(_FINAL_PUNCTUATION) if uniform() < 0.8 else side for side in (source, target))
         if uniform() < 0.06:
@@ -123,6 +133,16 @@ class NoiseGenerator:
         cipher = str.maketrans(dict(zip(letters, self._random.sample(letters, len(letters)), strict=True)))
         return pair[0], "".join(unit if unit in shared else unit.translate(cipher) for unit in _units(pair[1])).strip()
 
+    def broken_markup(self, pair: Pair, other: Pair) -> Pair:
+        """Give the source a placeholder or a tag, and the target another one or none."""
+        own, wrong = self._random.sample(_MARKUP, 2)
+        return f"{pair[0]} {own}", self._random.choice((pair[1], f"{pair[1]} {wrong}"))
+
+    def mojibake(self, pair: Pair, other: Pair) -> Pair:
+        """Read the target in the wrong encoding. Plain ASCII first gets quotation marks."""
+        target = f"“{pair[1]}”" if pair[1].isascii() else pair[1]
+        return pair[0], target.encode().decode("cp1252", "replace")
+
     def _free_translation(self, text: str) -> str:
         """Imitate a free translation, which may reorder clauses or write a number in digits."""
         if self._random.random() < 0.15:
@@ -130,6 +150,12 @@ class NoiseGenerator:
         units = _units(text)
         cut = self._random.randrange(len(units))
         return "".join(units[cut:] + units[:cut]).strip()
+
+    def _reworded(self, text: str, other: str) -> str:
+        """Imitate a free choice of words: a few of them have no counterpart on the other side."""
+        rate, others = self._random.uniform(0, 0.3), _units(other)
+        units = (self._random.choice(others) if self._random.random() < rate else unit for unit in _units(text))
+        return "".join(units).strip()
 
     def _random_span(self, units: Sequence[str], min_fraction: float, max_fraction: float) -> tuple[int, int]:
         """A random span at the end, at the start or in the middle of a sentence."""

@@ -11,7 +11,16 @@ import numpy as np
 
 from mtkit.errors import UsageError
 from mtkit.filters.measure import Measures
-from mtkit.filters.pairs.steps import SCALE, PairFilter, PairScores, PrecomputedScores, Scorer, integer_scores, lines_of
+from mtkit.filters.pairs.steps import (
+    SCALE,
+    PairFilter,
+    PairScores,
+    PrecomputedScores,
+    Scorer,
+    integer_scores,
+    lines_of,
+    report_rescoring,
+)
 from mtkit.filters.shape import require_pairs
 from mtkit.streams import Block, Report, Source, Step, Workers, ordered_map
 from mtkit.streams.files import errors_named
@@ -60,7 +69,9 @@ def prepare_filter(
     with closing(_Spool(source, progress)) as spool:
         if isinstance(scorer, CorpusScorer):
             if not isinstance(workers, int | None):
-                raise UsageError("--cluster works with a model from pair-train; for this scorer, use --shard")
+                raise UsageError(
+                    "--cluster works with a model from pair-train without --with; for this scorer, use --shard"
+                )
             scorer = scorer.score_all(spool.pairs(), workers)._replace(first_line=spool.first_line)
             source = spool
         if ranked:
@@ -81,6 +92,7 @@ class _KeepBest(PairFilter):
         return ~self.chosen[lines_of(block)]
 
     def finish(self, report: Report) -> None:
+        report_rescoring(self.scorer, report)
         if report.written:
             report.notes.append(f"the lowest score kept is {self.threshold:.4f}")
 
@@ -97,9 +109,9 @@ def _rank(scorer: Scorer, spool: "_Spool", choice: Selection, workers: Workers) 
     chosen = np.zeros(len(scores), bool)
     chosen[order] = True
     lowest = int(scores[order].min(initial=SCALE)) / SCALE
-    precomputed = PrecomputedScores(
-        scorer.name, scores / SCALE, lowest, scorer.rules if isinstance(scorer, PrecomputedScores) else {}
-    )
+    precomputed = PrecomputedScores(scorer.name, scores / SCALE, lowest, {})
+    if isinstance(scorer, PrecomputedScores):
+        precomputed = precomputed._replace(rules=scorer.rules, rescored=scorer.rescored)
     return _KeepBest(precomputed, None, choice.share, choice.words, chosen=chosen)
 
 

@@ -34,12 +34,19 @@ class PrecomputedScores(NamedTuple):
     threshold: float
     rules: dict[str, np.ndarray]  # for each of the scorer's rules, a mask of the lines that break it
     first_line: int = 1
+    rescored: int | None = None  # for a cascade, the number of pairs that its second stage scored
 
     def score(self, block: Block) -> np.ndarray:
         return self.scores[lines_of(block, self.first_line)]
 
     def violations(self, block: Block) -> dict[str, np.ndarray]:
         return {rule: lines[lines_of(block, self.first_line)] for rule, lines in self.rules.items()}
+
+
+def report_rescoring(scorer: Scorer, report: Report) -> None:
+    if isinstance(scorer, PrecomputedScores) and scorer.rescored is not None:
+        report.details["rescored"] = scorer.rescored
+        report.notes.append(f"{scorer.rescored:,} doubtful pairs were scored again with the slower models")
 
 
 def lines_of(block: Block, first_line: int = 1) -> slice:
@@ -83,6 +90,7 @@ class PairFilter(Filter):
         return scores / SCALE < self._min_score
 
     def finish(self, report: Report) -> None:
+        report_rescoring(self.scorer, report)
         if report.read >= 20 and report.dropped["low-score"] > 0.8 * report.read:
             report.notes.append(f"most of the input was dropped; check that the columns suit {self.scorer.name}")
 
@@ -99,6 +107,9 @@ class PairScores(Transform):
 
     def settings(self) -> dict[str, Any]:
         return {"scorer": self.scorer.name}
+
+    def finish(self, report: Report) -> None:
+        report_rescoring(self.scorer, report)
 
     def apply(self, block: Block) -> bytes:
         parts = [b""] * (2 * len(block))
