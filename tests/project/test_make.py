@@ -120,6 +120,7 @@ MODELS = {"general", "reverse", "backtranslate", "augmented", "adapted", *EVALUA
     [
         ("echo 'STREAM_EVAL = --k 2' >> config.mk", {"stream-eval"}),
         ("echo 'FINETUNE = --method lora' >> config.mk", {"adapted", *EVALUATION}),
+        ("echo 'STUDENT = yes' >> config.mk", {"student", "score"}),
         ("echo 'BACKEND = fairseq' >> config.mk", MODELS),
         ("echo 'dropout = 0.2' >> tiny.toml", MODELS),
         ("echo '# a note' >> config.mk; touch raw/general/.hidden", set()),
@@ -140,6 +141,12 @@ def test_a_changed_job_gets_a_new_folder_and_the_old_one_is_kept(home, tmp_path)
     assert json.loads((home / "models/general/model.json").read_text())["trained_by"] == "lookup"
     assert "already trained" in shell("make models/general/model.json", home).stderr
     assert (home / "models/general").resolve() == first and len(list(home.glob("models/general.*"))) == 2
+
+
+def test_the_project_can_end_with_a_student(home):
+    shell("make models/student/model.json 'DISTILL=--steps 2 --config tiny.toml'", home)
+    assert json.loads((home / "models/student/model.json").read_text())["provenance"]["teacher"].startswith("adapted")
+    assert "its teacher" in report_page([home / "models/student"], "")
 
 
 def test_a_failed_step_is_not_taken_for_done(home):

@@ -4,7 +4,7 @@ include config.mk
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 .ONESHELL:
-.PRECIOUS: $(foreach name,general reverse augmented adapted,models/$(name)/model.json)
+.PRECIOUS: $(foreach name,general reverse augmented adapted student,models/$(name)/model.json)
 
 # The folders of raw/ that hold files decide the steps.
 list = find -L raw/$1 ! -type d ! -path '*/.*' -printf '%p %s %T@\n' 2>/dev/null | sort
@@ -15,7 +15,8 @@ mono := $(filter mono,$(have))
 own_tests := $(filter $(TESTS),$(have))
 tests := $(own_tests) $(domain) general
 parent := $(if $(mono),augmented,general)
-systems := general $(if $(mono),augmented) $(if $(domain),adapted)
+teacher := $(if $(domain),adapted,$(parent))
+systems := general $(if $(mono),augmented) $(if $(domain),adapted) $(if $(filter yes,$(STUDENT)),student)
 held_out := $(own_tests:%=work/%/test.tsv)
 phrase := $(filter phrase,$(BACKEND))
 $(if $(and $(phrase),$(domain)),$(error a phrase model cannot be fine-tuned; move the files of raw/domain to raw/general))
@@ -104,15 +105,23 @@ models/augmented/model.json: work/general/train.tsv work/general/dev.tsv work/mo
 models/adapted/model.json: work/domain/train.tsv work/domain/dev.tsv work/general/test.tsv models/$(parent)/model.json $(call options,FINETUNE)
 	$(call model,finetune models/$(parent) $< --dev work/domain/dev.tsv --general-dev work/general/dev.tsv --general-test work/general/test.tsv $(FINETUNE))
 
-# Score each system on each test set, and measure the last one's latency.
+# Distil the last of these models into a small, fast one.
+work/student/train.tsv: $(domain:%=work/domain/train.tsv) work/general/train.tsv
+	mkdir -p $(@D)
+	cat $^ > $(publish)
+
+models/student/model.json: work/student/train.tsv work/$(firstword $(domain) general)/dev.tsv models/$(teacher)/model.json $(call options,DISTILL)
+	$(call model,distill models/$(teacher) $< --dev $(word 2,$^) $(DISTILL))
+
+# Score each system on each test set, and measure the latency of the last one before the student.
 $(tests:%=work/%/scores.json): work/%/scores.json: work/%/test.tsv $(systems:%=models/%/model.json) $(call options,TRANSLATE)
 	for system in $(systems); do mtkit translate models/$$system $< $(TRANSLATE) -o $(@D)/$$system.out; done
 	cut -f 2 $< > $(@D)/reference
 	mtkit score $(@D)/reference $(systems:%=$(@D)/%.out) --lang $(TGT) --html $(@D)/comparison.html --json > $(publish)
 
-$(tests:%=work/%/latency.json): work/%/latency.json: work/%/test.tsv models/$(lastword $(systems))/model.json $(call options,STREAM_EVAL STREAM_BYTES)
+$(tests:%=work/%/latency.json): work/%/latency.json: work/%/test.tsv models/$(teacher)/model.json $(call options,STREAM_EVAL STREAM_BYTES)
 	LC_ALL=C awk -F '\t' 'length($$1) <= $(STREAM_BYTES)' $< |
-	  mtkit stream-eval models/$(lastword $(systems)) $(STREAM_EVAL) --json > $(publish)
+	  mtkit stream-eval models/$(teacher) $(STREAM_EVAL) --json > $(publish)
 
 work/watch/%: Makefile
 	@mkdir -p $(@D); rm -f $(basename $@).*; touch $@

@@ -17,8 +17,12 @@ TRAIN = --minutes 60
 SELECT = --top 100000
 BACKTRANSLATE =
 FINETUNE = --general work/general/train.tsv --minutes 20
+DISTILL = --minutes 60
 TRANSLATE =
 STREAM_EVAL = --k 1,3,5,7,9
+
+# Say yes to end with a small, fast student of the last model.
+STUDENT = no
 
 # Say no for a recurrent model, as stream-eval needs a Transformer. A phrase model is never measured.
 LATENCY = yes
