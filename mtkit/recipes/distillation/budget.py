@@ -7,7 +7,7 @@ MIN_INPUT_SHARE, MAX_TEACHER_SHARE = 0.3, 0.8
 EPOCHS = 30  # a student that would see its pairs more often than this gains more from further pairs
 STUDENT_BYTES_PER_SECOND = 50_000  # of source text, in training on one core; a rough figure is enough
 BEAM_COST = 0.5  # each further hypothesis adds about this share of the time of greedy search
-COMPARISON_BYTES_PER_SECOND = 10_000  # of dev sources, for both searches of the student
+COMPARISON_BYTES_PER_SECOND = 5_000  # of dev sources, for all the searches that the student tries
 ENDING_SECONDS = 4.0  # to compress the student, score it, and exit
 
 

@@ -28,7 +28,8 @@ from mtkit.recipes.job import is_temporary
 from mtkit.streams import stored
 from mtkit.streams.files import write_text
 
-MAX_GREEDY_LOSS = 0.015  # as a share of the score of beam search: 0.6 BLEU at 40
+BEAMS = (SearchOptions.beam, 2, 1)  # the student's default is the smallest that loses almost nothing
+MAX_SEARCH_LOSS = 0.015  # as a share of the score with the usual beam: 0.6 BLEU at 40
 
 
 @dataclass(frozen=True)
@@ -146,8 +147,11 @@ class StudentVerdict:
         else:
             notes.append(f"* marks p < {LEVEL} in a paired bootstrap. The dev set also chose the student's checkpoint.")
         metric = METRIC_NAMES[self.comparisons[0].metric]
-        default = "greedy search; --beam overrides it" if self.student.beam == 1 else "beam search"
-        notes.append(f"Greedy search changes the student's {metric} by {-self.greedy_loss:+.1f}; it uses {default}.")
+        default = "greedy search" if self.student.beam == 1 else f"a beam of {self.student.beam}"
+        notes.append(
+            f"Greedy search costs the student {self.greedy_loss:.1f} {metric}, so its default is {default}; "
+            "--beam overrides that."
+        )
         return notes
 
 
@@ -168,12 +172,12 @@ def compare_with_teacher(
 ) -> StudentVerdict:
     """Also chooses the student's default search. Without `references`, the teacher's translations take their place."""
     manifest, targets = student.folder.manifest, references or teacher.translations
-    runs = {beam: _timed(student, teacher, beam) for beam in (SearchOptions.beam, 1)}
-    beam_score, greedy_score = (
-        corpus_score(manifest.config.metric, translations, targets, manifest.languages[1])
-        for translations, _ in runs.values()
-    )
-    beam = 1 if beam_score - greedy_score <= MAX_GREEDY_LOSS * beam_score else SearchOptions.beam
+    runs = {beam: _timed(student, teacher, beam) for beam in BEAMS}
+    scores = {
+        beam: corpus_score(manifest.config.metric, translations, targets, manifest.languages[1])
+        for beam, (translations, _) in runs.items()
+    }
+    beam = min(beam for beam in BEAMS if scores[beam] >= (1 - MAX_SEARCH_LOSS) * scores[SearchOptions.beam])
     translations, speed = runs[beam]
     comparisons = []
     metrics = default_metrics(manifest) + comet_metrics(comet, teacher.sources)
@@ -190,7 +194,7 @@ def compare_with_teacher(
         lines=len(teacher.sources),
         total_lines=total_lines,
         threads=teacher.timing.threads,
-        greedy_loss=beam_score - greedy_score,
+        greedy_loss=scores[SearchOptions.beam] - scores[1],
         folder_megabytes=_megabytes(entries),
         text=text,
     )
