@@ -24,16 +24,14 @@ class Comet(Metric):
         self._truncated_lines: list[int] = []
 
     def statistics(self, systems: Sequence[Text], references: Sequence[Text]) -> np.ndarray:
-        pairs = [
-            (line, reference)
-            for line in range(len(self.sources))
-            for reference in _references_of_line(references, line)
-        ]
-        lines = np.array([line for line, _ in pairs])
-        segments = [(self.sources[line], system[line], reference) for system in systems for line, reference in pairs]
-        scores, truncated = (values.reshape(len(systems), -1) for values in self.model.score(segments))
-        self._truncated_lines = np.unique(lines[truncated.any(0)]).tolist()
-        means = np.array([np.bincount(lines, system_scores) for system_scores in scores]) / np.bincount(lines)
+        with self.model:
+            scores, truncated = self.model.score(self.sources, systems, references)
+        self._truncated_lines = np.flatnonzero(truncated.any((0, 1))).tolist()
+        counted = np.ones(scores.shape[1:], bool)
+        if len(counted) > 1:  # an empty reference does not count where the line has another
+            counted = np.array([[bool(line.strip()) for line in reference] for reference in references])
+            counted |= ~counted.any(0)
+        means = scores.mean(1, where=counted)
         return np.dstack([means, np.ones_like(means)])
 
     def score(self, counts: Sequence[float] | np.ndarray) -> Score:
@@ -51,10 +49,3 @@ class Comet(Metric):
                 f"COMET read only the start of {len(lines):,} long line(s), first at line {lines[0] + 1:,}; "
                 "score sentences or short paragraphs"
             )
-
-
-def _references_of_line(references: Sequence[Text], line: int) -> Sequence[str | None]:
-    """An empty reference does not count where the line has another."""
-    if not references:
-        return [None]
-    return [reference[line] for reference in references if reference[line].strip()] or [""]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -134,8 +133,7 @@ class Evaluator:
             self.comet.on_progress = on_progress
             comet = Comet(self.comet, source.lines)
             metrics.insert(self._comet_column, comet)
-        with self.comet or nullcontext():
-            systems = score_systems(outputs, references, metrics, resampling)
+        systems = score_systems(outputs, references, metrics, resampling)
         if options.wrong_language and self._language:
             _add_wrong_language(systems, self._language)
         if source:

@@ -21,6 +21,7 @@ from mtkit.external.comet import checkpoints
 from mtkit.external.comet.cache import Cache
 from mtkit.external.comet.environment import ENVIRONMENT
 from mtkit.external.comet.model import CometModel
+from mtkit.recipes.comparison import comet_metrics, paired_scores, score_cell
 
 needs_comet = pytest.mark.skipif(not ENVIRONMENT.installed(), reason=f"needs COMET; run: {ENVIRONMENT.remedy}")
 PYTHON = ENVIRONMENT.python
@@ -163,7 +164,7 @@ def trained(tmp_path_factory):
     write_lines(folder / "src", sources)
     write_lines(folder / "ref", references)
     write_lines(folder / "good", [f" {references[0]} ", "", "word " * 600, *references[3:]])
-    write_lines(folder / "poor", shortened)
+    write_lines(folder / "poor", [sources[0], *shortened[1:]])  # the first line is an untranslated copy
     (folder / "cache").mkdir()
     return folder
 
@@ -216,6 +217,10 @@ def test_scores_equal_comet_score_and_are_cached(environment):
     moved = shutil.copytree("reference", "moved")
     scores = api.score("poor", "ref", source="src", comet=moved, metrics=["comet", "chrf"])
     assert scores.comet == poor["comet"] and list(scores.signatures) == ["comet", "chrf"]
+    lines = {name: Path(name).read_text().splitlines() for name in ("src", "ref", "good", "poor")}
+    (row,) = paired_scores(lines["good"], lines["poor"], lines["ref"], comet_metrics(CometModel("moved"), lines["src"]))
+    assert (row.baseline, row.p_value) == (good["comet"], poor["details"]["comet"]["p_value"])  # as in a verdict
+    assert score_cell(row.metric, row.new) == f"{poor['comet']:.4f}"
     with pytest.raises(UsageError, match="needs a reference"):
         api.score("poor", source="src", comet=moved)
     assert "reference-free" in mtkit("pair-filter", "comet:reference", stdin="a\tb\n", status=2).err
@@ -241,9 +246,9 @@ def test_a_reference_free_model(environment):
     assert api.score("poor", source="src", comet="reference-free").comet == piped.json[0]["comet"]
 
     pairs = map("{}\t{}".format, *(Path(name).read_text().splitlines() for name in ("src", "poor")))
-    corpus = write_lines("pairs.tsv", [*pairs, "this line is a copy\tthis line is a copy"])
+    corpus = write_lines("pairs.tsv", pairs)
     scored = mtkit("pair-filter", "reference-free", corpus, "--scores").lines
-    assert [float(line.split("\t")[2]) for line in scored] == pytest.approx([*np.clip(expected, 0, 1), 0], abs=1e-4)
+    assert [float(line.split("\t")[2]) for line in scored] == pytest.approx([0, *np.clip(expected[1:], 0, 1)], abs=1e-4)
 
 
 @needs_comet
@@ -255,3 +260,21 @@ def test_a_checkpoint_cannot_run_code(environment, tmp_path):
     options = {"env": os.environ | {"TMPDIR": str(tmp_path), "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}}
     result = mtkit("score", "ref", "poor", "--source", "src", "--comet", folder, status=1, **options)
     assert "could run code" in result.err and not (tmp_path / "ran").exists()
+
+
+@needs_comet
+def test_a_hub_name_is_looked_up_once(environment, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "models--Org--metric", "a" * 40
+    shutil.copytree("reference", repository / "blobs")
+    snapshot = repository / "snapshots" / commit
+    (snapshot / "checkpoints").mkdir(parents=True)
+    (snapshot / "hparams.yaml").symlink_to(repository / "blobs/hparams.yaml")
+    (snapshot / "checkpoints/model.ckpt").symlink_to(next(repository.glob("blobs/checkpoints/*")))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    name = f"Org/metric@{commit}"
+    expected = {"model": name, **CometModel("reference").signature_fields()}
+    with CometModel(name) as model:
+        assert model.signature_fields() == expected
+    environment.unlink()
+    assert CometModel(name).signature_fields() == expected

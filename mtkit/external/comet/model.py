@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,9 +16,9 @@ from mtkit.external.comet.environment import ENVIRONMENT, CometProcess
 
 DEFAULT_MODEL = "Unbabel/wmt22-comet-da"
 PRECISIONS = ("float16", "float32")  # comet-score uses the first on every device
-_REQUEST_SIZE = 128  # segments that are scored, and then cached, at a time
+_REQUEST_BATCHES = 4  # of each system that are scored, and then cached, at a time
 
-Segment = tuple[str, str, str | None]  # source, translation, reference
+Segment = tuple[str, ...]  # a source, a translation and perhaps a reference
 
 
 class ModelInfo(NamedTuple):
@@ -26,7 +27,7 @@ class ModelInfo(NamedTuple):
 
 
 class SegmentScores(NamedTuple):
-    scores: np.ndarray
+    scores: np.ndarray  # (systems, references, lines); the second size is 1 if no reference is used
     truncated: np.ndarray  # a mask of the segments that are longer than the model can read
 
 
@@ -57,6 +58,11 @@ class CometModel:
             self._process.close()
         self._process, self._is_loaded = None, False
 
+    def check(self) -> ModelInfo:
+        """Fail now if new segments could not be scored."""
+        ENVIRONMENT.check(None)
+        return self.info
+
     def check_installed(self) -> None:
         """Fail now if COMET's environment is missing, unless this model may have scores in the cache."""
         if not (self._checkpoint and self._cache.get(("info", *self._identity))):
@@ -80,34 +86,53 @@ class CometModel:
         name = {"model": self._hub_name} if self._hub_name else {}
         return name | {"sha256": self._identity[0][:12], "precision": self.precision}
 
-    def score(self, segments: Sequence[Segment]) -> SegmentScores:
-        """The segments must all have a reference, or all lack one."""
-        if self.info.needs_reference and any(reference is None for _, _, reference in segments):
+    def score(
+        self, sources: Sequence[str], systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]] = ()
+    ) -> SegmentScores:
+        """Each line of each system, against each reference. All the texts have the same number of lines."""
+        if self.info.needs_reference and not references:
             raise UsageError(f"{self.name} needs a reference translation; give one, or choose a reference-free model")
-        inputs = list(map(self._texts, segments))
-        keys: dict[tuple[str, ...], Key] = {texts: (*self._identity, self.precision, *texts) for texts in inputs}
-        results = self._cache.get_many(keys.values())
-        # Sorting makes batches of similar length, and keeps together the segments that share a source.
-        missing = [texts for texts, key in keys.items() if key not in results]
-        missing.sort(key=lambda texts: (len(texts[0]), texts[0]))
-        if missing and not self._is_loaded:
+        further_texts = [[text] for text in references] if references and self.info.uses_reference else [[]]
+        test_sets = [_segments(sources, system, *further) for system in systems for further in further_texts]
+        keys = {self._key(segment): segment for segments in test_sets for segment in segments}
+        results = {keys[key]: result for key, result in self._cache.get_many(keys).items()}
+        if len(results) < len(keys):
+            self._add_missing(test_sets, results, len(keys))
+        values = np.array([[results[segment] for segment in segments] for segments in test_sets], float)
+        values = values.reshape(len(systems), len(further_texts), len(sources), 2)
+        return SegmentScores(values[..., 0], values[..., 1].astype(bool))
+
+    def _add_missing(self, test_sets: list[list[Segment]], results: dict[Segment, Any], total: int) -> None:
+        """Score each segment that has no result yet, once, and cache it.
+
+        In float16, the padding of a batch can change a score's last digit. Each segment is therefore sent with the
+        batch that comet-score would put it in.
+        """
+        if not self._is_loaded:
             self._load()
-        for done in range(0, len(missing), _REQUEST_SIZE):
-            request = missing[done : done + _REQUEST_SIZE]
-            self.on_progress(done / len(missing), f"scoring with {self.name}")
-            answers = self._call(f"scoring with {self.name}", "score", request, fraction=done / len(missing))
+        what = f"scoring with {self.name}"
+        batches = self._call(what, "batches", [len(segment[0]) for segment in test_sets[0]])
+        for start in range(0, len(batches), _REQUEST_BATCHES):
+            request = []
+            asked: dict[Segment, int] = {}
+            for lines, segments in product(batches[start : start + _REQUEST_BATCHES], test_sets):
+                batch = [segments[line] for line in lines]
+                rows = {
+                    segment: row for row, segment in enumerate(batch) if segment not in results and segment not in asked
+                }
+                if rows:
+                    request.append((batch, list(rows.values())))
+                    asked |= rows
+            if not request:
+                continue
+            answers = self._call(what, "score", request, fraction=len(results) / total)
             if not all(math.isfinite(score) for score, _ in answers):
                 raise JobError(f"{self.name} gave a score that is not a number; try --comet-precision float32")
-            new = {keys[texts]: answer for texts, answer in zip(request, answers, strict=True)}
-            self._cache.update(new)
-            results |= new
-        scores, truncated = np.array([results[keys[texts]] for texts in inputs], float).reshape(-1, 2).T
-        return SegmentScores(scores, truncated.astype(bool))
+            results.update(zip(asked, answers, strict=True))
+            self._cache.update({self._key(segment): results[segment] for segment in asked})
 
-    def _texts(self, segment: Segment) -> tuple[str, ...]:
-        """What the model reads. comet-score strips each line too."""
-        used = segment if self.info.uses_reference else segment[:2]
-        return tuple(text.strip() for text in used if text is not None)
+    def _key(self, segment: Segment) -> Key:
+        return (*self._identity, self.precision, *segment)
 
     @cached_property
     def _identity(self) -> tuple[str, ...]:
@@ -131,4 +156,10 @@ class CometModel:
 
     def _call(self, what: str, method: str, *arguments: Any, fraction: float = 0.0) -> Any:
         self._process = self._process or CometProcess()
+        self.on_progress(fraction, what)
         return self._process.call(what, method, *arguments, while_waiting=lambda: self.on_progress(fraction, what))
+
+
+def _segments(*texts: Sequence[str]) -> list[Segment]:
+    """comet-score strips each line too."""
+    return [tuple(map(str.strip, segment)) for segment in zip(*texts, strict=True)]

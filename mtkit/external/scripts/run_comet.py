@@ -8,7 +8,6 @@ import pickle
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -53,51 +52,59 @@ class Worker:
         self.model = model.to(device=device, dtype=getattr(torch, precision)).eval()
         self.joins_texts = isinstance(model, comet.models.UnifiedMetric)  # the others encode each text by itself
         if not self.joins_texts:
-            self.model.get_sentence_embedding = self._embed_distinct_sentences
+            self.model.get_sentence_embedding = self._cached_embeddings
         needs_reference = model.requires_references()
         uses_reference = "ref" in model.hparams.input_segments if self.joins_texts else needs_reference
         return {"needs_reference": needs_reference, "uses_reference": uses_reference}
 
-    def score(self, segments: list[list[str]]) -> list[tuple[float, bool]]:
-        """Each segment's score, and whether it was truncated. It is a source, a translation and perhaps a reference."""
+    def batches(self, source_lengths: list[int]) -> list[list[int]]:
+        """The lines of each batch, as comet-score makes them. This version of NumPy decides the order of ties."""
+        import numpy as np
+
+        order = np.argsort(source_lengths).tolist()
+        return [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
+
+    def score(self, batches: list[tuple[list[list[str]], list[int]]]) -> list[tuple[float, bool]]:
+        """For the chosen rows of each batch of segments: the score, and whether the segment was truncated.
+
+        A segment is a source, a translation and perhaps a reference. The other rows only decide the padding.
+        """
         import torch
 
-        samples = [dict(zip(("src", "mt", "ref"), segment, strict=False)) for segment in segments]
-        scores: list[float] = []
-        with torch.inference_mode():
-            for batch in _batches(samples) if self.joins_texts else [samples]:
-                inputs = self.model.transfer_batch_to_device(
-                    self.model.prepare_for_inference(batch), self.model.device, 0
-                )
-                scores += self.model.predict_step(inputs).scores.tolist()
-        return list(zip(scores, map(self._is_truncated, segments), strict=True))
+        self.embeddings: dict[tuple[int, ...], Any] = {}
+        results: list[tuple[float, bool]] = []
+        for segments, rows in batches:
+            samples = [dict(zip(("src", "mt", "ref"), segment, strict=False)) for segment in segments]
+            inputs = _take_rows(self.model.prepare_for_inference(samples), rows)
+            with torch.inference_mode():
+                prediction = self.model.predict_step(self.model.transfer_batch_to_device(inputs, self.model.device, 0))
+            results += zip(prediction.scores.tolist(), (self._is_truncated(segments[row]) for row in rows), strict=True)
+        return results
 
     def _is_truncated(self, segment: list[str]) -> bool:
         encoder = self.model.encoder
         lengths = list(map(len, encoder.tokenizer(segment, verbose=False)["input_ids"]))
         return max(lengths) > encoder.max_positions - 2 or (self.joins_texts and sum(lengths) > encoder.max_positions)
 
-    def _embed_distinct_sentences(self, input_ids: Any, attention_mask: Any) -> Any:
-        """The model's sentence embeddings, computed once for each distinct sentence, in batches of similar length.
-
-        The segments of several systems share their sources and references.
-        """
+    def _cached_embeddings(self, input_ids: Any, attention_mask: Any) -> Any:
+        """The model's sentence embeddings, each computed once. Several systems share their sources and references."""
         import torch
 
-        lengths = attention_mask.sum(1).tolist()
-        sentences = [tuple(ids[:length]) for ids, length in zip(input_ids.tolist(), lengths, strict=True)]
-        row_of = {sentence: row for row, sentence in enumerate(sentences)}
-        embeddings: dict[tuple[int, ...], Any] = {}
-        for batch in _batches(sorted(row_of, key=len)):
-            rows, width = [row_of[sentence] for sentence in batch], len(batch[-1])
-            found = self.model.compute_sentence_embedding(input_ids[rows, :width], attention_mask[rows, :width])
-            embeddings.update(zip(batch, found, strict=True))
-        return torch.stack([embeddings[sentence] for sentence in sentences])
+        sentences = list(map(tuple, input_ids.tolist()))
+        new = {sentence: row for row, sentence in enumerate(sentences) if sentence not in self.embeddings}
+        if rows := list(new.values()):
+            found = self.model.compute_sentence_embedding(input_ids[rows], attention_mask[rows])
+            self.embeddings.update(zip(new, found, strict=True))
+        return torch.stack([self.embeddings[sentence] for sentence in sentences])
 
 
-def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    for start in range(0, len(items), BATCH_SIZE):
-        yield items[start : start + BATCH_SIZE]
+def _take_rows(inputs: Any, rows: list[int]) -> Any:
+    """Some rows of a model's input: a dict of tensors and lists, or a tuple of such dicts."""
+    if isinstance(inputs, tuple):
+        return tuple(_take_rows(part, rows) for part in inputs)
+    if isinstance(inputs, dict):
+        return {name: _take_rows(values, rows) for name, values in inputs.items()}
+    return [inputs[row] for row in rows] if isinstance(inputs, list) else inputs[rows]
 
 
 def main() -> None:

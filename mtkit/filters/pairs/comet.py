@@ -34,10 +34,9 @@ class CometScorer:
             if model.info.needs_reference:
                 raise UsageError(f"{model.name} needs a reference translation; choose a reference-free COMET model")
             while window := list(islice(pairs, WINDOW)):
-                copies.append(np.array([copied for _, _, copied in window]))
-                segments = [(source, target, None) for source, target, copied in window if not copied]
-                parts.append(np.zeros(len(window), np.float32))
-                parts[-1][~copies[-1]] = model.score(segments).scores
+                sources, targets, copied = zip(*window, strict=True)
+                copies.append(np.array(copied))
+                parts.append(np.where(copied, 0, model.score(sources, [targets]).scores[0, 0]).astype(np.float32))
         scores = np.concatenate(parts)
         clipped = np.count_nonzero((scores < 0) | (scores > 1))
         if clipped > _MAX_CLIPPED_SHARE * len(scores):
