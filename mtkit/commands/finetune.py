@@ -52,6 +52,7 @@ def finetune(
     assignments: m.Assignments = None,
     python: m.Python = None,
     backend_arg: m.BackendArgs = None,
+    comet: m.Comet = None,
     as_json: Annotated[bool, Option("--json", help="Print the comparison with the parent as JSON.")] = False,
     report: o.ReportFile = None,
     encoding: o.Encoding = None,
@@ -94,6 +95,7 @@ def finetune(
         languages=(from_, to),
         python=python,
         backend_args=m.backend_words(backend_arg),
+        comet=comet,
     )
     with Bar("finetune", 1, enabled=not quiet) as bar:
         result, verdict = finetuning.finetune(asked, bar.update)

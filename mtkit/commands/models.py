@@ -40,7 +40,13 @@ BatchSize = Annotated[
     int | None,
     Option("--batch-size", metavar="N", min=1, help="Sentences per batch. By default, batches are sized in tokens."),
 ]
-Shortlist = Annotated[bool, Option("--shortlist", help="Use a lexical shortlist: faster, with nearly the same output.")]
+Shortlist = Annotated[
+    bool | None,
+    Option(
+        "--shortlist/--no-shortlist",
+        help="Use the model's lexical shortlist always, or never. By default, large batches on a CPU use it.",
+    ),
+]
 Precision = Annotated[
     str,
     Option(
@@ -53,6 +59,10 @@ Device = Annotated[
 ]
 RuntimeName = Annotated[
     str, Option("--runtime", metavar="NAME", help="ctranslate2, torch or numpy; auto is the fastest that works.")
+]
+Comet = Annotated[
+    str | None,
+    Option("--comet", metavar="MODEL", help="Also compare by this COMET model, such as Unbabel/wmt22-comet-da."),
 ]
 
 LanguagesAndPairs = Annotated[

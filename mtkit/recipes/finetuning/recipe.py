@@ -18,6 +18,7 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.loading import choose_direction, open_model
 from mtkit.models.manifest import Limits
 from mtkit.models.pretrained.languages import pretrained_spec
+from mtkit.recipes.comparison import open_comet
 from mtkit.recipes.finetuning import methods
 from mtkit.recipes.finetuning.verdict import Verdict, compare_with_parent
 from mtkit.recipes.job import OnProgress, no_progress, stored_model
@@ -63,6 +64,7 @@ class Adaptation:
     languages: tuple[str | None, str | None] = (None, None)  # for a parent with several
     python: Path | None = None
     backend_args: Sequence[str] = ()
+    comet: str | None = None  # a COMET model for the verdict
 
 
 def finetune(asked: Adaptation, on_progress: OnProgress = no_progress) -> tuple[Report, Verdict]:
@@ -151,6 +153,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
             full_finetuning=optimizer,
         ),
     )
+    comet = open_comet(asked.comet)
     # A resumed run has spent some of its time already, whereas a finished one has all of it for the verdict.
     started = time.monotonic() - _seconds_trained(request)
     report, folder, data = run_job(request, on_progress)
@@ -161,7 +164,7 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
         "general": (general_test or data.general_dev, bool(general_test)),
     }
     sets = {domain: (pairs, is_test) for domain, (pairs, is_test) in sets.items() if pairs}
-    verdict = compare_with_parent(parent, folder, method, sets, deadline)
+    verdict = compare_with_parent(parent, folder, method, sets, deadline, comet)
     verdict.save(folder)
     report.notes += notes
     if (lines := folder.manifest.result and folder.manifest.result.dev_lines) and lines < report.details["dev_pairs"]:

@@ -10,10 +10,19 @@ from typing import Any
 from mtkit.display import plots
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.tables import aligned
+from mtkit.external.comet.model import CometModel
 from mtkit.inference.translator import Translator
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import SubwordSpec, TrainResult
-from mtkit.recipes.comparison import METRIC_NAMES, VERDICT_FILE, default_metrics, p_value_cell, paired_scores
+from mtkit.recipes.comparison import (
+    METRIC_NAMES,
+    VERDICT_FILE,
+    comet_metrics,
+    default_metrics,
+    p_value_cell,
+    paired_scores,
+    score_cell,
+)
 from mtkit.recipes.finetuning.methods import MIN_STEPS
 from mtkit.recipes.training.history import MetricsLog, metric_name
 from mtkit.streams.files import write_text
@@ -27,7 +36,7 @@ class Comparison:
     domain: str  # "in-domain" or "general"
     set: str  # "test", or "dev" if it also chose the checkpoint
     lines: int  # that were scored
-    metric: str  # "bleu" or "chrf"
+    metric: str  # "bleu", "chrf" or "comet"
     parent: float
     new: float
     p_value: float
@@ -47,7 +56,8 @@ class Comparison:
         return self.lines < self.total_lines
 
     def row(self) -> list[str]:
-        scores = f"{self.parent:.1f}", f"{self.new:.1f}", f"{self.change:+.1f}"
+        cell = partial(score_cell, self.metric)
+        scores = cell(self.parent), cell(self.new), cell(self.change, "+")
         lines = f"{self.lines:,} of {self.total_lines:,}" if self.sampled else f"{self.lines:,}"
         return [f"{self.domain} {self.set}", lines, METRIC_NAMES[self.metric], *scores, p_value_cell(self.p_value)]
 
@@ -126,12 +136,12 @@ def compare_with_parent(
     method: str,
     sets: Mapping[str, tuple[Sequence[tuple[str, str]], bool]],
     deadline: float | None = None,
+    comet: CometModel | None = None,
 ) -> Verdict:
     """`sets` gives each domain's pairs, and whether they are a test set. `deadline` is by `time.monotonic`."""
     config = new.manifest.config
     comparisons = []
     models = [(Translator(one, options=decoding_options(config)), _is_tagged(one)) for one in (parent, new)]
-    metrics = default_metrics(new.manifest)
     for number, (domain, (pairs, is_test)) in enumerate(sets.items()):
         translate = partial(_translations, models, domain, [source for source, _ in pairs])
         if deadline is None:
@@ -139,6 +149,7 @@ def compare_with_parent(
         else:
             outputs = sample_within((deadline - time.monotonic()) / (len(sets) - number), len(pairs), translate)
         before, after = zip(*outputs.values(), strict=True)
+        metrics = default_metrics(new.manifest) + comet_metrics(comet, [pairs[line][0] for line in outputs])
         for score in paired_scores(before, after, [pairs[line][1] for line in outputs], metrics):
             comparison = Comparison(
                 domain=domain,
