@@ -117,7 +117,7 @@ def fairness():
 
 @contextmanager
 def libretranslate_server():
-    """With its default settings, and our model as an Argos package."""
+    """With our model as an Argos package, and a decoder on each core, which suits many clients."""
     program = os.environ.get("MTKIT_LIBRETRANSLATE") or sys.exit("set MTKIT_LIBRETRANSLATE to the program's path")
     home = WORK / "libretranslate"
     shutil.rmtree(home, ignore_errors=True)
@@ -132,6 +132,7 @@ def libretranslate_server():
     with socket.create_server((HOST, 0)) as free:
         port = free.getsockname()[1]
     environment = {"HOME": str(home), "ARGOS_PACKAGES_DIR": str(home / "packages"), "PATH": os.environ["PATH"]}
+    environment |= {"ARGOS_INTER_THREADS": str(len(os.sched_getaffinity(0))), "ARGOS_INTRA_THREADS": "1"}
     command = [program, "--host", HOST, "--port", str(port)]
     with (
         (home / "log").open("w") as log,

@@ -73,7 +73,8 @@ class Client:
         """The status and the body."""
         await self.send(data)
         head = await self.reader.readuntil(b"\r\n\r\n")
-        body = await self.reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+        length = re.search(rb"(?i)content-length: (\d+)", head)
+        body = await (self.reader.readexactly(int(length[1])) if length else self.reader.read())
         if b"connection: close" in head.lower():
             self.close()
         return int(head[9:12]), body

@@ -72,9 +72,10 @@ def serve(
         int | None,
         Option(metavar="N", min=1, max=256, help="Beam size; 1 is greedy. By default 4, or a distilled model's own."),
     ] = None,
-    shortlist: m.Shortlist = False,
+    shortlist: m.Shortlist = None,
     precision: m.Precision = RuntimeOptions.precision,
     device: m.Device = RuntimeOptions.device,
+    runtime_name: m.RuntimeName = RuntimeOptions.runtime,
     base_url: o.BaseUrl = None,
     prompt: o.PromptFile = None,
     concurrency: o.Concurrency = None,
@@ -111,7 +112,7 @@ def serve(
     hosts, origins = list(map(_host_name, allow_host or ())), list(map(_origin, allow_origin or ()))
     search = SearchOptions(shortlist=shortlist, patterns=pattern or ())
     remote = remote_options(models, base_url, prompt, concurrency, timeout, journal=False)  # no text is kept
-    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs, remote=remote)
+    runtime = RuntimeOptions(device=device, precision=precision, threads=jobs, runtime=runtime_name, remote=remote)
     limits = Limits(
         body_bytes=max_body * MEGABYTE,
         file_bytes=max_file * MEGABYTE,

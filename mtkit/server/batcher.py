@@ -57,12 +57,11 @@ class Batcher:
     def __init__(self, model: Translator) -> None:
         threads = model.options.threads or cores()
         if model.is_remote and model.options.remote:  # a slow answer must not hold up the requests that follow it
-            self._short = _Queue(workers=model.options.remote.concurrency, threads=1)
-            self._long = _Queue(workers=1, threads=1)
-            return
-        # With two batches in progress, the cores decode one while Python prepares the other.
-        self._short = _Queue(workers=min(threads, 2), threads=threads)
-        self._long = _Queue(workers=1, threads=threads)
+            workers, threads = model.options.remote.concurrency, 1
+        else:  # with two batches in progress, one is decoded while Python prepares the other
+            workers = min(threads, 2)
+        on_cpu = model.runtime.device == "cpu"
+        self._short, self._long = _Queue(workers, threads, on_cpu), _Queue(1, threads, on_cpu)
 
     async def search(
         self, translator: Translator, lines: Sequence[str], options: SearchOptions
@@ -88,9 +87,9 @@ def is_long(texts: Sequence[str]) -> bool:
 class _Queue:
     """The requests in a batch get equal shares of it. One that has lines left then goes to the back."""
 
-    def __init__(self, workers: int, threads: int) -> None:
+    def __init__(self, workers: int, threads: int, on_cpu: bool) -> None:
         self._requests: deque[_Request] = deque()
-        self._idle_workers, self._threads = workers, threads
+        self._idle_workers, self._threads, self._on_cpu = workers, threads, on_cpu
         self._executor = ThreadPoolExecutor(workers, "translate")
 
     def add(self, request: _Request) -> None:
@@ -156,6 +155,6 @@ class _Queue:
     def _spread_over_cores(self, options: SearchOptions, lines: list[str]) -> SearchOptions:
         """A runtime gives each of its own batches to one core, and would make just one from a few lines."""
         size = max(MIN_SENTENCES_PER_CORE, math.ceil(len(lines) / self._threads))
-        if size >= len(lines) or sum(map(len, lines)) > SHORT_CHARACTERS * self._threads:
+        if not self._on_cpu or size >= len(lines) or sum(map(len, lines)) > SHORT_CHARACTERS * self._threads:
             return options
         return replace(options, batch_size=size)

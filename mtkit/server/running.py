@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import os
 import socket
 from collections.abc import Callable
 from contextlib import closing
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -44,8 +45,8 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: ASGIApp, service: Service, listener: socket.socket, announce: Callable[[str], None]) -> None:
-    """Serve until SIGTERM or Ctrl-C. A second signal abandons the work in progress."""
+def run(app: ASGIApp, service: Service, listener: socket.socket, announce: Callable[[str], None]) -> NoReturn:
+    """Serve until SIGTERM or Ctrl-C, and then end the process. A second signal abandons the work in progress."""
     for name in (
         "python_multipart",
         "mtkit.inference",
@@ -66,6 +67,12 @@ def run(app: ASGIApp, service: Service, listener: socket.socket, announce: Calla
     )
     with closing(service.files):
         _Server(config, service, announce).run([listener])
+    _exit(0)
+
+
+def _exit(status: int) -> NoReturn:
+    """CTranslate2 may still be decoding for a client that has left, and would crash while Python shuts down."""
+    os._exit(status)
 
 
 class _Server(uvicorn.Server):
@@ -83,15 +90,15 @@ class _Server(uvicorn.Server):
         """The port stays open while files are pending, because their clients come back for them."""
         self._service.is_stopping = True
         self._announce("stopping when the accepted work is finished")
-        while self._service.files.has_pending() and not self.force_exit:
+        while self._service.files.has_pending():
             await asyncio.sleep(0.1)
         await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """uvicorn would raise the signal again at the end, and service managers take that for a failure."""
         if self.should_exit:
-            self.force_exit = True
-            raise SystemExit(128 + sig)
+            self._service.files.close()
+            _exit(128 + sig)
         self.should_exit = True
 
 

@@ -71,6 +71,14 @@ def test_terminology_load_and_sigterm(start_server, models, french, tmp_path):
     assert (stored.id, stored.dictionaries[0].entries) == (created["glossary_id"], {"four": "IV"})
 
 
+def test_a_second_signal_stops_at_once_and_leaves_no_file(start_server, models):
+    server = start_server(models[0])
+    assert server.upload("/v2/document", "a.txt", b"one two", source_lang="en", target_lang="fr").status == 200
+    server.process.terminate()
+    server.wait_for_log("stopping")
+    assert server.stop() == 143 and not any(server.temporary.iterdir())
+
+
 def test_files_are_limited_and_expire():
     async def run():
         store = FileStore(Limits(files=1, file_seconds=0.01))
