@@ -1,5 +1,6 @@
 """Forked workers that get items round-robin, so that their results come back in order."""
 
+import gc
 import multiprocessing
 import os
 import resource
@@ -34,9 +35,13 @@ class _Worker:
         self.process = context.Process(target=_serve, args=(function, inbox, outbox, parent_ends), daemon=True)
         # Python would ignore a Ctrl-C that arrives while its fork hooks run.
         old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        was_collecting = gc.isenabled()
+        gc.disable()  # see `_serve`
         try:
             self.process.start()
         finally:
+            if was_collecting:
+                gc.enable()
             signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
         inbox.close()
         outbox.close()
@@ -57,6 +62,9 @@ class _Worker:
 def _serve(
     function: Callable[[Any], Any], inbox: Connection, outbox: Connection, parent_ends: list[Connection]
 ) -> None:
+    # The parent's garbage is never collected here: a model in it would wait for threads that only the parent has.
+    gc.freeze()
+    gc.enable()
     for number in signal.SIGINT, signal.SIGHUP:  # a terminal sends these to every process; the parent handles them
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
