@@ -8,6 +8,7 @@ from mtkit.errors import DataError
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.interface import Feature, OnProgress, Output, Runtime
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, prompt_template
+from mtkit.text.copied_case import with_source_case
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*")
 _LINE_BREAKS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]")
@@ -38,7 +39,7 @@ class Hypothesis:
 
 
 @dataclass
-class _Part:
+class Part:
     """A text, or a part of one, on its way through the model."""
 
     text: str
@@ -54,6 +55,7 @@ class Decoder:
     max_source_length: int  # in pieces
     max_output_length: int
     typography: Callable[[str], str] = str  # restores the no-break spaces of the training targets
+    lowercase: bool = False  # does the tokenizer lowercase the source?
 
     def decode(
         self,
@@ -76,10 +78,14 @@ class Decoder:
     def length_penalty(self, options: SearchOptions) -> float:
         return options.length_penalty if Feature.LENGTH_PENALTY in self.runtime.features else 0
 
-    def _encode(self, texts: Sequence[str]) -> list[_Part]:
-        return [_Part(*pair) for pair in zip(texts, self.tokenizer.pieces(texts, SOURCE), strict=True)]
+    def gives_probabilities(self, options: SearchOptions) -> bool:
+        """Are the scores of its hypotheses log-probabilities?"""
+        return Feature.SCORING in self.runtime.features
 
-    def _fit(self, part: _Part, in_parts: bool = False) -> list[_Part]:
+    def _encode(self, texts: Sequence[str]) -> list[Part]:
+        return [Part(*pair) for pair in zip(texts, self.tokenizer.pieces(texts, SOURCE), strict=True)]
+
+    def _fit(self, part: Part, in_parts: bool = False) -> list[Part]:
         """The part itself, or smaller ones if it is too long, or none if it is empty."""
         if not part.pieces or _BLANK.fullmatch(part.text):
             return []
@@ -87,14 +93,15 @@ class Decoder:
             return [part]
         from mtkit.inference.splitting import split
 
-        return [smaller for piece in self._encode(split(part.text)) for smaller in self._fit(piece)]
+        texts = split(part.text, len(part.pieces) // self.max_source_length)
+        return [smaller for piece in self._encode(texts) for smaller in self._fit(piece)]
 
-    def _too_long(self, part: _Part) -> bool:
+    def _too_long(self, part: Part) -> bool:
         # If the output of a short source never ends, the model is looping, and splitting does not help.
         overflowed = bool(part.outputs) and not part.outputs[0].finished
         return len(part.pieces) > (self.max_output_length // 4 if overflowed else self.max_source_length)
 
-    def _generate(self, parts: list[_Part], options: SearchOptions, on_progress: OnProgress | None) -> None:
+    def _generate(self, parts: list[Part], options: SearchOptions, on_progress: OnProgress | None) -> None:
         prompts = list(map(prompt_template(self.tokenizer).prompt, (part.pieces for part in parts)))
         if options.sample:
             found = self.runtime.generate(prompts, options, on_progress)
@@ -111,8 +118,10 @@ class Decoder:
         for part, outputs in zip(parts, found, strict=True):
             part.outputs = outputs
             part.translations = [self.typography(one_line(next(texts)).strip()) for _ in outputs]
+            if self.lowercase:
+                part.translations = [with_source_case(part.text, text) for text in part.translations]
 
-    def _hypotheses(self, parts: list[_Part], options: SearchOptions) -> list[Hypothesis]:
+    def _hypotheses(self, parts: list[Part], options: SearchOptions) -> list[Hypothesis]:
         if not parts:
             return [Hypothesis("", 0.0, ("empty",))] * options.nbest
         penalty = self.length_penalty(options)
@@ -124,14 +133,14 @@ def _cut(output: Output, limit: int) -> Output:
     return output if len(output.pieces) <= limit else output._replace(pieces=output.pieces[:limit], finished=False)
 
 
-def _hypothesis(part: _Part, rank: int, length_penalty: float) -> Hypothesis:
+def _hypothesis(part: Part, rank: int, length_penalty: float) -> Hypothesis:
     output = part.outputs[rank]
     score = output.log_probability / output.length**length_penalty
     notes = output.notes if output.finished else (*output.notes, "unfinished")
     return Hypothesis(part.translations[rank], score, notes, output.log_probability, output.length)
 
 
-def _joined(parts: list[_Part], rank: int, length_penalty: float) -> Hypothesis:
+def _joined(parts: list[Part], rank: int, length_penalty: float) -> Hypothesis:
     """Every part's output of this rank, joined and scored as one."""
     hypotheses = [_hypothesis(part, rank, length_penalty) for part in parts]
     if len(parts) == 1:

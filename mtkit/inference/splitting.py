@@ -9,15 +9,24 @@ _SENTENCES = SentenceSplitter()
 _CUTS = [regex.compile(pattern) for pattern in (r"\p{Terminal_Punctuation}\s|[。！？，、；：]", r"[\s\u200b་]", r"\X")]
 
 
-def split(text: str) -> list[str]:
-    """The sentences of a text or, if it is only one, its halves. A lone character stays whole."""
+def split(text: str, parts: int = 2) -> list[str]:
+    """The sentences of a text or, if it is only one, about equal parts of it. A lone character stays whole.
+
+    A caller that expects to halve the halves asks for more `parts`, so that its time stays linear in the length.
+    """
     sentences = _SENTENCES(text)
     if len(sentences) > 1 or len(text) < 2:
         return sentences
-    middle = len(text) // 2
-    max_distance = len(text) // 4
+    parts = min(max(2, parts), len(text))
+    offsets = [0]
+    for number in range(1, parts):
+        offsets.append(_best_cut(text, offsets[-1], number * len(text) // parts, len(text) // parts // 2))
+    return cut(text, offsets[1:])
+
+
+def _best_cut(text: str, start: int, ideal: int, max_distance: int) -> int:
     for pattern in _CUTS:
-        ends = (found.end() for found in pattern.finditer(text, 0, middle + max_distance + 1))
-        if near := [end for end in ends if abs(end - middle) <= max_distance]:
-            return cut(text, [min(near, key=lambda end: abs(end - middle))])
-    return cut(text, [middle])
+        ends = (found.end() for found in pattern.finditer(text, start, ideal + max_distance + 1))
+        if near := [end for end in ends if abs(end - ideal) <= max_distance]:
+            return min(near, key=lambda end: abs(end - ideal))
+    return ideal

@@ -25,12 +25,21 @@ def test_where_a_text_is_cut(text, parts):
     assert split(text) == parts
 
 
+def test_a_long_sentence_is_cut_into_many_parts_at_once():
+    assert split("when it rains, we all stay in, and we read it", 3) == [
+        "when it rains,",
+        "we all stay in,",
+        "and we read it",
+    ]
+    assert split("ที่" * 600, 100) == ["ที่" * 6] * 100
+
+
 def test_splitting_loses_only_white_space_and_always_shortens():
     rng = random.Random(1)
     bits = ["a", "B", ".", "。", " ", "\u00a0", ",", "」", '"', "\u0301", "\u200d", "🦉", "图", "\x1c"]
     for _ in range(3000):
         text = "".join(rng.choices(bits, k=rng.randint(2, 12))).strip()
-        parts = split(text)
+        parts = split(text, rng.choice([2, 3, 5, 20]))
         assert "".join("".join(parts).split()) == "".join(text.split())
         assert len(text) < 2 or all(0 < len(part) < len(text) for part in parts)
 
