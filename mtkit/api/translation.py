@@ -64,7 +64,7 @@ def backtranslate(
     protect: bool = True,
     seed: int = SearchOptions.seed,
     batch_size: int | None = None,
-    shortlist: bool = False,
+    shortlist: bool | None = None,
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,

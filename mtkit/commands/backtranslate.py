@@ -38,7 +38,7 @@ def backtranslate(
     ] = False,
     seed: o.Seed = SearchOptions.seed,
     batch_size: m.BatchSize = None,
-    shortlist: m.Shortlist = False,
+    shortlist: m.Shortlist = None,
     precision: m.Precision = RuntimeOptions.precision,
     device: m.Device = RuntimeOptions.device,
     runtime_name: m.RuntimeName = RuntimeOptions.runtime,

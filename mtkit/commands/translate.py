@@ -56,7 +56,7 @@ def translate(
     ] = None,
     tm: Annotated[str | None, Option("--tm", metavar="FILE", help="A translation memory to take matches from.")] = None,
     batch_size: m.BatchSize = None,
-    shortlist: m.Shortlist = False,
+    shortlist: m.Shortlist = None,
     precision: m.Precision = RuntimeOptions.precision,
     device: m.Device = RuntimeOptions.device,
     runtime_name: m.RuntimeName = RuntimeOptions.runtime,

@@ -44,8 +44,8 @@ class RuntimeOptions:
         """The numbers of the GPUs to use, of the `count` that are visible."""
         if not count:
             raise UsageError(f"--device {self.device} finds no GPU; use --device cpu")
-        if self.device in ("auto", "cuda"):
-            return [0] if self.device == "auto" else list(range(count))
+        if self.device == self.device_type:
+            return list(range(count)) if self.device == "cuda" else [0]
         numbers = list(dict.fromkeys(map(int, self.device.partition(":")[2].split(","))))
         if max(numbers) >= count:
             raise UsageError(f"--device {self.device} finds only {count} GPU(s), which are numbered from 0")
@@ -64,7 +64,7 @@ class SearchOptions:
     temperature: float = 1.0
     seed: int = 1
     batch_size: int | None = None  # sentences; by default, batches are sized in tokens
-    shortlist: bool = False  # score only the subwords that are likely for the batch's sources
+    shortlist: bool | None = None  # score only the subwords that are likely for a batch; by default, where it is safe
     max_length: int = 4096  # of an output, in subwords; the model's own limit applies too
     split: bool = True  # translate each sentence of a line on its own
     protect: bool = True  # normalise the input, protect its spans and numbers, and check each output

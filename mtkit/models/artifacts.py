@@ -1,5 +1,6 @@
 """The artifacts that mtkit's own backends write."""
 
+from mtkit.cache import library_path
 from mtkit.models.folder import WEIGHTS_FILE, ModelFolder
 from mtkit.models.manifest import Artifact, Manifest, SubwordSpec
 
@@ -28,7 +29,16 @@ def torch_artifact(folder: ModelFolder) -> Artifact | None:
 
     A toolkit's Transformer keeps its weights as a pickle, which is never read to translate.
     """
-    manifest = folder.manifest
-    if not isinstance(manifest.tokenizer, SubwordSpec) or not (folder.weights / WEIGHTS_FILE).is_file():
+    manifest, file = folder.manifest, folder.weights / WEIGHTS_FILE
+    if not isinstance(manifest.tokenizer, SubwordSpec) or not file.is_file():
         return None
-    return TORCH if set(manifest.artifacts.values()) == set(neural_artifacts(manifest).values()) else None
+    if any(artifact.runtime not in ("ctranslate2", "numpy") for artifact in manifest.artifacts.values()):
+        return None
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(library_path(file), "numpy") as weights:
+            names = weights.keys()
+    except (OSError, SafetensorError):
+        return TORCH  # the runtime will report the damage
+    return TORCH if "embeddings" in names else None  # a plug-in backend has its own names

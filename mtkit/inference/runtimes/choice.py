@@ -14,11 +14,12 @@ from mtkit.models.manifest import Artifact
 
 def choose_artifact(folder: ModelFolder, options: RuntimeOptions) -> Artifact:
     """On a GPU, torch comes first: CTranslate2's beam search waits for the GPU and copies its cache at every step."""
-    listed, for_torch = listed_artifact(folder, options), torch_artifact(folder)
-    if options.runtime == "auto":
-        return for_torch if for_torch and _torch_suits(options) else listed
-    if options.runtime == listed.runtime:
+    listed = listed_artifact(folder, options)
+    if options.runtime == listed.runtime or (options.runtime == "auto" and not _torch_may_suit(options)):
         return listed
+    for_torch = torch_artifact(folder)
+    if options.runtime == "auto":
+        return for_torch if for_torch and _torch_works(options.gpus(len(cuda.gpu_memories()))[0]) else listed
     if options.runtime != "torch" or not for_torch:
         choices = f"{listed.runtime} and torch" if for_torch else listed.runtime
         raise UsageError(f"{folder.path} runs only on {choices}; drop --runtime")
@@ -36,11 +37,11 @@ def listed_artifact(folder: ModelFolder, options: RuntimeOptions) -> Artifact:
     return artifact
 
 
-def _torch_suits(options: RuntimeOptions) -> bool:
-    if options.device == "cpu" or options.precision == "int8" or not find_spec("torch"):
+def _torch_may_suit(options: RuntimeOptions) -> bool:
+    """Whether torch might suit, which this finds out without importing it."""
+    if options.device == "cpu" or options.precision == "int8":
         return False
-    count = len(cuda.gpu_memories())
-    return count > 0 and _torch_works(options.gpus(count)[0])
+    return bool(cuda.gpu_memories() and find_spec("torch"))
 
 
 @cache

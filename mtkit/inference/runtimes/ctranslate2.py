@@ -32,6 +32,7 @@ from mtkit.streams.parallel import cores
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
 CPU_BATCH_TOKENS = 2048
 GPU_BATCH_TOKENS_PER_GIB = 1024
+MIN_SHORTLIST_TOKENS = 256  # source subwords in a batch; the list of a smaller one misses too many rare words
 
 _SEED_LOCK = threading.Lock()  # CTranslate2 has one seed for the whole process
 
@@ -71,8 +72,9 @@ class CTranslate2Runtime:
         self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None
     ) -> list[list[Output]]:
         batches = list(batches_by_length(prompts, options, self._batch_tokens))
+        shortlisted = [self._uses_shortlist([prompts[index] for index in batch], options) for batch in batches]
         # With one seed for all threads, sampled batches must run one by one.
-        model = self._loaded(1 if options.sample else len(batches), options.shortlist)
+        model = self._loaded(1 if options.sample else len(batches), any(shortlisted))
         submitted: dict[int, Any] = {}
         for number, batch in enumerate(batches):
             if on_progress:
@@ -81,10 +83,10 @@ class CTranslate2Runtime:
             if options.sample:
                 with _SEED_LOCK:
                     ctranslate2.set_random_seed(options.reseeded(number).seed)
-                    futures = self._submit(model, own, options)
+                    futures = self._submit(model, own, options, shortlisted[number])
                     futures[0].result()
             else:
-                futures = self._submit(model, own, options)
+                futures = self._submit(model, own, options, shortlisted[number])
             submitted.update(zip(batch, futures, strict=True))
         return [self._outputs(submitted[index].result(), prompt, options) for index, prompt in enumerate(prompts)]
 
@@ -157,7 +159,15 @@ class CTranslate2Runtime:
                 self._model = self.open_model(parallel, files or None)
             return self._model
 
-    def _submit(self, model: Any, batch: Sequence[Prompt], options: SearchOptions) -> list[Any]:
+    def _uses_shortlist(self, batch: Sequence[Prompt], options: SearchOptions) -> bool:
+        """Samples, n-best lists and retries are meant to reach unlikely words. A GPU's batches would list them all."""
+        if options.shortlist is not None:
+            return options.shortlist
+        if not self._shortlist or self._gpus or options.sample or options.nbest > 1:
+            return False
+        return sum(len(prompt.source) for prompt in batch) >= MIN_SHORTLIST_TOKENS
+
+    def _submit(self, model: Any, batch: Sequence[Prompt], options: SearchOptions, shortlist: bool) -> list[Any]:
         prefixes = [list(prompt.target_prefix) for prompt in batch]
         return model.translate_batch(
             [list(prompt.source) for prompt in batch],
@@ -175,7 +185,7 @@ class CTranslate2Runtime:
             no_repeat_ngram_size=options.no_repeat_ngram,
             min_decoding_length=min(map(len, prefixes)) + 1,
             disable_unk=True,
-            use_vmap=options.shortlist,
+            use_vmap=shortlist,
             return_scores=True,
             return_end_token=True,
         )

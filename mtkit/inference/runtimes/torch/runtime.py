@@ -46,6 +46,7 @@ Work = Callable[[Network, list[int]], list[Result]]  # gives a result for each i
 # Source subwords times beams. A step is over a hundred small kernels, so a GPU is busy only with thousands of rows.
 MAX_BATCH_TOKENS = {"cpu": 1 << 13, "cuda": 1 << 19}
 BYTES_PER_LOGIT = 14  # in half precision, as log-probabilities, and twice more for sampling
+MIN_EXTRA_TOKENS = 8  # counted for each hypothesis; it keeps a batch below the 65,535 sentences that attention takes
 CACHE_ENTRIES_PER_TOKEN = 4  # for the source, and for the output after its cache has grown once
 
 
@@ -95,9 +96,9 @@ class TorchRuntime:
         self._lock = threading.Lock()
 
         token_bytes = CACHE_ENTRIES_PER_TOKEN * settings.decoder_layers * 2 * settings.width * dtype.itemsize
-        self._max_tokens, self._logits_in_tokens = MAX_BATCH_TOKENS[self.device], 0
+        self._max_tokens, self._extra_tokens = MAX_BATCH_TOKENS[self.device], 0
         if self.device == "cuda":
-            self._logits_in_tokens = BYTES_PER_LOGIT * len(pieces) // token_bytes
+            self._extra_tokens = max(MIN_EXTRA_TOKENS, BYTES_PER_LOGIT * len(pieces) // token_bytes)
             fitting = max(1, min(map(devices.memory_for_a_batch, chosen)) // token_bytes)
             while self._max_tokens > fitting:  # by halves, so that a little more free memory changes no batch
                 self._max_tokens //= 2
@@ -151,7 +152,7 @@ class TorchRuntime:
         options: SearchOptions,
         on_progress: OnProgress | None = None,
     ) -> list[Result]:
-        batches = list(batches_by_length(prompts, options, self._max_tokens, self._logits_in_tokens))
+        batches = list(batches_by_length(prompts, options, self._max_tokens, self._extra_tokens))
         found: dict[int, Result] = {}
         # Large calls take turns, as each fills the devices. A small one, such as a retry, does not wait for them.
         with self._lock if len(batches) > 1 else nullcontext(), devices.attention_kernels():
