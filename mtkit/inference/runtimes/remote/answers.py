@@ -153,9 +153,13 @@ def _bare(segment: Segment, line: str) -> str:
         line = line[assent.end() :]
     for _ in range(_colons(line) - _colons(source)):
         labelled = _LABELLED.fullmatch(line)
-        if not labelled or not _is_label(segment, labelled["label"]) or is_cut_short(source, labelled["text"]):
+        if not labelled or is_cut_short(source, text := labelled["text"]):
             break
-        line = labelled["text"]
+        # As in: The sentence in French: "..."
+        introduces_quotation = _unwrapped(source, text) != text and re.search(_languages(segment), labelled["label"])
+        if not (introduces_quotation or _is_label(segment, labelled["label"])):
+            break
+        line = text
     before, echo, after = line.partition(source)
     if echo and before in ("", '"', "“") and (arrow := _ARROW.match(after)):
         line = after[arrow.end() :]
@@ -197,14 +201,18 @@ def _is_label(segment: Segment, label: str) -> bool:
     """Such as "Translation" and "Here is the text in French"."""
     if _speaks_of_translating(segment, label):
         return True
-    codes = [_code(tag) for tag in (segment.source, segment.target) if tag]
-    names = {language_name(code, in_language) for code in codes for in_language in ("en", code)}
-    language = "|".join(map(re.escape, names))
+    language = _languages(segment)
     pattern = (
         rf"(?:in |en |auf )?(?:{language})(?: text| version| translation)?|answer|output|source|original|translation"
         rf"|(?:sure\W+)?here(?:['’]s| is| you go| it is)(?:.*(?:{language}|translat\w+|text))?"
     )
     return bool(re.fullmatch(pattern, label.strip("*#_:：!. "), re.IGNORECASE))
+
+
+def _languages(segment: Segment) -> str:
+    """A regular expression for the names of the two languages, in English and in themselves."""
+    codes = [_code(tag) for tag in (segment.source, segment.target) if tag]
+    return "|".join(re.escape(language_name(code, in_language)) for code in codes for in_language in ("en", code))
 
 
 def _is_chatter(segment: Segment, text: str) -> bool:
@@ -224,7 +232,8 @@ def _needs_translation(segment: Segment) -> bool:
 
 
 def _is_same(text: str, source: str) -> bool:
-    return text.rstrip(".!?。 ").split() == source.rstrip(".!?。 ").split()
+    """But for punctuation."""
+    return re.findall(r"\w+", text) == re.findall(r"\w+", source)
 
 
 def _code(tag: str) -> str:
