@@ -89,6 +89,7 @@ def _generation_config(model: ExportableModel, vocabulary: dict[str, int], confi
     return ids | {
         "num_beams": model.beam,
         "length_penalty": SearchOptions.length_penalty,
+        "early_stopping": False,  # with True, short hypotheses that end first can cut off the best one
         "max_length": model.manifest.max_output_length,
         "suppress_tokens": sorted({vocabulary["<unk>"], config["pad_token_id"]}),
         "renormalize_logits": True,
