@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from mtkit.cli import build
 from mtkit.errors import UsageError
+from mtkit.inference.combination import FEATURES
 from mtkit.models.config import read_settings
 from mtkit.models.folder import ModelFolder
 from mtkit.recipes.training import Request
@@ -34,6 +35,7 @@ EXPECTED = {
     "multilingual": [OK, OK, OK, OK, OK, OK, OK, OK],
     "simultaneous": [OK, OK, OK, OK, OK, OK, OK, OK],
     "finetuned": [OK, OK, OK, OK, OK, OK, OK, OK],
+    "combination": [OK, OK, OK, OK, OK, OK, OK, OK],
     "rounds": [OK, OK, OK, OK, OK, OK, OK, OK],
     "unsupervised-neural": [OK, OK, OK, OK, OK, OK, OK, OK],
     "recurrent": [OK, OK, OK, OK, OK, OK, NO_STREAMING, NO_STREAMING],
@@ -96,7 +98,16 @@ def model(request, workspace):
         run(f"{MADE_BY[name]} -o {name}")
     elif name == "unsupervised-neural":
         make_neural_stage_the_model(Path(name))
+    elif name == "combination":
+        add_phrase_model(Path(name))
     return name
+
+
+def add_phrase_model(path):
+    """As `--backend auto` does; tests/training/test_auto.py trains such a model."""
+    folder = ModelFolder.open(shutil.copytree("transformer", path, symlinks=True))
+    shutil.copytree("phrase", folder.phrase)
+    folder.changed(combination=dict(FEATURES)).save()
 
 
 def make_neural_stage_the_model(folder):

@@ -24,7 +24,7 @@ def names_a_backend(node, constants):
     if isinstance(node, ast.Name):
         return node.id in constants
     if isinstance(node, ast.Attribute):
-        return ast.unparse(node) == "backends.DEFAULT"
+        return ast.unparse(node) in ("backends.NATIVE", "backends.PHRASE")
     return isinstance(node, ast.Constant) and node.value in BACKENDS
 
 
@@ -59,7 +59,7 @@ def lines_that_test_a_backend(source, file=""):
         'COST = {"native": 1}\nCOST[name]',
         '{"native": 1}.get(name)',
         'OURS = "native"\nname != OURS',
-        "name == backends.DEFAULT",
+        "name == backends.NATIVE",
     ],
 )
 def test_each_way_to_test_a_name_is_found(source):

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -52,7 +52,7 @@ def train(
     dev: Data | None = None,
     minutes: float | None = None,
     steps: int | None = None,
-    backend: str = backends.DEFAULT,
+    backend: str = backends.AUTO,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     config: FilePath | None = None,
@@ -171,6 +171,8 @@ def run_recipe(
 ) -> Report:
     """Train by the recipe that these options of `train` choose."""
     check_recipe(bool(mono), rounds, unsupervised, method)
+    if mono or unsupervised:  # back-translation needs neural models
+        request = replace(request, auto=False)
     if unsupervised:
         from mtkit.recipes.unsupervised import train_unsupervised
 

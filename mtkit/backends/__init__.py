@@ -10,7 +10,8 @@ from mtkit.models.capabilities import Capability
 __all__ = ["Backend", "Capability", "backend_names", "check_capabilities", "get_backend"]
 
 BUILT_IN = ("native", "fairseq", "opennmt", "huggingface", "phrase")  # modules of this package that hold a `backend`
-DEFAULT = "native"
+NATIVE, PHRASE = "native", "phrase"
+AUTO = "auto"  # the native backend, compared with the phrase-based one where that may be better
 ENTRY_POINTS = "mtkit.backends"  # the group in which plug-ins add others
 
 
@@ -19,6 +20,8 @@ def backend_names() -> list[str]:
 
 
 def get_backend(name: str) -> Backend:
+    if name == AUTO:
+        name = NATIVE
     if name in BUILT_IN:
         return import_module(f"{__name__}.{name}").backend
     if name not in backend_names():

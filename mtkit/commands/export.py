@@ -16,6 +16,9 @@ def export(
     ],
     source: m.From = None,
     target: m.To = None,
+    neural: Annotated[
+        bool, Option("--neural", help="Export the neural model alone, even if a phrase-based one makes it better.")
+    ] = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Export a model for use without mtkit, together with a model card.
@@ -30,6 +33,6 @@ def export(
     """
     from mtkit.recipes import exporting
 
-    languages = exporting.export(model, format, output, source, target)
+    languages = exporting.export(model, format, output, source, target, neural)
     if not quiet:
         print_message("export", [f"wrote {output} ({' to '.join(languages)}); its README.md says how to use it"])

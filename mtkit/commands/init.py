@@ -14,7 +14,7 @@ def init(
     langs: Annotated[str, Option(metavar="fr,en", help="The source and the target.")],
     backend: Annotated[
         str, Option(metavar="NAME", help="The training backend; see `mtkit backend list`.")
-    ] = backends.DEFAULT,
+    ] = backends.AUTO,
     quiet: o.Quiet = False,
 ) -> None:
     """Write a Makefile that filters, trains, back-translates, fine-tunes, scores and reports.

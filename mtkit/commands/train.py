@@ -58,7 +58,12 @@ def train(
         int | None,
         Option(metavar="WORDS", min=0, help="With --simultaneous: words of context. Column 3 holds document ids."),
     ] = None,
-    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq, opennmt or phrase.")] = backends.DEFAULT,
+    backend: Annotated[
+        str,
+        Option(
+            metavar="NAME", help="native, phrase, fairseq or opennmt; auto takes the better of the first two, or both."
+        ),
+    ] = backends.AUTO,
     preset: Annotated[
         str | None, Option(metavar="NAME", help=f"{', '.join(PRESETS)}. By default, chosen for the data and budget.")
     ] = None,

@@ -37,7 +37,7 @@ def tune(
         int | None,
         Option("--trial-steps", "--steps", metavar="N", min=1, help="The length of a trial, in updates instead."),
     ] = None,
-    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = backends.DEFAULT,
+    backend: Annotated[str, Option(metavar="NAME", help="native, fairseq or opennmt.")] = backends.NATIVE,
     preset: Annotated[
         str | None,
         Option(metavar="NAME", help=f"Start from {', '.join(PRESETS)}. By default, chosen for the data and budget."),
@@ -74,7 +74,7 @@ def tune(
         source,
         output,
         dev=o.open_source(dev, encoding) if dev else None,
-        backend=backend,
+        backend=get_backend(backend).name,
         preset=preset,
         settings=read_settings(config, assignments or (), get_backend(backend).config_type),
         minutes=minutes,

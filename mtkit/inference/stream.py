@@ -8,7 +8,6 @@ from typing import Any
 from mtkit.inference.decoder import Hypothesis, one_line
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.review import Remark, Review, add_language_model, add_terminology, remark
-from mtkit.inference.runtimes.interface import Feature
 from mtkit.inference.translator import WINDOW, Translator, lines_left_in_window
 from mtkit.streams import Block, Report, Sink, Source, ordered_map
 from mtkit.streams.parallel import Pool, Workers
@@ -105,7 +104,7 @@ def _translated(
     on_progress = partial(advance, len(lines)) if advance else None
     found = translator.search(lines, options, first_line=first, on_progress=on_progress)
     numbered = list(zip(range(first, first + len(lines)), found, strict=True))
-    has_probabilities = Feature.SCORING in translator.runtime.features
+    has_probabilities = translator.decoder.gives_probabilities(options)
     remarks = [remark(number, best, has_probabilities, options.sample) for number, (best, *_) in numbered]
     return "".join(_rows(*line, scored) for line in numbered).encode(), list(filter(None, remarks))
 

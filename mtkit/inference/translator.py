@@ -92,6 +92,11 @@ class Translator:
         return GPU_WINDOWS.get(self.runtime_name, WINDOW) if self.runtime.device == "cuda" else WINDOW
 
     @property
+    def uses_phrase_model(self) -> bool:
+        """Whether a phrase-based model in its folder takes part. To name a runtime is to ask for the network alone."""
+        return self.folder.manifest.combination is not None and self.options.runtime == "auto"
+
+    @property
     def is_remote(self) -> bool:
         """Whether it is a language model on a server."""
         return self.folder.manifest.remote
@@ -119,7 +124,8 @@ class Translator:
         """The same model on the runtime that its manifest lists. Only those can translate word by word."""
         if self.options.runtime == "torch":
             raise UsageError("the torch runtime translates only whole sentences; drop --runtime")
-        if self.options.runtime != "auto" or not cuda.gpu_memories() or not torch_artifact(self.folder):
+        may_use_torch = self.options.runtime == "auto" and cuda.gpu_memories() and torch_artifact(self.folder)
+        if not (may_use_torch or self.uses_phrase_model):
             return self
         other = self.with_direction(*self._requested)
         other.options = replace(self.options, runtime=listed_artifact(self.folder, self.options).runtime)
@@ -235,6 +241,8 @@ class Translator:
         needed = {Path(listed_artifact(self.folder, self.options).path).parts[0], folder.preprocessing.name}
         if torch_artifact(folder) and (self.options.device != "cpu" or self.options.runtime == "torch"):
             needed.add(TORCH.path)  # a worker may have a GPU
+        if self.uses_phrase_model:
+            needed.add(folder.phrase.name)
         unused = {entry.name for entry in folder.path.iterdir() if entry.is_dir() and entry.name not in needed}
         return Translator, (ShippedFiles(folder.path, unused), *self._requested, self.options), state
 
@@ -257,9 +265,14 @@ class Translator:
         if artifact not in self._runtimes:
             self._runtimes[artifact] = self._open_runtime(artifact, tokenizer)
         typography = partial(Typography.load(folder.preprocessing).apply, "".join(manifest.languages[1:]))
-        return Decoder(
-            self._runtimes[artifact], tokenizer, manifest.max_source_length, manifest.max_output_length, typography
-        )
+        runtime, limits = self._runtimes[artifact], (manifest.max_source_length, manifest.max_output_length)
+        decoder = Decoder(runtime, tokenizer, *limits, typography, manifest.config.lowercase)
+        if not self.uses_phrase_model:
+            return decoder
+        from mtkit.inference.combination import CombinedDecoder
+
+        phrase = Translator(ModelFolder.open(folder.phrase), options=RuntimeOptions(threads=self.options.threads))
+        return CombinedDecoder(**vars(decoder), phrase=phrase.decoder, weights=manifest.combination or {})
 
     def _open_runtime(self, artifact: Artifact, tokenizer: Tokenizer) -> Runtime:
         folder = self.folder

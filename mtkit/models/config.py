@@ -41,10 +41,12 @@ class Settings:
     vocab_size: Count = 4000  # merges, for "bpe"
     tokenize: bool = False
     truecase: bool = False
+    lowercase: bool = False  # the source; words that the model copies get their capitals back
     subword_dropout: Share = 0.0
     max_length: Length = 250  # in subwords, for each side
     augmentation: Scale = 0.0  # scales the rates of data augmentation; see presets.default_augmentation
     hints: bool = False  # augmentation also teaches the model to follow glossary terms and fuzzy matches
+    recombination: Share = 0.0  # the share of pairs that augmentation rewrites by aligned substitution
     # Model
     architecture: Literal["transformer", "lstm", "gru"] = "transformer"
     encoder_layers: Layers = 4
@@ -111,7 +113,7 @@ class Settings:
     def required_capabilities(self) -> frozenset[Capability]:
         """What these settings require of a backend."""
         is_required = {
-            Capability.AUGMENTATION: self.augmentation > 0 or self.hints,
+            Capability.AUGMENTATION: self.augmentation > 0 or self.hints or self.recombination > 0,
             Capability.MUON: self.optimizer == "muon",
             Capability.RMSPROP: self.optimizer == "rmsprop",
             Capability.RECURRENT: self.recurrent,
@@ -142,6 +144,8 @@ class Settings:
             raise UsageError("history is for simultaneous models; add --simultaneous")
         if self.hints and not self.augmentation:
             raise UsageError("hints are taught by augmentation, which this job does not have; drop hints")
+        if self.recombination and not self.augmentation:
+            raise UsageError("recombination is a part of augmentation, which this job does not have; drop it")
         if self.history and (self.subword_dropout or self.augmentation or self.domain_tags):
             raise UsageError("history cannot be combined with subword_dropout, augmentation or domain tags; drop one")
         if self.online_backtranslation + self.denoising > 1:
@@ -183,7 +187,7 @@ _RECURRENT_ONLY = ("attention", "input_feeding", "bidirectional_encoder", "embed
 LOCAL = ("device", "threads", "batching", "compile")
 # What a trained model cannot change.
 FIXED = (
-    *("subwords", "vocab_size", "tokenize", "truecase"),
+    *("subwords", "vocab_size", "tokenize", "truecase", "lowercase"),
     *("encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "activation", "norm", "positions"),
     *("simultaneous", "history", "language_embeddings", "architecture", *_RECURRENT_ONLY),
 )

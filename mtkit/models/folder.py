@@ -111,6 +111,11 @@ class ModelFolder:
         return self.path / "weights"
 
     @property
+    def phrase(self) -> Path:
+        """The folder of a phrase-based model, if the manifest has a `combination`."""
+        return self.path / "phrase"
+
+    @property
     def shortlist(self) -> Path:
         """Only a model with a large vocabulary has one."""
         return self.path / "shortlist.txt"

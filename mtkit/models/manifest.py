@@ -100,6 +100,7 @@ class JobRecord(Struct, kw_only=True):
     finished_limits: Limits | None = None  # of the latest run that finished
     default_steps: int = 0
     planned_steps: int = 0
+    tries_phrase: bool = False  # the job compares its model with a phrase-based one
     full_finetuning: OptimizerChoice | None = None  # what suits all the weights, even if only LoRA was trained
 
 
@@ -158,6 +159,7 @@ class Provenance(Struct, kw_only=True, omit_defaults=True):
     lineage: list[Ancestor] = []  # the oldest first
     coverage: Coverage | None = None
     directions: list[DirectionScore] = []
+    compared: dict[str, float] = {}  # the dev score of each kind of model, if a phrase-based one was tried
     seconds: float | None = None  # of a job with several rounds or stages
     rounds: list[RoundScore] = []
     round: int | None = None  # the one that was chosen
@@ -178,6 +180,9 @@ class Manifest(Struct, kw_only=True):
     backend_config: dict[str, Any] = {}  # the fields of the backend's `config_type`
     length_ratio: Annotated[float, Meta(ge=0, lt=1e6)] | None = None  # target words for each source word
     beam: Annotated[int, Meta(ge=1, le=256)] | None = None  # set if the model has a default beam size of its own
+    # Set if the phrase-based model in the folder translates: the weights of its combination with the neural model,
+    # or no weights if it translates alone.
+    combination: dict[str, Annotated[float, Meta(ge=-1e9, le=1e9)]] | None = None
     parameters: int | None = None  # the number of weights of a pretrained model
     upstream: Upstream | None = None
     result: TrainResult | None = None

@@ -127,7 +127,7 @@ class ResumableJob:
 
     def abandon(self, folder: ModelFolder) -> None:
         """Remove a job that failed before its first step, so that the corrected command finds the folder free."""
-        for path in (folder.work, folder.preprocessing, folder.shortlist, folder.path / MANIFEST_FILE):
+        for path in (folder.work, folder.preprocessing, folder.shortlist, folder.phrase, folder.path / MANIFEST_FILE):
             try_remove(path)
 
     def _load_state(self) -> JobState:

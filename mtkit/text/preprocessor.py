@@ -55,6 +55,7 @@ class Steps:
     format: int = FORMAT
     spoken: list[str] = field(default_factory=list)  # all the languages, if there are several directions
     transferred: bool = False
+    lowercase: bool = False  # the source only
 
     def __post_init__(self) -> None:
         names = [*self.languages, *self.spoken, *self.reserved, *filter(None, [self.tag])]
@@ -91,6 +92,7 @@ class Preprocessor:
         vocab_size: int = 4000,
         tokenize: bool = False,
         truecase: bool = False,
+        lowercase: bool = False,
         seed: int = 1,
     ) -> "Preprocessor":
         """Learn from both sides of `source`, and save into `folder`. For "bpe", `vocab_size` counts merges.
@@ -102,7 +104,9 @@ class Preprocessor:
         texts = source if isinstance(source, Mapping) else {(languages[0], languages[1]): source}
         all_languages = list(dict.fromkeys(chain(languages, *texts))) if texts is source else []
         reserved = [*TAGS, SEPARATOR, *map(language_tag, all_languages)]
-        steps = Steps(list(languages), subwords, tokenize, truecase, reserved, spoken=all_languages)
+        steps = Steps(
+            list(languages), subwords, tokenize, truecase, reserved, spoken=all_languages, lowercase=lowercase
+        )
         folder.mkdir(parents=True, exist_ok=True)
         _learn_casing(folder, steps, texts)
         blocks = _tokenized_blocks(folder, steps, texts)
@@ -209,7 +213,7 @@ def _look_up(table: "WordTable", lines: Sequence[str]) -> tuple[np.ndarray, np.n
 def _word_steps(folder: Path, steps: Steps, direction: Sequence[str]) -> list[WordSteps]:
     slots = [steps.spoken.index(language) for language in direction] if steps.spoken else [0, 1]
     casings = [folder / f"truecase.{slot}" if steps.truecase else None for slot in slots]
-    return [WordSteps(direction[side], steps.tokenize, casings[side]) for side in (0, 1)]
+    return [WordSteps(direction[side], steps.tokenize, casings[side], steps.lowercase and side == 0) for side in (0, 1)]
 
 
 def _learn_casing(folder: Path, steps: Steps, texts: Mapping[Direction, Source]) -> None:
@@ -224,7 +228,7 @@ def _tokenized_blocks(folder: Path, steps: Steps, texts: Mapping[Direction, Sour
     for direction, source in texts.items():
         words = _word_steps(folder, steps, direction)
         for block in map(untagged, source.blocks()):
-            if steps.tokenize or steps.truecase:
+            if steps.tokenize or steps.truecase or steps.lowercase:
                 sides = [list(map(str.encode, words[side].do(block.texts(side)))) for side in range(block.sides)]
                 block = Block(block.with_sides(sides), block.columns)
             yield block

@@ -17,6 +17,7 @@ class WordSteps:
     language: str
     tokenize: bool
     casing: Path | None  # the truecasing model
+    lowercase: bool = False
 
     def learn_casing(self, texts: Iterable[list[str]]) -> None:
         if self.casing:
@@ -26,6 +27,8 @@ class WordSteps:
 
     def do(self, lines: list[str]) -> list[str]:
         tokens = self._tokens(lines)
+        if self.lowercase:
+            return list(map(str.lower, tokens))
         if not self.casing:
             return tokens
         with CACHE_LOCK:

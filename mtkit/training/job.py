@@ -59,6 +59,7 @@ class Progress:
     tokens_per_second: float | None = None  # target tokens, without padding
     dev_score: float | None = None  # by Settings.metric
     general_score: float | None = None
+    tokens: int | None = None  # target tokens since the line before
 
 
 OnEvent = Callable[[Progress], None]

@@ -44,6 +44,8 @@ FALLBACKS: dict[Capability, dict[str, Any]] = {
 }
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
 MIN_PLANNED_STEPS = 500  # steps; shorter jobs get the same settings, so that they can be continued exactly
+MIN_RECOMBINED_TOKENS, MAX_RECOMBINED_TOKENS = 25_000, 2_000_000  # less text cannot be aligned well
+TOKENS_PER_USEFUL_EPOCH = 25_000
 MIN_MEASURED_SECONDS = 30  # timing some steps would take too much of a shorter budget
 TRAINING_SHARE = 0.9  # of a time budget; the rest prepares the data and validates
 # On a GPU, compiling takes about 40 seconds, and then nearly doubles the speed.
@@ -133,7 +135,7 @@ def resolve(
     if not {"batch_tokens", "accumulate"} & (named | dict(chosen)).keys():
         settings = _with_fitted_batch(settings, resources)
         given["batch_tokens"] = settings.batch_tokens
-    fitted = _fitted_training(settings, resources, child)
+    fitted = _fitted_training(settings, resources, given, child)
     settings = replace(settings, **(fitted | given))
     settings.check(child)
     return settings
@@ -186,9 +188,22 @@ def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:
     return settings
 
 
-def _fitted_training(settings: Settings, resources: Resources, child: bool) -> dict[str, Any]:
+def _fitted_recombination(settings: Settings, resources: Resources, given: Mapping[str, Any], epochs: float) -> float:
+    """On a small corpus, new pairs take the place of the epochs that would only be learnt by heart."""
+    is_small = MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS
+    if not (is_small and given.get("augmentation", default_augmentation(settings, resources))):
+        return 0.0
+    useful_epochs = resources.tokens / TOKENS_PER_USEFUL_EPOCH
+    return round(min(0.9, max(0.0, 1 - useful_epochs / epochs)), 2)
+
+
+def _fitted_training(settings: Settings, resources: Resources, given: Mapping[str, Any], child: bool) -> dict[str, Any]:
     steps = resources.planned_steps(settings)
     epochs = steps * step_tokens(settings) / resources.tokens
+    recombination = given.get(
+        "recombination", 0.0 if child else _fitted_recombination(settings, resources, given, epochs)
+    )
+    epochs *= 1 - recombination  # those over the pairs as they are
     muon = settings.optimizer == "muon"
     width_scale = 128 / settings.width
     if muon:  # short runs need a higher learning rate
@@ -199,6 +214,7 @@ def _fitted_training(settings: Settings, resources: Resources, child: bool) -> d
         learning_rate = min(0.003, 0.004 * width_scale)
     return {
         "augmentation": default_augmentation(settings, resources),
+        "recombination": recombination,
         "dropout": round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 5))), 2),
         "learning_rate": float(f"{learning_rate * (0.3 if child else 1):.2g}"),
         "warmup_steps": round(min(500, max(50, 0.02 * steps)) if muon else min(4000, 0.15 * steps)),

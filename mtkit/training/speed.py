@@ -22,17 +22,8 @@ REPEATS = {"cpu": 2, "cuda": 5}
 # The settings that decide the speed, apart from the batch size.
 _TIMED = (
     *("architecture", "encoder_layers", "decoder_layers", "width", "feed_forward", "heads", "vocab_size"),
-    *(
-        "positions",
-        "embedding_width",
-        "input_feeding",
-        "bidirectional_encoder",
-        "optimizer",
-        "precision",
-        "device",
-        "threads",
-        "batching",
-    ),
+    *("positions", "embedding_width", "input_feeding", "bidirectional_encoder"),
+    *("optimizer", "precision", "device", "threads", "batching"),
 )
 
 

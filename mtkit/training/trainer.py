@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, SupportsFloat
 
@@ -229,12 +230,16 @@ class Trainer:
 
     def _log(self, scores: Scores | None = None) -> None:
         self._read_losses()
-        state, loss, speed = self.state, None, None
+        progress = Progress(self.state.step, self.job.budget.spent(), rate=self.state.rate)
         if self._recent:
             losses, tokens, seconds = np.array(self._recent).T
-            loss, speed = float(losses @ tokens / tokens.sum()), float(tokens.sum() / seconds.sum())
+            count = int(tokens.sum())
+            loss, speed = float(losses @ tokens / count), float(count / seconds.sum())
+            progress = replace(progress, loss=loss, tokens_per_second=speed, tokens=count)
             self._recent.clear()
-        self.on_event(Progress(state.step, self.job.budget.spent(), loss, state.rate, speed, *(scores or ())))
+        if scores:
+            progress = replace(progress, dev_score=scores[0], general_score=scores[1])
+        self.on_event(progress)
 
     def _diverged(self, symptom: str, step: int) -> JobError:
         kept = "the last good checkpoint is intact; " if self._saved_step else ""

@@ -6,6 +6,7 @@ DEV_SHARE = 0.1  # the most that the teacher spends on the dev set
 MIN_INPUT_SHARE, MAX_TEACHER_SHARE = 0.3, 0.8
 EPOCHS = 30  # a student that would see its pairs more often than this gains more from further pairs
 STUDENT_BYTES_PER_SECOND = 50_000  # of source text, in training on one core; a rough figure is enough
+STEP_BYTES, USUAL_STEPS = 8000, 10_000  # source text in one update, and updates in a job without --steps; also rough
 BEAM_COST = 0.5  # each further hypothesis adds about this share of the time of greedy search
 COMPARISON_BYTES_PER_SECOND = 5_000  # of dev sources, for all the searches that the student tries
 ENDING_SECONDS = 4.0  # to compress the student, score it, and exit
@@ -16,8 +17,16 @@ class TeacherPlan:
     """Times are in seconds from the start of the job. None means that there is no limit."""
 
     beam: int
-    input_until: float | None = None
-    recombined_until: float = 0.0
+    input_until: float | None
+    recombined_until: float | None
+
+    def has_time_to_recombine(self, elapsed: float) -> bool:
+        return self.recombined_until is None or elapsed < self.recombined_until
+
+
+def plan_without_time_limit(steps: int | None, source_bytes: int, beam: int) -> TeacherPlan:
+    epochs = (steps or USUAL_STEPS) * STEP_BYTES / source_bytes
+    return TeacherPlan(beam, input_until=None, recombined_until=None if epochs > EPOCHS else 0.0)
 
 
 def plan_teacher(

@@ -235,7 +235,7 @@ class _Stages:
         files, extra_pairs = [file], 0
         is_small = translated.lines == self.text.lines and self.text.source_bytes <= MAX_RECOMBINED_BYTES
         is_free = not self.teacher.translator.is_remote  # a server may charge for each line
-        if self.job.decide("recombine", is_small and is_free and self.job.elapsed() < plan.recombined_until):
+        if self.job.decide("recombine", is_small and is_free and plan.has_time_to_recombine(self.job.elapsed())):
             sources = [source for source, _ in open_pairs(self.text.file).records()]
             records = ((source, "") for source in recombined(sources, RECOMBINATION_ROUNDS, self.request.seed))
             extra = self.teacher.translate("recombined", records, beam, plan.recombined_until)
@@ -246,7 +246,7 @@ class _Stages:
 
     def _plan(self, on_dev: TeacherOnDev) -> budget.TeacherPlan:
         if not self.request.seconds:
-            return budget.TeacherPlan(on_dev.cost.beam)
+            return budget.plan_without_time_limit(self.request.steps, self.text.source_bytes, on_dev.cost.beam)
         return budget.plan_teacher(
             seconds=self.request.seconds,
             elapsed=self.job.decide("input began", self.job.elapsed()),
@@ -314,7 +314,7 @@ def _summarize(report: Report, folder: ModelFolder, verdict: StudentVerdict) -> 
     if text.teacher_beam < verdict.teacher.beam:
         report.notes.append(f"to translate more lines in its time, the teacher used a beam of {text.teacher_beam}")
     if text.recombined:
-        report.notes.append(f"in its spare time, the teacher translated {text.recombined:,} recombined sentences")
+        report.notes.append(f"as the input is small, the teacher also translated {text.recombined:,} recombined lines")
     pairs, seconds = manifest.provenance.pairs or 0, manifest.provenance.seconds or 0.0
     if left_out := kept + text.recombined - pairs:
         report.notes.append(f"training left out {left_out:,} pair(s) that are too long or overlap the dev set")

@@ -24,7 +24,8 @@ SHORTLIST_BYTES, SHORTLIST_VOCABULARY = 3_000_000, 6000
 
 def student_settings(pair_bytes: int, preset: str | None, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings to train with. The user's own come before all others."""
-    settings = dict(DEPTH)
+    # A student imitates its teacher, capitals included, and must be exportable.
+    settings: dict[str, Any] = DEPTH | {"recombination": 0.0, "lowercase": False}
     if preset is None and pair_bytes <= MAX_NARROW_BYTES:
         settings |= NARROW
         if pair_bytes >= SHORTLIST_BYTES:

@@ -203,7 +203,9 @@ def compare_with_teacher(
 def megabytes_to_translate(folder: ModelFolder) -> float:
     """The files that translating on a CPU reads. A folder may also hold weights for training."""
     artifact = folder.manifest.artifact_for("int8")
-    return _megabytes([folder.preprocessing, folder.shortlist, *([folder.path / artifact.path] if artifact else [])])
+    return _megabytes(
+        [folder.preprocessing, folder.shortlist, folder.phrase, *([folder.path / artifact.path] if artifact else [])]
+    )
 
 
 def _timed(student: Translator, teacher: TeacherOnDev, beam: int) -> tuple[list[str], float]:

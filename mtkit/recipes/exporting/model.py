@@ -32,14 +32,22 @@ class ExportableModel:
     folder: ModelFolder
 
     @classmethod
-    def open(cls, name: str, source: str | None, target: str | None) -> "ExportableModel":
+    def open(cls, name: str, source: str | None, target: str | None, neural: bool = False) -> "ExportableModel":
         model = cls(name, choose_direction(open_model(name), source, target))
         if problem := _runtime_problem(model.manifest):
             raise UsageError(
                 f"{name} cannot be exported, because {problem}; make a Transformer from it with "
                 f"`mtkit distill {shlex.quote(name)}` and export that, or run it with `mtkit serve`"
             )
+        if model.manifest.combination is not None and not neural:
+            scores = ", ".join(f"{kind} {score:.1f}" for kind, score in model.manifest.provenance.compared.items())
+            raise UsageError(
+                f"{name} translates with a phrase-based model, which only mtkit can run (dev scores: {scores}); "
+                f"add --neural to export its neural model alone, or export a student from `mtkit distill`"
+            )
         model.folder.verify(model.folder.preprocessing)
+        if model.steps and model.steps.lowercase:
+            raise model.refusal("it reads lower case, and only mtkit restores the capitals", "lowercase=false")
         if model.steps and model.steps.tokenize:
             raise model.refusal("it reads mtkit's Moses tokens, which no other program writes", "tokenize=false")
         return model

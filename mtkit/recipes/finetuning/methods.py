@@ -20,6 +20,7 @@ MIN_STEPS = 200
 MAX_STEPS = 10_000
 _NOT_INHERITED = (
     "average_checkpoints",
+    "recombination",
     "moving_average",
     "trains",
     "blend",

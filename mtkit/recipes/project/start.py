@@ -19,7 +19,7 @@ RAW = {
 }
 
 
-def start_project(folder: FilePath, languages: Sequence[str], backend: str = backends.DEFAULT) -> None:
+def start_project(folder: FilePath, languages: Sequence[str], backend: str = backends.AUTO) -> None:
     """Write a Makefile and its config.mk into `folder`, and make the folders for raw data. Nothing is replaced."""
     if len(languages) != 2 or len(set(map(language_code, languages))) != 2:
         raise UsageError("--langs takes two different languages, the source first, as in --langs fr,en")

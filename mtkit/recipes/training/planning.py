@@ -5,7 +5,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from mtkit.backends import Backend
+import regex
+
+from mtkit.backends import Backend, Capability
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
 from mtkit.models.config import LOCAL, Settings
@@ -15,6 +17,9 @@ from mtkit.recipes.training import data, directions, versions, vocabulary
 from mtkit.recipes.training.request import Request
 from mtkit.training.presets import resolve
 from mtkit.version import __version__
+
+_INNER_CAPITAL = regex.compile(r"\p{Ll},? \p{Lu}")
+MIN_CASED_LINES, MAX_CAPITALS_SHARE = 3000, 0.002
 
 
 def request_identity(request: Request) -> dict[str, Any]:
@@ -60,6 +65,8 @@ def new_manifest(
         settings = replace(settings, **{name: request.settings.get(name, 0.0) for name in directions.SYNTHETIC_SOURCES})
     else:
         chosen = directions.defaults(request, text, all_directions, backend) | dict(request.settings)
+        if not parent and not all_directions and Capability.NEURAL in backend.capabilities and _lacks_capitals(text):
+            chosen = {"lowercase": True} | chosen
         inherited = parent.manifest.config if parent else None
         # Transfer to other languages changes the weights much, so it takes the full learning rate.
         settings = resolve(request.preset, chosen, resources, inherited, child=bool(continued))
@@ -103,6 +110,13 @@ def _backend_config(request: Request, backend: Backend, parent: ModelFolder | No
         return {}
     inherited = parent.manifest.backend_config if parent else {}
     return asdict(backend.config_type(**{**inherited, **request.backend_settings}))
+
+
+def _lacks_capitals(text: data.TrainingData) -> bool:
+    """Are the sources in lower case, perhaps apart from their first letters? A model cannot learn capitals then."""
+    sources = [source for source, _ in text.first_pairs() if source != source.upper()]
+    with_capitals = sum(bool(_INNER_CAPITAL.search(source)) for source in sources)
+    return len(sources) >= MIN_CASED_LINES and with_capitals < MAX_CAPITALS_SHARE * len(sources)
 
 
 def _length_ratio(text: data.TrainingData) -> float:

@@ -6,15 +6,15 @@ import tempfile
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mtkit.backends import Backend, get_backend
 from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
-from mtkit.models.manifest import Limits, TrainResult
+from mtkit.models.manifest import Limits, Manifest, TrainResult
 from mtkit.recipes.job import OnProgress, ResumableJob, earlier_model, no_progress, stored_model
-from mtkit.recipes.training import data, directions, limits, preparation, reporting, versions, vocabulary
+from mtkit.recipes.training import auto, data, directions, limits, preparation, reporting, versions, vocabulary
 from mtkit.recipes.training.history import MetricsLog
 from mtkit.recipes.training.planning import job_identity, new_manifest
 from mtkit.recipes.training.request import Request
@@ -42,7 +42,7 @@ def run_job(request: Request, on_progress: OnProgress) -> TrainedModel:
         text = data.read(request, run.scratch, lambda status: on_progress(0, status))
         identity = job_identity(request, text, parent)
         earlier = earlier_model(request.output, identity)
-        folder = earlier or ModelFolder(request.output, new_manifest(request, backend, text, parent, identity))
+        folder = earlier or ModelFolder(request.output, _plan(request, backend, text, parent, identity))
         asked = limits.asked(request, folder)
         if earlier:
             limits.check(folder, asked)
@@ -62,6 +62,9 @@ def run_job(request: Request, on_progress: OnProgress) -> TrainedModel:
             job = preparation.prepare(request, backend, folder, text, parent, run.started, on_progress)
             if lowered and request.seconds and history.seconds >= request.seconds:
                 job = replace(job, budget=Budget(steps=1, started=run.started))  # leaves time to validate
+            if folder.manifest.job.tries_phrase:
+                auto.add_phrase_model(request, folder, text, parent, run.scratch, train, on_progress)
+                job = replace(job, budget=auto.without_comparison(job.budget))
             for part in text.parts:
                 try_remove(part.file)
             _record(folder, backend.train(job, reporting.event_handler(job, history, on_progress)))
@@ -73,6 +76,7 @@ def run_job(request: Request, on_progress: OnProgress) -> TrainedModel:
         if text.directions:
             on_progress(1, "scoring each direction")
             folder.manifest.provenance.directions = directions.evaluate(folder, text, job.budget)
+        auto.choose_model(folder, job.dev, auto.comparison_seconds(request.seconds), on_progress)
         del job  # it maps the encoded corpus
         _mark_finished(folder, history, asked)
     return TrainedModel(reporting.summarize(text.report, folder, history), folder, text)
@@ -90,6 +94,7 @@ def finish_from_checkpoint(folder: ModelFolder, on_progress: OnProgress, python:
     pairs = provenance.pairs = provenance.pairs or job.corpus.distinct
     result = backend.train(job, reporting.event_handler(job, history, on_progress))
     _record(folder, result)
+    auto.choose_model(folder, job.dev, auto.MAX_COMPARISON_SECONDS, on_progress)
     del job  # it maps the encoded corpus
     _mark_finished(folder, history, None)  # no limit was reached, so any budget may continue the training
     report = reporting.summarize(Report(read=pairs, written=pairs), folder, history)
@@ -106,7 +111,7 @@ def dry_run(request: Request) -> str:
         text = data.read(request, Path(scratch), lambda status: None)
         identity = job_identity(request, text, parent)
         earlier = earlier_model(request.output, identity)
-        manifest = earlier.manifest if earlier else new_manifest(request, backend, text, parent, identity)
+        manifest = earlier.manifest if earlier else _plan(request, backend, text, parent, identity)
         folder = ModelFolder(Path(scratch, "model"), manifest)
         folder.path.mkdir()
         job = preparation.prepare(request, backend, folder, text, parent, time.monotonic(), no_progress)
@@ -116,6 +121,7 @@ def dry_run(request: Request) -> str:
             [
                 f"# Input: {text.report.summary()[0]}; {len(job.dev):,} dev pairs",
                 f"# Budget: {limits.describe(limits.asked(request, folder))}",
+                *([auto.PLAN] if manifest.job.tries_phrase else []),
                 *(f"{name} = {json.dumps(value)}" for name, value in settings.items()),
                 backend.describe(job).replace(str(folder.path), str(request.output.absolute())),
             ]
@@ -128,6 +134,21 @@ def _open(request: Request) -> tuple[Request, Backend, ModelFolder | None]:
     request = replace(request, parent=parent)  # so that it is not opened again
     backend = request.checked_backend()
     return vocabulary.with_parent_tags(request, parent), backend, parent
+
+
+def _plan(
+    request: Request, backend: Backend, text: data.TrainingData, parent: ModelFolder | None, identity: dict[str, Any]
+) -> Manifest:
+    """The neural model is planned for the time that a phrase-based one leaves it."""
+    manifest = new_manifest(request, backend, text, parent, identity)
+    seconds = auto.phrase_seconds(request, backend, text, manifest, parent)
+    if seconds is None:
+        return manifest
+    if request.seconds:
+        left = request.seconds - seconds - auto.comparison_seconds(request.seconds)
+        manifest = new_manifest(replace(request, minutes=left / 60), backend, text, parent, identity)
+    manifest.job.tries_phrase = True
+    return manifest
 
 
 def _record(folder: ModelFolder, result: TrainResult) -> None:
@@ -143,6 +164,7 @@ def _mark_finished(folder: ModelFolder, history: MetricsLog, reached: Limits | N
     folder.manifest.finished = True
     folder.save()
     _remove_encoded_data(folder)
+    auto.remove_unused(folder)
 
 
 def _remove_encoded_data(folder: ModelFolder) -> None:

@@ -9,7 +9,7 @@ from mtkit.models.config import FIXED
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Manifest, Provenance, TrainResult
 from mtkit.recipes.job import OnProgress
-from mtkit.recipes.training import directions
+from mtkit.recipes.training import auto, directions
 from mtkit.recipes.training.history import MetricsLog, metric_name
 from mtkit.streams import Report
 from mtkit.training.job import Job, OnEvent, Progress
@@ -58,6 +58,7 @@ def summarize(report: Report, folder: ModelFolder, history: MetricsLog) -> Repor
     report.notes.append(
         f"{folder.path}: {last.step:,} steps in {last.seconds / 60:.1f} minutes on {result.device}; {score}"
     )
+    auto.describe_choice(report, folder)
     _add_provenance(report, manifest.provenance)
     if result.sampled_pairs:
         report.details["sampled"] = result.sampled_pairs

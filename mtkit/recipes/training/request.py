@@ -21,6 +21,7 @@ from mtkit.training.distributed import ranks
 from mtkit.training.presets import Resources, check_preset, required_capabilities
 
 MAX_WEIGHT = 1000
+PHRASE_SETTINGS = ("max_length", "metric", "threads", "device")  # every other setting asks for a neural model
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Request:
     source: Source | None  # None if `corpora` hold all the pairs
     output: Path
     dev: Source | None = None  # by default, held out of the first corpus
-    backend: str = backends.DEFAULT
+    backend: str = backends.NATIVE
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     minutes: float | None = None
@@ -79,8 +80,11 @@ class Request:
     check_columns: bool = True  # refuse pairs in the wrong order; a recipe's own stages need no second check
     backend_settings: Mapping[str, Any] = field(default_factory=dict)  # those of `settings` that are the backend's own
     legacy: bool = False  # the output folder holds a job that mtkit 0.1.0 began
+    auto: bool = False  # the backend was given as "auto"
 
     def __post_init__(self) -> None:
+        if self.backend == backends.AUTO:
+            self.backend, self.auto = backends.NATIVE, True
         self.languages = [normalized_tag(language) for language in self.languages]
         self.output = Path(self.output)
         settings = check_settings({**self.backend_settings, **self.settings}, get_backend(self.backend).config_type)
@@ -99,6 +103,13 @@ class Request:
     @property
     def parts(self) -> list[Part]:
         return [*([Part(self.source)] if self.source else []), *self.corpora]
+
+    @property
+    def allows_phrase_model(self) -> bool:
+        """Is the kind of model left to mtkit, with no option that only a neural model has?"""
+        neural_options = (self.steps, self.preset, self.parent, self.embeddings, self.directions(self.parts))
+        neural_settings = self.settings.keys() - set(PHRASE_SETTINGS)
+        return self.auto and not any(neural_options) and not neural_settings and ranks.count() == 1
 
     def direction(self, part: Part | None = None) -> Direction:
         return (part and part.languages) or (self.languages[0], self.languages[1])

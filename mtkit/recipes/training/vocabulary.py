@@ -77,7 +77,9 @@ def make(
             NormalizedSource(text.parts, request.languages[SOURCE], settings), request.languages, folder
         )
     else:
-        steps = {name: getattr(settings, name) for name in ("subwords", "vocab_size", "tokenize", "truecase")}
+        steps = {
+            name: getattr(settings, name) for name in ("subwords", "vocab_size", "tokenize", "truecase", "lowercase")
+        }
         share = min(1, SUBWORD_SAMPLE_BYTES / sum(part.size for part in text.parts))
         samples = {
             direction: NormalizedSource(parts, direction[SOURCE], settings, share)

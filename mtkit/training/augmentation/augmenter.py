@@ -12,6 +12,7 @@ from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
 from mtkit.training.augmentation.guidance import Guide
 from mtkit.training.augmentation.lexicon import Lexicon, Pair
+from mtkit.training.augmentation.recombination import Recombiner
 from mtkit.training.dataset import EncodedCorpus, flatten, flatten_texts
 from mtkit.training.job import Job
 
@@ -34,6 +35,7 @@ FULL_RATE_PAIRS = 8000
 FULL_RATE_STEPS = 1500
 FULL_MASK_RATE_PAIRS = 1000
 LEXICON_PAIRS = 20_000  # for each direction
+RECOMBINED_PAIRS = 150_000  # for each direction; any others stay as they are
 MATCH_PAIRS = 200_000  # for each direction; fuzzy matches are taken from these
 
 _TAG_PREFIXES = tuple(f"{tag} " for tag in TAGS)
@@ -52,6 +54,7 @@ class Augmenter:
         self._inherited_hints = parent.hints if parent else []
         self._hint_scale = self._scale if job.settings.hints or self._inherited_hints else 0.0
         self._guides: dict[tuple[str, ...], Guide] = {}
+        self._recombiners: dict[tuple[str, ...], Recombiner] = {}
 
     def __call__(self, pairs: np.ndarray, seed: Sequence[int]) -> EncodedCorpus:
         """These pairs of the job's corpus, some of them rewritten, as a corpus in memory."""
@@ -62,7 +65,9 @@ class Augmenter:
         for part in np.unique(parts).tolist():
             own = pairs[parts == part]
             originals = self._read(own)
-            changed = self._encode(self._rewrite(originals, part, random), part)
+            recombined = self._recombine(originals, part, random)
+            sources = [recombined.get(index, pair) for index, pair in enumerate(originals)]
+            changed = self._encode(recombined | self._rewrite(sources, part, random), part)
             unchanged = np.delete(np.arange(len(own)), list(changed))
             encoded.append((corpus.take(own[unchanged]), corpus.lengths(own[unchanged])))
             encoded.append(flatten([ids for _, ids in changed.values()]))
@@ -79,6 +84,22 @@ class Augmenter:
         if not self._hint_scale:
             return []
         return sorted(set.intersection(*(self._guide(part).learnt(steps, self._inherited_hints) for part in parts)))
+
+    def _recombine(self, pairs: list[Pair], part: int, generator: np.random.Generator) -> dict[int, Pair]:
+        """New pairs for a share of these, by their index."""
+        if not self._job.settings.recombination:
+            return {}
+        direction = self._job.directions[part] if self._job.directions else ()
+        if direction not in self._recombiners:
+            name_parts = self._guide(part).lexicon.name_parts
+            self._recombiners[direction] = Recombiner(self._sample(direction, RECOMBINED_PAIRS), name_parts)
+        recombine, random = self._recombiners[direction], Random(int(generator.integers(2**63)))
+        recombined = {}
+        for index in np.flatnonzero(generator.random(len(pairs)) < self._job.settings.recombination).tolist():
+            tag, pair = _without_tag(pairs[index])
+            new = recombine(pair, random)
+            recombined[index] = Pair(tag + new.source, new.target)
+        return recombined
 
     def _rewrite(self, pairs: list[Pair], part: int, generator: np.random.Generator) -> dict[int, Pair]:
         """The pairs that change, by their index."""

@@ -64,11 +64,11 @@ def add_name(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
     link = _pop_content_word(links, lexicon)
     if not link or not lexicon.name_parts:
         return pair
-    name = _invent_name(lexicon.name_parts, random)
-    if not _script(name) == _script(link.source[0]) == _script(link.target[0]):
+    name = invent_name(lexicon.name_parts, random)
+    if not script(name) == script(link.source[0]) == script(link.target[0]):
         return pair
     if random.random() < 0.15:
-        name += " " + _invent_name(lexicon.name_parts, random)
+        name += " " + invent_name(lexicon.name_parts, random)
     return _apply(pair, [(link.source.span(), link.target.span(), name)])
 
 
@@ -85,7 +85,7 @@ def add_number(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
     return pair
 
 
-def _invent_name(words: Sequence[str], random: Random) -> str:
+def invent_name(words: Sequence[str], random: Random) -> str:
     parts = []
     for word in random.choices(words, k=random.choice((2, 2, 3))):
         start = random.randrange(len(word) - 2)
@@ -94,7 +94,7 @@ def _invent_name(words: Sequence[str], random: Random) -> str:
     return name[:4].upper() if random.random() < 0.1 else name.capitalize()
 
 
-def _script(word: str) -> str:
+def script(word: str) -> str:
     return unicodedata.name(word[0], "").partition(" ")[0]
 
 
@@ -128,12 +128,12 @@ def _at(position: int) -> Range:
 
 
 def _apply(pair: Pair, edits: Sequence[Edit]) -> Pair:
-    source = _replace(pair.source, [(*span, text) for span, _, text in edits])
-    target = _replace(pair.target, [(*span, text) for _, span, text in edits])
+    source = apply_edits(pair.source, [(*span, text) for span, _, text in edits])
+    target = apply_edits(pair.target, [(*span, text) for _, span, text in edits])
     return Pair(source, target)
 
 
-def _replace(text: str, edits: list[tuple[int, int, str]]) -> str:
+def apply_edits(text: str, edits: list[tuple[int, int, str]]) -> str:
     parts, position = [], 0
     for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
         parts += [text[position:start], new]

@@ -1,0 +1,80 @@
+"""Compare a neural model, a phrase-based one and their combination on a dev set, and tune the combination by MERT."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mtkit.evaluation.metrics import corpus_score
+from mtkit.inference.combination import FEATURES, CombinedDecoder
+from mtkit.inference.decoder import Decoder
+from mtkit.inference.options import SearchOptions
+from mtkit.models.manifest import Manifest
+from mtkit.smt import mert
+from mtkit.training.validation import sample_within
+
+MIN_TUNING_PAIRS = 100
+MIN_GAIN = 0.3  # the combination is several times slower than either model, so it must gain this much
+FOLDS = 3
+SEARCH = SearchOptions(max_length_ratio=3)
+
+
+class Comparison(NamedTuple):
+    weights: dict[str, float] | None  # as in Manifest.combination
+    scores: dict[str, float]
+    lines: int | None  # set if there was time for only so many
+
+
+class _Sentence(NamedTuple):
+    texts: list[str]
+    is_neural: np.ndarray
+    features: np.ndarray
+    counts: np.ndarray  # of BLEU
+
+
+def compare_models(decoder: Decoder, dev: Sequence[tuple[str, str]], manifest: Manifest, seconds: float) -> Comparison:
+    assert isinstance(decoder, CombinedDecoder)
+
+    def translate(lines: list[int]) -> list[_Sentence]:
+        word_ids: dict[str, int] = {}
+        found = decoder.candidates([dev[line][0] for line in lines], SEARCH, word_ids)
+        references = decoder.word_ids([dev[line][1] for line in lines], word_ids)
+        counts = mert.bleu_counts(found.words, references.take(found.sentences))
+        rows = (slice(row.start, row.stop) for row in found.rows())
+        return [_Sentence(found.texts[row], found.is_neural[row], found.features[row], counts[row]) for row in rows]
+
+    by_line = sample_within(min(0.8 * seconds, 1e6), len(dev), translate)
+    sentences, references = list(by_line.values()), [dev[line][1] for line in by_line]
+
+    def score(outputs: list[str]) -> float:
+        return corpus_score(manifest.config.metric, outputs, references, manifest.languages[1])
+
+    neural = [one.texts[one.is_neural.argmax()] if one.is_neural.any() else "" for one in sentences]
+    scores = {"neural": score(neural), "phrase-based": score([one.texts[0] for one in sentences])}
+    weights: dict[str, float] | None = None if scores["neural"] >= scores["phrase-based"] else {}
+    if len(sentences) >= MIN_TUNING_PAIRS:
+        best_alone = max(scores.values())
+        outputs, tuned = _cross_validate(sentences)
+        scores["combined"] = score(outputs)
+        if scores["combined"] >= best_alone + MIN_GAIN:
+            weights = dict(zip(FEATURES, tuned.tolist(), strict=True))
+    return Comparison(weights, scores, len(sentences) if len(sentences) < len(dev) else None)
+
+
+def _cross_validate(sentences: list[_Sentence]) -> tuple[list[str], np.ndarray]:
+    """Each sentence's best translation under weights that were tuned without it, and the mean of those weights."""
+    folds = [_tune([one for index, one in enumerate(sentences) if index % FOLDS != fold]) for fold in range(FOLDS)]
+    outputs = [one.texts[(one.features @ folds[index % FOLDS]).argmax()] for index, one in enumerate(sentences)]
+    return outputs, np.mean(folds, axis=0)
+
+
+def _tune(sentences: list[_Sentence]) -> np.ndarray:
+    numbers = np.repeat(np.arange(len(sentences)), [len(one.texts) for one in sentences])
+    features, counts = np.vstack([one.features for one in sentences]), np.vstack([one.counts for one in sentences])
+    # MERT takes steps of one size along every feature, so they get the same spread within a sentence.
+    spread = np.sqrt(np.mean([one.features.var(axis=0) for one in sentences], axis=0)) + 1e-6
+    pool, random = mert.NBestPool(numbers, features / spread, counts), np.random.default_rng(0)
+    weights = np.array(list(FEATURES.values())) * spread
+    for _ in range(3):  # each call moves the weights only a little
+        weights = mert.optimize(pool, weights, random)
+    return weights / spread
