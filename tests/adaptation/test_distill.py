@@ -82,6 +82,7 @@ def test_the_student_learns_and_every_line_is_accounted_for(student):
     bleu, chrf = verdict["comparisons"]
     assert bleu["teacher"] > 70 and bleu["student"] > 60 and 0 < bleu["p_value"] <= 1 and chrf["metric"] == "chrf"
     assert verdict == json.loads((student / "verdict.json").read_text()) and verdict["lines"] == 40
+    assert verdict["text"]["recombined"] > 1000
     assert verdict["student"]["megabytes"] < verdict["teacher"]["megabytes"]
     table = (student.parent / "table").read_text()
     assert f"{bleu['student']:.1f}" in table and "lines a second" in table and verdict["conclusion"] in table
