@@ -27,8 +27,7 @@ FRAGMENT_SHARE = 0.4  # of the new pairs; these are cut out of a sentence
 JOINED_SHARE, MAX_JOINED_LETTERS = 0.5, 50  # of the short new pairs, this share get a second pair after them
 FUNCTION_WORD_SHARE = 0.002  # of all source tokens; a more frequent word is not replaced
 RARITY_EXPONENT = 0.7  # 0 would draw replacements by their frequency, and 1 uniformly
-MIN_LINKED_SHARE = 0.5  # a longer pair with fewer of its tokens aligned is probably not a translation
-SHORT_PAIR_TOKENS = 12
+MIN_JUDGED_WORDS, MIN_CONFIRMED_SHARE = 6, 0.45  # see `is_translation`
 
 Context = tuple[str, str]  # the function words or punctuation around a source phrase; "*" is any other word
 
@@ -46,6 +45,7 @@ class _AlignedPair:
     def __init__(self, pair: Pair, tokens: Sequence[list[regex.Match[str]]], links: list[tuple[int, int]]) -> None:
         self.pair = pair
         self.words = [token[0].lower() for token in tokens[0]]
+        self.linked_words = {(self.words[source], tokens[1][target][0].lower()) for source, target in links}
         self.sites: list[_Phrase] = []  # the phrases that may be replaced
         self._spans = [[token.span() for token in side] for side in tokens]
         self._links: list[list[list[int]]] = [[[] for _ in side] for side in tokens]
@@ -53,9 +53,11 @@ class _AlignedPair:
             self._links[0][source].append(target)
             self._links[1][target].append(source)
 
-    def is_translation(self) -> bool:
-        linked = [bool(links) for side in self._links for links in side]
-        return len(linked) < SHORT_PAIR_TOKENS or sum(linked) >= MIN_LINKED_SHARE * len(linked)
+    def is_translation(self, word_counts: Counter[str], link_counts: Counter[tuple[str, str]]) -> bool:
+        """The aligner links the words of any pair, so only links that other pairs have too are evidence."""
+        common = {word for word in self.words if word_counts[word] > 2}
+        confirmed = {link[0] for link in self.linked_words if link_counts[link] > 1}
+        return len(common) < MIN_JUDGED_WORDS or len(common & confirmed) >= MIN_CONFIRMED_SHARE * len(common)
 
     def phrase(self, start: int, end: int, context: Context = ("", "")) -> _Phrase | None:
         """These source tokens with their translation, if no link leaves the two."""
@@ -87,7 +89,8 @@ class Recombiner:
         # An edit could damage a placeholder or a URL.
         aligned = [one for one in aligned if all(one.pair) and not copying.find_spans(one.pair.source)]
         self._known = {one.pair: one for one in aligned}
-        self._translations = [one for one in aligned if one.is_translation()]
+        link_counts = Counter(link for one in aligned for link in one.linked_words)
+        self._translations = [one for one in aligned if one.is_translation(counts, link_counts)]
         self._name_parts = name_parts
         found: dict[Context, list[tuple[Pair, int]]] = defaultdict(list)
         for one in self._translations:
