@@ -87,7 +87,7 @@ def ten_minutes():
 
 
 def translating():
-    """With the `base` model of the part before."""
+    """With the model of the part before, which is `base` on these cards."""
     if not (WORK / "gpu-europarl").exists():
         ten_minutes()
     translate.on_gpu(WORK / "gpu-europarl")

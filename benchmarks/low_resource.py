@@ -1,9 +1,9 @@
 """What helps with little data: more of it, a parent, other languages, and online back-translation.
 
-python benchmarks/low_resource.py [irish] [gahealth] [gahealth-apart] [czech] [zero-shot]
+python benchmarks/low_resource.py [irish] [irish-neural] [gahealth] [gahealth-apart] [czech] [zero-shot]
 
-Each training has a fixed number of steps, so a busy machine changes only its time.
-MTKIT_BACKENDS chooses those for Irish.
+The Irish parts take 15 minutes each, and `irish-neural` 60, unless MTKIT_MINUTES is set; they need a quiet machine.
+The other trainings have a fixed number of steps, so a busy machine changes only their time.
 """
 
 import os
@@ -31,13 +31,14 @@ def loresmt(name):
     return unpacked(f"loresmt.{name}", f"loresmt2021-en-ga/{name}.xz").name
 
 
-def english_to_irish(model, what, pairs, steps, at_least=None):
+def english_to_irish(model, what, pairs, options="", minutes=15, at_least=None):
     dev = f"--dev {loresmt('dev.en')} --dev {loresmt('dev.ga')}"
-    for backend in os.environ.get("MTKIT_BACKENDS", "phrase native").split():
-        budget = f"--steps {steps}" if backend == "native" else ""
-        note = train(model, f"en ga {pairs} {dev} --backend {backend} {budget}")
-        score = bleu(model, loresmt("test.en2ga.en"), loresmt("test.en2ga.ga"), lowercase=True)
-        show(f"{what}, {backend}: case-insensitive BLEU", score, at_least=at_least, note=note)
+    note = train(model, f"en ga {pairs} {dev} {options} --minutes {os.environ.get('MTKIT_MINUTES', minutes)}")
+    test = loresmt("test.en2ga.en"), loresmt("test.en2ga.ga")
+    show(f"{what}: case-insensitive BLEU", bleu(model, *test, lowercase=True), at_least=at_least, note=note)
+    if (WORK / model / "phrase").exists():
+        show("  its neural model alone", bleu(model, *test, "--runtime ctranslate2", lowercase=True))
+        show("  its phrase-based model alone", bleu(f"{model}/phrase", *test, lowercase=True))
 
 
 def covid():
@@ -50,17 +51,21 @@ def health():
 
 
 def irish():
-    english_to_irish("en-ga", "LoResMT alone", covid(), 2000, at_least=18.0)
+    english_to_irish("en-ga", "LoResMT alone", covid(), at_least=20)
+
+
+def irish_neural():
+    english_to_irish("en-ga-neural", "LoResMT alone, neural", covid(), "--backend native", 60, at_least=16)
 
 
 def gahealth():
-    english_to_irish("en-ga-health", "with gaHealth", health(), 3500, at_least=37.6)
+    english_to_irish("en-ga-health", "with gaHealth", health(), at_least=37.6)
 
 
 def gahealth_apart():
     tests = f"--against {loresmt('test.en2ga.en')} --against {loresmt('test.en2ga.ga')}"
     apart = made("covid-health-apart.tsv", f"{MTKIT} dedup {health()} --near {tests} -q")
-    english_to_irish("en-ga-apart", "with gaHealth, less the test overlap", apart.name, 3500)
+    english_to_irish("en-ga-apart", "with gaHealth, less the test overlap", apart.name, at_least=25)
 
 
 def pairs(source, target, rows="1,$", part="train"):
@@ -104,4 +109,4 @@ def zero_shot():
 
 
 if __name__ == "__main__":
-    main(irish, gahealth, gahealth_apart, czech, zero_shot)
+    main(irish, irish_neural, gahealth, gahealth_apart, czech, zero_shot)

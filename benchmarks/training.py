@@ -2,7 +2,7 @@
 
 python benchmarks/training.py [en-fr] [readme] [en-de] [time-to-bleu] [tokens]
 
-These take 10 minutes, 10 and 60 (or MTKIT_MINUTES), about 3, and about 4. The last two need both toolkits installed.
+These take 5 minutes, 15 and 60 (or MTKIT_MINUTES), about 3, and about 4. The last two need both toolkits installed.
 `time-to-bleu` first trains each for 20 minutes, unless toolkits.py has done so, or MTKIT_DEV_BLEU gives the better
 one's score.
 """
@@ -31,14 +31,14 @@ def effort(model, timing):
 
 
 def en_fr():
-    timing = train("native-en-fr", "fr", "--minutes 10")
-    show("en-fr, --minutes 10: seconds", timing.wall, at_most=600, note=effort("native-en-fr", timing))
-    show("en-fr, cased BLEU on test_2016", bleu(translation("native-en-fr", "test_2016"), "test_2016"), at_least=59)
+    timing = train("native-en-fr", "fr", "--minutes 5")
+    show("en-fr, --minutes 5: seconds", timing.wall, at_most=300, note=effort("native-en-fr", timing))
+    show("en-fr, cased BLEU on test_2016", bleu(translation("native-en-fr", "test_2016"), "test_2016"), at_least=60.7)
 
 
 def readme():
     """The README's three lines on all of Europarl, with a time limit."""
-    minutes = os.environ.get("MTKIT_MINUTES", 10)
+    minutes = os.environ.get("MTKIT_MINUTES", 15)
     dev, test = (
         [unpacked(f"newstest{year}.{code}", f"wmt-news/newstest{year}.fr-en.{code}.xz").name for code in ("fr", "en")]
         for year in (2013, 2014)
@@ -52,6 +52,10 @@ def readme():
     timing = measure(f"{MTKIT} translate readme < {test[0]} | {MTKIT} score {test[1]} > readme.scores")
     show("translating and scoring newstest2014, seconds", timing.wall)
     print((WORK / "readme.scores").read_text())
+    if (WORK / "readme/phrase").exists():
+        for what, model in (("neural", "readme --runtime ctranslate2"), ("phrase-based", "readme/phrase")):
+            measure(f"{MTKIT} translate {model} -q < {test[0]} > readme.out")
+            show(f"its {what} model alone: BLEU", corpus_bleu(lines("readme.out"), [lines(test[1])]).score)
 
 
 def tokenized(name):
@@ -76,7 +80,7 @@ def time_to_bleu():
     """The whole command, in a tenth of the toolkits' time. All are scored with the same beam."""
     scores = (bleu(translation(toolkits.tuned(backend), "val"), "val") for backend in toolkits.TUNED)
     theirs = float(os.environ.get("MTKIT_DEV_BLEU") or max(scores))
-    timing = train("native-2", "fr", "--minutes 2", one_core=True)
+    timing = train("native-2", "fr", "--backend native --minutes 2", one_core=True)
     show("CPU time, as a share of 20 minutes", timing.cpu / 1200, at_most=0.1, note=effort("native-2", timing))
     show("dev BLEU, against the better toolkit's", bleu(translation("native-2", "val"), "val"), at_least=theirs)
 

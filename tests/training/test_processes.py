@@ -28,8 +28,9 @@ def metrics(model):
     return [json.loads(line) for line in (model / "metrics.jsonl").read_text().splitlines()]
 
 
-def test_two_processes_have_the_loss_curve_of_one_and_save_on_sigterm(job, tmp_path):
-    command = [*TORCHRUN, *job, "-o", "two", "--steps", "100000"]
+@pytest.mark.parametrize("batching", ["length", "rows"])
+def test_two_processes_have_the_loss_curve_of_one_and_save_on_sigterm(batching, job, tmp_path):
+    command = [*TORCHRUN, *job, f"--set=batching={batching}", "-o", "two", "--steps", "100000"]
     with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as launcher:
         log = tmp_path / "two/metrics.jsonl"
         while not (log.exists() and '"step": 40' in log.read_text()):
