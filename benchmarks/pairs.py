@@ -28,7 +28,7 @@ HELD_OUT = {
     "cs": ["multi30k/train"],
     "ga": ["gahealth/train"],
     "es": [],
-    "fi": [],
+    "hu": [],
     "bg": [],
 }
 BICLEANER_SPEED = 250  # pairs a second, as `bicleaner` measures it on Europarl

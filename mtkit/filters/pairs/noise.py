@@ -16,7 +16,9 @@ _MARKUP = ("%s", "%d", "{0}", "{name}", "https://example.org", "<br/>", "<b>", "
 class NoiseGenerator:
     """Each kind of noise takes a pair and another pair, and corrupts the target of the first."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, tolerant: bool = True) -> None:
+        """If `tolerant`, some good pairs differ in a few words or in a number, as free translations do."""
+        self._tolerant = tolerant
         self._random = Random(seed)
         self.weights_by_kind: dict[NoiseFunction, float] = {
             self.misaligned: 0.2,
@@ -43,9 +45,9 @@ class NoiseGenerator:
 
     def varied(self, pair: Pair, other: Pair) -> Pair:
         """Apply changes that good translations also have: word choice and order, units, names, case and full stops."""
-        if self._random.random() < 0.02:  # a converted unit or currency
+        if self._tolerant and self._random.random() < 0.02:  # a converted unit or currency
             pair = f"{pair[0]} {self._number()}", f"{pair[1]} {self._number()}"
-        if self._random.random() < 0.1:
+        if self._tolerant and self._random.random() < 0.1:
             pair = self._reworded(pair[0], other[0]), self._reworded(pair[1], other[1])
         if self._random.random() < 0.11:
             if self._random.random() < 0.5:

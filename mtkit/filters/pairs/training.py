@@ -101,13 +101,13 @@ class _ClassifierTrainer:
     ) -> None:
         order = np.argsort(folds, kind="stable")  # the previous pair is then the nearest one of the same fold
         self._pairs, self._folds = [pairs[index] for index in order], folds[order]
-        # Headings and other short pairs are the hardest to judge, and a corpus of long sentences has few of them.
-        weights = 1 / np.array([max(len(source), _SHORT_LENGTH) for source, _ in self._pairs])
-        self._sampling_probabilities = weights / weights.sum()
         self._statistics = statistics
         self._rng = np.random.default_rng(seed)
-        self._noise = NoiseGenerator(seed)
         # A noisy corpus is the one that will be filtered. A model of a clean one must generalise to other domains.
+        self._noise = NoiseGenerator(seed, tolerant=not noisy)
+        # Headings and other short pairs are the hardest to judge, and a clean corpus has few of them.
+        weights = 1 / np.array([max(len(source), _SHORT_LENGTH) for source, _ in self._pairs])
+        self._sampling_probabilities = None if noisy else weights / weights.sum()
         self._dropout_scale = 0.3 if noisy else 1.0
         self._weight_decay = 2e-4 if noisy else 5e-3
         self.threshold = -np.inf  # pairs with lower log odds are doubtful; set by `train`
