@@ -2,12 +2,14 @@
 
 workers         needs two quiet cores. MTKIT_MODEL names a model, and MTKIT_MODEL_TEXT text in its source language.
 twenty-million  MTKIT_PAIRS sets another size. It needs about 600 bytes of disk a pair, and deletes its files.
+preparation     what `train` does to every pair before its first step, split between the main process and its workers.
 MTKIT_SCALE shrinks the other inputs, for a trial: 0.1 is a tenth.
 """
 
 import json
 import math
 import os
+import resource
 import shlex
 import sys
 import tempfile
@@ -16,6 +18,12 @@ from itertools import count, cycle, islice
 from pathlib import Path
 
 from harness import MTKIT, WORK, europarl, main, measure, show
+
+from mtkit.models.config import Settings
+from mtkit.recipes.training import Request, data
+from mtkit.recipes.training.encoding import encode
+from mtkit.streams import Source, parallel
+from mtkit.text.preprocessor import Preprocessor
 
 PAIRS = int(os.environ.get("MTKIT_PAIRS", 20_000_000))
 SCALE = float(os.environ.get("MTKIT_SCALE", 1))
@@ -139,5 +147,54 @@ def _project_filters(folder):
     return large.stat().st_size / pairs
 
 
+def preparation():
+    """By processor time, so it needs no quiet machine. Two sizes are subtracted, which leaves out the fixed costs."""
+    parallel.WARM_UP = -1  # the workers start at once
+    sizes = round(150_000 * SCALE), round(450_000 * SCALE)
+    with scratch() as folder:
+
+        def first(lines):
+            """Real pairs. Those of `write_pairs` all look like two sentences, which take longer to compare with dev."""
+            measure(f"head -n {lines} {europarl('tsv')} > {folder}/{lines}.tsv")
+            return Source(folder / f"{lines}.tsv")
+
+        tokenizer = Preprocessor.learn(first(30_000), ["fr", "en"], folder / "subwords", vocab_size=8000)
+        small, large = (_prepare(first(size), first(1000), tokenizer) for size in sizes)
+    minutes = {}
+    for name in large:
+        own, others = (
+            (much - little) * PROJECTED_PAIRS / (sizes[1] - sizes[0]) / 60
+            for much, little in zip(large[name], small[name], strict=True)
+        )
+        note = f"[for 309M pairs, {own:.1f} and {others:.1f} minutes]"
+        show(f"{name}: main process, % of the processor time", 100 * own / (own + others), note=note)
+        minutes[name] = own, others
+    for reading in "reading with --dev", "reading without":
+        for cores in 1, 16, 64:
+            total = sum(max(own, (own + others) / cores) for own, others in (minutes[reading], minutes["encoding"]))
+            show(f"PROJECTED minutes for 309M pairs: {reading}, encoding, {cores} cores", total)
+
+
+def _prepare(pairs, dev, tokenizer):
+    """For each stage, the processor seconds of the main process and of its workers."""
+    seconds = {}
+
+    def spent():
+        return [sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+
+    def timed(name, function, *arguments):
+        before = spent()
+        result = function(*arguments, lambda status: None)
+        seconds[name] = [end - start for start, end in zip(before, spent(), strict=True)]
+        return result
+
+    with scratch() as folder:
+        for name, given in ("reading without", None), ("reading with --dev", dev):
+            request = Request(["fr", "en"], pairs, folder, given, settings={"threads": 2}, check_columns=False)
+            text = timed(name, data.read, request, folder)
+        timed("encoding", encode, text, tokenizer, Settings(threads=2, augmentation=1), folder / "ids")
+    return seconds
+
+
 if __name__ == "__main__":
-    main(workers, twenty_million)
+    main(workers, twenty_million, preparation)
