@@ -1,15 +1,15 @@
 """The order in which pairs are seen: shuffled, batched, and resumable, in bounded memory."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import count
-from typing import NamedTuple
+from itertools import chain, count
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from mtkit.models.networks.shapes import RowShape, padded
-from mtkit.streams import ordered_map
+from mtkit.streams.workers import in_workers
 from mtkit.training.dataset import EncodedCorpus
 
 WINDOW = 1 << 18  # pairs that are sorted by length together
@@ -18,6 +18,7 @@ AUGMENTED_PAIRS_PER_TOKEN, MAX_AUGMENTED_WINDOW = 8, 1 << 16
 
 Position = tuple[int, int]  # windows finished, over all epochs; batches finished in the next one
 Augment = Callable[[np.ndarray, Sequence[int]], EncodedCorpus]  # from pair indices and a seed
+Window = TypeVar("Window")
 
 
 class Batch(NamedTuple):
@@ -61,11 +62,24 @@ def batches(
         return augmented, [pairs[plan[index]] for index in random.permutation(len(plan))]
 
     first, skip = start
-    with closing(ordered_map(plan_window, count(first), workers if augment or row_shape else 1)) as results:
+    with closing(_prefetched(plan_window, first, workers if augment or row_shape else 1)) as results:
         for number, (augmented, plan) in results:
             for index in range(skip, len(plan)):
                 yield Batch(corpus if augmented is None else augmented, plan[index], (number, index + 1))
             skip = 0
+
+
+def _prefetched(make: Callable[[int], Window], first: int, workers: int) -> Generator[tuple[int, Window], None, None]:
+    """Each window from `first` on, with its number. Workers make the later ones while the first is trained on."""
+    if workers == 1:
+        yield from ((number, make(number)) for number in count(first))
+        return
+    window = make(first)  # here, so that the forked workers inherit the lexicon and the compiled loops
+    numbers = chain([-1], count(first + 1))  # the result for -1 comes at once, and only starts the workers
+    with closing(in_workers(lambda number: None if number < 0 else make(number), numbers, workers)) as results:
+        next(results)
+        yield first, window
+        yield from cast(Iterator[tuple[int, Window]], results)
 
 
 def _window(size: int, window: int, windows: int, random: np.random.Generator) -> np.ndarray:

@@ -12,10 +12,9 @@ from support import ROOT, mtkit, write
 import mtkit as api
 from mtkit.errors import DataError, UsageError
 from mtkit.inference.translator import Translator
-from mtkit.models.quantization import quantize
 from mtkit.recipes.distillation import Distillation, budget, distill, teacher
 from mtkit.recipes.distillation.recombination import recombined
-from mtkit.recipes.distillation.student import student_settings
+from mtkit.recipes.distillation.student import quantize, student_settings
 from mtkit.streams import Source
 
 STORED = ROOT / "tests/format-1"

@@ -29,7 +29,7 @@ def test_recombined_pairs_are_new_and_still_translations(script):
     pairs = corpus(CIPHERS[script])
     misaligned = Pair(" ".join(WORDS[:10]), " ".join(WORDS[10:20]).translate(CIPHERS[script]))
     with_span = Pair("See %(name)s now.", "Voir %(name)s maintenant.")
-    recombine, chance = Recombiner([*pairs, misaligned, with_span], WORDS), Random(1)
+    recombine, chance = Recombiner([*pairs, misaligned, with_span]), Random(1)
     made = [recombine(pair, chance) for pair in pairs]
     assert len(set(made) - set(pairs)) > 0.8 * len(made)
     assert all(pair.source[0].isupper() == pair.target[0].isupper() for pair in made)
@@ -49,7 +49,7 @@ def test_any_text_can_be_recombined(seed):
     parts = ["a", "İ", "ß", " ", "  ", "犬", "が", ".", "é", "e\u0301", "-", "12", "\u200b", "Ab", "ไม่"]
     texts = ["x" + "".join(chance.choices(parts, k=chance.randint(0, 25))).rstrip() for _ in range(400)]
     pairs = [Pair(text, text) for text in texts] + [Pair("word " * 500 + "end", "mot"), Pair("", "x")]
-    recombine = Recombiner(pairs, ["abcdef"])
+    recombine = Recombiner(pairs)
     assert all(all(recombine(pair, chance)) for pair in pairs[:-1] * 3)
 
 

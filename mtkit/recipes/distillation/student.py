@@ -1,6 +1,7 @@
 """The student's architecture, and the compression of its folder."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ import safetensors.numpy
 
 from mtkit.errors import UsageError
 from mtkit.models.config import Settings
+from mtkit.models.ctranslate2_file import Weights
 from mtkit.models.folder import WEIGHTS_FILE, ModelFolder
-from mtkit.models.quantization import quantize
 from mtkit.streams.files import atomic
 from mtkit.training.presets import PRESETS
 
@@ -42,6 +43,13 @@ def check_student_settings(preset: str | None, chosen: Mapping[str, Any]) -> Non
             "drop the settings architecture, simultaneous and language_embeddings"
         )
     settings.check(child=False)
+
+
+def quantize(file: Path) -> None:
+    weights = Weights.read(file)
+    weights.quantize()
+    with atomic(file) as draft:
+        weights.write(draft)
 
 
 def compress(folder: ModelFolder) -> None:

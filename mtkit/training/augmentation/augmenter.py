@@ -91,8 +91,7 @@ class Augmenter:
             return {}
         direction = self._job.directions[part] if self._job.directions else ()
         if direction not in self._recombiners:
-            name_parts = self._guide(part).lexicon.name_parts
-            self._recombiners[direction] = Recombiner(self._sample(direction, RECOMBINED_PAIRS), name_parts)
+            self._recombiners[direction] = Recombiner(self._sample(direction, RECOMBINED_PAIRS))
         recombine, random = self._recombiners[direction], Random(int(generator.integers(2**63)))
         recombined = {}
         for index in np.flatnonzero(generator.random(len(pairs)) < self._job.settings.recombination).tolist():

@@ -64,11 +64,11 @@ def add_name(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
     link = _pop_content_word(links, lexicon)
     if not link or not lexicon.name_parts:
         return pair
-    name = invent_name(lexicon.name_parts, random)
+    name = _invent_name(lexicon.name_parts, random)
     if not script(name) == script(link.source[0]) == script(link.target[0]):
         return pair
     if random.random() < 0.15:
-        name += " " + invent_name(lexicon.name_parts, random)
+        name += " " + _invent_name(lexicon.name_parts, random)
     return _apply(pair, [(link.source.span(), link.target.span(), name)])
 
 
@@ -85,7 +85,7 @@ def add_number(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
     return pair
 
 
-def invent_name(words: Sequence[str], random: Random) -> str:
+def _invent_name(words: Sequence[str], random: Random) -> str:
     parts = []
     for word in random.choices(words, k=random.choice((2, 2, 3))):
         start = random.randrange(len(word) - 2)

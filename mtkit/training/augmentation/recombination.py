@@ -21,8 +21,9 @@ TOKEN = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\S\p{{M}}*", 
 
 MAX_PHRASE_WORDS = 3  # of a source phrase that is replaced
 MAX_FRAGMENT_WORDS, MIN_FRAGMENT_WORDS = 14, 3
-WORD_RATE, PHRASE_RATE = 0.3, 0.12  # the probability that a word, or a longer phrase, is replaced
-COPY_SHARE = 0.15  # of the replacements; these are invented, and the same on both sides
+WORD_RATE, PHRASE_RATE = 0.35, 0.12  # the probability that a word, or a longer phrase, is replaced
+MIN_BLENDED_LETTERS = 4
+COPY_SHARE = 0.2  # of the replacements; these are invented, and the same on both sides
 FRAGMENT_SHARE = 0.4  # of the new pairs; these are cut out of a sentence
 JOINED_SHARE, MAX_JOINED_LETTERS = 0.5, 50  # of the short new pairs, this share get a second pair after them
 FUNCTION_WORD_SHARE = 0.002  # of all source tokens; a more frequent word is not replaced
@@ -80,8 +81,7 @@ class _AlignedPair:
 
 
 class Recombiner:
-    def __init__(self, pairs: Sequence[Pair], name_parts: Sequence[str]) -> None:
-        """`name_parts` are words from which others are invented."""
+    def __init__(self, pairs: Sequence[Pair]) -> None:
         aligned = list(_align(pairs))
         counts = Counter(word for one in aligned for word in one.words)
         limit = FUNCTION_WORD_SHARE * counts.total()
@@ -91,7 +91,7 @@ class Recombiner:
         self._known = {one.pair: one for one in aligned}
         link_counts = Counter(link for one in aligned for link in one.linked_words)
         self._translations = [one for one in aligned if one.is_translation(counts, link_counts)]
-        self._name_parts = name_parts
+        self._long_words = [word for word in counts if word.isalpha() and len(word) >= MIN_BLENDED_LETTERS]
         found: dict[Context, list[tuple[Pair, int]]] = defaultdict(list)
         for one in self._translations:
             one.sites = list(_sites(one, fixed))
@@ -129,12 +129,14 @@ class Recombiner:
         return Pair(*(_edited(*side, as_continuation) for side in zip(aligned.pair, kept[:2], sides, strict=True)))
 
     def _replacement(self, site: _Phrase, aligned: _AlignedPair, random: Random) -> Pair:
-        if random.random() < COPY_SHARE and self._name_parts:
+        if random.random() < COPY_SHARE and self._long_words:
             if random.random() < 0.2:
                 return Pair(*[str(random.randrange(10 ** random.randint(1, 5)))] * 2)
-            name = copying.invent_name(self._name_parts, random)
-            if all(copying.script(name) == copying.script(text) for text in aligned.texts(site)):
-                return Pair(*[name.lower() if random.random() < 0.6 else name] * 2)
+            # The start of one source word and the end of another look like the unknown words of real input.
+            first, second = random.choices(self._long_words, k=2)
+            word = first[: random.randint(2, len(first) - 1)] + second[random.randint(2, len(second) - 1) :]
+            if all(copying.script(word) == copying.script(text) for text in aligned.texts(site)):
+                return Pair(*[word.capitalize() if random.random() < 0.15 else word] * 2)
         options, cumulative_weights = self._replacements[site.context]
         return random.choices(options, cum_weights=cumulative_weights)[0]
 
