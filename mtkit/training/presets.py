@@ -130,6 +130,7 @@ def resolve(
     given = {**size, **named, **chosen}
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's learning rate is for Adam
+    given.setdefault("augmentation", default_augmentation(Settings(**given), resources))
     settings = Settings(**given)
     settings.check(child)  # before a network is built with them, to time it
     if not {"batch_tokens", "accumulate"} & (named | dict(chosen)).keys():
@@ -188,10 +189,10 @@ def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:
     return settings
 
 
-def _fitted_recombination(settings: Settings, resources: Resources, given: Mapping[str, Any], epochs: float) -> float:
+def _fitted_recombination(settings: Settings, resources: Resources, epochs: float) -> float:
     """On a small corpus, new pairs take the place of the epochs that would only be learnt by heart."""
     is_small = MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS
-    if not (is_small and given.get("augmentation", default_augmentation(settings, resources))):
+    if not (is_small and settings.augmentation):
         return 0.0
     useful_epochs = resources.tokens / TOKENS_PER_USEFUL_EPOCH
     return round(min(0.9, max(0.0, 1 - useful_epochs / epochs)), 2)
@@ -200,9 +201,7 @@ def _fitted_recombination(settings: Settings, resources: Resources, given: Mappi
 def _fitted_training(settings: Settings, resources: Resources, given: Mapping[str, Any], child: bool) -> dict[str, Any]:
     steps = resources.planned_steps(settings)
     epochs = steps * step_tokens(settings) / resources.tokens
-    recombination = given.get(
-        "recombination", 0.0 if child else _fitted_recombination(settings, resources, given, epochs)
-    )
+    recombination = given.get("recombination", 0.0 if child else _fitted_recombination(settings, resources, epochs))
     epochs *= 1 - recombination  # those over the pairs as they are
     muon = settings.optimizer == "muon"
     width_scale = 128 / settings.width
@@ -213,7 +212,6 @@ def _fitted_training(settings: Settings, resources: Resources, given: Mapping[st
     else:
         learning_rate = min(0.003, 0.004 * width_scale)
     return {
-        "augmentation": default_augmentation(settings, resources),
         "recombination": recombination,
         "dropout": round(min(0.3, max(0.0, 0.06 * math.log2(epochs / 5))), 2),
         "learning_rate": float(f"{learning_rate * (0.3 if child else 1):.2g}"),
