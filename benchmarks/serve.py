@@ -75,19 +75,24 @@ def throughput():
 
 
 def latency():
-    translator, extra, direct = mtkit.load(model()), [], []
+    translator, extra, direct, direct_cpu = mtkit.load(model()), [], [], []
+    translator.translate("A dog runs.")
 
     async def compare(client, line):
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), time.process_time()
         translator.translate(line)
+        direct_cpu.append(time.process_time() - cpu)
         direct.append(time.perf_counter() - started)
         await client.ask(translation_request(line))
         extra.append(time.perf_counter() - started - 2 * direct[-1])
 
     with served(model()) as server:
+        cpu = server.cpu_seconds()
         with_clients(server, 1, captions(min(LINES, 500)), compare)
+        extra_cpu = (server.cpu_seconds() - cpu - sum(direct_cpu)) / len(direct)
     note = f"[the API call takes {1000 * statistics.median(direct):.1f} ms]"
     show("one client, median ms over the API call", 1000 * statistics.median(extra), at_most=5, note=note)
+    show("  mean ms of processor time over it", 1000 * extra_cpu)
 
 
 def fairness():
