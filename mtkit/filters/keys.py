@@ -48,9 +48,7 @@ def plain_spaces(block: Block) -> Block:
     data = bytearray(block.data)
     array = np.frombuffer(data, np.uint8)
     for space in spaces:
-        starts = np.flatnonzero(array == space[0])
-        for index in range(1, len(space)):
-            starts = starts[array[starts + index] == space[index]]
+        starts = block.find(space)
         array[starts] = ord(" ")
         for index in range(1, len(space)):
             array[starts + index] = 0xFF

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -35,6 +35,12 @@ _WEIGHT = CharacterTable(lambda c: 0 if unicodedata.category(c) == "Cf" else rou
 _UNSPACED = CharacterTable(lambda c: 0 if script_of(c).spaced else round(20 * script_of(c).weight))
 
 
+def _packed(mask: np.ndarray) -> np.ndarray:
+    """A mask as 64-bit words, lowest bit first, with at least one bit of padding."""
+    packed = np.packbits(mask, bitorder="little")
+    return np.concatenate((packed, np.zeros(8 - len(packed) % 8, np.uint8))).view("<u8")
+
+
 class Measures:
     """Each measure is an array with one value for each cell, computed on first use."""
 
@@ -49,12 +55,14 @@ class Measures:
 
     def count(self, mask: np.ndarray) -> np.ndarray:
         """The number of marked bytes in each cell. Counting packed bits is many times faster than summing bytes."""
-        packed = np.packbits(mask, bitorder="little")
-        bits = np.concatenate((packed, np.zeros(8 - len(packed) % 8, np.uint8))).view("<u8")
+        return self._count_bits(_packed(mask))
+
+    def _count_bits(self, bits: np.ndarray) -> np.ndarray:
         totals = np.cumsum(np.bitwise_count(bits), dtype=np.int64)
 
         def before(offsets: np.ndarray) -> np.ndarray:
-            return totals[offsets >> 6] - np.bitwise_count(bits[offsets >> 6] >> (offsets & 63).astype(np.uint64))
+            index = offsets >> 6
+            return totals[index] - np.bitwise_count(bits[index] >> (offsets & 63).astype(np.uint64))
 
         return before(self.ends) - before(self.starts)
 
@@ -99,7 +107,10 @@ class Measures:
     @cached_property
     def wide_spaces(self) -> np.ndarray:
         """The offsets of non-ASCII white space. It starts with one of a few bytes, so `points` is not needed."""
-        leads = np.flatnonzero((self.array == 0xC2) | (self.array - np.uint8(0xE1) < 3))
+        first_bytes = [byte for byte in (0xC2, 0xE1, 0xE2, 0xE3) if byte in self.block.data]
+        if not first_bytes:
+            return np.empty(0, np.int64)
+        leads = np.flatnonzero(reduce(np.logical_or, [self.array == byte for byte in first_bytes]))
         first, second, third = (self.array[leads + step].astype(np.uint32) for step in range(3))
         points = np.where(first == 0xC2, second, (first & 15) << 12 | (second & 63) << 6 | third & 63)
         return leads[_SPACE(points) > 0]
@@ -107,12 +118,14 @@ class Measures:
     @cached_property
     def tokens(self) -> np.ndarray:
         """The number of tokens separated by Unicode white space."""
-        space = (self.array == 32) | (self.array - np.uint8(9) < 5)
+        space = self.array <= ord(" ")
+        controls = self.block.control_offsets
+        space[controls] = self.array[controls] - np.uint8(9) < 5  # from tab to CR
         space[self.wide_spaces] = space[self.wide_spaces + 1] = True
         space[self.wide_spaces[self.array[self.wide_spaces] >= 0xE0] + 2] = True
-        begins = ~space
-        begins[1:] &= space[:-1]
-        return self.count(begins)
+        bits = _packed(space)
+        after_space = bits << 1 | np.append(np.uint64(1), bits[:-1] >> 63)
+        return self._count_bits(after_space & ~bits)
 
     @cached_property
     def words(self) -> np.ndarray:

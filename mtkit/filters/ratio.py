@@ -37,7 +37,7 @@ class RatioFilter(Filter):
 def _moses_words(block: Block) -> np.ndarray:
     """Moses deletes its factor separator before it counts."""
     measures = Measures(block)
-    if b"|" in block.data and len(cells := block.cells_at(np.flatnonzero(block.array == ord("|")))):
+    if b"|" in block.data and len(cells := block.cells_at(block.find(b"|"))):
         texts = block.slices(measures.starts[cells], measures.ends[cells])
         measures.tokens[cells] = Measures(Block(b"\n".join([*texts, b""]).replace(b"|", b""))).tokens
     return measures.tokens

@@ -41,7 +41,7 @@ class Block:
     ranges: tuple[Range, ...] = field(default=(), init=False, compare=False)
 
     def __len__(self) -> int:
-        return self._length
+        return self.line_count
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the fields. The cached arrays are faster to rebuild than to send."""
@@ -90,15 +90,20 @@ class Block:
         return np.frombuffer(self.data, np.uint8)
 
     @cached_property
-    def _length(self) -> int:
+    def line_count(self) -> int:
         return count_lines(self.data)
+
+    @cached_property
+    def control_offsets(self) -> np.ndarray:
+        """The offsets of the bytes below a space. Most are tabs and LFs."""
+        return np.flatnonzero(self.array < ord(" "))
 
     @cached_property
     def _separators(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets of all tabs and LFs, and which of those offsets are LFs."""
-        offsets = np.flatnonzero(self.array <= LF)
-        offsets = offsets[self.array[offsets] >= TAB]
-        return offsets, np.flatnonzero(self.array[offsets] == LF)
+        controls = self.array[self.control_offsets]
+        is_separator = (controls == TAB) | (controls == LF)
+        return self.control_offsets[is_separator], np.flatnonzero(controls[is_separator] == LF)
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -147,6 +152,13 @@ class Block:
     def cell_text(self, cell: int) -> str:
         starts, ends = self.cell_spans
         return self.data[starts[cell] : ends[cell]].decode()
+
+    def find(self, character: bytes) -> np.ndarray:
+        """The byte offsets of one UTF-8 character, in a valid block."""
+        starts = np.flatnonzero(self.array == character[0])
+        for index in range(1, len(character)):
+            starts = starts[self.array[starts + index] == character[index]]
+        return starts
 
     def cells_at(self, offsets: np.ndarray) -> np.ndarray:
         """The indices of the cells that contain these byte offsets. Extra columns are ignored."""

@@ -197,8 +197,10 @@ def make_blocks(
     if len(streams) == 2:
         yield from _paste_blocks(streams, names, lines_before)
         return
-    for data, paused, byte_range, _ in streams[0]:
+    for data, paused, byte_range, lines in streams[0]:
         block = Block(data, columns, lines_before + 1, names, paused)
+        if lines:  # the reader has counted them already
+            block.line_count = lines
         block.ranges = (byte_range,) if byte_range else ()
         lines_before += len(block)
         yield block

@@ -31,6 +31,8 @@ class Outcome:
         """Drop records, given by mask or index. A record keeps the first reason that it gets."""
         if reason not in self.reasons:
             self.reasons.append(reason)
+        if isinstance(records, np.ndarray) and records.dtype == bool:
+            records = np.flatnonzero(records)  # few records are dropped, so indices are faster
         codes = self.codes[records]
         self.codes[records] = np.where(codes, codes, self.reasons.index(reason) + 1)
 
