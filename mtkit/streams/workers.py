@@ -7,7 +7,7 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import cycle
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -88,7 +88,9 @@ def _max_workers() -> int:
     return sys.maxsize if limit == resource.RLIM_INFINITY else max(1, limit // 2 // _FILES_PER_WORKER)
 
 
-def in_workers(function: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[tuple[Item, Result]]:
+def in_workers(
+    function: Callable[[Item], Result], items: Iterator[Item], count: int
+) -> Generator[tuple[Item, Result], None, None]:
     count = min(count, _max_workers())
     workers: list[_Worker] = []
     sent: SimpleQueue[tuple[_Worker, Item] | BaseException | None] = SimpleQueue()

@@ -22,6 +22,12 @@ def compiled(function: Function) -> Function:
     return torch.compile(function, dynamic=False)  # type: ignore[return-value]
 
 
+def release_compiled() -> None:
+    """torch compiles a function for only a few shapes, and a command may train many models."""
+    if host.is_command_line():
+        torch.compiler.reset()
+
+
 def is_compiler_error(error: BaseException) -> bool:
     """Compiling needs Triton and a C compiler, and an installation of torch may have neither."""
     from torch._dynamo.exc import TorchDynamoException

@@ -86,6 +86,8 @@ class Learner:
     def __exit__(self, *failure: object) -> None:
         self._pool.shutdown()
         self._row_passes = self._replay_update = None  # frees the memory of the graphs
+        if self._compile_rows:
+            graphs.release_compiled()
         torch.set_num_threads(self._threads_before)
 
     def frozen(self) -> dict[str, Tensor]:

@@ -97,8 +97,10 @@ class Optimizer:
         learning_rate = self.learning_rate * applied
         for count, shape in self._groups:
             span, gradient = summed(start, count, shape.numel())
-            matrices = (flat.view(-1, *shape) for flat in (self.weights[span], self.momentum[span], gradient))
-            self._muon(*matrices, learning_rate, settings.weight_decay, applied, self.dtype)
+            weights, momentum = self.weights[span].view(-1, *shape), self.momentum[span].view(-1, *shape)
+            self._muon(
+                weights, momentum, gradient.view_as(weights), learning_rate, settings.weight_decay, applied, self.dtype
+            )
             start += count * shape.numel()
         span, gradient = summed(start, len(self.variance), 1)
         weights, variance = self.weights[span], self.variance[span.start - start : span.stop - start]
@@ -148,9 +150,9 @@ def _adam(
 ) -> None:
     momentum.lerp_(gradient, (1 - BETA1) * applied)
     variance.lerp_(gradient.square_(), (1 - beta2) * applied)
-    correction = (1 - beta2**step).sqrt()
+    correction = (1 - torch.pow(beta2, step)).sqrt()
     deviation = gradient.copy_(variance).sqrt_().add_(1e-8 * correction)
-    weights.addcmul_(deviation.reciprocal_().mul_(momentum), -learning_rate * correction / (1 - BETA1**step))
+    weights.addcmul_(deviation.reciprocal_().mul_(momentum), -learning_rate * correction / (1 - torch.pow(BETA1, step)))
 
 
 def _orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:

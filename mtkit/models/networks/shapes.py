@@ -33,7 +33,7 @@ class RowShape(NamedTuple):
 
     def fits(self, lengths: np.ndarray) -> np.ndarray:
         """For each pair, whether it fits in a row, with its EOS tokens."""
-        return (lengths < (self.source_length, self.target_length)).all(axis=1)
+        return (lengths[:, 0] < self.source_length) & (lengths[:, 1] < self.target_length)
 
     def widened(self, lengths: np.ndarray) -> "RowShape":
         """A shape of about as many cells, in which all these pairs fit."""

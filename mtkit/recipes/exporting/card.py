@@ -95,8 +95,8 @@ def _scores(model: ExportableModel) -> Iterator[str]:
     if result and result.dev_score is not None and not manifest.provenance.stages:
         lines = f"{result.dev_lines:,} lines of " if result.dev_lines else ""
         scope = " over all directions" if manifest.directions else ""
-        score = manifest.provenance.compared.get("neural", result.dev_score)  # an export is the neural model alone
-        yield f"At the end of training, mtkit measured {score:.1f} {_METRICS[manifest.config.metric]}"
+        dev_score = manifest.provenance.compared.get("neural", result.dev_score)  # without a phrase-based model
+        yield f"At the end of training, mtkit measured {dev_score:.1f} {_METRICS[manifest.config.metric]}"
         yield f"on {lines}the dev set{scope}."
         if manifest.provenance.teacher:
             yield "Unless the job was given a dev set, the references were the other model's translations."
