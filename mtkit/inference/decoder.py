@@ -93,7 +93,7 @@ class Decoder:
             return [part]
         from mtkit.inference.splitting import split
 
-        texts = split(part.text, len(part.pieces) // self.max_source_length)
+        texts = split(part.text, 2 * (len(part.pieces) // self.max_source_length))
         return [smaller for piece in self._encode(texts) for smaller in self._fit(piece)]
 
     def _too_long(self, part: Part) -> bool:

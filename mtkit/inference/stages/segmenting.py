@@ -68,7 +68,7 @@ def shortened(sentence: Marked) -> Iterator[Marked]:
         return
     from mtkit.inference.splitting import split
 
-    texts = split(sentence.text, len(sentence.text) // MAX_SENTENCE_CHARACTERS)
+    texts = split(sentence.text, 2 * (len(sentence.text) // MAX_SENTENCE_CHARACTERS))
     parts = sentence.cut(list(_starts(sentence.text, texts))[1:])
     for part in parts:
         yield from shortened(part) if len(parts) > 1 else parts

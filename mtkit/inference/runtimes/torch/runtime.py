@@ -1,9 +1,9 @@
 """The runtime for mtkit's own networks in torch: it cuts the input into batches, and shares them among the devices."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import cached_property
 from pathlib import Path
 from queue import SimpleQueue
@@ -155,14 +155,15 @@ class TorchRuntime:
         batches = list(batches_by_length(prompts, options, self._max_tokens, self._extra_tokens))
         found: dict[int, Result] = {}
         # Large calls take turns, as each fills the devices. A small one, such as a retry, does not wait for them.
-        with self._lock if len(batches) > 1 else nullcontext(), devices.attention_kernels():
-            for batch, results in zip(batches, self._map(work, batches), strict=True):
+        turn = self._lock if len(batches) > 1 else nullcontext()
+        with turn, devices.attention_kernels(), closing(self._map(work, batches)) as all_results:
+            for batch, results in zip(batches, all_results, strict=True):
                 found.update(zip(batch, results, strict=True))
                 if on_progress:
                     on_progress(len(found) / len(prompts))
         return [found[index] for index in range(len(prompts))]
 
-    def _map(self, work: Work[Result], batches: list[list[int]]) -> Iterator[list[Result]]:
+    def _map(self, work: Work[Result], batches: list[list[int]]) -> Generator[list[Result], None, None]:
         idle: SimpleQueue[Network] = SimpleQueue()
         for network in self._networks:
             idle.put(network)
