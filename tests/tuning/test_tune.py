@@ -137,6 +137,15 @@ def test_the_default_space_is_what_a_trial_can_fill(tmp_path):
     assert "dropout" not in default_space(runner_for(tmp_path, {"dropout": 0.2}), Length(1, None))[0].choices
 
 
+def test_the_default_space_has_only_settings_that_can_help(tmp_path):
+    def names(**options):
+        return list(default_space(runner_for(tmp_path, **options), Length(None, 1000))[0].choices)
+
+    assert names(repeats=100)[:4] == ["recombination", "learning_rate_factor", "dropout", "vocab_size"]
+    assert "recombination" not in names(repeats=1) + names(repeats=100, settings={"augmentation": 0.0})
+    assert "moving_average" in names(preset="low-resource") and "moving_average" not in names()
+
+
 @pytest.mark.parametrize("preset", [None, "tiny", "low-resource"])
 def test_the_config_of_the_baseline_is_the_baseline(tmp_path, preset):
     runner = runner_for(tmp_path, repeats=100, preset=preset)

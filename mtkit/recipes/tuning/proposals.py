@@ -12,9 +12,17 @@ from typing import Any
 from mtkit.errors import UsageError, require
 from mtkit.models.capabilities import Capability
 from mtkit.models.config import Settings
-from mtkit.recipes.tuning.space import LORESMT, Space, as_point, as_settings
+from mtkit.recipes.tuning.space import LORESMT, RECOMBINATION, Space, as_point, as_settings
 from mtkit.recipes.tuning.trial import Length, Trial, TrialRunner
-from mtkit.training.presets import Resources, required_capabilities, resolve, step_tokens, weight_count
+from mtkit.training.presets import (
+    MAX_RECOMBINED_TOKENS,
+    MIN_RECOMBINED_TOKENS,
+    Resources,
+    required_capabilities,
+    resolve,
+    step_tokens,
+    weight_count,
+)
 
 _MAX_ATTEMPTS = 200  # to find a point that is valid and new, before the space counts as exhausted
 _TRANSFORMER_ONLY = ("heads", "feed_forward", "attention_dropout")
@@ -30,10 +38,10 @@ def default_space(runner: TrialRunner, length: Length) -> tuple[Space, list[str]
     fitted = as_point(resolve(None, {"architecture": baseline.architecture}, resources))
     choices: dict[str, list[Any]] = {}
     left_out = []
-    for name in (*LORESMT, "warmup_steps"):
+    for name, listed in _candidates(baseline, resources).items():
         if name in runner.request.settings or (baseline.recurrent and name in _TRANSFORMER_ONLY):
             continue
-        values = list(LORESMT.get(name, ()))
+        values = list(listed)
         if fitted[name] is not None:
             values.append(fitted[name])
         if name == "vocab_size":
@@ -46,6 +54,15 @@ def default_space(runner: TrialRunner, length: Length) -> tuple[Space, list[str]
             else:
                 choices.setdefault(name, []).append(value)
     return Space(choices), left_out
+
+
+def _candidates(baseline: Settings, resources: Resources) -> dict[str, list[Any]]:
+    candidates = LORESMT | {"warmup_steps": []}
+    if baseline.schedule == "linear":  # a learning rate that decays to zero leaves no noise to average out
+        del candidates["moving_average"]
+    if baseline.augmentation and MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS:
+        candidates = {"recombination": RECOMBINATION} | candidates
+    return candidates
 
 
 def _too_large(name: str, changed: Settings, baseline: Settings, resources: Resources) -> bool:

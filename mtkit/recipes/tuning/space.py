@@ -15,19 +15,21 @@ FACTOR = "learning_rate_factor"  # multiplies the learning rate, which depends o
 LAYERS = "layers"  # of both the encoder and the decoder
 
 # Lankford et al. 2021. Their learning rates are factors too, and they compare vocabulary sizes separately.
+# Trials change the settings in this order, so those that matter most for little data come first.
 LORESMT: dict[str, list[Any]] = {
     FACTOR: [0.5, 1.0, 2.0],
+    "dropout": [0.1, 0.3],
+    "vocab_size": [4000, 8000, 16000, 32000],
     "batch_tokens": [1024, 2048, 4096, 8192],
     "heads": [2, 4, 8],
     LAYERS: [5, 6],
     "width": [128, 256, 512],
     "feed_forward": [2048],
-    "dropout": [0.1, 0.3],
     "attention_dropout": [0.1],
     "label_smoothing": [0.1, 0.3],
     "moving_average": [0.0, 0.0001],
-    "vocab_size": [4000, 8000, 16000, 32000],
 }
+RECOMBINATION = [0.0, 0.5, 0.9]  # searched only on a small corpus
 _FIXED_FOR_ALL = {
     "metric": "scores would not compare",
     "device": "it depends on the machine",
