@@ -47,7 +47,7 @@ def open_scorer(
         return _open_cascade(scorer, with_models, doubt or DOUBT, runtime)
     if with_models or doubt:
         raise UsageError("--with and --doubt are for a model from `mtkit pair-train --with`; leave them out")
-    if scorer:
+    if scorer is not None:
         return scorer
     if langid or not hardrules:
         raise UsageError("--langid and --no-hardrules are for Bicleaner; leave them out")
@@ -132,6 +132,7 @@ def _open_translation(
     """`source` and `target` are the languages of the columns. The model may translate either way, or both ways."""
     from mtkit.inference.translator import Translator
 
+    forward: Translator | None
     try:
         translator = Translator(model, source, target, runtime)
         forward, backward = translator, _opposite(translator)
@@ -146,7 +147,11 @@ def _open_translation(
         other = Translator(reverse, translator.languages[1], translator.languages[0], runtime)
         forward, backward = (translator, other) if forward else (other, translator)
     return TranslationScorer(
-        model, _fingerprint(translator), languages, forward and forward.score, backward and backward.score
+        model,
+        _fingerprint(translator),
+        languages,
+        forward=forward.score if forward else None,
+        backward=backward.score if backward else None,
     )
 
 
