@@ -101,3 +101,12 @@ def test_a_corpus_in_lower_case_gives_a_model_that_ignores_case(request_for):
     assert tokenizer.decode(tokenizer.pieces(["Abc"], 1), 1) == ["Abc"]
     cased = [Pair(pair.source.title(), pair.target) for pair in pairs[20:60]] + pairs[60:]
     assert not train(request_for("cased", data=cased, dev=pairs[:20])).settings["lowercase"]
+
+
+def test_a_phrase_model_teaches_and_is_not_delivered(request_for):
+    from mtkit.recipes.training import train
+
+    pairs, taught = corpus(CIPHERS["latin"], 400), []
+    request = request_for(data=pairs[20:], dev=pairs[:20], settings={"recombination": 0.8})
+    report = train(request, lambda share, status: taught.append((request.output / "phrase/weights").is_dir()))
+    assert taught[-1] and not (request.output / "phrase").exists() and "chosen" not in report.details

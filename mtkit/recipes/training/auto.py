@@ -22,6 +22,7 @@ from mtkit.recipes.training.history import metric_name
 from mtkit.recipes.training.request import PHRASE_SETTINGS, Part, Request
 from mtkit.streams import Report, Source
 from mtkit.streams.files import atomic, errors_named, try_remove
+from mtkit.training.distributed import ranks
 from mtkit.training.job import Budget, decoding_options
 from mtkit.training.presets import BYTES_PER_TOKEN, step_tokens
 
@@ -65,6 +66,12 @@ def without_comparison(budget: Budget) -> Budget:
     return replace(budget, seconds=budget.seconds and budget.seconds - comparison_seconds(budget.seconds))
 
 
+def needs_phrase_model(manifest: Manifest) -> bool:
+    """It is also the teacher of recombined pairs, even if it will not be delivered."""
+    needs_teacher = manifest.config.recombination > 0 and not manifest.directions
+    return (manifest.job.tries_phrase or needs_teacher) and ranks.count() == 1
+
+
 def add_phrase_model(
     request: Request,
     folder: ModelFolder,
@@ -77,7 +84,7 @@ def add_phrase_model(
     """Train it, or copy the parent's, unless an earlier run has done so. `train` runs a training job."""
     if not has_phrase_model(folder):
         try_remove(folder.phrase)  # its sample depends on the budget, so it starts again
-        if parent:
+        if request.plan and parent and parent.manifest.combination is not None:
             parent.verify(parent.phrase)
             with atomic(folder.phrase) as draft:
                 shutil.copytree(parent.phrase, draft)
@@ -88,6 +95,7 @@ def add_phrase_model(
             )
         except DataError as error:
             text.report.notes.append(f"no phrase-based model could be trained: {error}")
+            try_remove(folder.phrase)
     try_remove(folder.phrase / "work")
 
 
@@ -117,7 +125,7 @@ def choose_model(folder: ModelFolder, dev: Sequence[Pair], seconds: float, on_pr
     """Record in the manifest whether the neural model, the phrase-based one or their combination translates."""
     manifest = folder.manifest
     manifest.combination, manifest.provenance.compared = None, {}
-    if not (dev and has_phrase_model(folder)):
+    if not (manifest.job.tries_phrase and dev and has_phrase_model(folder)):
         manifest.job.tries_phrase = False
         return
     from mtkit.inference.translator import Translator
@@ -135,7 +143,7 @@ def choose_model(folder: ModelFolder, dev: Sequence[Pair], seconds: float, on_pr
 
 
 def remove_unused(folder: ModelFolder) -> None:
-    """Once the neural model has won, more training will not bring the other one back."""
+    """A phrase-based model that has lost, or was only a teacher. More training would not make it win."""
     if folder.manifest.combination is None:
         try_remove(folder.phrase)
 

@@ -62,8 +62,9 @@ def run_job(request: Request, on_progress: OnProgress) -> TrainedModel:
             job = preparation.prepare(request, backend, folder, text, parent, run.started, on_progress)
             if lowered and request.seconds and history.seconds >= request.seconds:
                 job = replace(job, budget=Budget(steps=1, started=run.started))  # leaves time to validate
-            if folder.manifest.job.tries_phrase:
+            if auto.needs_phrase_model(folder.manifest):
                 auto.add_phrase_model(request, folder, text, parent, run.scratch, train, on_progress)
+            if folder.manifest.job.tries_phrase:
                 job = replace(job, budget=auto.without_comparison(job.budget))
             for part in text.parts:
                 try_remove(part.file)

@@ -1,12 +1,15 @@
 """Choose the augmentations of each pair, and encode the pairs that they change."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from random import Random
 
 import numpy as np
 
+from mtkit.inference.decoder import Decoder
+from mtkit.inference.options import GREEDY, RuntimeOptions
+from mtkit.inference.translator import Translator
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
@@ -29,6 +32,7 @@ STYLE: dict[Augmentation, float] = {
     noise.uppercase: 0.002,
 }
 TYPOS: dict[Augmentation, float] = {noise.typos: 0.06}
+TEACHER_SHARE = 0.5  # of the recombined pairs; their targets are written by the phrase-based model
 
 # Smaller corpora and shorter runs get lower rates, because the model has yet to learn to translate.
 FULL_RATE_PAIRS = 8000
@@ -93,12 +97,25 @@ class Augmenter:
         if direction not in self._recombiners:
             self._recombiners[direction] = Recombiner(self._sample(direction, RECOMBINED_PAIRS))
         recombine, random = self._recombiners[direction], Random(int(generator.integers(2**63)))
-        recombined = {}
+        tags, recombined = {}, {}
         for index in np.flatnonzero(generator.random(len(pairs)) < self._job.settings.recombination).tolist():
-            tag, pair = _without_tag(pairs[index])
-            new = recombine(pair, random)
-            recombined[index] = Pair(tag + new.source, new.target)
-        return recombined
+            tags[index], pair = _without_tag(pairs[index])
+            if (new := recombine(pair, random)) != pair:
+                recombined[index] = new
+        if self._teacher:
+            taught = [index for index in recombined if random.random() < TEACHER_SHARE]
+            found = self._teacher.decode([recombined[index].source for index in taught], GREEDY)
+            for index, (best, *_) in zip(taught, found, strict=True):
+                recombined[index] = Pair(recombined[index].source, best.text or recombined[index].target)
+        return {index: Pair(tags[index] + pair.source, pair.target) for index, pair in recombined.items()}
+
+    @cached_property
+    def _teacher(self) -> Decoder | None:
+        """A phrase-based model knows the likeliest translation of each rare word, where the alignment is noisy."""
+        job = self._job
+        if not job.folder.phrase.is_dir():
+            return None
+        return Translator(job.folder.phrase, options=RuntimeOptions(threads=job.settings.threads or None)).decoder
 
     def _rewrite(self, pairs: list[Pair], part: int, generator: np.random.Generator) -> dict[int, Pair]:
         """The pairs that change, by their index."""
