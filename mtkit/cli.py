@@ -19,47 +19,64 @@ from mtkit.errors import MtkitError
 from mtkit.version import __version__
 
 # `spm-train` is the function (or Typer app) `spm_train` in mtkit/commands/spm_train.py.
-COMMANDS = {
-    "convert": "Turn TMX, XLIFF, PO, tables and more into records, and back.",
-    "gather": "Join files and folders of corpora, in any format, into one stream.",
-    "segment": "Split paragraphs into sentences.",
-    "align": "Align the sentences of two documents.",
-    "clean": "Repair text; drop what cannot be training data.",
-    "langid": "Keep records in the given languages, or label each line.",
-    "ratio-filter": "Drop pairs with an unlikely length ratio.",
-    "check": "Drop pairs whose placeholders, tags or numbers disagree.",
-    "dedup": "Remove duplicates, and overlap with test sets.",
-    "pair-train": "Train a classifier that separates translations from noise.",
-    "pair-filter": "Keep the pairs that are translations.",
-    "stats": "Describe a corpus.",
-    "select": "Select the records closest to a domain.",
-    "shuffle": "Shuffle a corpus of any size.",
-    "split": "Hold out dev and test sets.",
-    "tokenize": "Split text into Moses tokens.",
-    "detokenize": "Join Moses tokens into text.",
-    "truecase-train": "Train a truecaser.",
-    "truecase": "Truecase text: give words their usual casing.",
-    "detruecase": "Capitalise sentence starts again.",
-    "spm-train": "Train a SentencePiece model.",
-    "bpe-train": "Learn BPE merges, as subword-nmt does.",
-    "encode": "Split text into subwords.",
-    "decode": "Join subwords into text.",
-    "embed-train": "Train word vectors.",
-    "embed-map": "Map two languages' vectors into one space, and induce a dictionary.",
-    "train": "Train a translation model.",
-    "tune": "Search for the best hyperparameters.",
-    "translate": "Translate raw text with a model.",
-    "backtranslate": "Turn monolingual text into synthetic pairs.",
-    "finetune": "Fine-tune a model on a domain, and compare it with its parent.",
-    "distill": "Train a small, fast student on a teacher's translations.",
-    "score": "Score translations by BLEU, chrF and TER.",
-    "stream-eval": "Measure quality against latency in simultaneous translation.",
-    "export": "Export a model for CTranslate2, Argos or Transformers.",
-    "serve": "Serve models over HTTP, with the APIs of LibreTranslate and DeepL.",
-    "backend": "List and install training backends.",
-    "init": "Write a Makefile for a whole project, from raw data to a report.",
-    "report": "Put scores, latency, learning curves and filter counts on one page.",
+STAGES = {
+    "Collect a corpus": {
+        "convert": "Turn TMX, XLIFF, PO, tables and more into records, and back.",
+        "gather": "Join files and folders of corpora, in any format, into one stream.",
+        "segment": "Split paragraphs into sentences.",
+        "align": "Align the sentences of two documents.",
+    },
+    "Filter and split": {
+        "stats": "Describe a corpus.",
+        "clean": "Repair text; drop what cannot be training data.",
+        "langid": "Keep records in the given languages, or label each line.",
+        "ratio-filter": "Drop pairs with an unlikely length ratio.",
+        "check": "Drop pairs whose placeholders, tags or numbers disagree.",
+        "dedup": "Remove duplicates, and overlap with test sets.",
+        "pair-train": "Train a classifier that separates translations from noise.",
+        "pair-filter": "Keep the pairs that are translations.",
+        "select": "Select the records closest to a domain.",
+        "shuffle": "Shuffle a corpus of any size.",
+        "split": "Hold out dev and test sets.",
+    },
+    "Preprocess for other toolkits": {
+        "tokenize": "Split text into Moses tokens.",
+        "detokenize": "Join Moses tokens into text.",
+        "truecase-train": "Train a truecaser.",
+        "truecase": "Truecase text: give words their usual casing.",
+        "detruecase": "Capitalise sentence starts again.",
+        "spm-train": "Train a SentencePiece model.",
+        "bpe-train": "Learn BPE merges, as subword-nmt does.",
+        "encode": "Split text into subwords.",
+        "decode": "Join subwords into text.",
+    },
+    "Train": {
+        "train": "Train a translation model.",
+        "tune": "Search for the best hyperparameters.",
+        "embed-train": "Train word vectors.",
+        "embed-map": "Map two languages' vectors into one space, and induce a dictionary.",
+        "backend": "List and install training backends.",
+    },
+    "Adapt and compress": {
+        "backtranslate": "Turn monolingual text into synthetic pairs.",
+        "finetune": "Fine-tune a model on a domain, and compare it with its parent.",
+        "distill": "Train a small, fast student on a teacher's translations.",
+    },
+    "Translate and deploy": {
+        "translate": "Translate raw text with a model.",
+        "export": "Export a model for CTranslate2, Argos or Transformers.",
+        "serve": "Serve models over HTTP, with the APIs of LibreTranslate and DeepL.",
+    },
+    "Evaluate": {
+        "score": "Score translations by BLEU, chrF and TER.",
+        "stream-eval": "Measure quality against latency in simultaneous translation.",
+        "report": "Put scores, latency, learning curves and filter counts on one page.",
+    },
+    "Run a whole project": {
+        "init": "Write a Makefile for a whole project, from raw data to a report.",
+    },
 }
+COMMANDS = {name: summary for stage in STAGES.values() for name, summary in stage.items()}
 # A closed terminal sends the first. Batch schedulers send the others when a job nears its limit.
 _OTHER_STOP_SIGNALS = (signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -83,6 +100,14 @@ class _Group(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         self._list(plugins.summaries())
         return super().list_commands(ctx)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        others = {name: self.commands[name].short_help for name in self.list_commands(ctx) if name not in COMMANDS}
+        width = max(map(len, COMMANDS))  # so that the summaries of all stages line up
+        for heading, summaries in (STAGES | {"Plug-ins": others}).items():
+            if summaries:
+                with formatter.section(heading):
+                    formatter.write_dl([(name.ljust(width), summary or "") for name, summary in summaries.items()])
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name = args[0]
@@ -193,7 +218,7 @@ def _root_options(
         None, metavar="SHELL", callback=_show_completion, help="Print the completion script for bash, zsh or fish."
     ),
 ) -> None:
-    """From a raw corpus to a trained and scored translation model.
+    """From a raw corpus to a trained, scored and deployed translation model.
 
     \b
     Example:

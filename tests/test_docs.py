@@ -7,9 +7,9 @@ import shlex
 
 import pytest
 from manual import TINY, blocks, check_console, install_extras, sample, shell
-from support import ROOT
+from support import ROOT, mtkit
 
-from mtkit.cli import COMMANDS, command_named
+from mtkit.cli import COMMANDS, STAGES, command_named
 
 REFERENCE = ROOT / "docs/commands.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -86,6 +86,13 @@ def test_the_names_in_the_python_page_exist():
     table = (ROOT / "docs/python.md").read_text().partition("| command | in `mtkit` |")[2]
     names = re.findall(r"`(\w+(?:\.\w+)+)`", table)
     assert len(names) > 20 and all(callable(pkgutil.resolve_name(f"mtkit.{name}")) for name in names)
+
+
+def test_help_lists_each_command_once_under_its_stage():
+    sections = re.findall(r"^(\S.*):\n((?:  .*\n)+)", mtkit("--help").out, re.M)
+    listed = {heading: re.findall(r"^  (\S+)", rows, re.M) for heading, rows in sections if heading != "Options"}
+    assert listed == {stage: list(names) for stage, names in STAGES.items()}
+    assert sum(map(len, listed.values())) == len(COMMANDS)
 
 
 def test_the_reference_is_current():
