@@ -20,7 +20,7 @@ def shuffle(
     encoding: o.Encoding = None,
     columns: o.Columns = None,
     jobs: o.IgnoredJobs = None,
-    cluster: Annotated[str | None, Option("--cluster", hidden=True)] = None,  # so one set of flags fits a pipeline
+    cluster: o.Cluster = None,
     shard: Annotated[str | None, o.no_shard("any record may end up anywhere")] = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -32,8 +32,16 @@ def shuffle(
     """
     source = o.open_source(files, encoding, columns)
     check_outputs([*(output or ()), report], source.files)
-    with o.two_passes("shuffle", source, not quiet and bool(output or not sys.stdout.isatty())) as progress:
-        result = library.shuffle(source, output or (), seed=seed, memory=memory, temp_dir=temp_dir, progress=progress)
+    address = None
     if cluster is not None:
-        result.notes.append("the cluster was not used: shuffling is all reading and writing, so it is done here")
+        from mtkit.streams.shared.job import can_share
+
+        address = cluster if can_share(source, output or ()) else None
+    show_progress = not quiet and bool(output or not sys.stdout.isatty())
+    with o.connected(address) as pool, o.two_passes("shuffle", source, show_progress) as progress:
+        result = library.shuffle(
+            source, output or (), seed=seed, memory=memory, temp_dir=temp_dir, cluster=pool, progress=progress
+        )
+    if cluster is not None and address is None:
+        result.notes.append(library.CLUSTER_NOT_USED)
     o.conclude("shuffle", result, report, quiet)

@@ -144,8 +144,13 @@ class Clean(Filter):
         applied = {(cell // block.sides, change.rule) for cell, history in changes.items() for change in history}
         outcome.repaired.update(name for record, name in applied if kept[record])
 
-    def settle(self, block: Block, outcome: Outcome) -> None:
-        self._tokenized_votes[: block.sides] += outcome.extra[0]
+    def add_to_totals(self, extra: tuple[np.ndarray, dict[int, list[Change]]]) -> None:
+        votes, _ = extra
+        self._tokenized_votes[: len(votes)] += votes
+
+    @property
+    def needs_blocks(self) -> bool:
+        return bool(self.repairs_file) or type(self).settle is not Filter.settle
 
     def settled(self, worked: Iterator[tuple[Block, Outcome]]) -> Iterator[tuple[Block, Outcome]]:
         if not self.repairs_file:

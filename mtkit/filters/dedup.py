@@ -2,10 +2,10 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from mtkit.filters.keys import duplicate_keys, letters_only
 from mtkit.filters.overlap import HeldOut, cell_keys
 from mtkit.filters.repeats import DiskDuplicateFinder
 from mtkit.filters.shape import require_pairs
-from mtkit.streams import Block, Filter, Outcome, Report, Source
+from mtkit.streams import Block, Filter, Outcome, Report, Source, Step
 from mtkit.streams.files import FilePath
 from mtkit.streams.reference import Reference
 from mtkit.streams.spill import Spill
+
+if TYPE_CHECKING:
+    from mtkit.streams.shared.job import SharedJob
+    from mtkit.streams.shared.parts import Part
 
 DEFAULT_MEMORY_MB = 1000  # MB
 _BYTES_PER_KEY = 24  # peak memory, during a merge
@@ -51,6 +55,10 @@ class Dedup(Filter):
     def work(self, block: Block, outcome: Outcome) -> None:
         text = letters_only(block) if self.near else block
         first, last = {"pair": (0, block.sides - 1), "src": (0, 0), "tgt": (1, 1)}[self.key]
+        self._drop_overlap(block, outcome)
+        outcome.extra = duplicate_keys(text, first, last), outcome.extra
+
+    def _drop_overlap(self, block: Block, outcome: Outcome) -> None:
         overlap: Counter[str] = Counter()
         if self._held_out:
             cells = cell_keys(block, self.near)
@@ -58,7 +66,16 @@ class Dedup(Filter):
                 hits = held_out.overlaps(block, cells)
                 outcome.drop(hits, "overlap")
                 overlap[name] = int(hits.sum())
-        outcome.extra = duplicate_keys(text, first, last), overlap
+        outcome.extra = overlap or None
+
+    def add_to_totals(self, extra: Counter[str] | None) -> None:
+        self._overlap.update(extra)
+
+    def prepare_parts(self, job: "SharedJob") -> "Callable[[Part], Step]":
+        """On a cluster with shared files, the workers compare the keys, and `settle` is not used."""
+        from mtkit.filters.shared_dedup import find_duplicates
+
+        return find_duplicates(job, self, self._drop_overlap, self.memory * 2**20)
 
     def settle(self, block: Block, outcome: Outcome) -> None:
         kept, keys = self._candidates(outcome)
@@ -74,7 +91,7 @@ class Dedup(Filter):
     def _candidates(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
         """The records that have not been dropped yet, and their keys."""
         (keys, overlap), outcome.extra = outcome.extra, None
-        self._overlap.update(overlap)
+        self.add_to_totals(overlap)
         kept = np.flatnonzero(outcome.kept)
         return kept, keys.take(kept)
 

@@ -1,6 +1,6 @@
 """Find duplicates among more keys than fit in memory. Keys are partitioned by hash into buckets on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -35,22 +35,20 @@ class DiskDuplicateFinder:
         self._count += len(entries)
         self._last_line = int(entries["line"].max(initial=self._last_line))
         if self._count >= self._max_buffered:
-            self._flush()
+            self.flush()
 
     def find_duplicates(self) -> None:
-        self._flush()
+        self.flush()
         self._bits = np.zeros(self._last_line // 8 + 1, np.uint8)
         for bucket in range(BUCKETS):
-            seen = KeySet()
-            for entries in self._batches(bucket):
-                lines = entries["line"][seen.add(entries)]
+            for lines in duplicate_lines(self._spill.read(bucket)):
                 np.bitwise_or.at(self._bits, lines >> 3, (1 << (lines & 7)).astype(np.uint8))
 
     def is_duplicate(self, lines: np.ndarray) -> np.ndarray:
         """A mask of the lines whose key occurred on an earlier line."""
         return (self._bits[lines >> 3] >> (lines & 7)) & 1 == 1
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         entries = np.concatenate([np.empty(0, _ENTRY), *self._buffer])
         self._buffer, self._count = [], 0
         buckets = entries["high"].astype(np.uint8)
@@ -59,11 +57,19 @@ class DiskDuplicateFinder:
             if len(indices):
                 self._spill.write(bucket, entries.take(indices).tobytes())
 
-    def _batches(self, bucket: int) -> Iterator[np.ndarray]:
-        joined = bytearray()
-        for piece in self._spill.read(bucket):
-            joined += piece
-            if len(joined) >= _BATCH * _ENTRY.itemsize:
-                yield np.frombuffer(joined, _ENTRY)
-                joined = bytearray()
-        yield np.frombuffer(joined, _ENTRY)
+
+def duplicate_lines(pieces: Iterable[bytes]) -> Iterator[np.ndarray]:
+    """The lines of one bucket whose key occurred on an earlier line."""
+    seen = KeySet()
+    for entries in _batches(pieces):
+        yield entries["line"][seen.add(entries)]
+
+
+def _batches(pieces: Iterable[bytes]) -> Iterator[np.ndarray]:
+    joined = bytearray()
+    for piece in pieces:
+        joined += piece
+        if len(joined) >= _BATCH * _ENTRY.itemsize:
+            yield np.frombuffer(joined, _ENTRY)
+            joined = bytearray()
+    yield np.frombuffer(joined, _ENTRY)

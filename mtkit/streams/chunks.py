@@ -1,6 +1,7 @@
 """Read one file in chunks of whole UTF-8 lines. Each chunk is yielded as soon as it arrives."""
 
 import codecs
+import fcntl
 import lzma
 import os
 import select
@@ -9,7 +10,6 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fcntl import fcntl, ioctl
 from itertools import chain
 from pathlib import Path
 from termios import FIONREAD
@@ -24,7 +24,6 @@ from mtkit.streams.suffixes import COMPRESSED
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
 PIPE_TIMEOUT = 0.1  # seconds to wait for a full block before yielding a partial one
-_SET_PIPE_SIZE = 1031  # Linux's F_SETPIPE_SZ
 
 
 class Chunk(NamedTuple):
@@ -64,6 +63,13 @@ class LineReader:
             chunks = self._cr_to_lf(chunks)
             seekable = False
         yield from self._whole_lines(chunks, str(path) if seekable else None)
+
+    def between(self, start: int, stop: int) -> Iterator[Chunk]:
+        """The lines between two line starts of a file that is stored as plain UTF-8."""
+        with errors_named(self.name), Path(self.path).open("rb") as file:
+            file.seek(start)
+            sizes = (min(self.block_bytes, stop - offset) for offset in range(start, stop, self.block_bytes))
+            yield from self._whole_lines((Chunk(file.read(size)) for size in sizes), self.path, start)
 
     def _read_bytes(self) -> Iterator[Chunk]:
         with (
@@ -125,9 +131,9 @@ class LineReader:
                 lines += b"" if after_cr else b"\r"
             yield Chunk(lines.replace(b"\r", b"\n"), paused)
 
-    def _whole_lines(self, chunks: Iterator[Chunk], seekable_path: str | None = None) -> Iterator[Chunk]:
+    def _whole_lines(self, chunks: Iterator[Chunk], seekable_path: str | None, offset: int = 0) -> Iterator[Chunk]:
         rest = b""  # the start of a line that is not complete yet
-        lines_read = offset = 0
+        lines_read = 0
         for data, paused, *_ in chunks:
             first_end = data.find(b"\n")
             if len(rest) + (len(data) if first_end < 0 else first_end) > MAX_LINE_BYTES:
@@ -139,13 +145,13 @@ class LineReader:
             lines = b"".join((rest, memoryview(data)[:cut]))
             count = count_lines(data)
             byte_range = Range(seekable_path, offset, len(lines)) if seekable_path else None
-            yield Chunk(_normalize(lines, at_start=not lines_read), paused, byte_range, count)
+            yield Chunk(_normalize(lines, at_start=not offset), paused, byte_range, count)
             rest = data[cut:]
             lines_read += count
             offset += len(lines)
         if rest.removeprefix(codecs.BOM_UTF8):
             byte_range = Range(seekable_path, offset, len(rest)) if seekable_path else None
-            yield Chunk(_normalize(rest + b"\n", at_start=not lines_read), range=byte_range, lines=1)
+            yield Chunk(_normalize(rest + b"\n", at_start=not offset), range=byte_range, lines=1)
 
 
 def read_range(byte_range: Range) -> bytes:
@@ -192,12 +198,12 @@ def stdin_has_data() -> bool:
         if os.isatty(0):
             return False
         select.select([0], [], [])
-        return any(ioctl(0, FIONREAD, bytes(4)))
+        return any(fcntl.ioctl(0, FIONREAD, bytes(4)))
     except OSError:  # closed, or /dev/null
         return False
 
 
 def enlarge_pipe(pipe: int) -> None:
     """Enlarge a pipe's buffer to one block, where the system allows it, so that both ends block less often."""
-    with suppress(OSError):
-        fcntl(pipe, _SET_PIPE_SIZE, BLOCK_BYTES)
+    with suppress(OSError, AttributeError):  # only Linux has F_SETPIPE_SZ
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, BLOCK_BYTES)

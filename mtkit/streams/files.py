@@ -57,9 +57,10 @@ def _replace_folder(draft: Path, final: Path, shown: FilePath) -> None:
 
 
 @contextmanager
-def scratch() -> Iterator[Path]:
-    """A private temporary folder. If `kill -9` leaves it behind, the next call deletes it."""
-    with _draft(Path(tempfile.gettempdir(), "mtkit"), tempfile.gettempdir()) as folder:
+def scratch(parent: FilePath | None = None) -> Iterator[Path]:
+    """A private temporary folder, by default in $TMPDIR. If `kill -9` leaves it behind, the next call deletes it."""
+    parent = parent or tempfile.gettempdir()
+    with _draft(Path(parent, "mtkit").absolute(), parent) as folder:
         folder.mkdir(0o700)
         yield folder
 

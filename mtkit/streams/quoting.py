@@ -9,7 +9,7 @@ from mtkit.errors import DataError
 from mtkit.streams.block import LF, TAB, count_lines
 from mtkit.streams.chunks import Chunk
 
-_MAX_ROW_BYTES = 1 << 16  # how far to look for the end of a quoted cell
+MAX_ROW_BYTES = 1 << 16  # how far to look for the end of a quoted cell
 _QUOTE = ord('"')
 _QUOTED = r'"(?:[^"\t]++|"")*+"'
 _QUOTED_CELL = re.compile(_QUOTED)
@@ -58,13 +58,13 @@ def refuse_multiline_cells(name: str, chunks: Iterator[Chunk], columns: int) -> 
         unfinished = b""
         lines_done += chunk.lines
         for start in _lines_with_open_quote(data):
-            if row := _ROW.match(data, start, start + _MAX_ROW_BYTES):
+            if row := _ROW.match(data, start, start + MAX_ROW_BYTES):
                 # Two full records in which a quotation begins and ends can look like one wider row.
                 has_short_line = any(line and b"\t" not in line for line in row[0].split(b"\n"))
                 if has_short_line or row[0].count(b"\t") + 1 == columns:
                     line = lines_done - count_lines(data[start:]) + 1
                     raise QuotingError(name, line, "a quoted cell spans several lines", columns)
-            elif len(data) - start < _MAX_ROW_BYTES and _UNFINISHED_ROW.match(data, start):
+            elif len(data) - start < MAX_ROW_BYTES and _UNFINISHED_ROW.match(data, start):
                 unfinished = data[start:]
                 break
         yield chunk

@@ -5,22 +5,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
+from typing import Any
 
-import numpy as np
-
-from mtkit.errors import JobError
 from mtkit.streams.block import Block, raise_mmap_threshold
 from mtkit.streams.files import FilePath, check_outputs
-from mtkit.streams.header import HEADER
 from mtkit.streams.parallel import Workers, ordered_map
+from mtkit.streams.processing import count_block, kept_records, process_block
 from mtkit.streams.report import Report
 from mtkit.streams.sink import Sink
-from mtkit.streams.source import Record, Source, require_utf8
+from mtkit.streams.source import Record, Source
 from mtkit.streams.step import Outcome, Step
 from mtkit.streams.suffixes import check_output_suffix
 from mtkit.streams.validity import EncodingCheck
-
-INVALID = "invalid-utf8"
 
 
 def run(
@@ -41,6 +37,12 @@ def run(
     with ExitStack() as stack:
         rejects_sink = stack.enter_context(Sink(rejects)) if rejects else None
         stack.enter_context(sink)
+        if not isinstance(workers, int | None):
+            from mtkit.streams.shared.steps import run_shared
+
+            report.settings = _settings(step, source)
+            if run_shared(step, source, sink, rejects_sink, workers, report, progress):
+                return report
         for block, outcome in stack.enter_context(closing(outcomes(step, source, report, workers, progress))):
             sink.check(block.columns + step.added_columns)
             sink.write(kept_records(block, outcome))
@@ -69,9 +71,7 @@ def outcomes(
 
     `on_buffered` is called for each block that the step buffers instead of passing it on.
     """
-    report.settings = {**step.settings(), "input": list(source.files), "encoding": source.encoding or "utf-8"}
-    if source.shard:
-        report.settings["shard"] = source.shard
+    report.settings = _settings(step, source)
 
     def checked(results: Iterator[tuple[Block, tuple[Outcome, list[int]]]]) -> Iterator[tuple[Block, Outcome]]:
         encoding_check = None if source.encoding or source.shard else EncodingCheck()
@@ -90,43 +90,15 @@ def outcomes(
         report.settings["columns"] = first.columns
         step.start(first.columns)
         raise_mmap_threshold()
-        with closing(ordered_map(partial(_work, step), chain([first], blocks), workers)) as results:
+        with closing(ordered_map(partial(process_block, step), chain([first], blocks), workers)) as results:
             for block, outcome in step.settled(checked(results)):
-                _count(report, block, outcome)
+                count_block(report, block, outcome)
                 yield block, outcome
     step.finish(report)
 
 
-def kept_records(block: Block, outcome: Outcome) -> bytes:
-    """The records to write: those that were not dropped, in their new form."""
-    written = block if outcome.data is None else Block(outcome.data)
-    if len(written) != len(block):
-        raise JobError(f"{block.location(0)}: {len(block)} lines from here became {len(written)}; this is a bug")
-    if outcome.bounds is not None:
-        written.bounds = outcome.bounds
-    return written.select(outcome.kept) if outcome.codes.any() else written.data
-
-
-def _work(step: Step, block: Block) -> tuple[Outcome, list[int]]:
-    if not step.may_drop:
-        require_utf8(block)
-    outcome = Outcome(len(block))
-    header = block.header if step.may_drop else []
-    outcome.drop(header, HEADER)
-    outcome.drop(block.invalid, INVALID)
-    step.work(block.with_blanks(header + block.invalid), outcome)
-    # Compute the line offsets here, in the worker: they would be most of the main process's work.
-    if outcome.data is None:
-        outcome.bounds = vars(block).get("bounds")
-    elif outcome.codes.any():
-        outcome.bounds = Block(outcome.data).bounds
-    return outcome, block.invalid
-
-
-def _count(report: Report, block: Block, outcome: Outcome) -> None:
-    report.read += len(block)
-    report.written += int(np.count_nonzero(outcome.kept))
-    report.dropped += outcome.dropped()
-    report.repaired += outcome.repaired
-    if block.inner_tabs:
-        report.repaired["tab"] += block.inner_tabs
+def _settings(step: Step, source: Source) -> dict[str, Any]:
+    settings = {**step.settings(), "input": list(source.files), "encoding": source.encoding or "utf-8"}
+    if source.shard:
+        settings["shard"] = source.shard
+    return settings

@@ -14,7 +14,7 @@ from mtkit.streams.source import Source, make_blocks, unequal_sides_error
 from mtkit.streams.validity import EncodingCheck
 
 
-class _ChunkIndex(NamedTuple):
+class ChunkIndex(NamedTuple):
     """The chunks of one file."""
 
     ranges: list[Range | None]
@@ -67,7 +67,7 @@ class Shard(Source):
         self._lines = stop - start
         self.lines_read = 0
         self._rewind()
-        streams = [_read_lines(*file, start, stop) for file in zip(readers, indexes, strict=True)]
+        streams = [read_lines(*file, start, stop) for file in zip(readers, indexes, strict=True)]
         for block in make_blocks(streams, names, columns, start) if start < stop else ():
             self.lines_read += len(block)
             yield self._source.arrange(block)
@@ -99,12 +99,12 @@ def _ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b
 
 
-def _build_index(whole: Iterator[Chunk]) -> _ChunkIndex:
+def _build_index(whole: Iterator[Chunk]) -> ChunkIndex:
     chunks = [(chunk.range, chunk.lines) for chunk in whole]
-    return _ChunkIndex([byte_range for byte_range, _ in chunks], [0, *accumulate(lines for _, lines in chunks)])
+    return ChunkIndex([byte_range for byte_range, _ in chunks], [0, *accumulate(lines for _, lines in chunks)])
 
 
-def _read_lines(reader: LineReader, index: _ChunkIndex, start: int, stop: int) -> Iterator[Chunk]:
+def read_lines(reader: LineReader, index: ChunkIndex, start: int, stop: int) -> Iterator[Chunk]:
     """The lines[start:stop] of a file. A file without byte ranges has to be read from its beginning again."""
     second_pass = iter(reader)
     for byte_range, before, after in zip(index.ranges, index.bounds, index.bounds[1:], strict=False):
@@ -116,5 +116,7 @@ def _read_lines(reader: LineReader, index: _ChunkIndex, start: int, stop: int) -
         if count_lines(data) != after - before:
             raise DataError(f"{reader.name} changed while it was being read; run again once it is complete")
         if after > start:
-            skip = max(0, start - before)
-            yield Chunk(cut_lines(data, skip, stop - before), False, byte_range and byte_range.after(skip))
+            skip, end = max(0, start - before), min(stop, after) - before
+            if end - skip < after - before:
+                data = cut_lines(data, skip, end)
+            yield Chunk(data, False, byte_range and byte_range.after(skip), end - skip)

@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Self
 
 import numpy as np
 
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import DataError, UsageError, render
 from mtkit.streams.block import Block
 from mtkit.streams.chunks import decompressed, enlarge_pipe
 from mtkit.streams.files import FilePath, atomic, errors_named, is_special
@@ -32,8 +32,8 @@ class Sink:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             # Every draft is closed before any is renamed, so one side never appears without the other.
-            drafts = [None if file == "-" else stack.enter_context(atomic(file)) for file in self.files]
-            self._handles = [stack.enter_context(_opened(*pair)) for pair in zip(self.files, drafts, strict=True)]
+            self.drafts = [None if file == "-" else stack.enter_context(atomic(file)) for file in self.files]
+            self._handles = [stack.enter_context(_opened(*pair)) for pair in zip(self.files, self.drafts, strict=True)]
             self._stack = stack.pop_all()
         return self
 
@@ -69,23 +69,45 @@ class Sink:
     def write(self, records: bytes) -> None:
         """Write whole records, each ending in LF."""
         self._had_input = True
-        parts = [records] if len(self.files) == 1 else self._sides(records)
+        parts = [records]
+        if len(self.files) == 2:
+            parts, lines = split_sides(records, self._lines)
+            self._lines += lines
         for file, handle, part in zip(self.files, self._handles, parts, strict=True):
             with errors_named("standard output" if file == "-" else file):
                 handle.write(part)
                 if not file.endswith(COMPRESSED):  # flushing would make an archive depend on the block size
                     handle.flush()
 
-    def _sides(self, records: bytes) -> list[bytes]:
-        block = Block(records, 2)
-        uneven = np.flatnonzero((block.widths != 2) & (np.diff(block.bounds) > 1))
-        if len(uneven):
-            raise DataError(
-                f"output line {self._lines + uneven[0] + 1} has {block.widths[uneven[0]]} column(s), so it "
-                "cannot be split into two sides; drop such records with `mtkit clean`, or give -o once"
-            )
-        self._lines += len(block)
-        return [b"\n".join([*block.cells(side), b""]) for side in range(2)]
+
+class _UnevenRecordError(DataError):
+    """Its arguments are the number of an output line, and the number of its columns."""
+
+    def __str__(self) -> str:
+        line, columns = self.args
+        return render(
+            f"output line {line} has {columns} column(s), so it cannot be split into two sides; "
+            "drop such records with `mtkit clean`, or give -o once"
+        )
+
+
+def split_sides(records: bytes, lines_before: int) -> tuple[list[bytes], int]:
+    """The lines of each side, and their number."""
+    block = Block(records, 2)
+    uneven = np.flatnonzero((block.widths != 2) & (np.diff(block.bounds) > 1))
+    if len(uneven):
+        raise _UnevenRecordError(lines_before + int(uneven[0]) + 1, int(block.widths[uneven[0]]))
+    return [b"\n".join([*block.cells(side), b""]) for side in range(2)], len(block)
+
+
+@contextmanager
+def lines_counted_from(lines_before: Callable[[], int]) -> Iterator[None]:
+    """Correct the line number in a worker's error, since a worker counts only the output of its own task."""
+    try:
+        yield
+    except _UnevenRecordError as error:
+        line, columns = error.args
+        raise _UnevenRecordError(lines_before() + line, columns) from None
 
 
 def _has_records(file: str) -> bool:

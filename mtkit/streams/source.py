@@ -95,6 +95,12 @@ class Source:
         """How much of `size` has been read."""
         return sum(reader.position for reader in self._readers)
 
+    def set_position(self, lines: int, offsets: Sequence[int]) -> None:
+        """Record how far other processes have read in each file, for progress bars."""
+        self.lines_read = lines
+        for reader, offset in zip(self._readers, offsets, strict=True):
+            reader.position = offset
+
     def blocks(self, with_header: bool = False) -> Iterator[Block]:
         """Blocks of valid UTF-8. An invalid line raises an error with its file and line number."""
         skipped = self.skipped_header_lines = 0

@@ -26,10 +26,13 @@ class Spill:
 
     def write(self, bucket: int, *pieces: bytes) -> None:
         with errors_named(self._folder or tempfile.gettempdir()):
-            file = self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            file = self._file = self._file or self._create_file()
             for piece in pieces:
                 self._index[bucket].extend((file.tell(), file.write(piece)))
             file.flush()
+
+    def _create_file(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=self._folder)
 
     def read(self, bucket: int) -> Iterator[bytes]:
         """A bucket's pieces, in the order in which they were written."""

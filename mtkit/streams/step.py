@@ -63,8 +63,17 @@ class Step(ABC):
     def work(self, block: Block, outcome: Outcome) -> None:
         """Process a block of valid UTF-8. This may run in a worker, so it must not keep state between blocks."""
 
-    def settle(self, block: Block, outcome: Outcome) -> None:  # noqa: B027
+    def add_to_totals(self, extra: Any) -> None:  # noqa: B027
+        """Add a block's `outcome.extra` to the totals that `finish` reports. This runs in the main process."""
+
+    def settle(self, block: Block, outcome: Outcome) -> None:
         """Finish a block in the main process, in input order. Keep any state here."""
+        self.add_to_totals(outcome.extra)
+
+    @property
+    def needs_blocks(self) -> bool:
+        """Must the main process see every block? If not, a cluster's workers can read and write by themselves."""
+        return type(self).settle is not Step.settle or type(self).settled is not Step.settled
 
     def settled(self, worked: Iterator[tuple[Block, Outcome]]) -> Iterator[tuple[Block, Outcome]]:
         """Call `settle` on each block. A step that needs later blocks first can override this to buffer them."""

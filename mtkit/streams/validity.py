@@ -38,6 +38,12 @@ class EncodingCheck:
             if self.lines == HEAD_LINES:
                 self.check()
 
+    def add(self, other: "EncodingCheck") -> None:
+        """Add the findings in a later part of the input. A part stops counting only if the whole input passes."""
+        self.valid_lines += other.valid_lines
+        self.invalid_lines += other.invalid_lines
+        self.first_invalid = self.first_invalid or other.first_invalid
+
     def check(self) -> None:
         many = (
             self.invalid_lines >= 10

@@ -36,6 +36,7 @@ SHARDED = [
 ]
 WHOLE = [
     "dedup crawl.tsv --against dev.tsv --rejects rejects",
+    "shuffle text.fr text.en --seed 4",
     "pair-filter model.pairs crawl.tsv --share 0.5",
     "select dev.tsv text.en --scores",
     "select dev.tsv crawl.tsv --top 99",

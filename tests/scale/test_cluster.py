@@ -15,7 +15,8 @@ from support import COMMAND, check_errors_arrive_in_order, mtkit, write
 
 from mtkit import __version__
 from mtkit.errors import JobError, UsageError
-from mtkit.streams import ShippedFiles, Source, ordered_map
+from mtkit.filters.dedup import Dedup
+from mtkit.streams import ShippedFiles, Source, ordered_map, run
 from mtkit.streams.cluster import Cluster
 
 distributed = pytest.importorskip("distributed")
@@ -56,6 +57,22 @@ def test_output_is_that_of_one_worker_even_if_a_worker_is_killed(spread, do, das
     (dask.folder / "kill").touch()
     assert do(spread, f"--cluster {dask.address}") == do(spread)
     assert do(spread)[0] and not (dask.folder / "kill").exists()
+
+
+def test_workers_may_die_in_every_phase_of_a_job_on_shared_files(dask, pool, inputs, tmp_path):
+    class Killing:
+        size, phases = 2, 0
+
+        def map(self, function, items):
+            assert not (dask.folder / "kill").exists()
+            (dask.folder / "kill").touch()
+            self.phases += 1
+            return pool.map(function, items)
+
+    source, killing = Source(inputs / "crawl.tsv", block_bytes=20_000), Killing()
+    assert run(Dedup(), source, tmp_path / "out", workers=killing) == run(Dedup(), source, tmp_path / "expected")
+    assert (tmp_path / "out").read_bytes() == (tmp_path / "expected").read_bytes()
+    assert killing.phases == 6 and len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_function_and_its_files_reach_each_worker_once_and_are_cleared_away(dask, pool, tmp_path):

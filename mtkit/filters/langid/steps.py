@@ -64,8 +64,8 @@ class LanguageFilter(Filter):
             votes = [counts[labels].sum() for labels in self._expected]
             outcome.extra.append((Counter(self._codes[predictions.best[wrong]].tolist()), votes))
 
-    def settle(self, block: Block, outcome: Outcome) -> None:
-        for side, (labels, votes) in enumerate(outcome.extra):
+    def add_to_totals(self, extra: list[tuple[Counter[str], list[int]]]) -> None:
+        for side, (labels, votes) in enumerate(extra):
             self._seen[side].update(labels)
             self._votes[side] += votes
 
