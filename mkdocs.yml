@@ -3,14 +3,9 @@ site_description: From a raw corpus to a trained, scored and deployed translatio
 use_directory_urls: false  # so that the pages also open from a folder, without a server
 
 theme:
-  name: material
-  font: false  # the theme would load its fonts from another host
-  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
-  palette:
-    - media: "(prefers-color-scheme: light)"
-      scheme: default
-    - media: "(prefers-color-scheme: dark)"
-      scheme: slate
+  name: readthedocs
+  highlightjs: false  # the theme would load it from another host
+extra_css: [site.css]
 
 plugins: [search]
 hooks: [docs/hooks.py]
@@ -27,7 +22,6 @@ validation:
 
 markdown_extensions:
   - pymdownx.escapeall  # GitHub allows \< too
-  - pymdownx.superfences
   - toc:
       permalink: true
 
@@ -42,44 +36,36 @@ nav:
       - guides/model-to-service.md
       - guides/other-tools.md
       - guides/fairseq-scripts.md
-  - Reference:
-      - commands.md
-      - streams.md
-      - Corpora:
-          - converting.md
-          - aligning.md
-          - filtering.md
-          - checking.md
-          - pairs.md
-          - tokens-and-casing.md
-          - subwords.md
-          - vectors.md
-      - Training:
-          - training.md
-          - gpu.md
-          - augmentation.md
-          - low-resource.md
-          - unsupervised.md
-          - phrase.md
-          - recurrent.md
-          - backends.md
-          - tuning.md
-          - adapting.md
-          - distilling.md
-      - Translating and deploying:
-          - translating.md
-          - real-text.md
-          - documents.md
-          - terminology.md
-          - language-models.md
-          - simultaneous.md
-          - exporting.md
-          - serving.md
+  - "Reference: general": [commands.md, streams.md, project.md, scaling.md, benchmarks.md]
+  - "Reference: corpora":
+      - converting.md
+      - aligning.md
+      - filtering.md
+      - checking.md
+      - pairs.md
+      - tokens-and-casing.md
+      - subwords.md
+      - vectors.md
+  - "Reference: training":
+      - training.md
+      - gpu.md
+      - augmentation.md
+      - low-resource.md
+      - unsupervised.md
+      - phrase.md
+      - recurrent.md
+      - backends.md
+      - tuning.md
+      - adapting.md
+      - distilling.md
+  - "Reference: using a model":
+      - translating.md
+      - real-text.md
+      - documents.md
+      - terminology.md
+      - language-models.md
+      - simultaneous.md
       - scoring.md
-      - project.md
-      - scaling.md
-      - Programming:
-          - python.md
-          - extending.md
-          - architecture.md
-      - benchmarks.md
+      - exporting.md
+      - serving.md
+  - "Reference: programming": [python.md, extending.md, architecture.md]
