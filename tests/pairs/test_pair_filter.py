@@ -107,7 +107,7 @@ def test_rules_are_features(scorer, corpus):
     assert np.array_equal(rule_features(block_of(same + broken)), np.vstack((np.zeros((4, 4)), -np.eye(4))))
     pairs = corpus(100, 2)
     kept, changed = ([(f"{source} %s", f"{target} {end}") for source, target in pairs] for end in ("%s", "%d"))
-    assert np.median(scores(scorer, kept)) > 0.5 > np.median(scores(scorer, changed))
+    assert (scores(scorer, kept) > scores(scorer, changed)).mean() > 0.9
 
 
 def test_the_best_share_and_words_keep_their_order(scorer, model, noisy, tsv):
