@@ -61,7 +61,7 @@ def _gpu_works() -> bool:
         (matrix @ matrix).cpu()
     except (RuntimeError, AssertionError) as error:  # a build without CUDA raises the second
         cause = str(error).partition("\n")[0]
-        host.get_logger(__name__).warning("training on the CPU, as torch cannot use the GPU (%s)", cause)
+        host.get_logger(__name__).warning("running on the CPU, as torch cannot use the GPU (%s)", cause)
         return False
     return True
 
