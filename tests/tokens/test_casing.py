@@ -19,6 +19,16 @@ def random_lines(pieces, joiner):
     return [joiner.join(chance.choices(pieces, k=chance.randint(0, 12))) for _ in range(1500)]
 
 
+def test_truecasing_and_detruecasing_find_the_same_sentence_starts():
+    """A model that knows `xy` but prefers `Xy` changes `xy` only where a sentence starts."""
+    marks = [".", "?", "!", ":", '"', "«", "(", ",", "-", "…", "<a b>", "5", "12.", "Mr.", "\t", "\xa0", "。"]
+    lines = random_lines(["xy", " xy", " xy ", *marks, *[" "] * 8], "")
+    lines = [line for line in lines if all(word.strip('.?!:"«(,…') == "xy" for word in line.split(" ") if "x" in word)]
+    words = {word for line in lines for word in line.split() if word.startswith("xy")}
+    truecased = Truecaser(CasingModel(dict.fromkeys(words, 1) | dict.fromkeys(map(str.capitalize, words), 2)))(lines)
+    assert Detruecaser()(lines) == truecased and 100 < "".join(truecased).count("Xy") < "".join(lines).count("xy")
+
+
 def check_against_sacremoses(lines, folder, moses):
     theirs = MosesTruecaser()
     theirs.train([line.split() for line in lines[::2]], save_to=folder / "theirs")

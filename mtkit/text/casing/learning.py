@@ -10,17 +10,18 @@ from mtkit.errors import DataError, UsageError
 from mtkit.streams import Report, Sink, Source
 from mtkit.streams.files import FilePath, check_outputs
 from mtkit.text.casing.model import CasingModel
-from mtkit.text.casing.sentences import VARIANTS, SentenceStarts, normalize_spaces, protect_tags
-from mtkit.text.casing.words import MOSES_ROLES, TRANSPARENT, RawWord, has_tag, token_role
+from mtkit.text.casing.spacing import normalize_spaces, protect_tags
+from mtkit.text.casing.words import MOSES_ROLES, TRANSPARENT, VARIANTS, RawWord, has_tag, token_role
 from mtkit.text.tokens import moses_data
 from mtkit.text.tokens.rewriting import as_text, check_sides, side_text
-from mtkit.text.word_table import grown
 
 
 class CasingCounter:
     """Call `add` with lines, and then `model`. With `moses`, all lines are treated as tokenised."""
 
     def __init__(self, moses: bool = False) -> None:
+        from mtkit.text.casing.sentences import SentenceStarts  # loads Numba
+
         self.moses = moses
         self._cased = set(moses_data.characters("Lowercase_Letter") + moses_data.characters("Uppercase_Letter"))
         self._sentences = SentenceStarts(self._role, self._fill, tokens_only=moses, ends_alternate=moses)
@@ -42,6 +43,8 @@ class CasingCounter:
         return CasingModel({forms[form]: counts[form] for form in self._order if form})
 
     def _fill(self, first: int, words: list[str], raw: list[RawWord | None]) -> None:
+        from mtkit.text.word_table import grown
+
         as_token = list(map(self._form_id, words))
         self._form_of = grown(self._form_of, first + VARIANTS * len(words))
         variants = self._form_of[first : first + VARIANTS * len(words)].reshape(-1, VARIANTS)

@@ -2,16 +2,34 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain, filterfalse
+from typing import NamedTuple
 
 from mtkit.text.casing.model import CasingModel
-from mtkit.text.casing.sentences import SentenceStarts, normalize_spaces, protect_tags, split_off_tags
-from mtkit.text.casing.words import TRANSPARENT, RawWord, has_tag, is_protected, token_role
+from mtkit.text.casing.spacing import normalize_spaces, protect_tags, restore_tags, single_spaces, split_off_tags
+from mtkit.text.casing.words import (
+    ANYWHERE,
+    AT_LINE_END,
+    CONTINUES,
+    ENDS,
+    STARTING,
+    TRANSPARENT,
+    RawWord,
+    has_tag,
+    is_protected,
+    next_state,
+    parse_raw_word,
+    token_role,
+    word_roles,
+)
 from mtkit.text.languages import known_code
 from mtkit.text.tokens.rewriting import Rewriter
-from mtkit.text.word_table import Spellings
 
+_MAX_CACHED_WORDS = 200_000
+_MARKS = frozenset(".?!:")
 _BEFORE_APOSTROPHE = re.compile(r"[^'’\s]+['’\s]")  # what a tokeniser would split from L'eau or It's
 _TURKIC_LETTERS = "ığə"
 _TURKIC_LETTER = re.compile(f"[{_TURKIC_LETTERS}]")
@@ -20,27 +38,20 @@ _TURKIC_LETTER = re.compile(f"[{_TURKIC_LETTERS}]")
 class _Recaser(Rewriter):
     moses: bool
 
-    def __post_init__(self) -> None:
-        self._spellings = Spellings()
-        self._sentences = SentenceStarts(self._role, self._fill, tokens_only=self.moses)
+    def _with_word_spaces(self, text: str) -> str:
+        """The text with ASCII white space between words, and nowhere else."""
+        return self._as_moses(text) if self.moses else protect_tags(text)
 
-    def rewrite(self, text: str) -> str:
-        numbers, bounds = self._sentences.read(self._as_moses(text) if self.moses else protect_tags(text))
-        return b"\n".join([*self._spellings.join(numbers, bounds), b""]).decode(errors="surrogatepass")
-
-    def _fill(self, first: int, words: list[str], raw: list[RawWord | None]) -> None:
-        spellings: list[str] = []
-        for word, parts in zip(words, raw, strict=True):
-            if parts is None:
-                token = self._token(word)
-                spellings += (*token, *token, word)
-                continue
-            lead, core, trail = parts[:3]
-            protected = is_protected(word)
-            spellings += (word, word) if protected else self._token(word)
-            inside, starting = (core, core) if protected and is_protected(core) else self._core(core)
-            spellings += (lead + inside + trail, lead + starting + trail, word)
-        self._spellings.store(first, "\n".join(spellings).encode(errors="surrogatepass").split(b"\n"))
+    def _variants(self, word: str, parts: RawWord | None) -> tuple[str, ...]:
+        """The word's spelling in each of its `VARIANTS`."""
+        if parts is None:
+            token = self._token(word)
+            return *token, *token, word
+        lead, core, trail = parts[:3]
+        protected = is_protected(word)
+        token = (word, word) if protected else self._token(word)
+        inside, starting = (core, core) if protected and is_protected(core) else self._core(core)
+        return *token, lead + inside + trail, lead + starting + trail, word
 
     @abstractmethod
     def _as_moses(self, text: str) -> str:
@@ -71,11 +82,23 @@ class Truecaser(_Recaser):
     keep_known: bool | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        from mtkit.text.casing.sentences import SentenceStarts  # these load Numba
+        from mtkit.text.word_table import Spellings
+
+        self._spellings = Spellings()
+        self._sentences = SentenceStarts(self._role, self._fill, tokens_only=self.moses)
         keep_known = not self.moses if self.keep_known is None else self.keep_known
         self._reversible = keep_known and not self.moses
         self._best = self.model.best
         self._known_forms = self.model.counts if keep_known else {}
+
+    def rewrite(self, text: str) -> str:
+        numbers, bounds = self._sentences.read(self._with_word_spaces(text))
+        return b"\n".join([*self._spellings.join(numbers, bounds), b""]).decode(errors="surrogatepass")
+
+    def _fill(self, first: int, words: list[str], raw: list[RawWord | None]) -> None:
+        spellings = chain.from_iterable(map(self._variants, words, raw))
+        self._spellings.store(first, "\n".join(spellings).encode(errors="surrogatepass").split(b"\n"))
 
     def _as_moses(self, text: str) -> str:
         return normalize_spaces(split_off_tags(text))
@@ -106,6 +129,14 @@ class Truecaser(_Recaser):
         return self._token(word)
 
 
+class _Word(NamedTuple):
+    """The pairs have the value for a tokenised line, and that for a raw line."""
+
+    roles: tuple[int, int]
+    capitalised: tuple[str, str]
+    depends_on_line: bool  # the values of a pair differ
+
+
 @dataclass
 class Detruecaser(_Recaser):
     """Capitalise the first word of each sentence. With `moses` the result is the same as sacremoses's.
@@ -118,19 +149,78 @@ class Detruecaser(_Recaser):
     language: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        self._words: dict[str, _Word] = {}
+        self._first_words: dict[str, str] = {}
         # `known_code` is slow on its first call, and `_turkish` does not need it.
         self._has_dotted_i = self.language == "tr" or known_code(self.language or "") in ("tr", "az")
 
     def rewrite(self, text: str) -> str:
-        result = super().rewrite(text)
+        if len(self._words) + len(self._first_words) > _MAX_CACHED_WORDS:
+            self._words, self._first_words = {}, {}
+        lines = single_spaces(self._with_word_spaces(text)).split("\n")
+        recased = list(self._recase(lines))
+        if "<" in text:
+            recased = [restore_tags(line) if "<" in line else line for line in recased]
         if self.moses or self.language or not any(letter in text for letter in _TURKIC_LETTERS):
-            return result
-        lines, recased = text.split("\n"), result.split("\n")
+            return "\n".join(recased)
+        lines = text.split("\n")
         turkic = [index for index, line in enumerate(lines) if _is_turkic(line)]
         for index, line in zip(turkic, self._turkish([lines[index] for index in turkic]), strict=True):
             recased[index] = line
         return "\n".join(recased)
+
+    def _recase(self, lines: list[str]) -> Iterator[str]:
+        """Most lines are one sentence, and then only the first word is looked at."""
+        first_words = self._first_words
+        for line in lines:
+            first, space, rest = line.partition(" ")
+            inner = rest.rpartition(" ")[0]
+            has_marks = "." in inner or "?" in inner or "!" in inner or ":" in inner
+            if not has_marks and (capitalised := first_words.get(first) or self._first_word(first)):
+                yield line if capitalised == first else capitalised + space + rest
+            else:
+                yield line and " ".join(self._capitalise_starts(line.split(" ")))
+
+    def _first_word(self, word: str) -> str:
+        """The word at the start of a line, or "" if that depends on the line or the next word may start a sentence."""
+        if word.isalnum():
+            result = self._token(word)[1]
+        elif word and (found := self._analysed(word)).roles[0] == CONTINUES and not found.depends_on_line:
+            result = found.capitalised[0]
+        else:
+            result = ""
+        self._first_words[word] = result
+        return result
+
+    def _capitalise_starts(self, words: list[str]) -> list[str]:
+        """Inside a sentence, only a word with one of the marks .?!: can lead to the start of another."""
+        result = words.copy()
+        is_raw = None  # found only if it matters
+        state = ENDS
+        for index, word in enumerate(words):
+            if word.isalnum():
+                if state in STARTING:
+                    result[index] = self._token(word)[1]
+                state = CONTINUES
+            elif state != CONTINUES or not _MARKS.isdisjoint(word):
+                found = self._analysed(word)
+                if is_raw is None and found.depends_on_line:
+                    is_raw = _is_raw(words)
+                if state in STARTING:
+                    result[index] = found.capitalised[bool(is_raw)]
+                state = next_state(state, found.roles[bool(is_raw)])
+        return result
+
+    def _analysed(self, word: str) -> _Word:
+        if found := self._words.get(word):
+            return found
+        shown = restore_tags(word)
+        parts = None if self.moses or word.isalnum() else parse_raw_word(shown)
+        as_token, in_raw_text, _ = word_roles(self._role(shown), parts)
+        _, token, _, raw, _ = self._variants(shown, parts)
+        depends_on_line = parts is not None and (as_token != in_raw_text or token != raw)
+        found = self._words[word] = _Word((as_token, in_raw_text), (token, raw), depends_on_line)
+        return found
 
     @cached_property
     def _turkish(self) -> "Detruecaser":
@@ -149,6 +239,16 @@ class Detruecaser(_Recaser):
         if self._has_dotted_i and word.startswith("i") and capitalised != word:
             capitalised = "İ" + word[1:]
         return word, capitalised
+
+
+def _is_raw(words: list[str]) -> bool:
+    """Do these words show that their line is not tokenised?"""
+    return _shows_raw(words[-1]) == AT_LINE_END or ANYWHERE in map(_shows_raw, filterfalse(str.isalnum, words))
+
+
+@lru_cache(maxsize=10_000)
+def _shows_raw(word: str) -> int:
+    return parse_raw_word(restore_tags(word)).shows_raw
 
 
 def _is_turkic(line: str) -> bool:

@@ -1,60 +1,29 @@
 """Find the words of many lines, and the ones that start a sentence."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
 from numba import njit
 
+from mtkit.text.casing.spacing import restore_tags
 from mtkit.text.casing.words import (
     ANYWHERE,
     AT_LINE_END,
     COLON,
     CONTINUES,
     ENDS,
-    MOSES_TAG,
-    QUESTION,
-    QUOTE,
-    SYMBOL,
-    TRANSPARENT,
+    ROLES,
+    STARTING,
     UNCERTAIN,
+    VARIANTS,
     RawWord,
+    next_state,
     parse_raw_word,
+    word_roles,
 )
-from mtkit.text.tokens.protected import TAG
 from mtkit.text.word_table import WordTable, grown
 
-# A word type has five variants: inside a sentence (0) or at its start (1) in a tokenised line, the same in a raw
-# line (2 and 3), and at a position that may or may not start a sentence (4).
-VARIANTS = 5
 _UNCERTAIN_VARIANT = 4
-
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-_UNICODE_SPACES = [space for space in _SPACES if not space.encode().isspace()]
-# White space inside a tag is replaced by surrogates, which valid text never has, so that the tag is one word.
-_PLACEHOLDERS = "".join(chr(0xD800 + index) for index in range(len(_SPACES)))
-_HIDE, _SHOW = str.maketrans(_SPACES, _PLACEHOLDERS), str.maketrans(_PLACEHOLDERS, _SPACES)
-_MOSES_WORD = re.compile(rf"(?:{MOSES_TAG}|[^\s<>]++|\S++)(?:(?<=\|){MOSES_TAG}\|*+)*+")
-
-
-def protect_tags(text: str) -> str:
-    return re.sub(TAG, lambda tag: tag[0].translate(_HIDE), text) if "<" in text else text
-
-
-def split_off_tags(text: str) -> str:
-    """Make each tag a separate word, as Moses does, even where it touches another word."""
-    if "<" not in text and ">" not in text:
-        return text
-    return "\n".join(
-        " ".join(word.translate(_HIDE) for word in _MOSES_WORD.findall(line)) if "<" in line or ">" in line else line
-        for line in text.split("\n")
-    )
-
-
-def normalize_spaces(text: str) -> str:
-    for space in _UNICODE_SPACES:
-        text = text.replace(space, " ")
-    return text
 
 
 class SentenceStarts:
@@ -73,7 +42,10 @@ class SentenceStarts:
         ends_alternate: bool = False,
     ) -> None:
         self._role, self._fill = role, fill
-        self._tokens_only, self._ends_alternate = tokens_only, ends_alternate
+        self._tokens_only = tokens_only
+        self._next_states = np.array([[next_state(state, role) for role in ROLES] for state in ROLES])
+        if ends_alternate:  # in Moses's training, a mark that starts a sentence does not also end it
+            self._next_states[STARTING, ENDS] = CONTINUES
         self._table = WordTable()
         self._roles = np.zeros((0, 3), np.uint8)  # columns: role as a token, role in raw text, `shows_raw`
 
@@ -82,7 +54,7 @@ class SentenceStarts:
         data = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
         ends = np.flatnonzero(data == ord("\n"))
         words = self._table.look_up(data, np.append(0, ends + 1)[:-1], ends, self._add_types)
-        return _variant_ids(words.ids, words.bounds, self._roles, self._ends_alternate), words.bounds
+        return _variant_ids(words.ids, words.bounds, self._roles, self._next_states), words.bounds
 
     def _add_types(self, first: int, types: list[bytes]) -> None:
         words = b"\n".join(types).decode(errors="surrogatepass").split("\n")
@@ -90,11 +62,9 @@ class SentenceStarts:
         with_punctuation = np.flatnonzero(~np.fromiter(map(str.isalnum, words), bool))
         rows = []
         for index in with_punctuation.tolist():  # the other words have no role
-            if not words[index].isprintable():
-                words[index] = words[index].translate(_SHOW)
-            word = words[index]
+            word = words[index] = restore_tags(words[index])
             parts = raw[index] = None if self._tokens_only else parse_raw_word(word)
-            rows.append((self._role(word), parts.role, parts.shows_raw) if parts else (self._role(word), 0, 0))
+            rows.append(word_roles(self._role(word), parts))
         self._roles = grown(self._roles, first + len(words))
         self._roles[first : first + len(words)] = 0
         self._roles[first + with_punctuation] = np.reshape(rows, (-1, 3))
@@ -102,7 +72,7 @@ class SentenceStarts:
 
 
 @njit(cache=True)
-def _variant_ids(ids: np.ndarray, bounds: np.ndarray, roles: np.ndarray, ends_alternate: bool) -> np.ndarray:
+def _variant_ids(ids: np.ndarray, bounds: np.ndarray, roles: np.ndarray, next_states: np.ndarray) -> np.ndarray:
     numbers = np.empty_like(ids)
     for line in range(len(bounds) - 1):
         start, end = bounds[line], bounds[line + 1]
@@ -111,19 +81,8 @@ def _variant_ids(ids: np.ndarray, bounds: np.ndarray, roles: np.ndarray, ends_al
             raw |= roles[ids[position], 2] == ANYWHERE
         state = ENDS  # the combined role of the words so far
         for position in range(start, end):
-            starting = state in (ENDS, QUESTION)
+            starting = state in STARTING
             variant = _UNCERTAIN_VARIANT if state in (UNCERTAIN, COLON) else 2 * raw + starting
             numbers[position] = VARIANTS * ids[position] + variant
-            role = roles[ids[position], raw]
-            if role == QUOTE:
-                if state == COLON:
-                    state = ENDS
-                elif state == QUESTION:
-                    state = UNCERTAIN
-            elif role == SYMBOL:
-                state = CONTINUES if state == CONTINUES else UNCERTAIN
-            elif role == ENDS and ends_alternate and starting:
-                state = CONTINUES  # in Moses's training, a mark that starts a sentence does not also end it
-            elif role != TRANSPARENT:
-                state = role
+            state = next_states[state, roles[ids[position], raw]]
     return numbers

@@ -16,8 +16,13 @@ QUESTION = 4  # it starts a sentence, unless it follows a quotation mark: "Why?"
 COLON = 5  # it is uncertain, unless it follows a quotation mark
 QUOTE = 6  # like TRANSPARENT, except after those two
 SYMBOL = 7  # it is uncertain after a bullet at the start of a sentence, and otherwise inside one
+ROLES = range(8)
+STARTING = (ENDS, QUESTION)  # the states in which the next word starts a sentence
 # Where in a line a word is evidence that the line is not tokenised.
 NOWHERE, AT_LINE_END, ANYWHERE = range(3)
+# A word type has five variants: inside a sentence (0) or at its start (1) in a tokenised line, the same in a raw
+# line (2 and 3), and at a position that may or may not start a sentence (4).
+VARIANTS = 5
 
 MOSES_ROLES = dict.fromkeys(".:?!", ENDS)
 MOSES_ROLES |= dict.fromkeys(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"], TRANSPARENT)
@@ -50,6 +55,8 @@ class RawWord(NamedTuple):
 
 
 def parse_raw_word(word: str) -> RawWord:
+    if word[:1].isalnum() and word[-1].isalnum():  # there is no punctuation around it
+        return RawWord("", word, "", CONTINUES, ANYWHERE if _INNER_APOSTROPHE.search(word) else NOWHERE)
     start = _length(_LEAD, word)
     end = len(word) - _length(_TRAIL_REVERSED, word[start:][::-1])
     ends_entity = word.startswith(";", end) and "&" in word
@@ -68,6 +75,20 @@ def token_role(word: str, moses: bool) -> int:
     if moses:
         return MOSES_ROLES.get(word, CONTINUES)
     return _TOKEN_ROLES.get(word, CONTINUES if any(map(str.isalnum, word)) else SYMBOL)
+
+
+def word_roles(role: int, parts: RawWord | None) -> tuple[int, int, int]:
+    """A word's role as a token, its role in raw text, and where it shows that a line is raw."""
+    return (role, parts.role, parts.shows_raw) if parts else (role, CONTINUES, NOWHERE)
+
+
+def next_state(state: int, role: int) -> int:
+    """The combined role of a line's words, after one more word. A line begins in the state ENDS."""
+    if role == QUOTE:
+        return {COLON: ENDS, QUESTION: UNCERTAIN}.get(state, state)
+    if role == SYMBOL:
+        return CONTINUES if state == CONTINUES else UNCERTAIN
+    return state if role == TRANSPARENT else role
 
 
 def _raw_role(word: str, core: str, marks: str) -> int:
