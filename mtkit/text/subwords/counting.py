@@ -29,6 +29,7 @@ class WordCounter:
         self._size += len(text)
         if max(self._size, self._expected) <= _TABLE_AFTER:
             self._early_counts.update(text.translate(_TO_SPACES).split(b" "))
+            del self._early_counts[b""]
             return
         from mtkit.text.word_table import WordTable, grown
 
@@ -39,10 +40,15 @@ class WordCounter:
 
     def counts(self) -> dict[str, int]:
         """In order of first appearance."""
-        counts = self._early_counts.copy()
+        return dict(zip(*self.words_and_counts(), strict=True))
+
+    def words_and_counts(self) -> tuple[list[str], list[int]]:
+        """The same as two lists, which are faster to make."""
+        counts = self._early_counts
         if self._table:
+            counts = counts.copy()
             counts.update(dict(zip(self._table.types(), self._table_counts.tolist(), strict=False)))
-        return {word.decode(): count for word, count in counts.items() if word}
+        return b"\n".join([*counts, b""]).decode().split("\n")[:-1], list(counts.values())
 
 
 def sides_text(block: Block) -> bytes:

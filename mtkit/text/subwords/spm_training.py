@@ -22,6 +22,7 @@ _BREAK = "<unk>"  # the library lets no piece cross the name of a special piece
 _SKIPPED = "▅"  # the library skips any text that holds this
 _THREADS = 8  # fixed, because unigram scores depend on how the sums are divided
 _MAX_WORD_LENGTH = 1000  # characters; longer ones are split
+_WORDS_AT_A_TIME = 1 << 15  # so that the temporary arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,10 @@ class SpmTrainer:
     def learn(self, blocks: Iterable[Block]) -> tuple[SentencePieces, Report]:
         """A joint model of both sides, and a report on the records and characters that it was learnt from."""
         limit = (self.sample or SAMPLE_MEGABYTES[self.kind]) * 2**20
-        words, report = _sampled_words(blocks, int(min(limit, 2**62)), self.seed)
+        words, counts, report = _sampled_words(blocks, int(min(limit, 2**62)), self.seed)
         report.settings = asdict(self)
-        text, counts = self._normalised(words), list(words.values())
+        text = self._normalised(words)
+        del words
         letters, rare, forbidden = _letters(text, counts, self.coverage)
         if not letters:
             raise DataError(NO_TEXT)
@@ -77,10 +79,10 @@ class SpmTrainer:
             report.notes.append(f"{len(rare):,} rare characters got no piece and {outcome}")
         return model, report
 
-    def _normalised(self, words: Iterable[str]) -> str:
+    def _normalised(self, words: list[str]) -> str:
         """The words, one a line, with a tab for each reserved symbol."""
         if self.nfkc:
-            words = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").normalize(list(words))
+            words = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").normalize(words)
         text = "\n".join([*words, ""])
         for symbol in sorted(self.symbols, key=len, reverse=True):
             text = text.replace(symbol, "\t")
@@ -113,20 +115,24 @@ class SpmTrainer:
         return SentencePieces(model.getvalue())
 
 
-def _sampled_words(blocks: Iterable[Block], limit: int, seed: int) -> tuple[dict[str, int], Report]:
+def _sampled_words(blocks: Iterable[Block], limit: int, seed: int) -> tuple[list[str], list[int], Report]:
     sample = Sample(map(sides_text, blocks), limit, seed)
     counter = WordCounter(sum(map(len, sample)))
     for text in sample:
         counter.add(text)
     left_out = Counter({"not-sampled": sample.read - len(sample)})
-    return counter.counts(), Report(sample.read, len(sample), +left_out)
+    return *counter.words_and_counts(), Report(sample.read, len(sample), +left_out)
 
 
 def _letters(text: str, counts: list[int], coverage: float) -> tuple[str, str, str]:
     """The characters that get a piece, most frequent first; those that are too rare; those that no piece may hold."""
     points = code_points(text)
-    weights = np.repeat(counts, np.diff(line_ends(points), prepend=-1))
-    totals = np.bincount(points, weights)
+    bounds, weights = np.append(0, line_ends(points) + 1), np.array(counts, float)
+    totals = np.zeros(points.max(initial=0) + 1)
+    for start in range(0, len(counts), _WORDS_AT_A_TIME):
+        edges = bounds[start : start + _WORDS_AT_A_TIME + 1]
+        repeated = np.repeat(weights[start : start + _WORDS_AT_A_TIME], np.diff(edges))
+        totals += np.bincount(points[edges[0] : edges[-1]], repeated, minlength=len(totals))
     seen = np.flatnonzero(totals)
     ranked = [chr(point) for point in seen[np.argsort(-totals[seen], kind="stable")] if chr(point) not in " \n"]
     forbidden = "".join(c for c in ranked if is_forbidden(c) or c in (MARK, _SKIPPED))
@@ -141,6 +147,9 @@ def _rows(text: str, counts: list[int], doubled: bool) -> Iterable[str]:
     without a `doubled` line most whole words could never become pieces.
     """
     for word, count in zip(text.split("\n"), counts, strict=False):
+        if 0 < len(word) <= _MAX_WORD_LENGTH and "\t" not in word and not (doubled and count >= 2):
+            yield f"{word}\t{count}"  # most rows, without the loop below
+            continue
         for start in range(0, len(word), _MAX_WORD_LENGTH):
             part = word[start : start + _MAX_WORD_LENGTH].replace("\t", _BREAK)
             alone = count - 2 if doubled and count >= 2 else count
