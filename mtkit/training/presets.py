@@ -45,7 +45,9 @@ FALLBACKS: dict[Capability, dict[str, Any]] = {
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
 MIN_PLANNED_STEPS = 500  # steps; shorter jobs get the same settings, so that they can be continued exactly
 MIN_RECOMBINED_TOKENS, MAX_RECOMBINED_TOKENS = 25_000, 2_000_000  # less text cannot be aligned well
-TOKENS_PER_USEFUL_EPOCH = 25_000
+TOKENS_PER_USEFUL_EPOCH, MAX_RECOMBINATION = 25_000, 0.9
+# Shares of rare words. Recombination does harm on a corpus as repetitive as Multi30k, which has 5%.
+DENSE_CORPUS, SPARSE_CORPUS = 0.06, 0.11
 MIN_MEASURED_SECONDS = 30  # timing some steps would take too much of a shorter budget
 TRAINING_SHARE = 0.9  # of a time budget; the rest prepares the data and validates
 # On a GPU, compiling takes about 40 seconds, and then nearly doubles the speed.
@@ -66,6 +68,7 @@ class Resources:
     capabilities: frozenset[Capability]
     own_size: int = 0  # of the main input alone
     measure: Callable[[Settings], StepTime] | None = None  # times some steps, if the backend can
+    rare_word_share: Callable[[], float] = lambda: 0.0  # reads the corpus, so it is called only for a small one
 
     @property
     def tokens(self) -> float:
@@ -190,12 +193,13 @@ def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:
 
 
 def _fitted_recombination(settings: Settings, resources: Resources, epochs: float) -> float:
-    """On a small corpus, new pairs take the place of the epochs that would only be learnt by heart."""
+    """On a small corpus with many rare words, new pairs take the place of the epochs that would overfit."""
     is_small = MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS
-    if not (is_small and settings.augmentation):
+    spare_share = 1 - resources.tokens / TOKENS_PER_USEFUL_EPOCH / epochs
+    if not (is_small and settings.augmentation) or spare_share <= 0:
         return 0.0
-    useful_epochs = resources.tokens / TOKENS_PER_USEFUL_EPOCH
-    return round(min(0.9, max(0.0, 1 - useful_epochs / epochs)), 2)
+    sparsity = (resources.rare_word_share() - DENSE_CORPUS) / (SPARSE_CORPUS - DENSE_CORPUS)
+    return round(min(spare_share, MAX_RECOMBINATION * min(1.0, max(0.0, sparsity))), 2)
 
 
 def _fitted_training(settings: Settings, resources: Resources, given: Mapping[str, Any], child: bool) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from random import Random
 import pytest
 
 from mtkit.backends import get_backend
+from mtkit.streams import Source
 from mtkit.text.copied_case import with_source_case
 from mtkit.training.augmentation.lexicon import Pair
-from mtkit.training.augmentation.recombination import Recombiner
+from mtkit.training.augmentation.recombination import Recombiner, rare_word_share
 from mtkit.training.hardware import Hardware, StepTime
 from mtkit.training.presets import Resources, resolve
 
@@ -54,9 +55,12 @@ def test_any_text_can_be_recombined(seed):
 
 
 def test_recombination_takes_the_place_of_many_epochs_on_a_small_corpus():
-    def fitted(size, steps, **chosen):
-        return resolve(None, chosen, Resources(size, steps, None, Hardware(False, True, 2), ALL))
+    def fitted(size, steps, rare=0.15, **chosen):
+        resources = Resources(size, steps, None, Hardware(False, True, 2), ALL, rare_word_share=lambda: rare)
+        return resolve(None, chosen, resources)
 
+    assert rare_word_share(Source.of([("A b, a.", "犬犬")] * 6)) == 0.2
+    assert fitted(1.5e6, 20_000, rare=0.05).recombination == 0
     assert 0.8 < fitted(1.5e6, 20_000).recombination <= 0.9
     assert fitted(1.5e6, 20_000).dropout < fitted(1.5e6, 20_000, recombination=0.0).dropout
     assert fitted(1e9, 500, recombination=0.5).recombination == 0.5

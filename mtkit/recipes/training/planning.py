@@ -56,7 +56,7 @@ def new_manifest(
     request: Request, backend: Backend, text: data.TrainingData, parent: ModelFolder | None, identity: dict[str, Any]
 ) -> Manifest:
     sizes = [part.size * 2 if part.both_directions else part.size for part in text.parts]
-    resources = request.resources(backend, sum(sizes), sizes[0])
+    resources = request.resources(backend, text.pairs, sum(sizes), sizes[0])
     continued = None if vocabulary.is_replaced(request, text, parent) else parent
     all_directions = directions.of_new_model(request, text, continued)
     if request.plan:

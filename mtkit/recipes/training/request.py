@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from mtkit.models.manifest import OptimizerChoice
 from mtkit.streams import Source
 from mtkit.text.languages import language_code, normalized_tag
 from mtkit.text.preprocessor import Direction
+from mtkit.training.augmentation.recombination import rare_word_share
 from mtkit.training.distributed import ranks
 from mtkit.training.presets import Resources, check_preset, required_capabilities
 
@@ -158,11 +160,17 @@ class Request:
             raise UsageError(f"the {backend.name} backend trains in one process; run the command without torchrun")
         return backend
 
-    def resources(self, backend: Backend, size: int, main_size: int) -> Resources:
+    def resources(self, backend: Backend, pairs: Source, size: int, main_size: int) -> Resources:
         """What the default settings are fitted to. The sizes are those of all the pairs and of the main input."""
-        hardware = backend.hardware(Settings(**self.settings), self.python)
         return Resources(
-            size, self.steps, self.seconds, hardware, backend.capabilities, main_size, backend.measure_step
+            size=size,
+            steps=self.steps,
+            seconds=self.seconds,
+            hardware=backend.hardware(Settings(**self.settings), self.python),
+            capabilities=backend.capabilities,
+            own_size=main_size,
+            measure=backend.measure_step,
+            rare_word_share=cache(partial(rare_word_share, pairs)),
         )
 
     def open_parent(self) -> ModelFolder | None:

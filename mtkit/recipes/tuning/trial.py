@@ -68,7 +68,7 @@ class TrialRunner:
     def resources(self, length: Length) -> Resources:
         request = replace(self.request, minutes=length.minutes, steps=length.steps)
         size = Path(self.pairs).stat().st_size
-        return request.resources(request.checked_backend(), size, size)
+        return request.resources(request.checked_backend(), self._source(), size, size)
 
     def settings(self, changes: Mapping[str, Any], length: Length) -> Settings:
         return resolve(self.request.preset, self.config(changes, length), self.resources(length))
@@ -110,6 +110,9 @@ class TrialRunner:
         trial.seconds = time.monotonic() - started
         return trial
 
+    def _source(self) -> Source:
+        return Source(self.pairs, columns=3 if self.request.documents else 2, encoding="utf-8")
+
     def _train(self, spec: TrialSpec, trial: Trial, folder: Path) -> None:
         config = self.config(spec.changes, spec.length)
         trial.config = {name: value for name, value in config.items() if name not in LOCAL}
@@ -117,7 +120,7 @@ class TrialRunner:
         seed = self.request.seed + 1 if spec.final else self.request.seed
         request = replace(
             self.request,
-            source=Source(self.pairs, columns=3 if self.request.documents else 2, encoding="utf-8"),
+            source=self._source(),
             dev=Source.of(self.dev),
             output=folder,
             preset=None,

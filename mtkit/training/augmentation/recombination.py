@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from mtkit.streams import Source
 from mtkit.training.augmentation import copying
 from mtkit.training.augmentation.lexicon import Pair
 
@@ -28,6 +29,7 @@ FRAGMENT_SHARE = 0.4  # of the new pairs; these are cut out of a sentence
 JOINED_SHARE, MAX_JOINED_LETTERS = 0.5, 50  # of the short new pairs, this share get a second pair after them
 FUNCTION_WORD_SHARE = 0.002  # of all source tokens; a more frequent word is not replaced
 RARITY_EXPONENT = 0.7  # 0 would draw replacements by their frequency, and 1 uniformly
+MAX_RARE_COUNT = 10
 MIN_JUDGED_WORDS, MIN_CONFIRMED_SHARE = 6, 0.45  # see `is_translation`
 
 Context = tuple[str, str]  # the function words or punctuation around a source phrase; "*" is any other word
@@ -139,6 +141,16 @@ class Recombiner:
                 return Pair(*[word.capitalize() if random.random() < 0.15 else word] * 2)
         options, cumulative_weights = self._replacements[site.context]
         return random.choices(options, cum_weights=cumulative_weights)[0]
+
+
+def rare_word_share(pairs: Source) -> float:
+    """The share of a corpus's words, on both sides, that occur too seldom to be learnt well."""
+    counts = Counter[str]()
+    for block in pairs.blocks():
+        for side in (0, 1):
+            counts.update(TOKEN.findall("\n".join(block.texts(side)).lower()))
+    words = [count for word, count in counts.items() if word[0].isalnum()]
+    return sum(count for count in words if count <= MAX_RARE_COUNT) / max(1, sum(words))
 
 
 def _align(pairs: Sequence[Pair]) -> Iterator[_AlignedPair]:
