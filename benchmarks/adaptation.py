@@ -1,10 +1,11 @@
 """finetune, back-translation and select, on one core.
 
-python benchmarks/adaptation.py [captions] [health] [pretrained] [time-limit] [toolkits]
+python benchmarks/adaptation.py [captions] [health] [news] [pretrained] [time-limit] [toolkits]
                                 [monolingual] [speed] [selection]
 
 Models are kept in the benchmark folder, and a finished one is not trained again. `toolkits` and `speed` use the
 20-minute models of toolkits.py. MTKIT_METHODS limits the first two parts, as in MTKIT_METHODS='plain auto'.
+`news` fine-tunes twice, for five minutes each or for MTKIT_STEPS.
 """
 
 import json
@@ -69,9 +70,17 @@ def table(domain, train, dev, test):
         steps = trainers.metrics(f"{domain}-{method}")[-1]["step"]
         print(f"{method:<12}{scores}{found['blend']:>8}{steps:>8}{timing.cpu:>8.0f}", flush=True)
     if {"plain", "auto"} <= changes.keys():
-        (gain, loss), (own_gain, own_loss) = changes["plain"], changes["auto"]
-        show(f"{domain}: the default's share of plain's gain", own_gain / gain, at_least=0.9)
-        show(f"{domain}: the default's share of plain's loss", own_loss / loss, at_most=0.25)
+        show_shares(domain, changes)
+
+
+def show_shares(domain, changes):
+    (gain, loss), (own_gain, own_loss) = changes["plain"], changes["auto"]
+    for what, own, plain, target in (
+        ("gain", own_gain, gain, {"at_least": 0.9}),
+        ("loss", own_loss, loss, {"at_most": 0.25}),
+    ):
+        note = f"[{own:+.1f} against {plain:+.1f} BLEU]"
+        show(f"{domain}: the default's share of plain's {what}", own / plain, **target, note=note)
 
 
 def multi30k(part, rows, languages=("fr", "en")):
@@ -85,6 +94,28 @@ def captions():
 def health():
     parts = ("NR % 7 > 2", "NR % 7 == 0", "NR % 7 == 1 || NR % 7 == 2")
     table("health", *map(tico19, parts))
+
+
+def news():
+    """A distant domain: a caption model, English to French, adapted to 5,500 pairs of news."""
+
+    def newstest(year, rows):
+        return pairs(f"news{year}", f"wmt-news/newstest{year}.fr-en.{{}}.xz", rows, ("en", "fr"))
+
+    if not (WORK / "captions-3500" / "ctranslate2").exists():
+        trainers.train("captions-3500", "native", "--steps 3500")
+    train = made("news-train.tsv", f"cat {newstest(2012, '1')} {newstest(2013, 'NR > 500')}").name
+    parts = ("train", "1"), ("val", "NR <= 500"), ("test_2016", "1")
+    old_train, old_dev, old_test = (multi30k(*part, ("en", "fr")) for part in parts)
+    steps = os.environ.get("MTKIT_STEPS")
+    job = f"{train} --dev {newstest(2013, 'NR <= 500')} --test {newstest(2014, 'NR % 3 == 0')}"
+    job += f" --general-dev {old_dev} --general-test {old_test} {f'--steps {steps}' if steps else '--minutes 5'}"
+    changes = {}
+    for method in ("plain", "auto"):
+        options = f"{job} {METHODS[method].format(general=old_train)}"
+        _, rows, _ = verdict("captions-3500", f"news-{method}-{steps or 'timed'}", options)
+        changes[method] = [row["change"] for row in rows]
+    show_shares("news", changes)
 
 
 def english_to_french(model, output, options):
@@ -114,8 +145,9 @@ def toolkits():
     train, dev, test = (tico19(rows, ("en", "fr")) for rows in ("NR % 7 > 2", "NR % 21 == 0", "NR % 7 == 1"))
     for backend in trainers.TUNED:
         model = trainers.tuned(backend)
-        _, (row,), _ = verdict(model, f"{backend}-health", f"{train} --dev {dev} --test {test} --steps 100")
-        show(f"{backend} adapted to health text, BLEU gained", row["change"], note=f"[p = {row['p_value']:.3f}]")
+        _, (row,), _ = verdict(model, f"{backend}-health", f"{train} --dev {dev} --test {test}")
+        show(f"{backend} adapted to health text, BLEU gained", row["change"], at_least=0)
+        show(f"{backend} adapted to health text, p-value", row["p_value"], at_most=0.05)
         measure(f"{MTKIT} backtranslate {model} {data('val.en')} -q -o synthetic.tsv")
         show(f"{backend}, pairs from back-translating 1,014 lines", len(lines("synthetic.tsv")))
 
@@ -162,4 +194,4 @@ def selection():
 
 
 if __name__ == "__main__":
-    main(captions, health, pretrained, time_limit, toolkits, monolingual, speed, selection)
+    main(captions, health, news, pretrained, time_limit, toolkits, monolingual, speed, selection)

@@ -93,6 +93,19 @@ def test_tags_let_one_model_serve_both_domains(asked, world):
     assert min(changes(finetune(child)[1])) > -30
 
 
+def test_the_default_mixes_in_a_quarter_and_raises_the_learning_rate_only_once(asked, world):
+    job = asked(general=world.source("general"))
+    child = replace(job, model=str(job.output), output=job.output.with_name("child"))
+    peak = ModelFolder.open(world.parent).manifest.config.learning_rate
+    sizes = [(world.folder / f"{name}.tsv").stat().st_size for name in ("domain", "general")]
+    for one in (job, child):
+        report, _ = finetune(one)
+        config = ModelFolder.open(one.output).manifest.config
+        assert config.learning_rate == pytest.approx(0.4 * peak) and config.moving_average > 0
+        seen = np.multiply(report.settings["weights"], sizes)
+        assert seen[1] / seen.sum() == pytest.approx(0.25, abs=0.05)
+
+
 def test_a_model_that_is_no_better_is_called_so(asked):
     job = asked(method="plain", settings={"learning_rate": 0.0001}, general_dev=None)
     job.source = Source.of([(f"żółw {number}", f"🐢 {number}") for number in range(10)])

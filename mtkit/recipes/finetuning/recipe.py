@@ -71,7 +71,7 @@ def finetune(asked: Adaptation, on_progress: OnProgress = no_progress) -> tuple[
     """Adapt the model, or resume its fine-tuning. The verdict is also saved in the new folder."""
     parent = choose_direction(open_model(asked.model), *asked.languages, need_source=True)
     # A job that mtkit 0.1.0 began added no characters, and its vocabulary must stay the same.
-    if not parent.manifest.pretrained or versions.is_legacy(versions.stored_identity(stored_model(Path(asked.output)))):
+    if not parent.manifest.pretrained or _is_legacy(asked):
         return _adapt(asked, parent, on_progress)
     from mtkit.models.pretrained.tokenizer import missing_characters
 
@@ -88,6 +88,10 @@ def finetune(asked: Adaptation, on_progress: OnProgress = no_progress) -> tuple[
         shown = " ".join(filter(str.isprintable, missing[:20])) + (" and more" if len(missing) > 20 else "")
         report.notes.append(f"added {len(missing):,} character(s) that the vocabulary lacked: {shown}")
     return report, verdict
+
+
+def _is_legacy(asked: Adaptation) -> bool:
+    return versions.is_legacy(versions.stored_identity(stored_model(Path(asked.output))))
 
 
 def _texts(sources: Sequence[Source]) -> Iterator[str]:
@@ -128,7 +132,10 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
         tagged = chosen.get("domain_tags") or parent.manifest.config.domain_tags
         mixed = method == "mixed"
         limit = MAX_GENERAL_PAIRS if mixed else None
-        general = [Part(asked.general, tag=GENERAL if tagged else None, general=True, balanced=mixed, limit=limit)]
+        # A job that mtkit 0.1.0 began keeps its equal shares.
+        weight = methods.general_weight(chosen, parent.manifest) if mixed and not _is_legacy(asked) else 1.0
+        tag = GENERAL if tagged else None
+        general = [Part(asked.general, weight, tag=tag, general=True, balanced=mixed, limit=limit)]
     request = Request(
         languages=languages,
         source=asked.source,
