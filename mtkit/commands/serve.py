@@ -126,11 +126,12 @@ def serve(
                 f"other machines can reach {host}, so it needs an API key; "
                 f"set {KEY_VARIABLE} or give --api-key-file, or on a trusted network add --no-api-key"
             )
+        running.listen(listener)
         access = Access(keys, hosts, any_host=not is_private and not hosts, origins=origins)
         registry = Registry(models, _tags(from_), _tags(to), runtime)
         notes = add_terminology(registry, glossary or (), tm or ())
         service = Service(registry, search, limits, beam=beam, glossary_folder=glossary_dir)
-        registry.load(search)
+        service.load()
         directions = [f"{one.source} to {one.target}" for one in registry.directions()]
         more = f" and {len(directions) - MAX_LISTED:,} more" if len(directions) > MAX_LISTED else ""
         announce([f"translating {', '.join(directions[:MAX_LISTED])}{more}", *notes])

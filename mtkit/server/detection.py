@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mtkit.errors import UsageError
+from mtkit.filters.langid.builtin import BuiltInIdentifier
+from mtkit.filters.langid.identifier import labels_for
 from mtkit.streams import Source
-
-if TYPE_CHECKING:
-    from mtkit.filters.langid.builtin import BuiltInIdentifier
 
 SAMPLE_CHARACTERS = 5000  # of each text
 
@@ -18,14 +16,20 @@ SAMPLE_CHARACTERS = 5000  # of each text
 class Detection(NamedTuple):
     language: str
     confidence: float  # from 0 to 1, among the loaded languages; 0 if the text seems to be in none of them
+    is_foreign: bool = False  # is it clearly in none of them?
 
 
 class Detector:
-    """The identifier caches words and is not thread-safe, so it has one thread. It is loaded on first use."""
+    """The identifier caches words and is not thread-safe, so it has one thread."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "detect")
+        self._identifier = BuiltInIdentifier()
         self._labels: dict[str, list[int]] = {}
+
+    def load(self, languages: Sequence[str]) -> None:
+        """Load its compiled code now. This includes Numba, which the subword cache needs after some MB of text."""
+        self._detect(["a text"], languages, None)
 
     async def detect(
         self, texts: Sequence[str], languages: Sequence[str], target: str | None = None
@@ -51,18 +55,10 @@ class Detector:
                 elif target and overall.best[line] in target_labels:
                     found.append(Detection(target, 1.0))
                 else:
-                    found.append(Detection(unknown or language, 0.0))
+                    found.append(Detection(unknown or language, 0.0, is_foreign=not unknown))
         return found
 
-    @cached_property
-    def _identifier(self) -> "BuiltInIdentifier":
-        from mtkit.filters.langid.builtin import BuiltInIdentifier
-
-        return BuiltInIdentifier()
-
     def _labels_of(self, language: str) -> list[int]:
-        from mtkit.filters.langid.identifier import labels_for
-
         if language not in self._labels:
             try:
                 self._labels[language] = labels_for(self._identifier, language)

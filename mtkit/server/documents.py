@@ -77,11 +77,22 @@ async def _translate(service: Service, file: StoredFile, original: Path, order: 
     async with service.files.turns:
         source = order.source
         if order.detects:
-            sample = await service.in_thread(partial(_sample, original, encoding))
-            source = (await service.detect([sample], order))[0].language
+            source = await _detect(service, original, order, encoding)
         route = service.registry.route(source, order.target)
         await service.with_translate(partial(_write, file, original, route, encoding), route, order)
     service.characters += file.characters
+
+
+async def _detect(service: Service, original: Path, order: Order, encoding: str | None) -> str:
+    sample = await service.in_thread(partial(_sample, original, encoding))
+    (found,) = await service.detect([sample], order)
+    if found.is_foreign:
+        raise HttpError(
+            400,
+            "the file seems to be in a language that no model translates into the target; "
+            "to translate it anyway, name its source language",
+        )
+    return found.language
 
 
 def _format_of(suffix: str) -> str:

@@ -67,6 +67,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        # A client that joins an address and a route often writes a slash too many.
+        scope["path"] = "/" + "/".join(filter(None, scope["path"].split("/")))
         started, status, headers = time.perf_counter(), 0, Headers(scope=scope)
         body = scope.setdefault("state", {})["body"] = Body(receive, headers, self._limits)
 

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import product
 
 from mtkit.errors import UsageError
-from mtkit.inference.options import RuntimeOptions, SearchOptions
+from mtkit.inference.options import RuntimeOptions
 from mtkit.inference.translator import Translator
 from mtkit.models.loading import open_for_translation
 from mtkit.models.pretrained.languages import stated_directions
@@ -60,6 +60,8 @@ class Registry:
         self.sources = sorted(self._directions)
         self.targets = sorted({direction.target for direction in self.directions()})
         self.languages = sorted({*self.sources, *self.targets})
+        _check_served("--from", sources, self.sources)
+        _check_served("--to", targets, self.targets)
         self.route = lru_cache(1024)(self._route)
         self.sources_for = lru_cache(1024)(self._sources_for)
 
@@ -79,13 +81,6 @@ class Registry:
             source: sorted(set(direct[source]).union(*(onward[pivot] for pivot in direct[source])) - {source})
             for source in self.sources
         }
-
-    def load(self, options: SearchOptions) -> None:
-        """Load the weights now, so that a damaged model stops the start and the first request is not slow."""
-        for model in self.models:
-            model.check(options)
-            if not model.is_remote:
-                model.search(["a"], options)
 
     def _route(self, source: str, target: str) -> Route:
         """The route between two of a client's codes. A direct one is preferred."""
@@ -122,12 +117,14 @@ class Registry:
 
     def _add(self, name: str, sources: Sequence[str], targets: Sequence[str], options: RuntimeOptions) -> None:
         chosen = _chosen_directions(name, sources, targets)
-        model = Translator(name, *next(iter(chosen.values())), options)
         new = {pair: codes for pair, codes in chosen.items() if pair[1] not in self._directions.get(pair[0], ())}
         if not new:
             raise UsageError(f"{name} has only directions that an earlier model has; serve it on another --port")
-        for (source, target), codes in new.items():
-            self._directions.setdefault(source, {})[target] = Direction(source, target, model, codes)
+        model = Translator(name, *next(iter(new.values())), options)
+        directions = [Direction(source, target, model, codes) for (source, target), codes in new.items()]
+        directions[0].translator = model  # a copy would load the tokenizer and any phrase table again
+        for direction in directions:
+            self._directions.setdefault(direction.source, {})[direction.target] = direction
         self.models.append(model)
 
 
@@ -157,6 +154,15 @@ def _chosen_directions(
     if not found:
         raise UsageError(f"{name} has none of the directions that --from and --to name; add its languages to them")
     return found
+
+
+def _check_served(option: str, wanted: Sequence[str], served: Sequence[str]) -> None:
+    for code in wanted:
+        if not tags_for(code, served, writing=False):
+            raise UsageError(
+                f"no model translates {option[2:]} {code}, only {option[2:]} {_listed(served)}; "
+                f"drop {code} from {option}, or add a model"
+            )
 
 
 def _listed(tags: Sequence[str]) -> str:

@@ -22,7 +22,7 @@ KEEP_ALIVE_SECONDS = 75  # longer than proxies keep their idle connections
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """A socket that does not listen yet, so that a taken port is reported before the models are loaded."""
+    """A socket that does not listen yet, so that its address can be checked first."""
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         family, kind, protocol, _, address = min(found, key=lambda one: one[0] != socket.AF_INET)
@@ -30,9 +30,22 @@ def bind(host: str, port: int) -> socket.socket:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
     except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or "not a host name"
-        raise UsageError(f"cannot listen on {host}, port {port} ({cause}); choose another --host or --port") from None
+        raise _cannot_listen(host, port, error) from None
     return listener
+
+
+def listen(listener: socket.socket) -> None:
+    """Call this before the models are loaded. Until then another server can take the port, and clients are refused."""
+    try:
+        listener.listen()
+    except OSError as error:
+        host, port, *_ = listener.getsockname()
+        raise _cannot_listen(host, port, error) from None
+
+
+def _cannot_listen(host: str, port: int, error: Exception) -> UsageError:
+    cause = getattr(error, "strerror", None) or "not a host name"
+    return UsageError(f"cannot listen on {host}, port {port} ({cause}); choose another --host or --port")
 
 
 def is_private(listener: socket.socket) -> bool:

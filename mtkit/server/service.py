@@ -21,6 +21,7 @@ from mtkit.server.glossaries import GlossaryStore, StoredGlossary, with_glossari
 from mtkit.server.languages import tags_for
 from mtkit.server.limits import Limits
 from mtkit.server.registry import Registry, Route
+from mtkit.server.warm_up import warm_up
 
 AUTO = "auto"
 
@@ -65,6 +66,12 @@ class Service:
         self._long_requests = 0
         # A document waits in its thread while its segments are translated, so there is a thread for each.
         self._threads = ThreadPoolExecutor(limits.requests + limits.files, "document")
+
+    def load(self) -> None:
+        """Call this once, before the first request."""
+        for model in self.registry.models:
+            warm_up(model, self.options)
+        self.detector.load(self.registry.languages)
 
     def check_running(self) -> None:
         if self.is_stopping:

@@ -50,6 +50,19 @@ def test_bad_requests(server, body, status, cause):
     assert answer.status == status and cause in answer.json["error"]
 
 
+@pytest.mark.parametrize("path", ["/translate/", "///translate"])
+def test_extra_slashes_are_ignored(server, path):
+    assert server.ask(path, {"q": "one two", "source": "en", "target": "fr"}).json["translatedText"] == "un deux"
+
+
+def test_a_file_in_another_language_is_refused_unless_its_source_is_named(server):
+    text = "Meidän täytyy toimia nyt, ja meidän täytyy tehdä se yhdessä kaikkien jäsenvaltioiden kanssa.".encode()
+    refused = server.upload("/translate_file", "a.txt", text, target="fr")
+    assert refused.status == 400 and "name its source language" in refused.json["error"]
+    address = server.upload("/translate_file", "a.txt", text, source="en", target="fr").json["translatedFileUrl"]
+    assert server.ask(address).status == 200
+
+
 def test_a_declared_size_is_refused_before_the_body_comes(server):
     assert server.ask("/v2/document", b"", Content_Length=str(3 * MEGABYTE)).status == 413
     assert server.ask("/translate", b" " * 20 * MEGABYTE, Connection="close").status == 413

@@ -7,9 +7,11 @@ from support import ROOT, write
 from mtkit.documents.strings import XmlFragment
 from mtkit.documents.tagging import translate_segments
 from mtkit.errors import DataError, UsageError
+from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.server.languages import tags_for
 from mtkit.server.registry import Registry
 from mtkit.server.terminology import add_terminology
+from mtkit.server.warm_up import warm_up
 
 
 @pytest.mark.parametrize(
@@ -46,8 +48,20 @@ def test_choosing_directions(models):
     assert Registry([str(ROOT / "tests/format-1/pretrained")]).reachable == {"en": ["fr"]}
     with pytest.raises(UsageError, match="none of the directions"):
         Registry(names[1:], targets=["ja"])
+    with pytest.raises(UsageError, match="no model translates from fr, only from en; drop fr from --from"):
+        Registry(names[:1], sources=["fr"], targets=["en"])
     with pytest.raises(UsageError, match="an earlier model"):
         Registry(names[1::-1])
+
+
+def test_after_the_warm_up_each_core_has_a_decoder_and_nothing_is_loaded_again(models):
+    registry = Registry([str(models[0])], options=RuntimeOptions(device="cpu", threads=2))
+    (model,), (direction,) = registry.models, registry.directions()
+    warm_up(model, SearchOptions())
+    loaded = model.runtime._model
+    assert loaded.num_translators == 2 and direction.translator is model
+    model.search(["one <b>two</b> three", *(f"one {'two ' * count}" for count in range(40))])
+    assert model.runtime._model is loaded
 
 
 def test_a_glossary_goes_only_to_its_own_directions(models, tmp_path, monkeypatch):

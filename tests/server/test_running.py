@@ -3,10 +3,13 @@
 import asyncio
 import json
 import socket
+from pathlib import Path
 
 import pytest
 from support import mtkit, write
 
+from mtkit.errors import UsageError
+from mtkit.server import running
 from mtkit.server.errors import HttpError
 from mtkit.server.files import FileStore
 from mtkit.server.glossaries import Dictionary, GlossaryStore, StoredGlossary
@@ -20,6 +23,13 @@ def test_refusals_at_the_start(models, tmp_path):
     assert "is empty" in mtkit("serve", models[0], "--api-key-file", write(tmp_path / "keys", "\n"), status=2).err
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in mtkit("serve", models[0], "--port", taken.getsockname()[1], status=2).err
+
+
+def test_of_two_servers_that_start_together_only_one_gets_the_port():
+    with running.bind("127.0.0.1", 0) as first, running.bind(*first.getsockname()) as second:
+        running.listen(first)
+        with pytest.raises(UsageError, match="already in use"):
+            running.listen(second)
 
 
 def begin_request(server):
@@ -43,6 +53,7 @@ def test_terminology_load_and_sigterm(start_server, models, french, tmp_path):
     glossary, memory = write(tmp_path / "terms.csv", "en,fr\nfive,V\n"), write(tmp_path / "tm.csv", "en,fr\nsix,VI\n")
     options = ["--glossary", glossary, "--tm", memory, "--api-key-file", keys, "--glossary-dir", tmp_path / "stored"]
     server = start_server(models[0], *options, "--max-requests", 2, MTKIT_CACHE=str(tmp_path / "cache"))
+    assert "llvmlite" in Path(f"/proc/{server.process.pid}/maps").read_text()  # so that no request loads Numba
     assert server.translate(["five four", "six"]) == [
         french.with_terminology({"five": "V"}).translate("five four"),
         "VI",
