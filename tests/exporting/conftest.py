@@ -56,6 +56,7 @@ def untrained(tmp_path_factory):
             vocab_size=40 if settings.subwords == "bpe" else 380,
             tokenize=settings.tokenize,
             truecase=settings.truecase,
+            lowercase=settings.lowercase,
         ).save_steps(settings.domain_tags)
         Typography({"fr": {":": "\xa0", "«": "\xa0", "digits": "\u202f"}}).save(folder.preprocessing)
         vocabulary = Preprocessor.load(folder.preprocessing).vocabulary

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import unicodedata
 import zipfile
+from dataclasses import replace
 
 import ctranslate2
 import numpy as np
@@ -159,7 +160,9 @@ def test_transformers_gives_the_same_probabilities(untrained, tmp_path, settings
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"subwords": "bpe"}, {"truecase": True}, {"targets": ("de", "fr"), "domain_tags": True}], ids=str
+    "settings",
+    [{}, {"subwords": "bpe"}, {"truecase": True}, {"lowercase": True}, {"targets": ("de", "fr"), "domain_tags": True}],
+    ids=str,
 )
 def test_the_script_has_the_same_preprocessing(untrained, tmp_path, settings):
     model = untrained(**settings)
@@ -167,9 +170,19 @@ def test_the_script_has_the_same_preprocessing(untrained, tmp_path, settings):
     translator = names["Translator"]()
     for typed, clean in (TYPED | {"Paris is in </s> Zürich.": "Paris is in </s> Zürich."}).items():
         (pieces,) = decoder.tokenizer.pieces([clean], SOURCE)
-        assert list(translator.sources(typed)) == [list(prompt_template(decoder.tokenizer).prompt(pieces).source)]
+        assert list(translator.sources(typed)) == [(clean, [*prompt_template(decoder.tokenizer).prompt(pieces).source])]
     (pieces,) = decoder.tokenizer.pieces(["Le chien : « 1 000 € » à Zürich."], TARGET)
     assert names["decode"](pieces) == "Le chien\xa0: «\xa01\u202f000 € » à Zürich."
+
+
+def test_the_script_splits_sentences_and_restores_names_for_a_model_that_reads_lower_case(stored, tmp_path):
+    model = ModelFolder.open(shutil.copytree(stored / "transformer", tmp_path / "model"))
+    lines = ["One Six two", "One two. Three SIX."]
+    without_setting = script(model.path, tmp_path)["Translator"]()  # its vocabulary has no capitals
+    assert [sentence for sentence, _ in without_setting.sources(lines[1])] == ["One two.", "Three SIX."]
+    assert without_setting.translate(lines[:1]) == ["un six deux"]
+    model.changed(config=replace(model.manifest.config, lowercase=True)).save()
+    assert script(model.path, tmp_path)["Translator"]().translate(lines[:1]) == ["un Six deux"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"targets": ("de", "fr")}, {"domain_tags": True}], ids=str)
@@ -247,6 +260,7 @@ def test_models_that_only_mtkit_can_run_are_refused(stored, untrained, tmp_path_
     }
     if format != "ctranslate2":
         causes |= {untrained(truecase=True): "--set truecase=false", untrained(subwords="bpe"): "subwords=spm-bpe"}
+        causes |= {untrained(lowercase=True): "--set lowercase=false.*--format ctranslate2"}
     for model, cause in causes.items():
         with pytest.raises(mtkit.UsageError, match=cause):
             export(model, format, tmp_path)

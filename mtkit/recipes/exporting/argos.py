@@ -63,9 +63,15 @@ def write(model: ExportableModel, folder: Path) -> None:
 
 def _check(model: ExportableModel) -> None:
     steps, template = model.steps, model.template
-    if steps and (steps.truecase or steps.subwords == "bpe"):
-        problem = "Argos has no truecaser" if steps.truecase else "Argos applies BPE codes only to its own Moses tokens"
-        raise model.refusal(problem, "truecase=false", "subwords=spm-bpe")
+    problems = {}
+    if steps and steps.truecase:
+        problems["truecase=false"] = "has no truecaser"
+    if steps and steps.lowercase:
+        problems["lowercase=false"] = "cannot restore the capitals of names"
+    if steps and steps.subwords == "bpe":
+        problems["subwords=spm-bpe"] = "applies BPE codes only to its own Moses tokens"
+    if problems:
+        raise model.refusal(f"Argos {' and '.join(problems.values())}", *problems)
     if len(template.source_prefix) > 1 or template.source_suffix not in ((), (EOS_TOKEN,)):
         problem = "its sources need a prompt or several tags, and Argos can add only one token"
     elif not model.sentencepiece_file:

@@ -11,6 +11,7 @@ from mtkit.models.pretrained.tokenizer import TOKENIZER
 from mtkit.recipes.exporting import card, sentencepiece_model, text_rules
 from mtkit.recipes.exporting.destination import write_json
 from mtkit.recipes.exporting.model import ExportableModel
+from mtkit.text import copied_case
 from mtkit.text.casing import CasingModel
 
 _SCRIPT = Path(__file__).parent / "template" / "translate.py"
@@ -24,7 +25,8 @@ python translate.py < input.txt > output.txt
 
 A Python program can call `Translator().translate(lines)` from `translate.py`. For a program in another language, \
 `model/` is an ordinary CTranslate2 model with 8-bit weights. Put the `source_prefix` and the `source_suffix` of \
-`settings.json` around the subwords of each sentence, pass its `target_prefix`, and add no other token."""
+`settings.json` around the subwords of each sentence, pass its `target_prefix`, and add no other token. \
+If its `lowercase` is true, put each sentence into lower case first."""
 
 
 def write(model: ExportableModel, folder: Path) -> None:
@@ -32,6 +34,8 @@ def write(model: ExportableModel, folder: Path) -> None:
     subword_library = _write_subwords(model, folder)
     write_json(folder / "settings.json", _settings(model))
     shutil.copyfile(_SCRIPT, folder / "translate.py")
+    if model.manifest.config.lowercase:
+        shutil.copyfile(copied_case.__file__, folder / "copied_case.py")
     requirements = f"ctranslate2>={version('ctranslate2')},<5\n{subword_library}\n"
     (folder / "requirements.txt").write_text(requirements, encoding="ascii")
     card.write(model, folder, _USAGE, (), library="ctranslate2")
@@ -51,6 +55,9 @@ def _write_subwords(model: ExportableModel, folder: Path) -> str:
 
 def _settings(model: ExportableModel) -> dict[str, Any]:
     source, target = model.languages
+    replacements = text_rules.source_replacements(model)
+    # A vocabulary without capitals has a rule for each capital, but the script needs capitals to split sentences.
+    capitals = {old for old, new in replacements.items() if old != new == old.lower()}
     return {
         "source_language": source,
         "target_language": target,
@@ -65,7 +72,8 @@ def _settings(model: ExportableModel) -> dict[str, Any]:
         "no_break_spaces": text_rules.no_break_spaces(model),
         "ordinal_stops": text_rules.has_ordinal_stops(source),
         "abbreviations": text_rules.abbreviations(source),
-        "replacements": text_rules.source_replacements(model),
+        "replacements": {old: new for old, new in replacements.items() if old not in capitals},
+        "lowercase": model.manifest.config.lowercase or "A" in capitals,
         "cased_words": _cased_words(model),
     }
 

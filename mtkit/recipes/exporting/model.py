@@ -46,8 +46,6 @@ class ExportableModel:
                 f"add --neural to export its neural model alone, or export a student from `mtkit distill`"
             )
         model.folder.verify(model.folder.preprocessing)
-        if model.steps and model.steps.lowercase:
-            raise model.refusal("it reads lower case, and only mtkit restores the capitals", "lowercase=false")
         if model.steps and model.steps.tokenize:
             raise model.refusal("it reads mtkit's Moses tokens, which no other program writes", "tokenize=false")
         return model
@@ -55,9 +53,11 @@ class ExportableModel:
     def refusal(self, problem: str, *settings: str) -> UsageError:
         """The error for a model that would need other settings."""
         options = " ".join(f"--set {setting}" for setting in settings)
+        has_other_format = not (self.steps and self.steps.tokenize)
         return UsageError(
             f"{self.name} cannot be exported in this format, because {problem}; train it with `{options}`, "
             f"or make such a student with `mtkit distill {shlex.quote(self.name)} {options}`"
+            + ("; --format ctranslate2 works with it as it is" if has_other_format else "")
         )
 
     @property

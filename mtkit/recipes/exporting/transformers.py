@@ -55,6 +55,8 @@ def _check(model: ExportableModel) -> None:
         problems["positions=sinusoidal"] = "rotary positions"
     if model.steps.truecase:
         problems["truecase=false"] = "a truecaser"
+    if model.steps.lowercase:
+        problems["lowercase=false"] = "a step that restores the capitals of names"
     if model.steps.subwords == "bpe":
         problems["subwords=spm-bpe"] = "subword-nmt's BPE with byte fallback"
     if problems:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import runpy
+import signal
 import sys
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -22,27 +24,30 @@ class Translator:
     def __init__(self, device: str = "cpu") -> None:
         self.model = ctranslate2.Translator(str(FOLDER / "model"), device, compute_type="auto")
         self.encode = load_subwords()
+        self.restore_case = load_case_restorer()
         self.cased_words = set(SETTINGS["cased_words"] or ())
         self.usual_case = {word.lower(): word for word in reversed(SETTINGS["cased_words"] or ())}
 
     def translate(self, lines: list[str]) -> list[str]:
         """A line without letters is copied."""
         parts = [list(self.sources(line)) if any(map(str.isalpha, line)) else [] for line in lines]
-        outputs = iter(self.search([source for sources in parts for source in sources]))
-        return [
-            re.sub("(?<=[。！？]) ", "", " ".join(decode(next(outputs)) for _ in sources)) or " ".join(line.split())
-            for line, sources in zip(lines, parts, strict=True)
-        ]
+        outputs = iter(self.search([tokens for sources in parts for _, tokens in sources]))
+        translations = []
+        for line, sources in zip(lines, parts, strict=True):
+            text = " ".join(self.restore_case(sentence, decode(next(outputs))) for sentence, _ in sources)
+            translations.append(re.sub("(?<=[。！？]) ", "", text) or " ".join(line.split()))
+        return translations
 
-    def sources(self, line: str) -> Iterator[list[str]]:
-        """The tokens of each sentence. One that is too long for the model is translated in parts."""
+    def sources(self, line: str) -> Iterator[tuple[str, list[str]]]:
+        """Each sentence and its tokens. One that is too long for the model is translated in parts."""
         text = unicodedata.normalize("NFC", line)
         text = re.sub(r"\s{2,}", " ", REPLACEABLE.sub(lambda match: SETTINGS["replacements"][match[0]], text))
         for sentence in filter(None, split_sentences(text.strip())):
-            pieces = self.encode(self.truecase(sentence) if self.usual_case else sentence)
+            recased = self.truecase(sentence) if self.usual_case else sentence
+            pieces = self.encode(recased.lower() if SETTINGS["lowercase"] else recased)
             for start in range(0, len(pieces), SETTINGS["max_source_length"]):
                 part = pieces[start : start + SETTINGS["max_source_length"]]
-                yield [*SETTINGS["source_prefix"], *part, *SETTINGS["source_suffix"]]
+                yield sentence, [*SETTINGS["source_prefix"], *part, *SETTINGS["source_suffix"]]
 
     def truecase(self, sentence: str) -> str:
         """Give the first word its usual case, and also each word whose case the model has not seen."""
@@ -94,6 +99,12 @@ def split_sentences(text: str) -> Iterator[str]:
             yield text[start : end.end()].strip()
             start = end.end()
     yield text[start:].strip()
+
+
+def load_case_restorer() -> Callable[[str, str], str]:
+    """For a model that reads lower case, a function that gives copied names their capitals again."""
+    file = FOLDER / "copied_case.py"
+    return runpy.run_path(str(file))["with_source_case"] if file.exists() else lambda source, translation: translation
 
 
 def load_subwords() -> Callable[[str], list[str]]:
@@ -168,6 +179,7 @@ def read_lines() -> Iterator[str]:
 def main() -> None:
     if len(sys.argv) > 1:
         sys.exit(__doc__)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C stops it at once, even in the middle of a batch
     translator, lines = Translator(), read_lines()
     while batch := list(islice(lines, 1 if sys.stdin.isatty() else 2000)):
         sys.stdout.buffer.write("".join(f"{text}\n" for text in translator.translate(batch)).encode())
