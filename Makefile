@@ -13,6 +13,7 @@ demo: .venv/train
 	cd demo; cat crawl.tsv | mtkit clean | mtkit langid fr en | mtkit ratio-filter | mtkit dedup > train.tsv
 	cd demo; mtkit train fr en train.tsv --dev dev.tsv -o model --minutes 1
 	cd demo; mtkit translate model test.fr -o output.en
+	cd demo; paste test.fr output.en | sed -n 1,2p
 	cd demo; mtkit score test.en output.en
 
 docs: .venv/docs/installed

@@ -22,8 +22,8 @@ def blocks(page):
     return [(language, text) for skipped, language, text in found if not skipped]
 
 
-def sample(folder):
-    shutil.copytree(ROOT / "examples/sample", folder, dirs_exist_ok=True)
+def sample(folder, name="sample"):
+    shutil.copytree(ROOT / "examples" / name, folder, dirs_exist_ok=True)
     (folder / "examples").symlink_to(ROOT / "examples")
     return folder
 

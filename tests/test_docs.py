@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import json
 import pkgutil
@@ -10,23 +11,55 @@ from manual import TINY, blocks, check_console, install_extras, sample, shell
 from support import ROOT, mtkit
 
 from mtkit.cli import COMMANDS, STAGES, command_named
+from mtkit.models.config import Settings
 
 REFERENCE = ROOT / "docs/commands.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FEW_STEPS = "--steps 4 " + " ".join(f"--set {name}={value}" for name, value in TINY.items())
 
 
-def follow(page, folder, plug_ins=None):
-    """Run a page's shell examples in order, with tiny models."""
+def follow(page, folder, plug_ins=None, budget=FEW_STEPS):
+    """Run a page's shell examples in order, with a smaller training budget."""
     for language, text in blocks(page):
         if language == "console":
             check_console(text, folder, plug_ins)
         elif language == "sh":
-            shell(re.sub(r"--steps \d+", FEW_STEPS, text), folder, plug_ins)
+            shell(re.sub(r"--(steps|minutes) \d+", budget, text), folder, plug_ins)
 
 
 def lines(path):
     return path.read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    """The folder after the tutorial. It trains only the phrase-based model, which needs seconds."""
+    folder = sample(tmp_path_factory.mktemp("tutorial"), "cooking")
+    follow("tutorial.md", folder, budget="--backend phrase --steps 2")
+    return folder
+
+
+def test_the_tutorial(tutorial):
+    (scores,) = json.loads((tutorial / "scores.json").read_text())
+    assert 35 < scores["bleu"] < 70
+    assert "overlap" not in json.loads((tutorial / "dedup.json").read_text())["dropped"]
+    assert "<b>" in (tutorial / "recipe.en.html").read_text() and "sugar" in (tutorial / "recipe.en.html").read_text()
+    assert "duplicate" in (tutorial / "report.html").read_text()
+
+
+def test_a_served_student(tutorial):
+    follow("guides/served-student.md", tutorial)
+    assert len(lines(tutorial / "student.en")) == 100
+    assert (tutorial / "fr-en/translate.py").exists() and (tutorial / "fr-en.argosmodel").exists()
+
+
+def test_the_readme_shows_what_make_demo_runs_and_prints(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    shown = dict(re.findall(r"^\$ (.*)\n((?:mtkit .*\n)*)", readme, re.M))
+    commands = re.findall(r"^\tcd demo; (.*)", (ROOT / "Makefile").read_text(), re.M)
+    assert commands == list(shown)
+    summaries = shell(commands[0], sample(tmp_path, "cooking")).stderr
+    assert sorted(summaries.splitlines()) == sorted(shown[commands[0]].splitlines())
 
 
 def test_from_a_memory_to_a_model(tmp_path):
@@ -95,6 +128,19 @@ def test_help_lists_each_command_once_under_its_stage():
     assert sum(map(len, listed.values())) == len(COMMANDS)
 
 
+def test_the_site_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md", (ROOT / "mkdocs.yml").read_text())
+    assert sorted(ROOT / "docs" / name for name in listed) == PAGES[1:]
+
+
+def test_the_settings_for_users_of_other_tools_exist():
+    text = (ROOT / "docs/guides/other-tools.md").read_text()
+    table = text.partition("### Training options")[2].partition("###")[0]
+    cells = " ".join(re.findall(r"\| ([^|]*) \|$", table, re.M))
+    names = {*re.findall(r"`([a-z_]+)[`=]", cells), *re.findall(r"--set (\w+)=", text)}
+    assert names - {field.name for field in dataclasses.fields(Settings)} == {"key", "gru", "chrf", "torchrun"}
+
+
 def test_the_reference_is_current():
     written = runpy.run_path(str(REFERENCE.with_suffix(".py")))["page"]()
     assert REFERENCE.read_text() == written, "run: python docs/commands.py"
@@ -105,7 +151,7 @@ def test_examples_use_options_that_exist(page):
     """Most examples need files or models that are not here, but all can be parsed; those of --help are too."""
     scripts = re.findall(r"^```(?:sh|console)\n(.*?)^```", page.read_text().replace("\\\n", ""), re.S | re.M)
     for line in "".join(scripts).splitlines():
-        if "mtkit " in line:
+        if "mtkit " in line and not re.match(r"mtkit [\w-]+: ", line):  # the latter is a command's summary
             lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
             lexer.whitespace_split = True
             for call in re.findall(r"(?:^|\0)mtkit\0([^|;&<>()]*)", "\0".join(lexer)):
