@@ -28,7 +28,7 @@ class Detector:
         self._labels: dict[str, list[int]] = {}
 
     def load(self, languages: Sequence[str]) -> None:
-        """Load its compiled code now. This includes Numba, which the subword cache needs after some MB of text."""
+        """Load its compiled code now, so that the first detection is as quick as the others."""
         self._detect(["a text"], languages, None)
 
     async def detect(

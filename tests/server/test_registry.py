@@ -12,6 +12,7 @@ from mtkit.server.languages import tags_for
 from mtkit.server.registry import Registry
 from mtkit.server.terminology import add_terminology
 from mtkit.server.warm_up import warm_up
+from mtkit.text.subwords.spm import SentencePieces
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,14 @@ def test_after_the_warm_up_each_core_has_a_decoder_and_nothing_is_loaded_again(m
     assert loaded.num_translators == 2 and direction.translator is model
     model.search(["one <b>two</b> three", *(f"one {'two ' * count}" for count in range(40))])
     assert model.runtime._model is loaded
+
+
+def test_short_requests_never_start_the_word_cache(french):
+    subwords = SentencePieces((french.folder.preprocessing / "subwords.model").read_bytes())
+    subwords.cache_after = 100_000
+    for _ in range(500):
+        subwords.encode(["one two three"] * 20)
+    assert not subwords._caching
 
 
 def test_a_glossary_goes_only_to_its_own_directions(models, tmp_path, monkeypatch):

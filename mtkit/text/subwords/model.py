@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mtkit.text.subwords.word_cache import WordCache
 
 _BATCH_LINES = 8192
+_MAX_BLOCKS = 256  # to reach `cache_after`; smaller blocks, such as a server's requests, do not count
 
 
 class Subwords(ABC):
@@ -55,7 +56,8 @@ class Subwords(ABC):
 
     def _should_cache(self, block: Block, side: int) -> bool:
         """The share of new words falls as about the cube root of the text size, which sets the size worth caching."""
-        self._bytes_seen += len(block.data) // block.sides
+        if len(block.data) >= self.cache_after // _MAX_BLOCKS:
+            self._bytes_seen += len(block.data) // block.sides
         if not self._caching and self._bytes_seen > max(self.cache_after, self._next_check):
             counts = Counter(b" ".join(block.cells(side)).split())
             share = countOf(counts.values(), 1) / (1 + counts.total())
