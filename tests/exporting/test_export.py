@@ -182,7 +182,11 @@ def test_the_script_splits_sentences_and_restores_names_for_a_model_that_reads_l
     assert [sentence for sentence, _ in without_setting.sources(lines[1])] == ["One two.", "Three SIX."]
     assert without_setting.translate(lines[:1]) == ["un six deux"]
     model.changed(config=replace(model.manifest.config, lowercase=True)).save()
+    steps = model.path / "preprocessing/steps.json"
+    write(steps, json.dumps(json.loads(steps.read_text()) | {"lowercase": True}))
+    ModelFolder.open(model.path).save()
     assert script(model.path, tmp_path)["Translator"]().translate(lines[:1]) == ["un Six deux"]
+    assert mtkit.load(model.path, threads=1).translate(lines[:1]) == ["un Six deux"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"targets": ("de", "fr")}, {"domain_tags": True}], ids=str)

@@ -49,8 +49,12 @@ def normalize_spaces(text: str) -> str:
 class Alphabet:
     """The characters of a model's vocabulary. Any other could reach it only as bytes or as the unknown token."""
 
-    def __init__(self, vocabulary: Sequence[str], language: str, pretrained: bool = False) -> None:
+    def __init__(
+        self, vocabulary: Sequence[str], language: str, pretrained: bool = False, lowercase: bool = False
+    ) -> None:
+        """A model that puts its input into `lowercase` can read the capital of each letter that it knows."""
         text = _SUBWORD_SYNTAX.sub("", "\n".join(vocabulary))
+        text += text.upper() if lowercase else ""
         self.known = frozenset(text) - frozenset("\n▁") | {" "}
         # A pretrained model has seen both kinds of quotes. Ours may have seen curly ones only in its targets.
         self._straightened = {

@@ -49,7 +49,7 @@ class Pipeline:
 
     @cached_property
     def _alphabet(self) -> Alphabet:
-        return Alphabet(self._decoder.tokenizer.vocabulary, self._source, self._pretrained)
+        return Alphabet(self._decoder.tokenizer.vocabulary, self._source, self._pretrained, self._decoder.lowercase)
 
     @cached_property
     def _case_folder(self) -> casing.CaseFolder:

@@ -31,7 +31,8 @@ _SIGNS_AFTER_SPACE = ":;!?»%"
 
 def source_replacements(model: ExportableModel) -> dict[str, str]:
     """What to replace in a source after Unicode NFC. The longest match wins, so some entries change nothing."""
-    alphabet = Alphabet(model.tokenizer.vocabulary, model.languages[0], model.manifest.pretrained)
+    manifest = model.manifest
+    alphabet = Alphabet(model.tokenizer.vocabulary, model.languages[0], manifest.pretrained, manifest.config.lowercase)
     punctuation = moses_punctuation() if model.pretrained and model.pretrained.normalize_punctuation else str
 
     def normalize(text: str) -> str:
