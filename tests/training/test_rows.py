@@ -168,6 +168,13 @@ def test_an_overflow_in_fp16_skips_the_update_and_halves_the_loss_scale():
     assert optimizer.weights.isfinite().all()
 
 
+def test_batches_of_changing_shapes_avoid_the_attention_of_cudnn():
+    model, allowed = build(BASE, 1, torch.float32), []
+    model.decoder.register_forward_hook(lambda *_: allowed.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    model.forward_backward(*random_pairs(1), 1.0)
+    assert allowed == [False] and torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_a_job_on_rows_resumes_exactly(request_for):
     def stop(share, status):
         if status.startswith("step 20,"):

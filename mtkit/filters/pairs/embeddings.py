@@ -17,6 +17,7 @@ from xxhash import xxh3_128
 
 from mtkit.cache import library_path
 from mtkit.errors import DataError
+from mtkit.external.attention_kernels import attention_kernels
 from mtkit.external.transformers_settings import quiet_transformers
 from mtkit.filters.pairs.noise import Pair
 from mtkit.filters.pairs.rescoring import HUB
@@ -97,7 +98,8 @@ class Embeddings(SimilarityScorer):
             for name, value in inputs.items()
         }
         ids, masks = batch["input_ids"].cpu().numpy(), batch["attention_mask"].bool().cpu().numpy()
-        outputs = self._model(batch)
+        with attention_kernels():
+            outputs = self._model(batch)
         sentences = _normalized(outputs["sentence_embedding"])
         tokens = _normalized(outputs["token_embeddings"]) if with_tokens else None
         return {

@@ -3,6 +3,7 @@
 import numpy as np
 from torch import Tensor, nn
 
+from mtkit.external.attention_kernels import attention_kernels
 from mtkit.models.config import Settings
 from mtkit.models.networks.ops import output_loss
 from mtkit.models.networks.packing import PackedBatch
@@ -31,7 +32,9 @@ class PackedModel(TrainableModel):
 
     def forward_backward(self, ids: np.ndarray, lengths: np.ndarray, scale: float | Tensor) -> Tensor:
         batch = PackedBatch.build(ids, lengths, self.embeddings.device)
-        return self.backward_from(self(batch), batch, scale)
+        with attention_kernels():
+            states = self(batch)
+        return self.backward_from(states, batch, scale)
 
     def backward_from(self, states: Tensor, batch: PackedBatch | RowBatch, scale: float | Tensor) -> Tensor:
         """The second half of `forward_backward`, given the decoder's states."""

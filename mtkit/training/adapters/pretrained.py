@@ -9,9 +9,9 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit.errors import DataError
+from mtkit.external.attention_kernels import attention_kernels
 from mtkit.models import artifacts
 from mtkit.models.config import Settings
 from mtkit.models.folder import ModelFolder
@@ -32,8 +32,6 @@ _DROPOUTS = ("dropout", "dropout_rate")  # as the families name it
 CPU_TOKENS = 512  # per side in one forward pass; more take more memory, and are no faster on a CPU
 GPU_MEMORY_SHARE = 1 / 3  # for the activations of one forward pass; the rest holds weights and optimizer state
 LENGTH_MULTIPLES = {"cuda": 8}  # by device, for its half-precision kernels; on a CPU, padding would only cost time
-# cuDNN's attention is left out, because it builds a plan for each new shape, and batches have many shapes.
-_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 NEW_ROW_STEP = 0.01  # how far an update can move a new character's embedding, in standard deviations of its table
 
 
@@ -126,7 +124,7 @@ class _PretrainedModel(TrainableModel):
         }
         with (
             torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32),
-            sdpa_kernel(_ATTENTION_KERNELS),
+            attention_kernels(),
         ):
             logits = torch.func.functional_call(model, tables, batch.sources, options).logits
         log_probs = logits.flatten(0, 1).index_select(0, batch.label_positions).log_softmax(-1, dtype=torch.float32)

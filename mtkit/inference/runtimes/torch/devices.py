@@ -1,21 +1,12 @@
-"""All that the torch runtime does differently on a GPU: which ones it takes, their memory, and their kernels."""
-
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+"""All that the torch runtime does differently on a GPU: which ones it takes, their precision and their memory."""
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit.errors import UsageError
 from mtkit.inference.options import RuntimeOptions
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 MEMORY_SHARE = 0.5  # of a GPU's free memory, for one batch
-
-_lock = threading.Lock()
-_users = 0  # of `attention_kernels`
-_kernel_choice = ExitStack()
 
 
 def choose_devices(options: RuntimeOptions) -> list[torch.device]:
@@ -36,24 +27,3 @@ def memory_for_a_batch(device: torch.device) -> int:
     """In bytes. It includes what torch holds for reuse, as it does after a training step."""
     free, _ = torch.cuda.mem_get_info(device)
     return int(MEMORY_SHARE * (free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)))
-
-
-@contextmanager
-def attention_kernels() -> Iterator[None]:
-    """Use any kernel but cuDNN's, which builds a new plan for each shape, and so at every step of decoding.
-
-    The choice holds for the whole process, so the first thread to enter makes it and the last to leave undoes it.
-    """
-    global _users
-    with _lock:
-        if not _users:
-            kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-            _kernel_choice.enter_context(sdpa_kernel(kernels))
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _kernel_choice.close()

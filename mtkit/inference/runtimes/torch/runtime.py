@@ -17,6 +17,7 @@ from torch import Tensor
 from mtkit import host
 from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError
+from mtkit.external.attention_kernels import attention_kernels
 from mtkit.inference.options import GREEDY, RuntimeOptions, SearchOptions
 from mtkit.inference.runtimes import search
 from mtkit.inference.runtimes.interface import (
@@ -156,7 +157,7 @@ class TorchRuntime:
         found: dict[int, Result] = {}
         # Large calls take turns, as each fills the devices. A small one, such as a retry, does not wait for them.
         turn = self._lock if len(batches) > 1 else nullcontext()
-        with turn, devices.attention_kernels(), closing(self._map(work, batches)) as all_results:
+        with turn, attention_kernels(), closing(self._map(work, batches)) as all_results:
             for batch, results in zip(batches, all_results, strict=True):
                 found.update(zip(batch, results, strict=True))
                 if on_progress:
