@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any, Literal, NoReturn
 
 import typer
+from typer._click.exceptions import NoSuchOption
 from typer.completion import completion_init, get_completion_script
 from typer.core import TyperCommand, TyperGroup
 
@@ -79,9 +80,20 @@ STAGES = {
 COMMANDS = {name: summary for stage in STAGES.values() for name, summary in stage.items()}
 # A closed terminal sends the first. Batch schedulers send the others when a job nears its limit.
 _OTHER_STOP_SIGNALS = (signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2)
+# Options that people expect from other commands, and what does their job.
+_EQUIVALENT_OPTIONS = {"--device": "--set device=NAME", "--scores": "--nbest 1"}
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except NoSuchOption as error:
+            equivalent = _EQUIVALENT_OPTIONS.get(error.option_name)
+            if equivalent and any(equivalent.split()[0] in parameter.opts for parameter in self.params):
+                error.possibilities = [equivalent]
+            raise
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Typer puts braces around a required argument, which reads as a choice."""
         return [piece.removeprefix("{").removesuffix("}") for piece in super().collect_usage_pieces(ctx)]

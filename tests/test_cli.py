@@ -66,6 +66,11 @@ def test_bad_usage_is_status_2():
     assert "clean" in mtkit("claen", status=2).err
 
 
+def test_an_option_of_another_command_leads_to_its_equivalent():
+    assert "--set device=NAME" in mtkit("train", "en", "fr", "--device", "cuda", status=2).err
+    assert "--nbest 1" in mtkit("translate", "model", "--scores", status=2).err
+
+
 def test_language_codes():
     assert {language_code(name) for name in ("fr", "fra", "FR", "fr-CA", "fre", "fr_FR", "fra_Latn")} == {"fr"}
     for name in ("xx", "french", "", "f.r"):
