@@ -120,6 +120,11 @@ def test_a_prompt_of_your_own(server, load, tmp_path):
         load(prompt=write(tmp_path / "prompt.txt", "Translate."))
 
 
+def test_a_misspelt_field_of_a_prompt_is_named(load, tmp_path, caplog):
+    load(prompt=write(tmp_path / "prompt.txt", "From {src_lang} to {target}. Keep {name} and {0}.\n{text}"))
+    assert re.findall(r"{\w+}", caplog.text) == ["{src_lang}", "{source_language}", "{target}", "{target_language}"]
+
+
 def test_a_refused_segment_of_a_document_stays_as_it_was(server, load, tmp_path):
     server.respond = lambda request: REFUSAL if "secret" in request.text else translation(request.text)
     page = write(tmp_path / "page.html", "<p>Press <b>this</b> key.</p><p>Tell the secret.</p>")
