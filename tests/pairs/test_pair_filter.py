@@ -110,6 +110,13 @@ def test_rules_are_features(scorer, corpus):
     assert (scores(scorer, kept) > scores(scorer, changed)).mean() > 0.9
 
 
+def test_placeholders_that_disagree_are_not_learnt_from_a_noisy_corpus(noisy, corpus):
+    rows = [(f"{row[0]} %s", f"{row[1]} %d") if index % 7 == 0 else row[:2] for index, row in enumerate(noisy[:700])]
+    trained, _ = train_pair_model(Source.of(rows), ["eo", "fi"])
+    kept, changed = ([(f"{one} %s", f"{two} {end}") for one, two in corpus(100, 2)] for end in ("%s", "%d"))
+    assert np.median(scores(trained, kept)) > 0.5 and np.quantile(scores(trained, changed), 0.9) < 0.2
+
+
 def test_the_best_share_and_words_keep_their_order(scorer, model, noisy, tsv):
     rows = noisy[:200]
     order = np.argsort(-scores(scorer, rows), kind="stable")

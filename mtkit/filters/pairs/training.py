@@ -7,10 +7,11 @@ import numpy as np
 
 from mtkit.filters.pairs.classifier import Classifier, fit
 from mtkit.filters.pairs.dictionary import folds_of
+from mtkit.filters.pairs.features import FEATURES
 from mtkit.filters.pairs.model import CorpusStatistics, PairModel
 from mtkit.filters.pairs.noise import NoiseFunction, NoiseGenerator, Pair
 from mtkit.filters.pairs.rescoring import FeatureModel, ModelRecord, Rescorer, fit_rescorer
-from mtkit.filters.pairs.rules import rule_features
+from mtkit.filters.pairs.rules import RULES, rule_features
 from mtkit.filters.pairs.sample import MAX_PAIRS, sample
 from mtkit.filters.pairs.windows import block_of, pairs_of
 from mtkit.filters.pairs.words import Words, read_words, words_of
@@ -22,6 +23,7 @@ _CHUNK_SIZE = 5_000  # pairs matched at a time
 _BEST_FRACTION = 0.7  # the best-scoring fraction of the positive examples, on which an early round is trained again
 _NOISE_RECALL = 0.8  # a pair is doubtful if it scores below the threshold that rejects this fraction of negatives
 _NOISY_FRACTION = 0.1  # a corpus with this fraction of doubtful pairs is noisy, and is aligned again without them
+_MIN_USABLE_FRACTION = 0.5  # of the positive examples; with fewer, the corpus has its own use for placeholders
 _ROUNDS = 3
 _SHORT_LENGTH = 60  # characters of a source; a longer pair is sampled less often, in proportion
 # Word dropout: the maximum frequency of a word that is made unknown, and the maximum rate of dropped entries.
@@ -124,6 +126,10 @@ class _ClassifierTrainer:
         )
         rows = np.concatenate([self._features(word_classifier, *part) for part in self._examples(count, None)])
         good = np.arange(len(rows)) % 2 == 0
+        # A pair whose placeholders disagree is almost never good, however often the corpus has such pairs.
+        usable = ~good | (rows[:, FEATURES + RULES.index("placeholder")] == 0)
+        if usable[good].mean() > _MIN_USABLE_FRACTION:
+            rows, good = rows[usable], good[usable]
         fit_pairs = partial(
             fit, rng=self._rng, units=24, steps=1000 + count // 6, weight_decay=self._weight_decay, monotonic=True
         )
