@@ -19,7 +19,7 @@ DEVICE = os.environ.get("MTKIT_DEVICE", "cuda")
 FULL = DEVICE == "cuda"
 ON_DEVICE = f"--set device={DEVICE} --set batching=rows"
 SHRUNK = "--set encoder_layers=1 --set decoder_layers=1 --set width=32 --set vocab_size=500 --set batch_tokens=256"
-SIZE = "" if FULL else f"{SHRUNK} --set heads=2 --set feed_forward=32"
+SIZE = "" if FULL else f"{SHRUNK} --set heads=2 --set feed_forward=32 --set threads=1"
 
 
 def news(year, language):

@@ -24,7 +24,8 @@ WORDS = {
     "fr": ["un", "deux", "trois", "quatre", "cinq", "six", "sept", "huit", "neuf", "dix"],
 }
 SIZE = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 64, "heads": 2, "batch_tokens": 512}
-ROWS = {"device": DEVICE, "batching": "rows"}
+# On a CPU, the threads of one pass wait for each other when the machine is busy.
+ROWS = {"device": DEVICE, "batching": "rows"} | ({"threads": 1} if DEVICE == "cpu" else {})
 
 
 def options(**settings):
