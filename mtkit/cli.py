@@ -194,6 +194,7 @@ def main() -> None:
     except MemoryError:
         _fail(chosen, "out of memory; try fewer workers (-j) or a smaller job", 1)
     except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends the wait for threads, with no traceback
         _exit(128 + signal.SIGINT)
     except SystemError as error:  # Numba wraps what a signal raises while a compiled loop returns
         cause: BaseException | None = error

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mtkit.backends.interface import Backend
-from mtkit.errors import require
+from mtkit.errors import JobError, require
 from mtkit.models.capabilities import Capability
 from mtkit.models.config import Settings
 from mtkit.models.manifest import TrainResult
@@ -25,7 +25,10 @@ class Native(Backend):
         return "ready" if find_spec("torch") else "pip install '.[train]'"
 
     def check(self, python: Path | None) -> None:
-        require("torch", "train")
+        try:
+            require("torch", "train")
+        except JobError as error:
+            raise JobError(f"{error} (`train --backend phrase` works without it)") from None
 
     @staticmethod
     def measure_step(settings: Settings) -> StepTime:

@@ -198,7 +198,10 @@ def translate(
     if cluster is None and not translator.is_remote:
         used = translator.runtime
         result.settings |= {"device": used.device, "precision": used.precision, "runtime": translator.runtime_name}
-        result.notes.append(f"decoded on {used.device} in {used.precision}")
+        if translator.uses_phrase_model and not translator.decoder.gives_probabilities(search):
+            result.notes.append(f"decoded with the {translator.folder.manifest.system} model")
+        else:
+            result.notes.append(f"decoded on {used.device} in {used.precision}")
     result.settings |= {"glossary": glossary, "tm": tm}
     result.settings |= {"input": list(source.files), "encoding": encoding or "utf-8"}
     o.conclude("translate", result, report, quiet)

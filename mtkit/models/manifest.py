@@ -205,6 +205,13 @@ class Manifest(Struct, kw_only=True):
         return isinstance(self.tokenizer, RemoteSpec)
 
     @property
+    def system(self) -> str:
+        """What translates, of the models that `--backend auto` has compared."""
+        if self.combination is None:
+            return "neural"
+        return "combined" if self.combination else "phrase-based"
+
+    @property
     def max_source_length(self) -> int:
         """In subwords. Pretrained models saw few sources of their full length."""
         return self.config.max_length // 2 if self.pretrained else self.config.max_length

@@ -14,7 +14,8 @@ from mtkit.smt import mert
 from mtkit.training.validation import sample_within
 
 MIN_TUNING_PAIRS = 100
-MIN_GAIN = 0.3  # the combination is several times slower than either model, so it must gain this much
+# The combination is many times slower than either model, so it must gain this much; more on fewer dev pairs.
+MIN_GAIN, RELIABLE_PAIRS = 0.3, 300
 FOLDS = 3
 SEARCH = SearchOptions(max_length_ratio=3)
 
@@ -56,7 +57,7 @@ def compare_models(decoder: Decoder, dev: Sequence[tuple[str, str]], manifest: M
         best_alone = max(scores.values())
         outputs, tuned = _cross_validate(sentences)
         scores["combined"] = score(outputs)
-        if scores["combined"] >= best_alone + MIN_GAIN:
+        if scores["combined"] >= best_alone + MIN_GAIN * max(1, RELIABLE_PAIRS / len(sentences)):
             weights = dict(zip(FEATURES, tuned.tolist(), strict=True))
     return Comparison(weights, scores, len(sentences) if len(sentences) < len(dev) else None)
 

@@ -174,8 +174,6 @@ def _adapt(asked: Adaptation, parent: ModelFolder, on_progress: OnProgress) -> t
     verdict = compare_with_parent(parent, folder, method, sets, deadline, comet)
     verdict.save(folder)
     report.notes += notes
-    if (lines := folder.manifest.result and folder.manifest.result.dev_lines) and lines < report.details["dev_pairs"]:
-        report.notes.append(f"to leave the time for training, the dev score is that of a sample of {lines:,} pairs")
     report.details["verdict"] = verdict.as_json()
     return report, verdict
 

@@ -139,7 +139,7 @@ def choose_model(folder: ModelFolder, dev: Sequence[Pair], seconds: float, on_pr
     manifest.combination, manifest.provenance.compared = found.weights, found.scores
     manifest.job.tries_phrase = found.weights is not None
     assert manifest.result
-    manifest.result.dev_score, manifest.result.dev_lines = found.scores[chosen_kind(manifest)], found.lines
+    manifest.result.dev_score, manifest.result.dev_lines = found.scores[manifest.system], found.lines
 
 
 def remove_unused(folder: ModelFolder) -> None:
@@ -148,17 +148,11 @@ def remove_unused(folder: ModelFolder) -> None:
         try_remove(folder.phrase)
 
 
-def chosen_kind(manifest: Manifest) -> str:
-    if manifest.combination is None:
-        return "neural"
-    return "combined" if manifest.combination else "phrase-based"
-
-
 def describe_choice(report: Report, folder: ModelFolder) -> None:
     manifest = folder.manifest
     if not (scores := manifest.provenance.compared):
         return
-    kind = chosen_kind(manifest)
+    kind = manifest.system
     report.details |= {"chosen": kind, "compared": scores}
     listed = ", ".join(f"{name} {score:.1f}" for name, score in scores.items())
     reason = "it is the best" if scores[kind] == max(scores.values()) else "combining is slower, and gains too little"

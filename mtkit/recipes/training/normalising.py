@@ -23,7 +23,7 @@ class SourceNormalizer:
 
     def __init__(self, settings: Settings, tokenizer: Tokenizer, language: str, pretrained: bool) -> None:
         self._is_exempt = settings.simultaneous
-        self._alphabet = Alphabet(tokenizer.vocabulary, language, pretrained)
+        self._alphabet = Alphabet(tokenizer.vocabulary, language, pretrained, settings.lowercase)
 
     def __call__(self, sources: list[str]) -> list[str]:
         if self._is_exempt:
