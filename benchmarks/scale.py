@@ -2,6 +2,7 @@
 
 workers         needs two quiet cores. MTKIT_MODEL names a model, and MTKIT_MODEL_TEXT text in its source language.
 twenty-million  MTKIT_PAIRS sets another size. It needs about 600 bytes of disk a pair, and deletes its files.
+cluster         the client's share of each filter on Dask. It needs 4 GB of disk; MTKIT_COMMANDS chooses among them.
 preparation     what `train` does to every pair before its first step, split between the main process and its workers.
 MTKIT_SCALE shrinks the other inputs, for a trial: 0.1 is a tenth.
 """
@@ -13,16 +14,25 @@ import resource
 import shlex
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
+from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 
+import numpy as np
 from harness import MTKIT, WORK, europarl, main, measure, show
 
+from mtkit.filters.clean import Clean
+from mtkit.filters.dedup import Dedup
+from mtkit.filters.langid import LanguageFilter
+from mtkit.filters.ratio import RatioFilter
 from mtkit.models.config import Settings
 from mtkit.recipes.training import Request, data
 from mtkit.recipes.training.encoding import encode
-from mtkit.streams import Source, parallel
+from mtkit.streams import Source, parallel, run
+from mtkit.streams.cluster import Cluster
+from mtkit.streams.shuffle import shuffle
 from mtkit.text.preprocessor import Preprocessor
 
 PAIRS = int(os.environ.get("MTKIT_PAIRS", 20_000_000))
@@ -133,18 +143,66 @@ def _project_filters(folder):
         return max(0.01, much.cpu - little.cpu) * PROJECTED_PAIRS / pairs
 
     work = {name: seconds(f"{name} -j 1") for name in FILTERS}
-    # Nobody waits for a local cluster's workers, so only the client and the scheduler are in its time.
-    serial = {name: seconds(f"{name} --cluster local:1") for name in FILTERS}
     counting = seconds("ratio-filter --shard 1/1000000")
-    for name in FILTERS:
-        note = f"[{PROJECTED_PAIRS / work[name]:,.0f} pairs a second in one process]"
-        show(f"{name}: client and scheduler, % of one process's time", 100 * serial[name] / work[name], note=note)
     for cores in 16, 256:
-        on_dask = sum(max(work[name] / cores, serial[name]) for name in FILTERS)
         sharded = counting + sum(work[name] for name in FILTERS[:-1]) / cores + work["dedup"]
-        show(f"PROJECTED minutes for 309M pairs: filters, Dask, {cores} cores", on_dask / 60, note="[file to file]")
         show(f"PROJECTED minutes for 309M pairs: filters, {cores} shards", sharded / 60, note="[then one dedup]")
     return large.stat().st_size / pairs
+
+
+def cluster():
+    """Each command from file to file, in one process and then on Dask. Start-up is left out of both.
+
+    Dask's heartbeats cost processor time for as long as a job lasts, so this needs a quiet machine.
+    """
+    jobs = {
+        "clean": partial(_filter, Clean()),
+        "langid": partial(_filter, LanguageFilter(["fr", "en"])),
+        "ratio-filter": partial(_filter, RatioFilter()),
+        "dedup": partial(_filter, Dedup()),
+        "shuffle": lambda source, output, pool: shuffle(source, output, cluster=pool),
+    }
+    names = os.environ.get("MTKIT_COMMANDS", " ".join(jobs)).split()
+    pairs = round(3_300_000 * SCALE)  # so that the parts have their full size
+    seconds = {}
+    with scratch() as folder, Cluster("local:1") as pool:
+        large, small = Source(write_pairs(folder / "large", pairs)), Source(write_pairs(folder / "small", 100))
+        for name in names:
+            spent = []
+            for chosen, output in (None, folder / "alone"), (pool, folder / "shared"):
+                jobs[name](small, output, chosen)  # loads the code
+                before = _cluster_seconds(pool)
+                jobs[name](large, output, chosen)
+                spent.append(_cluster_seconds(pool) - before)
+            measure(f"cd {folder} && cmp alone shared && rm alone shared")
+            (alone, *_), (client, scheduler, worker, wall) = spent
+            share = 100 * (client + scheduler) / alone
+            note = (
+                f"[{client:.2f} and {scheduler:.2f} s against {alone:.1f} s; worker {worker:.1f} s, wall {wall:.1f} s]"
+            )
+            show(f"{name}: client and scheduler, % of one process's time", share, at_most=3, note=note)
+            seconds[name] = np.array([client + scheduler, worker]) * PROJECTED_PAIRS / pairs
+    line = [seconds[name] for name in names if name != "shuffle"]
+    for cores in 16, 256:
+        total = sum(max(serial, work / cores) for serial, work in line)
+        show(
+            f"PROJECTED minutes for 309M pairs: these filters, Dask, {cores} cores", total / 60, note="[no disk limit]"
+        )
+
+
+def _filter(step, source, output, pool):
+    run(step, source, output, workers=pool or 1)
+
+
+def _cluster_seconds(pool):
+    """The processor time so far of this process, of the scheduler and of the workers; and the wall clock."""
+
+    async def ask():
+        scheduler = await pool.client.run_on_scheduler(os.times)
+        return [scheduler, *(await pool.client.run(os.times)).values()]
+
+    scheduler, *workers = (times.user + times.system for times in pool.wait(pool.start(ask())))
+    return np.array([time.process_time(), scheduler, sum(workers), time.perf_counter()])
 
 
 def preparation():
@@ -197,4 +255,4 @@ def _prepare(pairs, dev, tokenizer):
 
 
 if __name__ == "__main__":
-    main(workers, twenty_million, preparation)
+    main(workers, twenty_million, cluster, preparation)

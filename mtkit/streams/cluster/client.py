@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 DEFAULT_TIMEOUT = 20  # seconds to wait for the scheduler to answer, or for a worker to exist
 MAX_LOCAL_WORKERS = 1024
+_MAX_POLL_SECONDS = 4  # between questions to the scheduler, while a long task runs
 _SHUTDOWN_TIMEOUT = 2  # seconds; a lost scheduler would block the clean-up for ever
 _ADDRESS = re.compile(r"([a-z]+://)?(\[[\w:.%]+\]|[\w.-]+):(?P<port>[0-9]{1,5})")
 
@@ -93,8 +94,10 @@ class Cluster:
 
     def wait(self, pending: futures.Future[Result]) -> Result:
         """Wait for the result of `start`, as long as the cluster has workers."""
-        while not futures.wait([pending], 1).done:
+        seconds = 1
+        while not futures.wait([pending], seconds).done:
             self._refresh_workers()
+            seconds = min(2 * seconds, _MAX_POLL_SECONDS)
         if time.monotonic() > self._refreshed_at + 1:  # workers may have joined
             self._refresh_workers()
         try:

@@ -27,6 +27,7 @@ _SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "60s",  # it is only for the dashboard
 }
 
 
@@ -56,7 +57,7 @@ def started(workers: int) -> Iterator[Callable[[], str]]:
             try:
                 yield address
             finally:
-                with suppress(ProcessLookupError):
+                with suppress(ProcessLookupError, PermissionError):  # macOS raises the second if all have exited
                     os.killpg(process.pid, signal.SIGKILL)
 
 
