@@ -2,7 +2,9 @@
 
 python benchmarks/sweep.py [COMMAND ...] [CORPUS ...]
 
-MTKIT_MODEL names a model folder from English, for `translate`. A new installation compiles on first use, so run twice.
+The command `python` stands for the Python API. MTKIT_MODEL names a model folder from English to French, for the
+commands that need one. MTKIT_SCALE multiplies the size of the large inputs. A new installation compiles on first use,
+so run twice.
 """
 
 import os
@@ -11,10 +13,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import MTKIT, PYTHON, WORK, made, measure
+from harness import MTKIT, PYTHON, ROOT, WORK, made, measure
 from subwords import APPLY_BPE, LEARN_BPE, SPM_TRAIN, script
 from sweep_inputs import LANGUAGES, SMALL, Inputs
 
+SCALE = float(os.environ.get("MTKIT_SCALE", 1))
 MERGES, PIECES = 1000, 4000  # for the trainers
 LEGEND = """
 Times are CPU seconds of whole commands on one core; on 1,000 lines, the peer's are in brackets. On large input, the
@@ -70,10 +73,16 @@ class Race:
     peer_name: str = ""
     peer: Loop | str = ""
     corpora: tuple[str, ...] = tuple(LANGUAGES)
+    program: str = ""  # by default, the command that the title names
+
+    def __post_init__(self):
+        if SCALE != 1:
+            self.megabytes *= SCALE
 
     def cell(self, corpus):
         inputs = Inputs(corpus, self.megabytes)
-        ours = cpu(f"{MTKIT} {self.title.split()[0]} {self.arguments.format_map(inputs)}")
+        program = self.program or f"{MTKIT} {self.title.split()[0]}"
+        ours = cpu(f"{program} {self.arguments.format_map(inputs)}")
         if not self.peer:
             return f"{ours:.2f} s"
         if isinstance(self.peer, Loop):
@@ -134,6 +143,47 @@ from gensim.models import Word2Vec
 model = Word2Vec(corpus_file=sys.argv[1], sg=1, vector_size=64, window=3, min_count=2, epochs=2, alpha=0.05, workers=1)
 model.wv.save_word2vec_format("sweep.out")
 """
+PLAIN_READ = """
+import sys
+for line in open(sys.argv[1], encoding="utf-8", newline="\\n"):
+    record = tuple(line[:-1].split("\\t"))
+"""
+API_READ = """
+import sys, mtkit
+for record in mtkit.read(sys.argv[1], input_format="tsv"):
+    pass
+"""
+API_PIPE = """
+import sys, mtkit
+mtkit.read(sys.argv[1], input_format="tsv").pipe(mtkit.Clean(), mtkit.RatioFilter(), mtkit.Dedup()).write("sweep.out")
+"""
+_TWO_FILES = """
+import sys
+references, hypotheses = (open(file, "rb").read().decode().split("\\n")[:-1] for file in sys.argv[1:3])
+"""
+PLAIN_SCORE = (
+    _TWO_FILES
+    + """
+import sacrebleu
+for metric in sacrebleu.BLEU(force=True), sacrebleu.CHRF():
+    metric.corpus_score(hypotheses, [references])
+"""
+)
+API_SCORE = _TWO_FILES + "import mtkit; mtkit.score(hypotheses, references, lang=sys.argv[3], metrics=['bleu', 'chrf'])"
+API_TRANSLATE = """
+import sys, mtkit
+mtkit.load(sys.argv[1]).translate(open(sys.argv[2], "rb").read().decode().split("\\n")[:-1], beam=1)
+"""
+FIRST_REQUEST = """
+import json, sys
+from http.client import HTTPConnection
+from serve_clients import HOST, served
+with served(sys.argv[1]) as server:
+    connection = HTTPConnection(HOST, server.port)
+    body = json.dumps(dict(q="A dog.", source="en", target="fr"))
+    connection.request("POST", "/translate", body, {"Content-Type": "application/json"})
+    assert connection.getresponse().status == 200
+"""
 MOSES = "from mosestokenizer import MosesTokenizer; moses = MosesTokenizer(language)"
 SPM = "import sentencepiece; model = sentencepiece.SentencePieceProcessor(more[0], num_threads=1)"
 ENCODE = "in_batches(lambda batch: map(' '.join, model.encode(batch, out_type=str)))"
@@ -150,6 +200,7 @@ def corpus_races():
     yield Race("clean", "-q {pairs}", 32, "ftfy", Loop("pairs", 0.5, "import ftfy", "each(ftfy.fix_text)"))
     yield Race("langid", "-q {language} {text}", 32, "pycld2", Loop("text", 3, "import pycld2", CLD2))
     yield Race("ratio-filter by words", "-q --max-ratio 2 {pairs}", 100, "awk", literal(WORD_RULE) + " {pairs}")
+    yield Race("check", "-q {pairs}", 12, corpora=(*FEW, "crawl"))
     yield Race("dedup", "-q {pairs}", 100, "awk", "awk '!s[$0]++' {pairs}")
     yield Race("pair-train", "-q {language} en {pairs} -o sweep.out", 1.5, corpora=FEW)
     yield Race("pair-filter", "-q {pair_model} {pairs}", 12, corpora=FEW)
@@ -198,16 +249,64 @@ def model_races():
         ours = f"{{text}} {{hypothesis}} --lang {{language}} -m {metrics.replace(' ', ',')} 2> /dev/null"
         peer = f"{PYTHON} -m sacrebleu -q {{text}} -i {{hypothesis}} -l en-{{language}} -m {metrics} --force"
         yield Race(title, ours, megabytes, "sacreBLEU", peer, tuple(LANGUAGES) if megabytes > 1 else (SMALL, "Chinese"))
-    if "MTKIT_MODEL" in os.environ:
-        from translate import PLAIN
 
-        model = shlex.quote(str(Path(os.environ["MTKIT_MODEL"]).resolve()))
-        peer = f"{literal(script(PLAIN))} {model}/ctranslate2 {model}/preprocessing/subwords.model 1 '' < {{english}}"
-        yield Race("translate", f"-q {model} {{english}} --beam 1", 0.2, "CTranslate2", peer, (SMALL, "short"))
+
+def translation_races(model):
+    from translate import PLAIN
+
+    peer = f"{literal(script(PLAIN))} {model}/ctranslate2 {model}/preprocessing/subwords.model 1 '' < {{english}}"
+    yield Race("translate", f"-q {model} {{english}} --beam 1", 0.2, "CTranslate2", peer, (SMALL, "short"))
+    ours = script(API_TRANSLATE)
+    yield Race("python translate", f"{model} {{english}}", 0.2, "CTranslate2", peer, (SMALL, "short"), ours)
+    one_line = f"echo A dog. | {MTKIT} translate -q {model}"
+    ours = f"PYTHONPATH={shlex.quote(str(ROOT / 'benchmarks'))}:$PYTHONPATH {script(FIRST_REQUEST)}"
+    yield Race("serve to its first answer", model, 0, "`translate` of one line", one_line, (SMALL,), ours)
+    exporting = f"rm -rf sweep.export*; {MTKIT} export"
+    copying = f"rm -rf sweep.export*; cp -r {model}/ctranslate2 sweep.export"
+    arguments = f"-q {model} --format ctranslate2 -o sweep.export"
+    yield Race("export ctranslate2", arguments, 0, "cp", copying, (SMALL,), exporting)
+    zipping = f"{PYTHON} -m zipfile -c sweep.export.zip {model}/ctranslate2"
+    arguments = f"-q {model} --format argos -o sweep.export.argosmodel"
+    yield Race("export argos", arguments, 0, "zipfile", zipping, (SMALL,), exporting)
+    # The same two steps by hand. `distill` also compares the student with its teacher.
+    training = f"-q --preset tiny --steps {max(1, round(50 * SCALE))} -o sweep.student"
+    by_hand = (
+        f"rm -rf sweep.student; {MTKIT} translate -q {model} {{captions}} | paste {{captions}} - > sweep.out && "
+        f"{MTKIT} train en fr sweep.out --backend native {training}"
+    )
+    ours = f"rm -rf sweep.student; {MTKIT} distill"
+    yield Race("distill", f"{model} {{captions}} {training}", 0, "`translate` and `train`", by_hand, (SMALL,), ours)
+
+
+def comet_races():
+    """On a small model that comet.py trains. Scores are not cached between runs."""
+    import comet
+
+    if comet.ENVIRONMENT.installed():
+        comet.empty_cache()
+        model = comet.checkpoint("reference")
+        program = shlex.quote(str(comet.ENVIRONMENT.python.with_name("comet-score")))
+        peer = f"{program} --model {model} --gpus 0 -s {{english}} -r {{text}} -t {{hypothesis}} 2> /dev/null"
+        arguments = f"{{text}} {{hypothesis}} -m comet --source {{english}} --comet {model} < /dev/null 2> /dev/null"
+        ours = f"MTKIT_CACHE={comet.CACHE.name} {MTKIT} score"
+        yield Race("score COMET", arguments, 0, "comet-score", peer, (SMALL,), ours)
+
+
+def api_races():
+    peer = script(PLAIN_READ) + " {pairs}"
+    yield Race("python read", "{pairs}", 32, "`open` and `split`", peer, (*FEW, "short"), script(API_READ))
+    peer = f"{MTKIT} clean -q {{pairs}} | {MTKIT} ratio-filter -q | {MTKIT} dedup -q -o sweep.out"
+    yield Race("python pipe", "{pairs}", 32, "the three commands", peer, (*FEW, "crawl"), script(API_PIPE))
+    files = "{text} {hypothesis} {language}"
+    yield Race("python score", files, 2, "sacreBLEU", f"{script(PLAIN_SCORE)} {files}", FEW, script(API_SCORE))
 
 
 def main(names):
-    races = [*corpus_races(), *token_races(), *subword_races(), *model_races()]
+    races = [*corpus_races(), *token_races(), *subword_races(), *model_races(), *api_races()]
+    if "MTKIT_MODEL" in os.environ:
+        races += translation_races(shlex.quote(str(Path(os.environ["MTKIT_MODEL"]).resolve())))
+    if "score" in names or not set(names) - set(LANGUAGES):
+        races += comet_races()
     commands = {race.title.split()[0] for race in races}
     if unknown := set(names) - commands - set(LANGUAGES):
         sys.exit(f"no command or corpus {min(unknown)}; choose from {', '.join([*sorted(commands), *LANGUAGES])}")
@@ -217,7 +316,12 @@ def main(names):
         command, _, variant = race.title.partition(" ")
         if command in names or not commands.intersection(names):
             cells = [race.cell(corpus) if corpus in race.corpora else "" for corpus in corpora]
-            row = [f"`{command}` {variant}".strip(), race.peer_name or "none", f"{race.megabytes:g}", *cells]
+            row = [
+                f"`{command}` {variant}".strip(),
+                race.peer_name or "none",
+                f"{race.megabytes:g}" if race.megabytes else "",
+                *cells,
+            ]
             print(f"| {' | '.join(row)} |", flush=True)
     print(LEGEND, end="")
 

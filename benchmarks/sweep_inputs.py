@@ -115,6 +115,11 @@ class Inputs:
         return self.sides.split()[1]
 
     @property
+    def captions(self):
+        """1,000 short English lines, which any model translates quickly."""
+        return unpacked("multi30k.test_2016.en", "multi30k/test_2016.en.xz").name
+
+    @property
     def tokens(self):
         return made(f"{self.text}.tok", f"{MTKIT} tokenize {self.language} -q {self.text}").name
 
