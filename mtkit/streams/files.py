@@ -169,10 +169,10 @@ def is_special(path: FilePath) -> bool:
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None] = ()) -> None:
     """Refuse, before any work, files that cannot be written or that would replace an input or each other."""
-    read = {_file_id("/dev/stdin" if path == "-" else path) for path in inputs if path}
+    read = {_stream_id(0) if path == "-" else _file_id(path) for path in inputs if path}
     written = set()
     for path in outputs:
-        if path == "-" and Path("/dev/stdout").is_file() and _file_id("/dev/stdout") in read:
+        if path == "-" and Path("/dev/stdout").is_file() and _stream_id(1) in read:
             raise UsageError("standard output goes to an input file; write to another file")
         if path is None or path == "-" or is_special(path):
             continue
@@ -185,6 +185,15 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath 
         if _file_id(path) in written:
             raise UsageError(f"{path} is given for two outputs; give each its own file")
         written.add(_file_id(path))
+
+
+def _stream_id(descriptor: int) -> tuple[int, int] | None:
+    """The `_file_id` of an open file. On macOS, /dev/stdin and /dev/stdout are not links to it."""
+    try:
+        status = os.fstat(descriptor)
+    except OSError:  # closed
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _file_id(path: FilePath) -> tuple[int, int] | Path:

@@ -1,13 +1,16 @@
 # From the files in raw/ to models/ and report.html. Settings are in config.mk.
 # `make -j` is safe, a stopped `make` resumes, and work/ can always be made again.
 include config.mk
+$(if $(filter oneshell,$(.FEATURES)),,$(error this needs GNU Make 4 or later; on macOS, run `brew install make` and use gmake))
+macos := $(filter Darwin,$(shell uname))
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 .ONESHELL:
 .PRECIOUS: $(foreach name,general reverse augmented adapted student,models/$(name)/model.json)
 
 # The folders of raw/ that hold files decide the steps.
-list = find -L raw/$1 ! -type d ! -path '*/.*' -printf '%p %s %T@\n' 2>/dev/null | sort
+name_size_time := $(if $(macos),-exec stat -L -f '%N %z %Fm' {} +,-printf '%p %s %T@\n')
+list = find -L raw/$1 ! -type d ! -path '*/.*' $(name_size_time) 2>/dev/null | sort
 have := $(foreach name,general domain mono $(TESTS),$(if $(shell $(call list,$(name))),$(name)))
 $(if $(filter general,$(have)),,$(error raw/general holds no files; put your pairs there))
 domain := $(filter domain,$(have))
@@ -23,7 +26,7 @@ $(if $(and $(phrase),$(domain)),$(error a phrase model cannot be fine-tuned; mov
 latency := $(if $(phrase),,$(if $(filter no,$(LATENCY)),,work/$(firstword $(tests))/latency.json))
 
 # A step depends on its options and raw files through an empty file that is named by their hash.
-hash := sha256sum | cut -c -12
+hash := $(if $(macos),shasum -a 256,sha256sum) | cut -c -12
 watch = work/watch/$1.$(shell { $2; } | $(hash))
 options = $(foreach name,$1,$(call watch,$(name),printf '%s\n' $($(name))) $(wildcard $(filter %.toml,$($(name)))))
 files = $(call watch,raw-$1,echo $(SRC) $(TGT) $(have); $(call list,$1))
@@ -38,7 +41,7 @@ define model
 mkdir -p models
 folder=$(@D).$$({ echo $1; cat $^; } | $(hash))
 mtkit $1 -o $$folder
-ln -sfT $${folder#models/} $(@D); touch $@
+rm -f $(@D); ln -s $${folder#models/} $(@D); touch $@
 endef
 
 report.html: $(tests:%=work/%/scores.json) $(latency)
