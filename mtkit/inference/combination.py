@@ -18,6 +18,7 @@ from mtkit.lexicon.alignment import RaggedIds
 from mtkit.models.tokenizer import TARGET
 from mtkit.models.tokens import Prompt
 from mtkit.smt.table import mix_hash, span_keys
+from mtkit.text.copied_case import with_source_case
 
 # With the weights from which tuning starts.
 FEATURES = {
@@ -67,7 +68,7 @@ class CombinedDecoder(Decoder):
     ) -> list[list[Hypothesis]]:
         if self.weights or _needs_neural_search(options):
             return super().decode(texts, options, on_progress, in_parts=in_parts)
-        return self.phrase.decode(texts, options, on_progress, in_parts=in_parts)
+        return replace(self.phrase, lowercase=self.lowercase).decode(texts, options, on_progress, in_parts=in_parts)
 
     def length_penalty(self, options: SearchOptions) -> float:
         return options.length_penalty if _needs_neural_search(options) else 0
@@ -112,9 +113,9 @@ class CombinedDecoder(Decoder):
         rows: list[tuple[int, str, Output, float, bool]] = []
         for number, (part, hypotheses) in enumerate(zip(parts, phrase_lists, strict=True)):
             for one in hypotheses:
-                rows.append(
-                    (number, one.text, next(scored), one.log_probability - hypotheses[0].log_probability, False)
-                )
+                # As for a neural translation, the capitals come back only after it is scored.
+                text = with_source_case(part.text, one.text) if self.lowercase else one.text
+                rows.append((number, text, next(scored), one.log_probability - hypotheses[0].log_probability, False))
             for text, output in zip(part.translations, part.outputs, strict=True):
                 if output.finished:
                     rows.append((number, text, output, 0.0, True))

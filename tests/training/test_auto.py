@@ -84,6 +84,15 @@ def test_a_combination_keeps_every_line_and_ranks_its_candidates(combined):
     assert Translator(combined).translate("one two") != "un deux"
 
 
+@pytest.mark.parametrize("weights", [{}, {"phrase_score": 1, "is_neural": -1}])
+def test_phrase_based_translations_get_their_capitals_back_too(weights, combined):
+    """The source has the word `dix`, so the translation of `ten` counts as a copy of it."""
+    folder = ModelFolder.open(combined)
+    folder.changed(combination=weights, config=replace(folder.manifest.config, lowercase=True)).save()
+    ((best,),) = Translator(combined).decoder.decode(["one ten two DIX"], SearchOptions())
+    assert best.text.split()[:3] == ["un", "DIX", "deux"]
+
+
 def test_a_missing_phrase_model_is_an_error(combined):
     shutil.rmtree(combined / "phrase")
     with pytest.raises(DataError, match="phrase"):
