@@ -85,6 +85,7 @@ def test_a_name_is_a_path_or_on_the_hub(no_environment):
     for mistyped in "model/other", "models/best.ckpt", "a/b/c", "/a/b", "name", "":
         with pytest.raises(UsageError, match="there is no COMET model"):
             CometModel(mistyped)
+    assert CometModel("comet:model").name == "model"
     checkpoint = Path("model/checkpoints/model.ckpt").absolute()
     Path("link.ckpt").symlink_to(checkpoint)
     for name in "model", "model/checkpoints", "model/checkpoints/model.ckpt", "link.ckpt":

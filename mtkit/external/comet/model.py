@@ -37,7 +37,7 @@ class CometModel:
     def __init__(self, name: str = DEFAULT_MODEL, precision: str = PRECISIONS[0], threads: int | None = None) -> None:
         if precision not in PRECISIONS:
             raise UsageError(f"--comet-precision is {' or '.join(PRECISIONS)}, not {precision!r}")
-        self.name = name
+        self.name = name = name.removeprefix("comet:")  # as `pair-filter` needs it written
         self.precision = precision
         self.threads = threads
         self.on_progress: Callable[[float, str], None] = lambda fraction, status: None
