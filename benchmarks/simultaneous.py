@@ -2,9 +2,10 @@
 
 python benchmarks/simultaneous.py [published] [multi-path] [pretrained] [speed] [live] [bare-talk]
 
-SIMULEVAL  the simuleval command of an environment that also has mtkit and torch, for `speed`
-RUNTIMES   which of torch, mtkit and ctranslate2 its agent is timed on; by default all
-SLICE      use only the first lines of newstest2014 in `pretrained`, or for SimulEval in `speed`
+MTKIT_STEPS  the length of each training; by default 10,000, or about 40 epochs, which takes 20 minutes on one core
+SIMULEVAL    the simuleval command of an environment that also has mtkit and torch, for `speed`
+RUNTIMES     which of torch, mtkit and ctranslate2 its agent is timed on; by default all
+SLICE        use only the first lines of newstest2014 in `pretrained`, or for SimulEval in `speed`
 """
 
 import json
@@ -24,7 +25,8 @@ from mtkit.simultaneous.live import Interpreter
 from mtkit.simultaneous.model import load_model
 
 KS = [1, 3, 5, 7, 9]
-STEPS = {"offline": 700, "multi-path": 700}  # about the same CPU time
+KINDS = ("offline", "multi-path")
+STEPS = int(os.environ.get("MTKIT_STEPS", 10_000))
 
 
 def lines(limit):
@@ -41,11 +43,11 @@ def stream_eval(arguments):
 
 
 def trained(kind, language="fr"):
-    name = f"{kind}-en-{language}"
+    name = f"{kind}-{STEPS}-en-{language}"
     if not (WORK / f"{name}.cpu").exists():
         data = f"{multi30k('train', 'en')} {multi30k('train', language)}"
         dev = f"--dev {multi30k('val', 'en')} --dev {multi30k('val', language)}"
-        options = f"--preset tiny --set threads=1 --steps {STEPS[kind]}"
+        options = f"--preset tiny --set threads=1 --steps {STEPS}"
         if kind == "multi-path":
             options += " --simultaneous"
         timing = measure(f"{MTKIT} train en {language} {data} {dev} {options} -o {name} -q", one_core=True)
@@ -78,7 +80,7 @@ def published():
 
 def multi_path():
     for language in ("fr", "de"):
-        models = [trained(kind, language) for kind in STEPS]
+        models = [trained(kind, language) for kind in KINDS]
         for model in models:
             show(f"{model}: CPU seconds of training", float((WORK / f"{model}.cpu").read_text()))
         test = f"{multi30k('test_2016', 'en')} {multi30k('test_2016', language)}"
@@ -142,7 +144,7 @@ def _bare_words():
 def live():
     """An hour's words, without marks. Each goes down the pipe once the output of the one before has come back."""
     words = _bare_words()[:9000]
-    for kind in STEPS:
+    for kind in KINDS:
         model = load_model(Translator(WORK / trained(kind)), live=True)
         freed = list(map(Interpreter(model, model.policies(["wait-k"], [3])[0]).push, words))
         command = f"exec taskset -c {max(os.sched_getaffinity(0))} {MTKIT} translate {model.name} --live --pause 0 -q"

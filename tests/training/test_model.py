@@ -134,6 +134,14 @@ def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
     assert (masked == 0).float().mean() == pytest.approx(0.25, abs=0.01)
 
 
+@pytest.mark.parametrize("longest", [10, 100])
+def test_the_wait_of_a_sentence_does_not_depend_on_its_batch(longest):
+    paths = MultiPathWaitK(["<unk>", "<s>", "</s>", "<pad>", "▁a", "<sep>"], "spm-bpe", 1.0, 1)
+    pairs = flatten([([4] * 10, [4])] * 1000 + [([4] * longest, [4])])
+    waits = paths.path(PackedBatch.build(*pairs, CPU).grid)[1][:-1, 0]
+    assert waits.min() == 1 and np.mean(waits <= 10) == pytest.approx(0.5, abs=0.06)
+
+
 def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():
     vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "▁a", "b", "<sep>", "<bt>"]
     paths, seen = MultiPathWaitK(vocabulary, "spm-bpe", 1.0, 1), set()

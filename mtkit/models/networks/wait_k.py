@@ -32,7 +32,8 @@ class MultiPathWaitK:
     def path(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The word number of each source piece, and how many source words have been read before each label."""
         words = self._words(grid)
-        k = self._random.integers(1, max(1, words[:, 0].max()) + 1, (len(grid), 1))
+        # Half of the draws show the whole source. Training on small k more often teaches the model to invent words.
+        k = self._random.integers(1, 2 * words[:, 0].max(axis=1, keepdims=True, initial=1) + 1)
         read = np.where(words[:, 1] > 0, np.floor(k + (words[:, 1] - 1) / self.gamma + 1e-9), 0)
         return words[:, 0], read
 
