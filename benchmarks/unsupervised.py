@@ -2,7 +2,7 @@
 
 python benchmarks/unsupervised.py [phrase] [large] [hybrid] [denoise]
 
-`hybrid` takes 90 minutes (or MTKIT_MINUTES), and `denoise` as long for each of GRU and LSTM. They get the first half of
+`hybrid` takes 60 minutes (or MTKIT_MINUTES), and `denoise` as long for each of GRU and LSTM. They get the first half of
 the English captions and the second half of the French ones, and no dictionary. `large` trains on all of Europarl.
 """
 
@@ -15,7 +15,9 @@ from sacrebleu import corpus_bleu
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from toolkits import bleu, data, lines
 
-MINUTES = float(os.environ.get("MTKIT_MINUTES", 90))
+from mtkit.recipes.unsupervised.hybrid import REFINEMENTS
+
+MINUTES = float(os.environ.get("MTKIT_MINUTES", 60))
 HALF = 14_500
 
 
@@ -83,6 +85,9 @@ def method(name, options, least):
 def hybrid():
     score = method("hybrid", "", word_by_word() + 10)
     show("hybrid, against Lample et al. 2018", score, at_least=32.8)
+    unsupervised("teacher", f"--backend phrase --steps {REFINEMENTS} -q")
+    teacher, _ = test_scores("teacher")
+    show("hybrid: BLEU gained over its phrase-based teacher", score - teacher, at_least=2, note=f"[from {teacher:.1f}]")
 
 
 def denoise():

@@ -112,6 +112,19 @@ def test_the_student_takes_over_only_once_it_matches_its_teacher(tmp_path, monke
     assert column(train_unsupervised(asked, MONO), "stage")[-2:] == ["student 1", last]
 
 
+@pytest.mark.parametrize(("student_score", "kept"), [(55, "word by word"), (65, "student 1")])
+def test_a_student_is_kept_once_its_score_is_near_the_phrase_models(tmp_path, monkeypatch, student_score, kept):
+    pytest.importorskip("torch")
+    scores = iter([70, student_score])
+    scored = RoundTripScorer.__call__
+    monkeypatch.setattr(RoundTripScorer, "__call__", lambda *given: scored(*given)._replace(score=next(scores)))
+    monkeypatch.setattr(hybrid, "SHARES", (1,))
+    monkeypatch.setattr(hybrid, "_phrase_stages", lambda *given: None)
+    settings = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 32, "heads": 2, "threads": 1}
+    asked = request(tmp_path / "m", backend="native", settings=settings | {"max_length": 30})
+    assert train_unsupervised(asked, MONO).details["stage"] == kept
+
+
 def test_denoising_starts_from_the_vectors_and_learns_to_translate(tmp_path):
     pytest.importorskip("torch")
     small = {"architecture": "gru", "encoder_layers": 1, "decoder_layers": 1, "width": 48, "max_length": 30}

@@ -93,7 +93,10 @@ def _train_student(runner: StageRunner, teacher: Stage, parent: Stage | None, nu
     synthetic = _with_noise(runner.synthesize(teacher, path, TRANSLATING_SHARE * seconds), path, request.seed + number)
     stage_steps = steps and max(1, round(steps * SHARES[number]))
     settings = SMALL_CORPUS_SETTINGS if sentences < SMALL_CORPUS else {}
-    return runner.train(path, synthetic, end - runner.elapsed(), stage_steps, parent, settings)
+    # The stages of a job that mtkit 0.1.0 began had no vectors, and must stay the same to be resumed.
+    takes_vectors = Capability.EMBEDDINGS in request.checked_backend().capabilities and not (parent or request.legacy)
+    vectors = runner.resources.vector_files if takes_vectors else ()
+    return runner.train(path, synthetic, end - runner.elapsed(), stage_steps, parent, settings, embeddings=vectors)
 
 
 def _with_noise(synthetic: Synthetic, path: Path, seed: int) -> Synthetic:

@@ -4,13 +4,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import msgspec
 
+from mtkit.backends import get_backend
 from mtkit.errors import DataError, MtkitError, UsageError
 from mtkit.evaluation.tables import aligned
+from mtkit.models.capabilities import Capability
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import JobRecord, Manifest, StageScore, TrainResult
 from mtkit.recipes.job import OnProgress, ResumableJob, earlier_model, no_progress, stored_model
@@ -26,6 +29,8 @@ from mtkit.streams import Report, Source
 from mtkit.streams.files import try_remove
 
 METHODS = ("hybrid", "denoise")  # modules of this package, each with run(runner) and perhaps check(request)
+# A phrase model is more literal, so a neural model that translates as well reaches only this share of its score.
+EQUAL_NEURAL_SCORE = 0.85
 
 
 def train_unsupervised(
@@ -118,9 +123,14 @@ def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any
     return request_identity(request) | own
 
 
+def comparable_score(score: float, model: Path) -> float:
+    backend = get_backend(ModelFolder.open(model).manifest.trained_by)
+    return score / EQUAL_NEURAL_SCORE if Capability.NEURAL in backend.capabilities else score
+
+
 def _keep_best_stage(job: ResumableJob, folder: ModelFolder) -> ModelFolder:
     stages = list(job.stage_results(StageRecord).values())
-    best = max(stages, key=lambda stage: stage.score)
+    best = max(stages, key=lambda stage: comparable_score(stage.score, job.work / stage.models[0]))
     manifest = job.promote(job.work / best.models[0])
     manifest.job.recipe, manifest.job.identity = "unsupervised", folder.manifest.job.identity
     # The stage's own scores are those of synthetic dev pairs, and its ancestors are deleted with the work folder.

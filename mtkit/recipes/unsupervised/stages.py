@@ -41,6 +41,8 @@ DEV_SIZE = 100  # held-out sentences that a neural model is validated on, with t
 REAL_WEIGHT = 3  # of a real pair, relative to a synthetic one
 # Validate only at the end: synthetic dev pairs would favour the checkpoint that is most like the teacher.
 NO_VALIDATION = {"validate_every": 10**9}
+# The real targets are all that a model can trust here, and recombination would rewrite them by synthetic alignments.
+REAL_TARGETS = {"recombination": 0.0}
 
 Value = TypeVar("Value")
 
@@ -185,6 +187,7 @@ class StageRunner:
         else:
             outputs = path / "forward", path / "reverse"
             corpora = [forward, reverse]
+        defaults = NO_VALIDATION | ({} if request.legacy else REAL_TARGETS)  # settings are a part of a job's identity
         end = self.elapsed() + seconds
         for side, parts in enumerate(corpora):
             minutes = None
@@ -198,7 +201,7 @@ class StageRunner:
                 dev=Source.of(synthetic.dev[side]),
                 output=outputs[side],
                 check_columns=False,
-                settings={**NO_VALIDATION, **(settings or {}), **request.settings},
+                settings={**defaults, **(settings or {}), **request.settings},
                 minutes=minutes,
                 steps=steps,
                 seed=request.seed + len(self.stages),
