@@ -57,7 +57,7 @@ def test_an_option_takes_the_same_in_every_command():
                     if (name, spelling) not in DEPARTURES:
                         # A short option must always stand for the same long one.
                         uses[spelling][takes if spelling.startswith("--") else option.opts[0]].append(name)
-    assert set(uses.pop("--output")) == {("FILE", None), ("DIR", None), ("MODEL", None)}
+    assert set(uses.pop("--output")) == {(name, None) for name in ("FILE", "DIR", "PATH", "MODEL", "STUDENT")}
     assert {spelling: dict(kinds) for spelling, kinds in uses.items() if len(kinds) > 1} == {}
 
 

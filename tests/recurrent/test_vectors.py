@@ -57,7 +57,8 @@ def test_clipped_updates_in_shards_are_torchs_own(name):
         weights.grad = gradients[0] + gradients[1]
         torch.nn.utils.clip_grad_norm_(weights, 2.0)
         stock.step()
-        ours.clip(gradients)
+        ours.step.fill_(step), ours.learning_rate.fill_(0.01)
+        ours.prepare(gradients)
         for shard in range(2):
-            ours.update(gradients, step, 0.01, shard)
+            ours.update(gradients, shard)
     torch.testing.assert_close(ours.weights, weights.detach())

@@ -72,4 +72,6 @@ def metric_name(folder: ModelFolder) -> str:
 
 
 def _lines(entries: Iterable[Progress]) -> str:
-    return "".join(json.dumps(asdict(entry)) + "\n" for entry in entries)
+    """An entry without a token count is written without that key, as in the logs of format 1."""
+    rows = ({key: value for key, value in asdict(entry).items() if key != "tokens" or value} for entry in entries)
+    return "".join(json.dumps(row) + "\n" for row in rows)
