@@ -14,6 +14,8 @@ from mtkit.text.languages import language_code
 DEPARTURES = {
     ("stream-eval", "--k"): "several, to compare them",
     ("stream-eval", "--policy"): "several, to compare them",
+    ("serve", "--from"): "several, to serve them all",
+    ("serve", "--to"): "several, to serve them all",
     ("score", "--columns"): "only 1",
     ("encode", "--glossary"): "a pattern to keep whole, as in subword-nmt",
     ("langid", "--model"): "a file or a hub id",

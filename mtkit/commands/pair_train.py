@@ -8,7 +8,7 @@ from mtkit.commands.models import Device
 from mtkit.display.progress import Bar
 from mtkit.errors import UsageError
 from mtkit.filters.pairs.sample import MAX_PAIRS, MIN_PAIRS
-from mtkit.streams.files import check_outputs
+from mtkit.streams.files import FilePath, check_outputs
 
 
 def pair_train(
@@ -60,7 +60,7 @@ def pair_train(
         raise UsageError("--with is for mtkit's own classifier; leave out --backend bicleaner")
     if str(output) == "-":
         raise UsageError("the model cannot go to standard output; name a file with -o")
-    read = [*source.files, *(file for name in with_models or () for file in Path(name).glob("*"))]
+    read: list[FilePath] = [*source.files, *(file for name in with_models or () for file in Path(name).glob("*"))]
     check_outputs([None if backend == "bicleaner" and output.is_dir() else output, report], read)
     with Bar("pair-train", enabled=not quiet) as bar:
 

@@ -136,7 +136,7 @@ def _fingerprint(model: torch.nn.Module) -> str:
     digest = xxh3_128()
     for name, weight in sorted(model.named_parameters()):
         if ".pooler." not in name:  # it is not used, and is random if the files lack it
-            digest.update(weight.detach().contiguous().numpy())
+            digest.update(weight.detach().contiguous().numpy().data)
     return digest.hexdigest()
 
 

@@ -57,7 +57,7 @@ def default_space(runner: TrialRunner, length: Length) -> tuple[Space, list[str]
 
 
 def _candidates(baseline: Settings, resources: Resources) -> dict[str, list[Any]]:
-    candidates = LORESMT | {"warmup_steps": []}
+    candidates: dict[str, list[Any]] = LORESMT | {"warmup_steps": []}
     if baseline.schedule == "linear":  # a learning rate that decays to zero leaves no noise to average out
         del candidates["moving_average"]
     if baseline.augmentation and MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS:

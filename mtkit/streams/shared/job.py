@@ -12,7 +12,7 @@ from mtkit.errors import DataError
 from mtkit.streams.block import Range
 from mtkit.streams.files import FilePath, errors_named, is_special, scratch
 from mtkit.streams.parallel import Pool
-from mtkit.streams.shared.outputs import PartFile, copy, delete, plan_copies
+from mtkit.streams.shared.outputs import Copy, PartFile, copy, delete, plan_copies
 from mtkit.streams.shared.parts import ChunkSizes, FileIndex, Part, check_head, divide, scan
 from mtkit.streams.sink import Sink
 from mtkit.streams.source import Source
@@ -103,7 +103,7 @@ class SharedJob:
 
     def join_outputs(self, written: Sequence[Sequence[PartFile]]) -> None:
         """Fill the sinks. `written` has, for each task in order, a file for each output."""
-        copies = []
+        copies: list[Copy] = []
         for draft, files in zip(self._drafts, zip(*written, strict=True), strict=True):
             size = sum(file.size for file in files)
             with errors_named(draft):
