@@ -2,11 +2,10 @@ import json
 import os
 import random
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from chat_server import chat_server
 from support import ROOT, mtkit, write
 
 import mtkit as api
@@ -197,22 +196,12 @@ def test_a_teacher_on_a_server_and_its_bad_outputs(world, tmp_path, monkeypatch)
     }
     asked = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
-            asked.append(max((source for source in answers if source in question), key=len))
-            choice = {"message": {"role": "assistant", "content": answers[asked[-1]]}, "finish_reason": "stop"}
-            body = json.dumps({"choices": [choice]}).encode()
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+    def respond(request):
+        asked.append(max((source for source in answers if source in request.prompt), key=len))
+        return answers[asked[-1]]
 
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with chat_server() as server:
+        server.respond = respond
         result = api.distill(
             "openai:toy",
             list(answers),
@@ -223,10 +212,9 @@ def test_a_teacher_on_a_server_and_its_bad_outputs(world, tmp_path, monkeypatch)
             minutes=60,
             steps=1,
             settings=world.settings | {"max_length": 30},
-            base_url=f"http://127.0.0.1:{server.server_port}/v1",
+            base_url=server.url,
             concurrency=2,
         )
-        server.shutdown()
     assert result.report.dropped == {"in-dev": 3, "empty": 1, "copy": 1} and set(asked) == set(answers)
     verdict = result.verdict
     assert verdict.comparisons[0].teacher == pytest.approx(100) and verdict.teacher.megabytes is None
@@ -269,7 +257,7 @@ def test_the_student_is_deep_in_its_encoder_unless_the_user_says_otherwise():
     assert (
         student_settings(10**9, None, {})
         == student_settings(1, "base", {})
-        == {"encoder_layers": 6, "decoder_layers": 2}
+        == {"encoder_layers": 6, "decoder_layers": 2, "recombination": 0.0, "lowercase": False}
     )
 
 

@@ -164,7 +164,8 @@ def test_an_addition_starts_as_nothing_and_changes_no_other_weight(method, asked
     idle = asked("idle", method=method, settings={"learning_rate": 1e-20})
     finetune(idle)
     assert translate(idle.output, sources) == translate(world.parent, sources)
-    job = asked(method=method, steps=150, settings={"weight_decay": 0.1, "learning_rate": 0.01})
+    # The dev score falls before it rises, so early stopping would leave the result to rounding errors.
+    job = asked(method=method, steps=300, settings={"weight_decay": 0.1, "learning_rate": 0.01, "patience": 0})
     assert finetune(job)[1].better
     old, new = weights(world.parent), weights(job.output)
     changed = {name for name in new if name not in old or not np.array_equal(old[name], new[name])}

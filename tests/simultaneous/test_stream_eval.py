@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,6 +20,8 @@ from mtkit.evaluation.policies import ALL, LocalAgreement, Policy, WaitK
 from mtkit.evaluation.simuleval_logs import score_log
 from mtkit.inference.options import GREEDY, RuntimeOptions
 from mtkit.inference.translator import Translator
+from mtkit.models.tokenizer import SOURCE, TARGET
+from mtkit.models.tokens import Prompt
 from mtkit.simultaneous.cached import CachedEngine
 from mtkit.simultaneous.drafts import Draft, History
 from mtkit.simultaneous.model import Context, load_model
@@ -58,8 +61,12 @@ def test_local_agreement_waits_for_a_second_opinion(exported, pairs):
 
 def test_a_long_wait_equals_greedy_translation(folder, pairs):
     sources = [source for source, _ in pairs] + STRANGE[:3]
-    greedy = Translator(folder, options=EXACT).decoder.decode(sources, GREEDY)  # the model alone, without other stages
-    expected = [" ".join(found[0].text.split()) for found in greedy]
+    # The runtime alone. If a model loops, the decoder splits the source and tries again, which a stream cannot do.
+    decoder = Translator(folder, options=EXACT).decoder
+    prompts = [Prompt(tuple(pieces)) for pieces in decoder.tokenizer.pieces(sources, SOURCE)]
+    greedy = decoder.runtime.generate(prompts, replace(GREEDY, max_length=decoder.max_output_length))
+    texts = decoder.tokenizer.decode([found[0].pieces for found in greedy], TARGET)
+    expected = [" ".join(text.split()) for text in texts]
     for instances in run(folder, [(source, "x") for source in sources], WaitK(7), Policy()):
         assert [one.prediction for one in instances] == expected
 
