@@ -16,6 +16,7 @@ from mtkit.models.capabilities import Capability
 from mtkit.models.setting_aliases import OUR_NAMES
 
 RECURRENT = ("lstm", "gru")
+METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF"}  # for each value of `metric`
 
 
 def _whole(minimum: int, maximum: int) -> msgspec.Meta:

@@ -167,6 +167,9 @@ class Provenance(Struct, kw_only=True, omit_defaults=True):
     stage: str | None = None
     mapping: dict[str, Any] = {}  # how the word vectors of an unsupervised job were aligned
 
+    def describe_compared(self) -> str:
+        return ", ".join(f"{system} {score:.1f}" for system, score in self.compared.items())
+
 
 class Manifest(Struct, kw_only=True):
     format: int = FORMAT

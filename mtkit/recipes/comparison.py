@@ -9,11 +9,12 @@ from mtkit.evaluation.scoring import Resampling, score_systems
 from mtkit.evaluation.significance import LEVEL
 from mtkit.evaluation.texts import Named
 from mtkit.external.comet.model import CometModel
+from mtkit.models import config
 from mtkit.models.manifest import Manifest
 from mtkit.text.languages import known_code
 
 VERDICT_FILE = "verdict.json"  # in the new model's folder
-METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF", "comet": "COMET"}
+METRIC_NAMES = config.METRIC_NAMES | {"comet": "COMET"}
 
 
 class PairedScore(NamedTuple):

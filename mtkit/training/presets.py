@@ -74,6 +74,10 @@ class Resources:
     def tokens(self) -> float:
         return self.size / BYTES_PER_TOKEN
 
+    @property
+    def can_recombine(self) -> bool:
+        return MIN_RECOMBINED_TOKENS <= self.tokens <= MAX_RECOMBINED_TOKENS
+
     def default_steps(self, settings: Settings) -> int:
         """The budget when none is given: 40 epochs, within limits that suit the hardware."""
         steps = max(MIN_PLANNED_STEPS, 40 * self.tokens / step_tokens(settings), 2 * settings.warmup_steps)
@@ -194,9 +198,8 @@ def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:
 
 def _fitted_recombination(settings: Settings, resources: Resources, epochs: float) -> float:
     """On a small corpus with many rare words, new pairs take the place of the epochs that would overfit."""
-    is_small = MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS
     spare_share = 1 - resources.tokens / TOKENS_PER_USEFUL_EPOCH / epochs
-    if not (is_small and settings.augmentation) or spare_share <= 0:
+    if not (resources.can_recombine and settings.augmentation) or spare_share <= 0:
         return 0.0
     sparsity = (resources.rare_word_share() - DENSE_CORPUS) / (SPARSE_CORPUS - DENSE_CORPUS)
     return round(min(spare_share, MAX_RECOMBINATION * min(1.0, max(0.0, sparsity))), 2)
@@ -205,7 +208,9 @@ def _fitted_recombination(settings: Settings, resources: Resources, epochs: floa
 def _fitted_training(settings: Settings, resources: Resources, given: Mapping[str, Any], child: bool) -> dict[str, Any]:
     steps = resources.planned_steps(settings)
     epochs = steps * step_tokens(settings) / resources.tokens
-    recombination = given.get("recombination", 0.0 if child else _fitted_recombination(settings, resources, epochs))
+    recombination = given.get("recombination")
+    if recombination is None:  # fitting it reads the corpus
+        recombination = 0.0 if child else _fitted_recombination(settings, resources, epochs)
     epochs *= 1 - recombination  # those over the pairs as they are
     muon = settings.optimizer == "muon"
     width_scale = 128 / settings.width

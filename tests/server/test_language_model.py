@@ -2,36 +2,27 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from chat_server import chat_server
 
 pytest.importorskip("httpx2")
 
 PAUSED, GO_ON = threading.Event(), threading.Event()
 
 
-class LanguageModel(BaseHTTPRequestHandler):
-    def do_POST(self):
-        prompt = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        if "Pause" in prompt:
-            PAUSED.set()
-            GO_ON.wait(60)
-        text = "" if "Confidential" in prompt else "Guten Tag." if "German" in prompt else "Bonne journée."
-        body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
+def respond(request):
+    prompt = json.dumps(request.body)
+    if "Pause" in prompt:
+        PAUSED.set()
+        GO_ON.wait(60)
+    return "" if "Confidential" in prompt else "Guten Tag." if "German" in prompt else "Bonne journée."
 
 
 def test_a_language_model_and_a_client_that_leaves(start_server, tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), LanguageModel) as model:
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        options = ["--base-url", f"http://127.0.0.1:{model.server_port}/v1", "--from", "en", "--to", "fr,de"]
+    with chat_server() as model:
+        model.respond = respond
+        options = ["--base-url", model.url, "--from", "en", "--to", "fr,de"]
         server = start_server("openai:a", *options, "--max-requests", 8, "--access-log", MTKIT_CACHE=str(tmp_path))
         assert server.translate("Good day.", alternatives=2) == "Bonne journée."
         assert server.translate("<p>Good day.</p>", target="de", format="html") == "<p>Guten Tag.</p>"
@@ -49,4 +40,3 @@ def test_a_language_model_and_a_client_that_leaves(start_server, tmp_path):
         GO_ON.set()
         assert server.ask("/translate", long).status == 200
         assert server.stop() == 0 and "Confidential" not in server.log and not (tmp_path / "journal").exists()
-        model.shutdown()

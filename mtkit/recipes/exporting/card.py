@@ -10,12 +10,12 @@ from pathlib import Path, PurePath
 
 from babel import Locale, UnknownLocaleError
 
+from mtkit.models.config import METRIC_NAMES
 from mtkit.models.manifest import Manifest
 from mtkit.recipes.exporting.model import UNKNOWN_LANGUAGE, ExportableModel
 from mtkit.text.languages import known_code
 from mtkit.version import __version__
 
-_METRICS = {"bleu": "BLEU", "chrf": "chrF"}
 _LIMITS = (
     "Quality is lower on text that is unlike the training data. A translation can be fluent and still wrong, so have "
     "a person check it where mistakes matter.",
@@ -96,14 +96,14 @@ def _scores(model: ExportableModel) -> Iterator[str]:
         lines = f"{result.dev_lines:,} lines of " if result.dev_lines else ""
         scope = " over all directions" if manifest.directions else ""
         dev_score = manifest.provenance.compared.get("neural", result.dev_score)  # without a phrase-based model
-        yield f"At the end of training, mtkit measured {dev_score:.1f} {_METRICS[manifest.config.metric]}"
+        yield f"At the end of training, mtkit measured {dev_score:.1f} {METRIC_NAMES[manifest.config.metric]}"
         yield f"on {lines}the dev set{scope}."
         if manifest.provenance.teacher:
             yield "Unless the job was given a dev set, the references were the other model's translations."
         yield "The dev set was used to choose the model, so expect less on new text. The export was not scored."
     for score in manifest.provenance.directions:
         if score.direction == "-".join(model.languages):
-            for key, name in _METRICS.items():
+            for key, name in METRIC_NAMES.items():
                 if isinstance(value := getattr(score, key), float):
                     yield f"In this direction, it scored {value:.1f} {name} on the dev set."
             if score.zero_shot:

@@ -40,7 +40,7 @@ class ExportableModel:
                 f"`mtkit distill {shlex.quote(name)}` and export that, or run it with `mtkit serve`"
             )
         if model.manifest.combination is not None and not neural:
-            scores = ", ".join(f"{kind} {score:.1f}" for kind, score in model.manifest.provenance.compared.items())
+            scores = model.manifest.provenance.describe_compared()
             raise UsageError(
                 f"{name} translates with a phrase-based model, which only mtkit can run (dev scores: {scores}); "
                 f"add --neural to export its neural model alone, or export a student from `mtkit distill`"

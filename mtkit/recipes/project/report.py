@@ -125,9 +125,8 @@ def _model(folder: ModelFolder) -> Iterator[str]:
     history = MetricsLog(folder)
     yield element("h3", f"{folder.path.name or folder.path.resolve().name} ({' to '.join(manifest.languages)})")
     facts = [f"{manifest.trained_by} backend"]
-    if scores := manifest.provenance.compared:
-        listed = ", ".join(f"{system} {score:.1f}" for system, score in scores.items())
-        facts = [f"The {manifest.system} model (dev scores: {listed})"]
+    if manifest.provenance.compared:
+        facts = [f"The {manifest.system} model (dev scores: {manifest.provenance.describe_compared()})"]
     if manifest.provenance.pairs is not None:
         facts.append(f"{manifest.provenance.pairs:,} pairs")
     if history.entries:

@@ -154,7 +154,7 @@ def describe_choice(report: Report, folder: ModelFolder) -> None:
         return
     kind = manifest.system
     report.details |= {"chosen": kind, "compared": scores}
-    listed = ", ".join(f"{name} {score:.1f}" for name, score in scores.items())
+    listed = manifest.provenance.describe_compared()
     reason = "it is the best" if scores[kind] == max(scores.values()) else "combining is slower, and gains too little"
     report.notes.append(f"translate uses the {kind} model, as {reason} (dev {metric_name(folder)}: {listed})")
 

@@ -9,6 +9,7 @@ import msgspec
 
 from mtkit.display import plots
 from mtkit.errors import DataError
+from mtkit.models.config import METRIC_NAMES
 from mtkit.models.folder import ModelFolder
 from mtkit.streams.files import errors_named, write_text
 from mtkit.training.job import Progress
@@ -68,7 +69,7 @@ class MetricsLog:
 
 
 def metric_name(folder: ModelFolder) -> str:
-    return {"bleu": "BLEU", "chrf": "chrF"}[folder.manifest.config.metric]
+    return METRIC_NAMES[folder.manifest.config.metric]
 
 
 def _lines(entries: Iterable[Progress]) -> str:

@@ -15,8 +15,6 @@ from mtkit.models.config import Settings
 from mtkit.recipes.tuning.space import LORESMT, RECOMBINATION, Space, as_point, as_settings
 from mtkit.recipes.tuning.trial import Length, Trial, TrialRunner
 from mtkit.training.presets import (
-    MAX_RECOMBINED_TOKENS,
-    MIN_RECOMBINED_TOKENS,
     Resources,
     required_capabilities,
     resolve,
@@ -60,7 +58,7 @@ def _candidates(baseline: Settings, resources: Resources) -> dict[str, list[Any]
     candidates: dict[str, list[Any]] = LORESMT | {"warmup_steps": []}
     if baseline.schedule == "linear":  # a learning rate that decays to zero leaves no noise to average out
         del candidates["moving_average"]
-    if baseline.augmentation and MIN_RECOMBINED_TOKENS <= resources.tokens <= MAX_RECOMBINED_TOKENS:
+    if baseline.augmentation and resources.can_recombine:
         candidates = {"recombination": RECOMBINATION} | candidates
     return candidates
 

@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from mtkit.errors import UsageError, require
 from mtkit.evaluation import significance
 from mtkit.evaluation.metrics import Bleu, Chrf
+from mtkit.models.config import METRIC_NAMES
 from mtkit.recipes.job import OnProgress, ResumableJob, no_progress, require_same_job
 from mtkit.recipes.training import Request, data, versions
 from mtkit.recipes.training.planning import job_identity
@@ -70,7 +71,7 @@ def tune(
             space, left_out = (space, []) if space else default_space(runner, length)
             if left_out:
                 report.notes.append(f"too large for these trials or pairs, and left out: {' '.join(left_out)}")
-            metric = {"bleu": "BLEU", "chrf": "chrF"}[runner.settings({}, length).metric]
+            metric = METRIC_NAMES[runner.settings({}, length).metric]
             state = StudyState(job=identity, length=length, space=dict(space.choices), metric=metric)
         search = _Search(
             job=job,
