@@ -15,7 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _WAIT_SECONDS = 1.0
-_PIPE_BYTES = 1 << 16  # what a pipe holds on Linux
+_PIPE_BYTES = 1 << 16  # what a pipe holds
+_PROCESSES = Path("/proc")
 
 
 def has_piped_data(reference: str, warn: Callable[[str], None]) -> bool:
@@ -35,6 +36,9 @@ def has_piped_data(reference: str, warn: Callable[[str], None]) -> bool:
             warn("standard input is open but has sent nothing, so it was not read; to wait for it, name - as a system")
             return False
         _becomes_readable(None)
+    if not _PROCESSES.is_dir() and 0 < _waiting_bytes() <= _min_system_bytes(reference):  # on macOS, only size can tell
+        warn("standard input is too short for translations, so it was not read; to score it, name - as a system")
+        return False
     return _waiting_bytes() > 0
 
 
@@ -62,19 +66,19 @@ def _waiting_bytes() -> int:
 
 def _belongs_to_caller() -> bool:
     """Is it the parent's standard input too? A wrapper such as `timeout` or `uv run` only passes it on."""
-    parent = Path("/proc", str(os.getppid()))
+    parent = _PROCESSES / str(os.getppid())
     while _is_our_input(parent / "fd/0"):
         command = os.fsdecode((parent / "cmdline").read_bytes()).replace("\0", " ").rstrip()
         if not command.endswith(" ".join(sys.argv[1:])):
             return True
         _state, parent_id, *_ = (parent / "stat").read_bytes().rpartition(b")")[2].split()
-        parent = Path("/proc", parent_id.decode())
+        parent = _PROCESSES / parent_id.decode()
     return False
 
 
 def _is_in_pipeline() -> bool:
     """Is it the standard output of a running command, such as a `translate` that is still loading its model?"""
-    return any(_is_our_input(process / "fd/1") for process in Path("/proc").glob("[0-9]*"))
+    return any(_is_our_input(process / "fd/1") for process in _PROCESSES.glob("[0-9]*"))
 
 
 def _is_our_input(descriptor: Path) -> bool:

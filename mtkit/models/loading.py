@@ -26,7 +26,7 @@ def open_model(model: str) -> ModelFolder:
         return from_hub(model.removeprefix(HUB)) if model.startswith(HUB) else from_folder(path)
     if not path.is_dir():
         problem = "is a file" if path.exists() else "does not exist"
-        order = " first, and then the input" if host.is_command_line() else ""
+        order = " first, and then the input" if host.command not in (None, "serve", "export") else ""
         raise UsageError(f"{model} {problem}; name a model folder or {HUB}ORG/NAME{order}")
     folder = ModelFolder.open(path)
     folder.require_finished()

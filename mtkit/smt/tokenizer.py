@@ -13,6 +13,7 @@ import regex
 from mtkit.streams.files import write_text
 from mtkit.streams.stored import load
 from mtkit.text.preprocessor import TAGS
+from mtkit.text.scripts import CJK_SCRIPTS, UNSPACED_SCRIPTS
 from mtkit.text.word_steps import WordSteps
 
 FORMAT = 2
@@ -21,8 +22,7 @@ SPACE = "\ufdd0"  # the token for a real space in a script without spaces; Unico
 
 _TAGS = tuple(f"{tag} " for tag in TAGS)
 # In a script without spaces each character is a word, and phrases put them together again.
-_CJK = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-_SCRIPTS = rf"{_CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"
+_CJK, _SCRIPTS = CJK_SCRIPTS + "ー", UNSPACED_SCRIPTS + "ー"
 _PUNCTUATION = "。、，！？：；「」（）"
 _UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*|[{_PUNCTUATION}]")
 _SPACES_AT_UNSPACED = regex.compile(rf"(?<=[{_SCRIPTS}{_PUNCTUATION}]\p{{M}}*) +| +(?=[{_SCRIPTS}{_PUNCTUATION}])")

@@ -3,7 +3,7 @@
 Trained models depend on these forms, so they must never change.
 """
 
-from mtkit.text.spans import SpanFinder, stand_in
+from mtkit.text.spans import SpanFinder, mask_token
 
 TERMS, FUZZY_MATCHES = "terms", "fuzzy_matches"  # as a model's manifest names them
 MATCH_SEPARATOR = " || "
@@ -18,7 +18,7 @@ def term_hint(source_term: str, target_term: str) -> str:
 
 
 def match_hint(source: str, target: str) -> str:
-    """It follows the source (Bulté and Tezcan, 2019): the match's target, with stand-ins for its spans."""
+    """It follows the source (Bulté and Tezcan, 2019): the match's target, with mask tokens for its spans."""
     shown = [span.text for span in _FINDER.find(source) if span.kind not in _HIDDEN_KINDS]
     parts, position = [], 0
     for span in _FINDER.find(target):
@@ -26,7 +26,7 @@ def match_hint(source: str, target: str) -> str:
         position = span.end
         if span.text in shown:
             index = shown.index(span.text)
-            parts.append(stand_in(index))
+            parts.append(mask_token(index))
             shown[index] = ""
         elif span.kind not in _HIDDEN_KINDS:
             parts.append(span.text)

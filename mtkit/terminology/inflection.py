@@ -80,9 +80,9 @@ def plural(term: str, language: str) -> str:
     return " ".join([*(_plural_word(word, language) for word in head.split(" ")), *complement])
 
 
-def with_article(text: str, stand_in: str, term: str, language: str) -> str:
-    """The text with the word before `stand_in` in the form that the term needs: l'ordre, an order."""
-    found = re.search(rf"\b{stand_in}\b", text, re.IGNORECASE)
+def with_article(text: str, mask_token: str, term: str, language: str) -> str:
+    """The text with the word before `mask_token` in the form that the term needs: l'ordre, an order."""
+    found = re.search(rf"\b{mask_token}\b", text, re.IGNORECASE)
     if not found or not re.match("(?i)[aeiouàâéèêîôœ]", term):
         return text
     before = text[: found.start()]

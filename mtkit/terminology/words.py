@@ -6,7 +6,9 @@ from collections.abc import Hashable, Sequence
 import regex
 from rapidfuzz.distance import Levenshtein
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+from mtkit.text.scripts import UNSPACED_SCRIPTS
+
+_UNSPACED = UNSPACED_SCRIPTS + "ー"
 # In a script without spaces, each letter counts as a word.
 WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*", regex.V1)
 _ASCII_SEPARATORS = str.maketrans({code: " " for code in range(128) if not chr(code).isalnum()})

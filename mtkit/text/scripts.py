@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+# For a character class of the `regex` package: the common scripts that are written without spaces.
+CJK_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}"
+UNSPACED_SCRIPTS = CJK_SCRIPTS + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+
 
 class Script(NamedTuple):
     weight: float = 1.0  # the number of Latin letters that one character corresponds to

@@ -1,12 +1,11 @@
 """What this machine can train on."""
 
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from mtkit import host
+from mtkit.inference.runtimes import cuda
 from mtkit.streams.parallel import cores
 
 
@@ -34,7 +33,7 @@ class Hardware:
             import torch
 
             # Without hardware support, bf16 is emulated, and far slower than fp32.
-            if device != "cpu" and torch.cuda.is_available() and (device == "cuda" or _gpu_works()):
+            if device != "cpu" and torch.cuda.is_available() and (device == "cuda" or cuda.works_in_torch("cuda")):
                 gpu, bf16 = True, torch.cuda.is_bf16_supported(including_emulation=False)
             else:
                 # ATEN_CPU_CAPABILITY, or an old build, can keep torch from using what the processor has.
@@ -49,21 +48,6 @@ class Hardware:
         if self.gpu:
             return 5e13
         return (1.6e11 if self.bf16 else 6e10) * self.threads**0.8
-
-
-@cache
-def _gpu_works() -> bool:
-    """The driver also shows a GPU that is full, or too old or too new for this build of torch."""
-    import torch
-
-    try:
-        matrix = torch.ones(2, 2, device="cuda")
-        (matrix @ matrix).cpu()
-    except (RuntimeError, AssertionError) as error:  # a build without CUDA raises the second
-        cause = str(error).partition("\n")[0]
-        host.get_logger(__name__).warning("running on the CPU, as torch cannot use the GPU (%s)", cause)
-        return False
-    return True
 
 
 def _cpu_has_bf16() -> bool:

@@ -20,7 +20,9 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
+from chat_server import chat_server
 from faults import stage
 from faults.stage import LOCAL, TINY, TRAIN
 
@@ -30,6 +32,7 @@ from mtkit.inference.translator import Translator
 from mtkit.streams import parallel
 
 MONO = "--mono en={in}/medium.en --mono fr={in}/medium.fr"
+FINETUNE = f"{{in}}/small.tsv --dev {{in}}/dev.tsv {LOCAL} --steps 8 -o model"
 JOBS = {
     "clean": "clean {in}/large.tsv -j 2 -o en -o fr --rejects rejects",
     "langid": "langid en fr {in}/large.tsv -j 2 -o kept.tsv.gz",
@@ -49,14 +52,37 @@ JOBS = {
     "train": f"{TRAIN} {TINY} --steps 12 --set validate_every=4 -o model",
     "train-phrase": f"{TRAIN} --backend phrase --steps 2 -o model",
     "train-mono": f"{TRAIN} {TINY} --steps 4 --mono fr={{in}}/medium.fr -o model",
-    "finetune": f"finetune {{in}}/native {{in}}/small.tsv --dev {{in}}/dev.tsv {LOCAL} --steps 8 -o model",
+    "finetune": f"finetune {{in}}/native {FINETUNE}",
     "tune": f"tune en fr {{in}}/small.tsv --dev {{in}}/dev.tsv {TINY} --trials 3 --trial-steps 4 -o search",
     "embed-train": "embed-train {in}/medium.tsv --dim 16 --epochs 2 -o words.vec",
     "embed-map": "embed-map {in}/one.vec {in}/other.vec --start identical -o mapped",
     "unsupervised": f"train en fr --unsupervised {MONO} --backend phrase --steps 1 -o model",
+    "check": "check {in}/large.tsv -j 2 -o kept.tsv --rejects rejects",
+    "documents": "translate {in}/phrase {in}/site -j 1 -o site",
+    "terminology": "translate {in}/phrase {in}/text.en --glossary {in}/terms.tsv --tm {in}/medium.tsv -j 1 -o out.fr",
+    "language-model": "translate openai:any {in}/medium.en --from en --to fr --base-url {server} -o out.fr",
+    "train-auto": f"{stage.MODELS['auto']} -o model",
+    "finetune-pretrained": f"finetune {{in}}/pretrained {FINETUNE}",
+    "distill": f"{stage.MODELS['student']} -o model",
+    "export-ctranslate2": "export {in}/sinusoidal --format ctranslate2 -o exported",
+    "export-argos": "export {in}/sinusoidal --format argos -o exported.argosmodel",
+    "export-transformers": "export {in}/sinusoidal --format transformers -o exported",
 }
+# Other processes do the work of these, so their stops are timed by the wall clock.
+DELEGATED_JOBS = {
+    "fairseq": f"{TRAIN} {TINY} --backend fairseq --steps 60 --set validate_every=20 -o model",
+    "opennmt": f"{TRAIN} {TINY} --backend opennmt --steps 60 --set validate_every=20 -o model",
+    **{
+        f"cluster-{name}": f"{JOBS[name].replace('-j 2', '')} --cluster local:2"
+        for name in ("clean", "dedup", "shuffle")
+    },
+    "cluster-backtranslate": f"{JOBS['backtranslate'].replace('-j 1', '')} --cluster local:2",
+}
+JOBS |= DELEGATED_JOBS
+CACHING_JOBS = ("terminology", "language-model")
 # These contain times, or grow during the job. A model is checked by loading it.
 TIMED = ("model.json", "metrics.jsonl", "learning-curve.svg", "record.json", "state.json", "trials.json", "ranking.txt")
+TIMED += ("verdict.json", "verdict.svg")
 CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate")
 IN_A_ROW = 5  # stops, before a rerun is left to finish
 PAGE = resource.getpagesize()
@@ -64,17 +90,19 @@ TIMEOUT = 300  # seconds
 
 
 class Trials:
-    def __init__(self, name, folder, seed, may_mount):
-        self.may_mount = may_mount
-        self.words = stage.arguments(f"{JOBS[name]} -q", folder)
+    def __init__(self, name, folder, seed, may_mount, server):
+        self.may_mount, self.is_delegated = may_mount, name in DELEGATED_JOBS
+        self.words = stage.arguments(f"{JOBS[name]} -q".replace("{server}", server), folder)
         self.root = Path(tempfile.mkdtemp(dir=folder))
         self.work_dir, self.errors = self.root / "disk", self.root / "errors"
         self.rng, self.faults, self.done = random.Random(f"{name} {seed}"), Counter(), Counter()
-        self.resumable = self.words[0] in ("train", "finetune", "tune")
+        self.resumable = self.words[0] in ("train", "finetune", "tune", "distill")
         self.reset()
         tempfile.tempdir = str(self.work_dir / "tmp")
+        # The indices and the journals of these are in the cache, which must be on the same disk and be checked too.
+        self.environment = {"MTKIT_CACHE": str(self.work_dir / "cache")} if name in CACHING_JOBS else {}
         parallel.WARM_UP = -1  # workers at once
-        if stage.command(self.words, self.work_dir):
+        if self.command():
             raise RuntimeError(f"{name} fails undisturbed")
         self.expected, self.size = (
             self.state(),
@@ -82,6 +110,10 @@ class Trials:
         )
         self.reset()
         self.seconds, self.changes = self.measure()
+
+    def command(self):
+        with patch.dict(os.environ, self.environment):
+            return stage.command(self.words, self.work_dir)
 
     def reset(self):
         for entry in list(self.work_dir.glob("*")):
@@ -93,20 +125,23 @@ class Trials:
         return found | {str(path.relative_to(self.work_dir)): True for path in self.work_dir.rglob(".*")}
 
     def measure(self):
-        """The CPU time of the command's own process, and how many changes it makes to folders."""
+        """How long the command takes by its clock, and how many changes it makes to folders."""
 
         def run():
-            changes = count()
+            changes, started = count(), time.monotonic()
             sys.addaudithook(lambda event, _: event in CHANGES and next(changes))
-            stage.command(self.words, self.work_dir)
-            (self.root / "cost").write_text(json.dumps([time.process_time(), next(changes)]))
+            self.command()
+            (self.root / "cost").write_text(json.dumps([self.elapsed(os.getpid(), started), next(changes)]))
 
         stage.wait(stage.fork(run, self.errors))
         self.reset()
         return json.loads((self.root / "cost").read_text())
 
+    def elapsed(self, pid, started):
+        return time.monotonic() - started if self.is_delegated else time.clock_gettime(~pid << 3 | 2)  # its CPU clock
+
     def run(self, number=None, *, seconds=None, change=None, max_file_size=None):
-        """The exit status. The signal comes after so much CPU time, or just before that change to a folder."""
+        """The exit status. The signal comes after so much time, or just before that change to a folder."""
 
         def run():
             changes, own = count(), os.getpid()
@@ -119,26 +154,26 @@ class Trials:
                 sys.addaudithook(listen)
             if max_file_size:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_size, max_file_size))
-            return stage.command(self.words, self.work_dir)
+            return self.command()
 
-        pid, limit = stage.fork(run, self.errors), time.monotonic() + TIMEOUT
+        pid, started = stage.fork(run, self.errors), time.monotonic()
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             with suppress(OSError):
-                if seconds is not None and time.clock_gettime(~pid << 3 | 2) >= seconds:  # that process's CPU clock
+                if seconds is not None and self.elapsed(pid, started) >= seconds:
                     (os.killpg if number == signal.SIGINT else os.kill)(pid, number)  # Ctrl-C goes to the group
                     seconds = None
-            if time.monotonic() > limit:
+            if time.monotonic() > started + TIMEOUT:
                 self.faults["hangs"] += 1
                 os.killpg(pid, signal.SIGKILL)
             time.sleep(0.002 if seconds else 0.02)
-        self.check_session(pid)
+        self.check_processes()
         if "Traceback" in (stderr := self.errors.read_text()):
             self.faults[f"a traceback: {stderr[-700:]}"] += 1
         return os.waitstatus_to_exitcode(ended[1])
 
-    def check_session(self, session):
+    def check_processes(self):
         limit = time.monotonic() + 10
-        while alive := _members(session):
+        while alive := _processes_in(self.work_dir):
             if time.monotonic() > limit:
                 self.faults["a stray process"] += 1
                 for pid in alive:
@@ -152,7 +187,7 @@ class Trials:
             if any(part.startswith(".") for part in parts):
                 if must_clean_up and not name.endswith(".journal"):
                     self.faults[f"{cause} leaves {_plain(name)}"] += 1
-            elif not self.resumable and content != self.expected.get(name):
+            elif not (self.resumable or name.endswith(".jsonl")) and content != self.expected.get(name):
                 self.faults[f"{cause} leaves {name} damaged"] += 1
         if (manifest := self.work_dir / "model/model.json").exists() and json.loads(manifest.read_bytes())["finished"]:
             try:
@@ -219,12 +254,13 @@ class Trials:
                 subprocess.run(["umount", "--lazy", self.work_dir], check=True)
 
 
-def _members(session):
+def _processes_in(folder):
+    """All that a command starts inherit its working folder, even in a session of their own."""
     found = []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208
+    for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if os.getsid(pid) == session and ") Z " not in Path(f"/proc/{pid}/stat").read_text():
-                found.append(pid)
+            if (process / "cwd").readlink().is_relative_to(folder):
+                found.append(int(process.name))
     return found
 
 
@@ -243,15 +279,16 @@ def main():
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for name in arguments.jobs:
-        tempfile.tempdir = None
-        trials = Trials(name, arguments.folder.resolve(), arguments.seed, arguments.mount)
-        trials.stop("kill -9", arguments.kills, signal.SIGKILL)
-        trials.stop("kill -9 at a change", min(arguments.steps, trials.changes), signal.SIGKILL, by_change=True)
-        trials.stop("Ctrl-C", arguments.interrupts, signal.SIGINT)
-        trials.fill(arguments.disks)
-        stage.print_result(job=name, seconds=round(trials.seconds, 2), done=+trials.done, faults=trials.faults)
-        shutil.rmtree(trials.root)
+    with chat_server() as server:
+        for name in arguments.jobs:
+            tempfile.tempdir = None
+            trials = Trials(name, arguments.folder.resolve(), arguments.seed, arguments.mount, server.url)
+            trials.stop("kill -9", arguments.kills, signal.SIGKILL)
+            trials.stop("kill -9 at a change", min(arguments.steps, trials.changes), signal.SIGKILL, by_change=True)
+            trials.stop("Ctrl-C", arguments.interrupts, signal.SIGINT)
+            trials.fill(arguments.disks)
+            stage.print_result(job=name, seconds=round(trials.seconds, 2), done=+trials.done, faults=trials.faults)
+            shutil.rmtree(trials.root)
 
 
 if __name__ == "__main__":

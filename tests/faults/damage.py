@@ -51,7 +51,7 @@ def content(name, data, rng):
     if not (inside and data.startswith(b"PK")):
         return plain(data, rng)
     packed = io.BytesIO()
-    if not name.endswith(".xlsx") and rng.random() < 0.7:
+    if not name.endswith((".xlsx", ".docx")) and rng.random() < 0.7:
         np.savez(packed, **arrays(dict(np.load(io.BytesIO(data))), rng))
         return packed.getvalue()
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(packed, "w") as new:

@@ -24,15 +24,18 @@ from pathlib import Path
 
 from faults import damage, samples, stage
 
+from mtkit.documents.languages import Direction
 from mtkit.errors import MtkitError
 from mtkit.filters.clean import Clean
 from mtkit.filters.pairs.model import PairModel
+from mtkit.filters.terminology import open_glossary, open_memory
 from mtkit.formats.convert import convert
 from mtkit.formats.document import Choices
 from mtkit.inference.options import RuntimeOptions, SearchOptions
 from mtkit.inference.translator import Translator
 from mtkit.lexicon.vectors import Vectors, look_up
 from mtkit.models.config import read_settings
+from mtkit.recipes.documents import translate_with
 from mtkit.recipes.project.report import report_page
 from mtkit.recipes.tuning.space import Space
 from mtkit.simultaneous.model import load_model
@@ -53,6 +56,18 @@ def document(file):
     langs = ("en",) if {".srt", ".pdf", ".sgm"} & set(file.suffixes) else ("en", "fr")
     report = convert(file, os.devnull, choices=Choices(langs))
     assert report.read == report.written + report.dropped.total(), "a record is not accounted for"
+
+
+def translated_document(file):
+    output = file.with_stem("translated")
+    translate_with(lambda texts: [f"{text} é" for text in texts], file, output, Direction("en", "fr"))
+    output.unlink()
+
+
+def terminology(file):
+    for line in (*LINES, "A river"):
+        open_glossary(file, ("en", "fr")).find(line)
+        open_memory(file, ("en", "fr")).find(line)
 
 
 def pieces(file):
@@ -83,6 +98,8 @@ READERS = {
     **dict.fromkeys(("a.tsv", "a.tsv.gz", "a.tsv.xz", "a.tsv.bz2", "a.tsv.zst"), records),
     **dict.fromkeys(samples.DOCUMENTS, document),
     **{"codes": pieces, "spm": pieces, "en.vec": vectors, "en.bin": vectors},
+    **dict.fromkeys(stage.DOCUMENTS, translated_document),
+    **dict.fromkeys((f"terminology-{name}" for name in ("terms.tsv", "a.csv", "a.tmx", "a.tbx")), terminology),
     "a.vocabulary": subwords.read_vocabulary,
     "casing": lambda file: Truecaser(CasingModel.load(file))(LINES),
     "pairs": lambda file: PairModel.load(file).score(Block(stage.pairs(3).encode(), 2)),
@@ -98,7 +115,7 @@ READERS = {
 class Target:
     def __init__(self, name, folder):
         self.name, self.read, self.sealed = name, READERS[name], not name.startswith("unsealed-")
-        self.original = samples.provide(folder, name.removeprefix("unsealed-"))
+        self.original = samples.provide(folder, name.removeprefix("unsealed-").removeprefix("terminology-"))
         self.root = Path(tempfile.mkdtemp(dir=folder))
         self.copy, self.log = self.root / self.original.name, self.root / "log"
         self.outside = self.root / "outside"  # what a path or a link in a damaged folder leads to
@@ -180,6 +197,7 @@ def main():
     parser.add_argument("--keep", action="store_true", help="leave each target's last case in the folder")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
+    os.environ["MTKIT_CACHE"] = str(options.folder.resolve() / "cache")
     for name in options.targets:
         target = Target(name, options.folder.resolve())
         target.fuzz(range(options.first, options.first + options.cases))

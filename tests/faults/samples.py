@@ -35,18 +35,24 @@ TEXTS = {
     "a.srt": "1\n00:00:01,000 --> 00:00:02,500\n<i>One</i>\ntwo\n\n2\n00:00:03,000 --> 00:00:04,000 X1:1\nThree\n",
     "a.csv": 'id;en;fr\r\n1;"One; ""two""";"Un\ndeux"\r\n2;River;Rivière\r\n3;\'=1;\'=1\r\n',
     "a.jsonl": '{"id": 1, "translation": {"en": "One", "fr": "Un"}}\n{"translation": {"en": 2, "fr": "D\\u00e9"}}\n',
+    "a.tbx": _XML + '<martif type="TBX" xml:lang="en"><text><body><termEntry id="1"><langSet xml:lang="en"><tig>\n'
+    '<term>river</term><termNote type="administrativeStatus">preferredTerm-admn-sts</termNote></tig><tig><term>stream'
+    '</term></tig></langSet>\n<langSet xml:lang="fr"><tig><term>fleuve</term></tig></langSet></termEntry>\n'
+    "</body></text></martif>\n",
     "a.vocabulary": "one 12\ntw@@ 3\no 100\n",
     "config.toml": 'width = 64\ndropout = 0.2\noptimizer = "adam"\ntokenize = true\nlearning-rate = 1e-3\n',
     "space.toml": "dropout = [0.1, 0.3]\nlearning_rate = { low = 0.001, high = 0.01, log = true }\n"
     "warmup_steps = { low = 10, high = 100 }\n",
 }
-DOCUMENTS = [*list(TEXTS)[:9], "a.tmx.gz", "a.xlsx", "a.parquet", "a.pdf"]
+DOCUMENTS = [*list(TEXTS)[:10], "a.tmx.gz", "a.xlsx", "a.parquet", "a.pdf"]
 
 
 def provide(folder, name):
     path = folder / name
     if name == "format-1" and not path.exists():
         return shutil.copytree(Path(__file__).parents[1] / "format-1/transformer", path)
+    if name in stage.DOCUMENTS:
+        return stage.provide(folder, "site") / name
     if path.exists() or not (name in TEXTS or name.startswith("a.")):
         return stage.provide(folder, name)
     if name.endswith(".parquet"):

@@ -4,10 +4,13 @@ import io
 import json
 import os
 import random
+import shutil
 import sys
 import traceback
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
+
+from documents import samples
 
 from mtkit import cli
 
@@ -23,6 +26,15 @@ MODELS = {
     "recurrent": f"{TRAIN} {TINY} --steps 2 --set architecture=lstm --set subwords=bpe",
     "simultaneous": f"{TRAIN} {TINY} --steps 2 --simultaneous",
     "phrase": f"{TRAIN} --backend phrase --steps 1",
+    "auto": "train en fr {in}/few.tsv --dev {in}/small.tsv --set threads=1",
+    "student": f"distill {{in}}/phrase {{in}}/medium.en {TINY} --steps 2",
+}
+DOCUMENTS = {
+    **{name.replace("a.", "page."): text.encode() for name, text in samples.SAMPLES.items()},
+    "page.po": samples.CATALOGUE.encode(),
+    "page.xlf": samples.XLIFF_1.encode(),
+    "page.xliff": samples.XLIFF_2.encode(),
+    "page.docx": samples.word_file(samples.PARAGRAPHS),
 }
 
 
@@ -50,6 +62,8 @@ def provide(folder, name):
     """Make an input, unless it is there."""
     texts = {
         "small.tsv": lambda: pairs(300),
+        "few.tsv": lambda: pairs(20, 8),
+        "terms.tsv": lambda: "en\tfr\nriver\tfleuve\nbread\tbaguette\n",
         "dev.tsv": lambda: pairs(8, 1),
         "other.tsv": lambda: pairs(8, 2),
         "medium.tsv": lambda: pairs(3000, 3, 20),
@@ -62,6 +76,7 @@ def provide(folder, name):
     }
     made = {
         **MODELS,
+        "sinusoidal": f"{TRAIN} {TINY} --steps 2 --set positions=sinusoidal",
         "en.vec": "embed-train {in}/medium.en --dim 16 --min-count 1",
         "en.bin": "embed-train {in}/dev.tsv --type fasttext --dim 4 --min-count 1",
         "casing": "truecase-train {in}/medium.en",
@@ -72,6 +87,12 @@ def provide(folder, name):
     if not (path := folder / name).exists():
         if name in texts:
             path.write_text(texts[name](), encoding="utf-8")
+        elif name == "site":
+            path.mkdir()
+            for file, data in DOCUMENTS.items():
+                (path / file).write_bytes(data)
+        elif name == "pretrained":
+            shutil.copytree(Path(__file__).parents[1] / "format-1/pretrained", path)
         elif command(arguments(f"{made[name]} -q -o {name}", folder), folder):
             raise RuntimeError(f"cannot make {name}")
     return path

@@ -237,6 +237,13 @@ def test_the_input_of_a_script_gets_a_warning_only_if_it_may_be_translations(pip
     assert ("unread" in words) == warns and bleu(OTHER, REF) in words
 
 
+def test_a_loop_keeps_its_input_on_a_system_without_proc(folder):
+    code = "from mtkit import cli; from mtkit.evaluation import piped; piped._PROCESSES /= 'none'; cli.main()"
+    score = shlex.join([sys.executable, "-c", code, "score", "-m", "bleu", "-b"])
+    assert shell(f"ls good poor | while read name; do {score} ref $name; done") == [bleu(GOOD, REF), bleu(POOR, REF)]
+    assert shell(f"cat good | {score} ref other") == [bleu(GOOD, REF, OTHER)]
+
+
 def test_an_idle_pipe_is_not_waited_for():
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([*COMMAND, "score", "ref", "good", "-m", "bleu", "-b"], text=True, **pipes) as process:

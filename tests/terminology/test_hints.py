@@ -58,7 +58,7 @@ def test_only_a_corpus_with_close_matches_trains_them(lexicon):
     assert hinted == (f"{pairs[0].source} || {pairs[1].target}", pairs[0].target)
 
 
-def test_a_match_is_shown_with_the_stand_ins_of_its_source():
+def test_a_match_is_shown_with_the_mask_tokens_of_its_source():
     assert match_hint("_Copy {a} to <b>{b}</b>", "Vers <b>{b}</b>, _copier {a}") == " || Vers X2, copier X1"
 
 

@@ -12,7 +12,7 @@ from mtkit.inference.translator import Translator
 from mtkit.models.tokens import UNK
 from mtkit.recipes.training import Part, Request, train
 from mtkit.streams import Source
-from mtkit.text.spans import stand_in
+from mtkit.text.spans import mask_token
 from mtkit.training import batches as batching
 from mtkit.training.augmentation import copying, noise
 from mtkit.training.augmentation.lexicon import Lexicon, Pair
@@ -21,7 +21,7 @@ from mtkit.training.batches import batches
 SYLLABLES = [consonant + vowel for consonant in "bdfgk" for vowel in "aeio"]
 WORDS = [first + second for first in SYLLABLES for second in SYLLABLES]
 TO_TARGET = str.maketrans("bdfgk", "lmnpr")
-STAND_IN = re.compile(r"X\d+")
+MASK_TOKEN = re.compile(r"X\d+")
 
 
 def corpus(count, seed=0, reverse=False):
@@ -42,15 +42,15 @@ def lexicon():
     return Lexicon(corpus(2000))
 
 
-@pytest.mark.parametrize("add", [copying.add_stand_ins, copying.add_name, copying.add_number])
+@pytest.mark.parametrize("add", [copying.add_mask_tokens, copying.add_name, copying.add_number])
 def test_copied_text_is_put_at_aligned_positions(lexicon, add):
     draw, originals = Random(1), corpus(300, seed=1)
     changed = [new for pair in originals if (new := add(pair, draw, lexicon)) != pair]
     assert len(changed) > 280
     for source, target in changed:
         assert translated(source) == target
-        found = STAND_IN.findall(source)
-        assert found == [stand_in(index) for index in range(len(found))]
+        found = MASK_TOKEN.findall(source)
+        assert found == [mask_token(index) for index in range(len(found))]
 
 
 def test_alignment_follows_the_words_and_not_their_positions():
@@ -72,7 +72,7 @@ def test_names_are_not_copied_between_scripts():
     ]
     lexicon, draw = Lexicon(cyrillic), Random(1)
     assert all(copying.add_name(pair, draw, lexicon) == pair for pair in cyrillic[:100])
-    assert all("X1" in copying.add_stand_ins(pair, draw, lexicon).target for pair in cyrillic[:100])
+    assert all("X1" in copying.add_mask_tokens(pair, draw, lexicon).target for pair in cyrillic[:100])
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_no_text_breaks_an_augmentation(lexicon):
     for _ in range(3000):
         source = "".join(draw.choices(parts, k=draw.randint(1, 9))).strip() or "."
         pair = Pair(source, source.translate(TO_TARGET))
-        results = [add(pair, draw, lexicon) for add in (copying.add_stand_ins, copying.add_name, copying.add_number)]
+        results = [add(pair, draw, lexicon) for add in (copying.add_mask_tokens, copying.add_name, copying.add_number)]
         for step in (noise.typos, noise.chat_style, noise.recase_word, noise.drop_final_stop, noise.uppercase):
             results.append(step(pair, draw))
         assert all(side.strip() for result in results for side in result)
@@ -199,7 +199,7 @@ def test_resuming_is_exact(tmp_path, small, subword_dropout):
     assert weights("whole", 30) == weights("resumed", 11, 30)
 
 
-def test_a_model_learns_to_copy_stand_ins_that_its_corpus_lacks(tmp_path, small):
+def test_a_model_learns_to_copy_mask_tokens_that_its_corpus_lacks(tmp_path, small):
     settings = {"augmentation": 10.0, "width": 64, "batch_tokens": 1024, "learning_rate": 0.012}
     train(request(tmp_path / "model", small, corpus(8000), 600, settings))
     sources = [re.sub(r" \w+ ", " X1 ", source, count=1) for source, _ in corpus(50, seed=5)]

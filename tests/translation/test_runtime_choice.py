@@ -15,8 +15,8 @@ from support import ROOT, mtkit, write
 from mtkit.errors import JobError, UsageError
 from mtkit.inference import translator as translator_module
 from mtkit.inference.options import RuntimeOptions, SearchOptions
-from mtkit.inference.runtimes import choice, cuda
 from mtkit.inference.runtimes import ctranslate2 as ctranslate2_runtime
+from mtkit.inference.runtimes import cuda
 from mtkit.inference.stream import translate_stream
 from mtkit.inference.translator import Translator
 from mtkit.models.tokens import Prompt
@@ -35,7 +35,7 @@ MANY_LINES = [f"{first} <b>{second}</b> six" for first in ("one", "two", "five")
 def working_gpu(monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setattr(cuda, "gpu_memories", lambda: [80 << 30])
-    monkeypatch.setattr(choice, "_torch_works", lambda gpu: True)
+    monkeypatch.setattr(cuda, "works_in_torch", lambda device: True)
 
 
 @pytest.mark.parametrize("name", ["transformer", "multilingual", "recurrent", "simultaneous"])
@@ -59,7 +59,7 @@ def test_a_gpu_goes_to_torch_where_the_weights_allow(working_gpu, monkeypatch):
         chosen("transformer", device="cuda:0,1")
     with pytest.raises(UsageError, match="runs only on ctranslate2;"):
         chosen("fairseq", runtime="torch")
-    monkeypatch.setattr(choice, "_torch_works", lambda gpu: False)
+    monkeypatch.setattr(cuda, "works_in_torch", lambda device: False)
     assert (chosen("transformer"), chosen("recurrent")) == ("ctranslate2", "numpy")
 
 

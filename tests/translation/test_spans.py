@@ -2,7 +2,7 @@ import pytest
 
 from mtkit.errors import UsageError
 from mtkit.text.degenerate import is_cut_short, is_looping
-from mtkit.text.spans import SpanFinder, disagreements, kept_counts, stand_in
+from mtkit.text.spans import SpanFinder, disagreements, kept_counts, mask_token
 
 SPANS = {
     "placeholder": "%s %1$d %(count)d %-5.2f %lld %@ %1 %% %PRODUCTNAME %{n} {} {0} {a.b!r:>4} {{name}} ${HOME} $HOME "
@@ -93,5 +93,5 @@ def test_loops_and_short_outputs():
     assert is_cut_short(source, "Un homme.") and not is_cut_short(source, "一个穿蓝衬衫的男人站在梯子上擦窗户。")
 
 
-def test_stand_ins_are_those_that_models_were_trained_on():
-    assert [stand_in(index) for index in (0, 1, 9)] == ["X1", "X2", "X10"]
+def test_mask_tokens_are_those_that_models_were_trained_on():
+    assert [mask_token(index) for index in (0, 1, 9)] == ["X1", "X2", "X10"]

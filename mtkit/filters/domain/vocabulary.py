@@ -7,13 +7,13 @@ import regex
 
 from mtkit.lexicon.alignment import RaggedIds
 from mtkit.streams import Block
+from mtkit.text.scripts import UNSPACED_SCRIPTS
 from mtkit.text.word_table import WordTable, grown
 
 UNKNOWN = 0
 _SEPARATORS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 # In a script without spaces, each character is a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.VERSION1)
+_WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_SCRIPTS}]]+", regex.VERSION1)
 
 
 class Vocabulary:

@@ -1,9 +1,7 @@
 """Choose which of a model's artifacts to run: the one whose runtime is the fastest that works here."""
 
-from functools import cache
 from importlib.util import find_spec
 
-from mtkit import host
 from mtkit.errors import DataError, UsageError
 from mtkit.inference.options import RuntimeOptions
 from mtkit.inference.runtimes import cuda
@@ -19,7 +17,9 @@ def choose_artifact(folder: ModelFolder, options: RuntimeOptions) -> Artifact:
         return listed
     for_torch = torch_artifact(folder)
     if options.runtime == "auto":
-        return for_torch if for_torch and _torch_works(options.gpus(len(cuda.gpu_memories()))[0]) else listed
+        if for_torch and cuda.works_in_torch(f"cuda:{options.gpus(len(cuda.gpu_memories()))[0]}"):
+            return for_torch
+        return listed
     if options.runtime != "torch" or not for_torch:
         choices = f"{listed.runtime} and torch" if for_torch else listed.runtime
         raise UsageError(f"{folder.path} runs only on {choices}; drop --runtime")
@@ -42,19 +42,3 @@ def _torch_may_suit(options: RuntimeOptions) -> bool:
     if options.device == "cpu" or options.precision == "int8":
         return False
     return bool(cuda.gpu_memories() and find_spec("torch"))
-
-
-@cache
-def _torch_works(gpu: int) -> bool:
-    """The driver also shows a GPU that is full, or too old or too new for this build of torch."""
-    import torch
-
-    if not torch.backends.cuda.is_built():
-        return False
-    try:
-        matrix = torch.ones(8, 8, dtype=torch.float16, device=f"cuda:{gpu}")
-        (matrix @ matrix).cpu()
-    except RuntimeError as error:
-        host.get_logger(__name__).warning("torch cannot use the GPU (%s)", str(error).partition("\n")[0])
-        return False
-    return True

@@ -1,9 +1,11 @@
-"""What NVIDIA's driver and libraries can tell and do without torch, which takes seconds to import."""
+"""Which GPUs there are, and whether they work. Only the last question needs torch, which takes seconds to import."""
 
 import ctypes
 import sys
 from functools import cache
 from pathlib import Path
+
+from mtkit import host
 
 _CUBLAS = "nvidia/cublas/lib/libcublas.so.12"  # where the package nvidia-cublas-cu12 installs it
 
@@ -24,6 +26,22 @@ def gpu_memories() -> list[int]:
         driver.cuDeviceTotalMem_v2(ctypes.byref(size), device)
         memories.append(size.value)
     return memories
+
+
+@cache
+def works_in_torch(device: str) -> bool:
+    """The driver also shows a GPU that is full, or too old or too new for this build of torch."""
+    import torch
+
+    try:
+        matrix = torch.ones(8, 8, dtype=torch.float16, device=device)
+        (matrix @ matrix).cpu()
+    except AssertionError:  # a build for the CPU alone
+        return False
+    except RuntimeError as error:
+        host.get_logger(__name__).warning("torch cannot use the GPU (%s)", str(error).partition("\n")[0])
+        return False
+    return True
 
 
 def load_cublas() -> None:

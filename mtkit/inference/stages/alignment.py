@@ -15,7 +15,7 @@ from mtkit.models.tokenizer import SOURCE, TARGET, prompt_template
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _COMBINING = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0980-\u0eff\u1000-\u103f\u1780-\u17d3\u200c\u200d"
-# A stand-in, a number, a word, or any other character. No span is ever placed within one.
+# A mask token, a number, a word, or any other character. No span is ever placed within one.
 TOKEN = re.compile(rf"[Xx]\d+|\d+(?:[.,]\d+|[ \xa0\u202f]\d{{3}}(?!\d))*|(?:[^\W\d_{_UNSPACED}]|[{_COMBINING}])+|\S")
 _PIECE_SYNTAX = re.compile(r"▁|@@$|</w>$|^<.+>$")
 _MIN_SIMILARITY = 0.6  # of the spellings of two words, for them to count as cognates

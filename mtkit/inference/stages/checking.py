@@ -18,9 +18,9 @@ BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 _FINDER = SpanFinder()
 _TEXT_KINDS = ("identifier", "path", "entity")  # a model may rightly write something that looks like these
-# Stand-ins that the source lacks, characters that would break a message or a document, and broken bytes.
+# Mask tokens that the source lacks, characters that would break a message or a document, and broken bytes.
 _STRAY = re.compile(rf"X(?<![A-Za-z]X)\d+|[{{}}<>`\ufffd{MARKERS}]")
-_STAND_IN = re.compile(r"(?<![A-Za-z])x\d+|X\d+|\d+")
+_MASK_TOKEN = re.compile(r"(?<![A-Za-z])x\d+|X\d+|\d+")
 # %s and {} take their arguments in order, so a translation must not reorder them.
 _UNNUMBERED = re.compile(r"%(?<!%%)[-+#'\d.*]*+[A-Za-z@](?![A-Z])|\{(?<!\{\{)(?:[:!][^{}]*)?\}")
 _SYNTAX = "{}<>`%\\\ufffd" + MARKERS  # one more of these could break a message or a document
@@ -30,7 +30,7 @@ _OPEN_END = re.compile(r"[A-Za-z0-9À-ÿа-я,]")
 
 
 class Faults(NamedTuple):
-    lost_spans: list[int]  # those whose stand-in is not in the output exactly once, or is out of order
+    lost_spans: list[int]  # those whose mask token is not in the output exactly once, or is out of order
     lost_numbers: list[Number]  # with their offsets in the sentence's marked text
     invented: bool  # it has placeholders or tags of its own
     looping: bool
@@ -46,12 +46,12 @@ class Faults(NamedTuple):
 def check(masked: Masked, output: Hypothesis) -> Faults:
     text, source = output.text, masked.sentence.marked.text
     lost_spans: list[int] = []
-    if masked.stand_ins:
-        found = find_stand_ins(masked, text)
+    if masked.mask_tokens:
+        found = find_mask_tokens(masked, text)
         counts = Counter(match[0].upper() for match in found)
-        lost_spans = [span for name, span in masked.stand_ins.items() if counts[name] != 1]
+        lost_spans = [span for name, span in masked.mask_tokens.items() if counts[name] != 1]
         ordered = unnumbered_spans(masked.sentence.marked)
-        written = [span for match in found if (span := masked.stand_ins[match[0].upper()]) in ordered]
+        written = [span for match in found if (span := masked.mask_tokens[match[0].upper()]) in ordered]
         if written != sorted(written):
             lost_spans = sorted({*lost_spans, *written})
         text = _without(text, (match.span() for match in found), " | ")
@@ -67,7 +67,7 @@ def check(masked: Masked, output: Hypothesis) -> Faults:
 
 
 def keeps_spans(sentence: Sentence, output: str, finder: SpanFinder) -> bool:
-    """Whether a translation that was made without stand-ins has the sentence's spans and numbers, and no others."""
+    """Whether a translation that was made without mask tokens has the sentence's spans and numbers, and no others."""
     marked, source = sentence.marked, sentence.marked.restored()
     if any(output.count(span.text) != source.count(span.text) for span in marked.spans):
         return False
@@ -110,9 +110,9 @@ def unnumbered_spans(marked: Marked) -> set[int]:
     return {index for index, span in enumerate(marked.spans) if span.kind in kinds and _UNNUMBERED.search(span.text)}
 
 
-def find_stand_ins(masked: Masked, output: str) -> list[re.Match[str]]:
+def find_mask_tokens(masked: Masked, output: str) -> list[re.Match[str]]:
     """A model or its truecaser may have changed their case."""
-    return [match for match in _STAND_IN.finditer(output) if match[0].upper() in masked.stand_ins]
+    return [match for match in _MASK_TOKEN.finditer(output) if match[0].upper() in masked.mask_tokens]
 
 
 def without_invented(source: str, output: str) -> str:

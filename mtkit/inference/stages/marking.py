@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mtkit.text.spans import Span, tags
 
 # Unicode keeps these code points for internal use. Any that the input holds are protected like other spans.
-WORD = "\ufdd1"  # part of the sentence, such as a placeholder: the model sees a stand-in
+WORD = "\ufdd1"  # part of the sentence, such as a placeholder: the model sees a mask token
 INLINE = "\ufdd2"  # not part of it, such as a tag: the model sees nothing, and it is placed afterwards
 BREAK = "\ufdd3"  # no sentence continues across it
 ACCELERATOR = "\ufdd4"

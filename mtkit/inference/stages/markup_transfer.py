@@ -36,7 +36,7 @@ def _masked(source: str, target: str, finder: SpanFinder) -> Translation | None:
     spans = finder.find(source)
     in_markup = any(span.kind in ("tag", "entity") for span in spans)
     masked = mask(Sentence(mark(source, spans), in_markup=in_markup))
-    for name, index in masked.stand_ins.items():
+    for name, index in masked.mask_tokens.items():
         target = target.replace(without_markup(masked.sentence.marked.spans[index].text, finder), name, 1)
     output = Hypothesis(target, 0.0)
     faults = check(masked, output)

@@ -1,4 +1,4 @@
-"""What the model sees of a sentence: stand-ins for the spans that are words, and nothing for the others."""
+"""What the model sees of a sentence: mask tokens for the spans that are words, and nothing for the others."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from mtkit.inference.stages.marking import ACCELERATOR, MARKER, WORD, Marked
-from mtkit.text.spans import stand_in
+from mtkit.text.spans import mask_token
 
 
 @dataclass(frozen=True)
@@ -29,37 +29,37 @@ class Removed(NamedTuple):
 class Masked:
     sentence: Sentence
     text: str
-    stand_ins: dict[str, int] = field(default_factory=dict)  # each with the index of its span
+    mask_tokens: dict[str, int] = field(default_factory=dict)  # each with the index of its span
     removed: list[Removed] = field(default_factory=list)
 
 
 def mask(sentence: Sentence, style: int = 0, omitted: Container[int] = ()) -> Masked:
-    """The `omitted` spans get no stand-in, and will be inserted into the translation as tags are."""
+    """The `omitted` spans get no mask token, and will be inserted into the translation as tags are."""
     marked = sentence.marked
     if not marked.spans:
         return Masked(sentence, marked.text)
     upper = marked.text.upper()
-    names = (name for index in count() if (name := stand_in(index, style)) not in upper)
+    names = (name for index in count() if (name := mask_token(index, style)) not in upper)
     text, *following = MARKER.split(marked.text)
-    stand_ins: dict[str, int] = {}
+    mask_tokens: dict[str, int] = {}
     removed: list[Removed] = []
-    after_stand_in = False
+    after_mask_token = False
     for index, (span, after) in enumerate(zip(marked.spans, following, strict=True)):
         if span.marker == WORD and index not in omitted:
             name = next(names)
-            stand_ins[name] = index
+            mask_tokens[name] = index
             text += f" {name}" if _is_spaced_letter(text[-1:]) else name
-            after_stand_in = True
+            after_mask_token = True
         elif span.marker != ACCELERATOR:
             removed.append(Removed(index, len(text)))
         if not after:
             continue
         is_formatting = span.marker == ACCELERATOR or (span.kind == "tag" and not span.text.endswith("/>"))
-        if _is_spaced_letter(after[0]) and (after_stand_in or _separates(text[-1:], after[0], is_formatting)):
+        if _is_spaced_letter(after[0]) and (after_mask_token or _separates(text[-1:], after[0], is_formatting)):
             text += " "
         text += after.lstrip(" ") if text[-1:] in ("", " ") else after
-        after_stand_in = False
-    return Masked(sentence, _closed_up(text, removed), stand_ins, removed)
+        after_mask_token = False
+    return Masked(sentence, _closed_up(text, removed), mask_tokens, removed)
 
 
 def _is_spaced_letter(character: str) -> bool:

@@ -29,7 +29,7 @@ from mtkit.terminology.memory import Match, Memory
 from mtkit.text.degenerate import is_cut_short, is_looping
 from mtkit.text.spans import SpanFinder
 
-# A server would read these as the structure of the chat, so the model gets stand-ins for them.
+# A server would read these as the structure of the chat, so the model gets mask tokens for them.
 _SPECIAL_TOKEN = r"<[|｜][^<>\s]{1,40}[|｜]>|\[/?INST\]|<(?:start|end)_of_turn>"
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.stages.casing import uppercased
-from mtkit.inference.stages.checking import BARE_AMPERSAND, find_stand_ins
+from mtkit.inference.stages.checking import BARE_AMPERSAND, find_mask_tokens
 from mtkit.inference.stages.marking import ACCELERATOR, MARKER, MARKERS, WORD, Marked
 from mtkit.inference.stages.masking import Masked
 from mtkit.inference.stages.retrying import Translation
@@ -78,11 +78,11 @@ def _insertions(source: Marked, output: str, tokens: list[re.Match[str]], placed
 
 def _restored(masked: Masked, output: str, insertions: list[Edit], language: str) -> str:
     sentence, source = masked.sentence, masked.sentence.marked
-    stand_ins = [
-        (*match.span(), WORD, [masked.stand_ins[match[0].upper()]]) for match in find_stand_ins(masked, output)
+    mask_tokens = [
+        (*match.span(), WORD, [masked.mask_tokens[match[0].upper()]]) for match in find_mask_tokens(masked, output)
     ]
     parts, spans, position = [], [], 0
-    for start, end, new, own in sorted([*insertions, *stand_ins], key=lambda edit: edit[:2]):
+    for start, end, new, own in sorted([*insertions, *mask_tokens], key=lambda edit: edit[:2]):
         parts += [output[position:start], new]
         spans += own
         position = max(position, end)

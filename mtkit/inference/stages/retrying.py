@@ -26,16 +26,16 @@ _NUMBER_WORD = re.compile(
 
 class Attempt(IntEnum):
     FIRST = 0
-    NBEST = 1  # with stand-ins for lost numbers too, and with repetition blocked after a loop
+    NBEST = 1  # with mask tokens for lost numbers too, and with repetition blocked after a loop
     IN_PARTS = 2  # a sentence whose output is cut short is halved
-    OTHER_STAND_INS = 3
+    OTHER_MASK_TOKENS = 3
     OMIT_LOST = 4  # the last resort: lost spans are left out, and then inserted by alignment
     OMIT_ALL = 5  # leaves nothing that the model could lose
 
 
 @dataclass
 class Translation:
-    """The outputs for a sentence, all with their stand-ins and numbers intact."""
+    """The outputs for a sentence, all with their mask tokens and numbers intact."""
 
     masked: Masked
     hypotheses: list[Hypothesis]

@@ -28,8 +28,8 @@ class Step(IntEnum):
     UNAIDED = 0
     REPLACE = 1  # the target term takes the place of the source term
     HINT = 2  # for a model that was trained for it: the target term follows the source term, in brackets
-    STAND_IN = 3  # the term is protected as a placeholder is, so it is certain, but not inflected
-    ALL_STAND_INS = 4  # in case the last step lost another term
+    MASK_TOKEN = 3  # the term is protected as a placeholder is, so it is certain, but not inflected
+    ALL_MASK_TOKENS = 4  # in case the last step lost another term
 
 
 @dataclass
@@ -74,8 +74,8 @@ class TermEnforcer:
         sentence = task.sentence
         if step == Step.UNAIDED:
             return sentence
-        if step >= Step.STAND_IN:
-            task.protected |= task.missing if step == Step.STAND_IN else set(task.terms)
+        if step >= Step.MASK_TOKEN:
+            task.protected |= task.missing if step == Step.MASK_TOKEN else set(task.terms)
             sentence = replace(sentence, marked=self._protected(sentence, sorted(task.protected)))
         return replace(sentence, hinted=partial(self._hinted, set(task.guided), step, sentence.hinted))
 
@@ -110,7 +110,7 @@ class TermEnforcer:
         missing = [self._missing(task, output) for output in translation.hypotheses]
         fewest = min(missing, key=len)
         task.guided |= {term.source for term in fewest}
-        if task.result and step < Step.STAND_IN and any(translation.faults) and not any(task.result.faults):
+        if task.result and step < Step.MASK_TOKEN and any(translation.faults) and not any(task.result.faults):
             return
         note = "term_inserted" if task.protected else "term_guided"
         notes = ("terms", note) if step != Step.UNAIDED else ("terms",)
@@ -123,10 +123,10 @@ class TermEnforcer:
         return {term for term in set(task.terms) - task.protected if not self.glossary.is_used(term, output.text)}
 
     def _fitted(self, translation: Translation) -> Translation:
-        """The model saw only a stand-in, so it chose neither the term's capital nor the form of its article."""
+        """The model saw only a mask token, so it chose neither the term's capital nor the form of its article."""
         masked, outputs = translation.masked, translation.hypotheses
         spans = list(masked.sentence.marked.spans)
-        for name, index in masked.stand_ins.items():
+        for name, index in masked.mask_tokens.items():
             if spans[index].kind != "term":
                 continue
             term, language = spans[index].text, self.glossary.languages[1]

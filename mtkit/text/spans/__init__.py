@@ -2,7 +2,7 @@
 
 from mtkit.text.spans.agreement import REASONS, Kept, disagreements, kept_counts
 from mtkit.text.spans.finder import Span, SpanFinder
-from mtkit.text.spans.stand_ins import stand_in
+from mtkit.text.spans.mask_tokens import mask_token
 
 __all__ = [
     "REASONS",
@@ -11,5 +11,5 @@ __all__ = [
     "SpanFinder",
     "disagreements",
     "kept_counts",
-    "stand_in",
+    "mask_token",
 ]

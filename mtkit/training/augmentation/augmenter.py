@@ -24,7 +24,7 @@ Augmentation = Callable[[Pair, Random], Pair]
 # Each rate is a share of the pairs, when the `augmentation` setting is 1.
 MASK_RATE = 0.6  # the others keep their placeholders, for `translate --no-protect`
 # A pair gets at most one of each group, in this order.
-COPYING = {copying.add_stand_ins: 0.07, copying.add_name: 0.03, copying.add_number: 0.01}
+COPYING = {copying.add_mask_tokens: 0.07, copying.add_name: 0.03, copying.add_number: 0.01}
 STYLE: dict[Augmentation, float] = {
     noise.chat_style: 0.1,
     noise.drop_final_stop: 0.03,
@@ -132,7 +132,7 @@ class Augmenter:
             tag, pair = _without_tag(original)
             if spans := copying.find_spans(
                 pair.source
-            ):  # other augmentations could damage a span, or clash with its stand-in
+            ):  # other augmentations could damage a span, or clash with its mask token
                 new = copying.mask_shared_spans(pair, spans) if mask else pair
             else:
                 new = pair

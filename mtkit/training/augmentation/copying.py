@@ -1,23 +1,23 @@
-"""Text that a model must copy: stand-ins for protected spans, unseen names and numbers."""
+"""Text that a model must copy: mask tokens for protected spans, unseen names and numbers."""
 
 import unicodedata
 from collections.abc import Sequence
 from random import Random
 
-from mtkit.text.spans import Span, SpanFinder, stand_in
+from mtkit.text.spans import Span, SpanFinder, mask_token
 from mtkit.training.augmentation.lexicon import Lexicon, Link, Pair, Word
 
 Range = tuple[int, int]
 Edit = tuple[Range, Range, str]  # the characters of the source and of the target to replace, and the new text
 
-COUNTS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # the number of stand-ins in a pair is drawn from these
+COUNTS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # the number of mask tokens in a pair is drawn from these
 
 _NOT_MASKED = ("tag", "icu")  # translation takes these out of the sentence, and puts them back afterwards
 find_spans = SpanFinder().find
 
 
 def mask_shared_spans(pair: Pair, source_spans: Sequence[Span]) -> Pair:
-    """As in translation, placeholders, URLs and the like become stand-ins, and an accelerator is removed."""
+    """As in translation, placeholders, URLs and the like become mask tokens, and an accelerator is removed."""
     unused = find_spans(pair.target)
     edits: list[Edit] = []
     masked = 0
@@ -28,14 +28,14 @@ def mask_shared_spans(pair: Pair, source_spans: Sequence[Span]) -> Pair:
         unused.remove(match)
         text = ""
         if span.kind != "accelerator":
-            text = stand_in(masked)
+            text = mask_token(masked)
             masked += 1
         edits.append(((span.start, span.end), (match.start, match.end), text))
     return _apply(pair, edits)
 
 
-def add_stand_ins(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
-    """Stand-ins replace words, as placeholders do, or come between them, as URLs and emoji do."""
+def add_mask_tokens(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
+    """Mask tokens replace words, as placeholders do, or come between them, as URLs and emoji do."""
     links = lexicon.links(pair)
     random.shuffle(links)
     places: list[tuple[Range, Range, str]] = []  # each with a template for its text
@@ -53,7 +53,7 @@ def add_stand_ins(pair: Pair, random: Random, lexicon: Lexicon) -> Pair:
         else:
             places.append((_at(0), _at(0), "{} "))
     places.sort()
-    edits = [(source, target, text.format(stand_in(index))) for index, (source, target, text) in enumerate(places)]
+    edits = [(source, target, text.format(mask_token(index))) for index, (source, target, text) in enumerate(places)]
     return _apply(pair, edits)
 
 

@@ -55,7 +55,7 @@ class Guide:
 
     def add_hints(self, pair: Pair, original_source: str, random: Random, terms: bool, match: bool) -> Pair:
         similar = self._similar.find(original_source)[1] if match and self._similar else None
-        if not (terms or similar) or find_spans(pair.source):  # with hints, a model sees stand-ins and never spans
+        if not (terms or similar) or find_spans(pair.source):  # with hints, a model sees mask tokens and never spans
             return pair
         if terms:
             pair = add_terms(pair, random, self.lexicon)

@@ -14,11 +14,11 @@ import numpy as np
 import regex
 
 from mtkit.streams import Source
+from mtkit.text.scripts import UNSPACED_SCRIPTS
 from mtkit.training.augmentation import copying
 from mtkit.training.augmentation.lexicon import Pair
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-TOKEN = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\S\p{{M}}*", regex.V1)
+TOKEN = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_SCRIPTS}]]+|\S\p{{M}}*", regex.V1)
 
 MAX_PHRASE_WORDS = 3  # of a source phrase that is replaced
 MAX_FRAGMENT_WORDS, MIN_FRAGMENT_WORDS = 14, 3
