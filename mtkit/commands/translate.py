@@ -120,7 +120,8 @@ def translate(
         raise UsageError("--live protects no spans; drop --pattern")
     if (glossary or tm) and (live or no_protect):
         raise UsageError("--glossary and --tm do not work with --live or --no-protect; drop one of them")
-    check_outputs([*(output or ()), report], [glossary, tm, prompt, *m.files_of(Path(model))])
+    output_files = [name for name in output or () if not Path(name).is_dir()]  # a folder is checked with its input
+    check_outputs([*output_files, report], [glossary, tm, prompt, *m.files_of(Path(model))])
     if pause is not None and not 0 <= pause <= 86_400:
         raise UsageError(f"--pause takes seconds from 0 to 86400, not {pause}")
     check_sampling(sample, top_k, temperature)

@@ -26,6 +26,10 @@ MAX_PARTS = 20_000
 MAX_UNPACKED_BYTES = 1 << 30
 
 _OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # the container of an encrypted file, and of the old .doc format
+_NAMESPACES = {  # transitional and strict
+    "http://schemas.openxmlformats.org/wordprocessingml/2006/main",
+    "http://purl.oclc.org/ooxml/wordprocessingml/main",
+}
 _TEXT_PART = re.compile(r".*wordprocessingml\.(?:document\.main|header|footer|footnotes|endnotes|comments)\+xml")
 _CODE_STYLE = re.compile(
     r"verbatim char|source (?:code|text)|html (?:code|preformatted|keyboard|sample|typewriter|variable)"
@@ -50,7 +54,8 @@ class WordFile(Adapter):
             names = sorted(types, key=lambda name: (not types[name].endswith(".main+xml"), types[name], name))
             self._trees = {name: self._parse(archive, name) for name in names if _TEXT_PART.fullmatch(types[name])}
             styles = {name: self._parse(archive, name) for name in names if types[name].endswith("ml.styles+xml")}
-        if not self._trees:
+        namespaces = {etree.QName(tree.getroot()).namespace for tree in self._trees.values()}
+        if not namespaces or not namespaces <= _NAMESPACES:
             raise document.error(_DAMAGED)
         if any(kind.endswith((".chart+xml", ".diagramData+xml")) for kind in types.values()):
             self.warnings.append(f"{document.name} has charts or SmartArt, whose text is not translated")
@@ -126,6 +131,8 @@ class WordFile(Adapter):
                 # zipfile unpacks other methods without regard to the stated size, and Word never uses them.
                 if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in parts):
                     raise error(_DAMAGED)
+                if any(part.header_offset < 0 for part in parts):  # zipfile would seek there
+                    raise error(_DAMAGED)
                 yield archive
         except (
             zipfile.BadZipFile,
@@ -142,8 +149,8 @@ class WordFile(Adapter):
         self._xml_bytes += archive.getinfo(name).file_size
         if self._xml_bytes > MAX_XML_BYTES:
             raise self._document.error(f"its text unpacks to over {MAX_XML_BYTES >> 20} MB; split it")
-        with archive.open(name) as stream:
-            tree = etree.parse(stream, etree.XMLParser(resolve_entities=False, no_network=True))
+        parser = etree.XMLParser(resolve_entities=False, no_network=True)
+        tree = etree.fromstring(archive.read(name), parser).getroottree()
         if tree.docinfo.doctype:  # the format forbids one, and it could declare entities
             raise self._document.error(_DAMAGED)
         return tree

@@ -4,11 +4,11 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from mtkit.external.environment import Environment, Stage
 from mtkit.external.process import Command, run
+from mtkit.streams.files import scratch
 from mtkit.streams.parallel import cores
 
 _PINS = """
@@ -45,12 +45,6 @@ class _Bicleaner(Environment):
 ENVIRONMENT = _Bicleaner(
     "bicleaner", "bicleaner", "0.17.4", _PINS, build_pins="pip==24.0 setuptools==80.10.2 wheel==0.48.0 packaging==26.3"
 )
-
-
-@contextmanager
-def scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="mtkit-bicleaner-") as folder:
-        yield Path(folder)
 
 
 def launch(module: str, arguments: Command, folder: Path, *, workers: int | None, langid: Path | None = None) -> None:

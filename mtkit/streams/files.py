@@ -90,15 +90,14 @@ def _draft(target: Path, shown: FilePath) -> Iterator[Path]:
     draft = lock.with_name(lock.name + target.name[-60:])
     try:
         with _acquire_lock(lock):
-            try:
-                yield draft
-            finally:
-                _delete_drafts(lock, [draft])
+            yield draft
     except OSError as error:
         name = str(error.filename or (draft if error.errno in _DISK_FULL_ERRORS else ""))
         if name.startswith(str(lock)):
             error.filename = os.fspath(shown) + name[len(str(draft)) :]
         raise
+    finally:
+        _delete_drafts(lock, [draft])
 
 
 def _acquire_lock(lock: Path) -> IO[bytes]:
@@ -158,6 +157,12 @@ def errors_named(path: FilePath) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or os.fspath(path)
         raise
+
+
+def raise_if_disk_is_full(folder: Path) -> None:
+    """For after another process has failed. On a full disk, its log may be cut off, or blame something else."""
+    if not shutil.disk_usage(folder).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(folder))
 
 
 def is_special(path: FilePath) -> bool:

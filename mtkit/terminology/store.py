@@ -75,7 +75,7 @@ def cached(file: Path, name: str, key: Sequence[str], build: Callable[[Path], De
     with suppress(FileExistsError), atomic(folder) as draft:
         draft.mkdir(mode=0o700)
         description = build(draft)
-        description.sizes = {entry.name: entry.stat().st_size for entry in draft.iterdir()}
+        description.sizes = {entry.name: entry.stat().st_size for entry in sorted(draft.iterdir())}
         stored.save(description, draft / "description.json")
         for entry in draft.iterdir():
             entry.chmod(0o600)

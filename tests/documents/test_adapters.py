@@ -233,6 +233,7 @@ def test_word(tmp_path):
     [
         ("a.docx", word_file("")[:-30], "is damaged"),
         ("a.docx", word_file("<w:p>"), "is damaged"),
+        ("a.docx", word_file("")[1:], "is damaged"),
         ("a.docx", b"\xd0\xcf\x11\xe0" + bytes(600), "is encrypted"),
         ("a.docx", word_file("<w:p/>" * 400_000), "unpacks to over 1 MB"),
         ("a.md", "word " * 300_000, "larger than the limit of 1 MB"),

@@ -83,6 +83,7 @@ CACHING_JOBS = ("terminology", "language-model")
 # These contain times, or grow during the job. A model is checked by loading it.
 TIMED = ("model.json", "metrics.jsonl", "learning-curve.svg", "record.json", "state.json", "trials.json", "ranking.txt")
 TIMED += ("verdict.json", "verdict.svg")
+TIMED_SUFFIXES = (".log", ".pt")  # a toolkit's log and checkpoints; its exported model is compared
 CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate")
 IN_A_ROW = 5  # stops, before a rerun is left to finish
 PAGE = resource.getpagesize()
@@ -121,7 +122,10 @@ class Trials:
         (self.work_dir / "tmp").mkdir(parents=True)
 
     def state(self):
-        found = {name: file.name in TIMED or file.read_bytes() for name, file in stage.files(self.work_dir).items()}
+        found = {
+            name: file.name in TIMED or file.suffix in TIMED_SUFFIXES or file.read_bytes()
+            for name, file in stage.files(self.work_dir).items()
+        }
         return found | {str(path.relative_to(self.work_dir)): True for path in self.work_dir.rglob(".*")}
 
     def measure(self):

@@ -31,8 +31,9 @@ def results(module, folder, options):
 
 @linux
 def test_stopped_commands_leave_nothing_and_end_the_same(tmp_path):
-    found = results("crashes", tmp_path, "clean split train --kills 3 --steps 4 --interrupts 1 --disks 1")
-    assert [result["faults"] for result in found] == [{}] * 3
+    jobs = "clean split documents export-ctranslate2 train"
+    found = results("crashes", tmp_path, f"{jobs} --kills 3 --steps 4 --interrupts 1 --disks 1")
+    assert [result["faults"] for result in found] == [{}] * 5
     assert all({"kill -9", "kill -9 at a change", "file limit"} <= result["done"].keys() for result in found)
 
 
@@ -41,6 +42,7 @@ def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):
     for module in ("pyarrow", "optuna"):
         pytest.importorskip(module)
     targets = "a.tsv a.tsv.gz a.tmx a.xlf b.xliff a.po a.sgm a.xml a.srt a.csv a.jsonl a.xlsx a.parquet a.pdf"
+    targets += " a.tbx page.html page.md page.vtt page.po page.xlf page.docx terminology-a.tmx"
     targets += " codes spm casing a.vocabulary config.toml native format-1"
     targets += " unsealed-native unsealed-recurrent unsealed-simultaneous unsealed-phrase"
     found = results("fuzzing", tmp_path, f"{targets} --cases 40")

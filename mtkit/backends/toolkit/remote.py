@@ -24,7 +24,7 @@ from mtkit.backends.toolkit.vocabulary import renamed_pieces
 from mtkit.errors import JobError
 from mtkit.external.environment import Environment
 from mtkit.external.process import Command, child, failure
-from mtkit.streams.files import try_remove
+from mtkit.streams.files import raise_if_disk_is_full, try_remove
 from mtkit.streams.parallel import cores
 from mtkit.text.preprocessor import Preprocessor
 from mtkit.training.distributed import ranks
@@ -68,6 +68,7 @@ class ToolkitProcess:
             if reply := self.replies.readline():
                 return json.loads(reply)
         status, log = self.process.wait(), self.log
+        raise_if_disk_is_full(log.parent)
         if not self.has_exported:
             # Nothing is worth keeping in the model folder, so it is left free for the corrected command.
             log = Path(shutil.move(log, _temporary_log(self.environment)))

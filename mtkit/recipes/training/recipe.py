@@ -2,7 +2,6 @@
 
 import gc
 import json
-import tempfile
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from mtkit.recipes.training.history import MetricsLog
 from mtkit.recipes.training.planning import job_identity, new_manifest
 from mtkit.recipes.training.request import Request
 from mtkit.streams import Report
-from mtkit.streams.files import try_remove
+from mtkit.streams.files import scratch, try_remove
 from mtkit.training.job import Budget
 
 
@@ -108,12 +107,12 @@ def dry_run(request: Request) -> str:
     request, backend, parent = _open(request)
     if Capability.TOOLKIT not in backend.capabilities:  # a toolkit's plan can be shown before it is installed
         backend.check(request.python)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        text = data.read(request, Path(scratch), lambda status: None)
+    with scratch() as temporary:
+        text = data.read(request, temporary, lambda status: None)
         identity = job_identity(request, text, parent)
         earlier = earlier_model(request.output, identity)
         manifest = earlier.manifest if earlier else _plan(request, backend, text, parent, identity)
-        folder = ModelFolder(Path(scratch, "model"), manifest)
+        folder = ModelFolder(temporary / "model", manifest)
         folder.path.mkdir()
         job = preparation.prepare(request, backend, folder, text, parent, time.monotonic(), no_progress)
         reporting.count_too_long(text.report, folder)

@@ -10,14 +10,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
 from mtkit.errors import JobError
+from mtkit.streams.files import raise_if_disk_is_full, scratch
 
 HOST = "127.0.0.1"
 _NETWORK: dict[str, Any] = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
@@ -34,8 +33,8 @@ _SETTINGS = {
 @contextmanager
 def started(workers: int) -> Iterator[Callable[[], str]]:
     """Start a cluster, and yield a function that waits for its address."""
-    with tempfile.TemporaryDirectory(prefix="mtkit-cluster-", ignore_cleanup_errors=True) as folder:
-        log = Path(folder, "log")
+    with scratch() as folder:
+        log = folder / "log"
         with log.open("wb") as errors:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(workers), folder],
@@ -50,6 +49,7 @@ def started(workers: int) -> Iterator[Callable[[], str]]:
             assert process.stdout
             if line := process.stdout.readline():
                 return line.decode().strip()
+            raise_if_disk_is_full(folder.parent)
             cause = ["no message", *log.read_text(errors="replace").splitlines()][-1]
             raise JobError(f"the local cluster did not start ({cause}); try fewer workers, or -j")
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from mtkit.errors import DataError, JobError, UsageError
-from mtkit.external.bicleaner import ENVIRONMENT, launch, scratch
+from mtkit.external.bicleaner import ENVIRONMENT, launch
 from mtkit.external.process import Command
 from mtkit.filters.langid.column_order import is_swapped
 from mtkit.filters.pairs.steps import PrecomputedScores
 from mtkit.streams import Block
-from mtkit.streams.files import errors_named
+from mtkit.streams.files import errors_named, scratch
 
 THRESHOLD = 0.5
 _ORDER_SAMPLE = 1000  # pairs that are checked for the order of their columns

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from mtkit.errors import UsageError
-from mtkit.external.bicleaner import ENVIRONMENT, launch, scratch
+from mtkit.external.bicleaner import ENVIRONMENT, launch
 from mtkit.filters.pairs.bicleaner.scoring import normalize
 from mtkit.filters.pairs.sample import MAX_PAIRS, sample
 from mtkit.lexicon.alignment import RaggedIds, learn
 from mtkit.streams import Block, Report, Source
-from mtkit.streams.files import atomic
+from mtkit.streams.files import atomic, scratch
 from mtkit.text.tokens.tokenizer import Tokenizer
 from mtkit.text.word_table import WordTable
 
