@@ -23,6 +23,7 @@ docs: .venv/docs/installed
 test: lint
 	mtkit backend install fairseq
 	mtkit backend install opennmt
+	python -m compileall -q mtkit  # or, under PYTHONDONTWRITEBYTECODE, every command would compile it
 	pytest -n auto --maxprocesses 4 --dist loadfile
 
 # The tests again, with the lowest version of each dependency that pyproject.toml allows.

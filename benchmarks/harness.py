@@ -1,5 +1,6 @@
 """Time whole commands beside their peers, and print each figure with its target."""
 
+import compileall
 import lzma
 import os
 import shlex
@@ -15,6 +16,9 @@ DATA = Path(os.environ.get("MTKIT_DATA", ROOT.parent / "shared" / "data"))
 WORK = Path(os.environ.get("MTKIT_BENCH", Path(tempfile.gettempdir()) / "mtkit-bench"))
 PYTHON = shlex.quote(sys.executable)
 MTKIT = f"{PYTHON} -m mtkit"
+
+# pip has compiled the peers. Under PYTHONDONTWRITEBYTECODE, a checkout would be compiled again by every command.
+compileall.compile_dir(ROOT / "mtkit", quiet=1)
 
 
 @dataclass

@@ -24,7 +24,7 @@ def is_document_job(files: Sequence[str] | None, output: Sequence[str] | None) -
     if len(files or ()) > 1:
         raise UsageError("name one document, or one folder of them")
     if not output or output[0] == "-":
-        raise UsageError(f"{documents[0]} is translated into a file or folder of the same kind; name it with -o")
+        raise UsageError(f"{documents[0]} needs -o, to name a file or folder of the same kind for its translation")
     return True
 
 

@@ -20,7 +20,7 @@ _SUMMARY = {
     "loop": "repeat a phrase, even after decoding again",
     "cut_short": "look cut short, even after decoding again",
     "extra_number": "have a number that their source lacks, even after decoding again",
-    "last_resort": "needed the last resort: a span or a number was inserted by alignment, or an invented one removed",
+    "last_resort": "may have a placeholder, tag or number in the wrong place, as the model lost or invented one",
     "term_inserted": "had a glossary term inserted, so its grammar may need correcting",
     "match_repaired": "were adapted from a fuzzy match, and may keep words of the other sentence",
     "match_differs": "are from the memory, but differ from their source in a number, a URL, code or an accelerator",

@@ -19,6 +19,7 @@ from mtkit.models.manifest import FORMAT, Manifest
 from mtkit.models.remote import refuse_remote
 from mtkit.streams import stored
 
+EXPORT_FILE = ".mtkit-export.json"  # the checksums of an exported folder, which show what may be replaced
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"  # in the weights folder of a model that needs no pickle
 
@@ -33,6 +34,8 @@ class ModelFolder:
         file = path / MANIFEST_FILE
         if not file.is_file():
             refuse_remote(path)
+            if (path / EXPORT_FILE).exists():
+                raise DataError(f"{path} is an export, for use without mtkit; name the model that it was made from")
             raise DataError(f"{path} is not a model folder: it has no model.json; `mtkit train` makes one")
         content = stored.read_json(file, FORMAT)
         with stored.damage_reported(file):
@@ -84,9 +87,9 @@ class ModelFolder:
 
     def require_finished(self) -> None:
         if not self.manifest.finished:
-            raise DataError(
-                f"{self.path} has not finished training; run its command again to resume, or {self.how_to_finish()}"
-            )
+            # A distillation may have been stopped before its student had a checkpoint.
+            other = "" if self.manifest.job.recipe == "distill" else f", or {self.how_to_finish()}"
+            raise DataError(f"{self.path} has not finished training; run its command again to resume{other}")
 
     @property
     def can_finish_alone(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from mtkit.documents.content import Adapter, plain_text
 from mtkit.documents.languages import Direction
 from mtkit.documents.opening import limited_depth, open_document
 from mtkit.documents.tagging import Translate, Translation, translate_segments
-from mtkit.errors import DataError, UsageError
+from mtkit.errors import DataError, MtkitError, UsageError
+from mtkit.formats.convert import open_records
 from mtkit.formats.document import Choices
 from mtkit.formats.reading import opened
 from mtkit.inference.decoder import Hypothesis
@@ -121,6 +123,8 @@ def translate_with(
     existing = [file.output for file in files if not is_folder or file.output.parent.is_dir()]
     check_outputs([*existing, *also_written], [file.input for file in files])
     documents = [file for file in files if file.kind]
+    for file in documents:
+        _refuse_to_erase_reviews(file, direction, encoding)
     progress = progress or Progress()
     linked_anchors: set[str] = set()
     if len(documents) > 1:  # a damaged file is found before any time is spent on translating
@@ -190,6 +194,25 @@ def _folder(input: Path, output: Path, report: Report) -> list[_File]:
     return files
 
 
+def _refuse_to_erase_reviews(file: _File, direction: Direction, encoding: str | None) -> None:
+    """Our translations are marked as drafts, so a confirmed one that only the output has is a reviewer's work."""
+    if file.kind not in ("po", "xliff") or not file.output.is_file():
+        return
+    languages = tuple(filter(None, direction))
+    confirmed = _confirmed_pairs(file.output, Choices(languages))
+    if lost := confirmed - _confirmed_pairs(file.input, Choices(languages, encoding=encoding)):
+        raise UsageError(
+            f"{file.output} has {len(lost):,} confirmed translation(s) that {file.input} lacks, and they would be "
+            "lost; add them to your memory with `mtkit convert` and delete the file, or choose another output"
+        )
+
+
+def _confirmed_pairs(path: Path, choices: Choices) -> set[tuple[str, ...]]:
+    with suppress(MtkitError), open_records(str(path), choices, Report()) as (_, records):
+        return {tuple(record[:2]) for record in records if len(record) > 1}
+    return set()
+
+
 def _raise(error: OSError) -> None:
     raise error
 
@@ -237,8 +260,10 @@ def _summarize(report: Report, translated: int, copied: int, is_folder: bool) ->
     if is_folder:
         report.notes.append(f"translated {translated:,} file(s), and copied {copied:,} in other formats")
     if report.details["doubtful"]:
-        report.notes.append(f"{report.details['doubtful']:,} segment(s) are doubtful; --report lists them")
+        report.notes.append(f"{report.details['doubtful']:,} segment(s) are doubtful; `--report FILE` lists them")
     if failed := report.dropped["no-usable-translation"]:
         report.warnings.append(f"{failed:,} segment(s) have no usable translation, and were left as they were")
     if report.dropped["already-translated"] and not report.written:
         report.notes.append("only untranslated units are filled, and there were none")
+    elif report.dropped.total() > failed:
+        report.notes.append('"dropped" segments are not lost: they are in the output, unchanged')

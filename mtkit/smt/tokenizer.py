@@ -1,6 +1,7 @@
 """The tokenizer of a phrase-based model: Moses tokens, truecasing, and one vocabulary for both languages."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -29,6 +30,7 @@ _SPACES_AT_UNSPACED = regex.compile(rf"(?<=[{_SCRIPTS}{_PUNCTUATION}]\p{{M}}*) +
 # Chinese and Japanese text has these only if a tool has split it into words.
 _WITHIN_CJK = regex.compile(rf"(?<=[{_CJK}{_PUNCTUATION}]) +(?=[{_CJK}{_PUNCTUATION}])")
 _SPACE_TOKENS = regex.compile(rf" *{SPACE}[ {SPACE}]*")
+_WITHIN_SYMBOL_RUN = re.compile(r"([:*=+#|/]) (?=\1)")  # the tokeniser splits :: and **
 _ADDED_SPACES = regex.compile(
     rf"(?<=[{_SCRIPTS}]\p{{M}}*) (?=[{_SCRIPTS}])| (?=[。、，！？：；」）])|(?<=[。、，！？：；「（]) "
 )
@@ -126,7 +128,8 @@ class WordTokenizer:
             texts = [_SPACES_AT_UNSPACED.sub("", text) for text in steps.undo(list(map(" ".join, piece_lists)))]
             return [_SPACE_TOKENS.sub(" ", text).strip() for text in texts]
         # A space token that has no translation is copied like any unknown word.
-        texts = steps.undo([" ".join(piece for piece in pieces if piece != SPACE) for pieces in piece_lists])
+        texts = [" ".join(piece for piece in pieces if piece != SPACE) for pieces in piece_lists]
+        texts = steps.undo([_WITHIN_SYMBOL_RUN.sub(r"\1", text) for text in texts])
         return [_ADDED_SPACES.sub("", text) if _has_unspaced_script(text) else text for text in texts]
 
 

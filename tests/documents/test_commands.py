@@ -5,6 +5,8 @@ import json
 
 import polib
 import pypdfium2
+import pytest
+from documents.samples import CATALOGUE, XLIFF_2
 from support import ROOT, mtkit, write
 
 import mtkit as api
@@ -20,7 +22,34 @@ def test_translate_writes_a_catalogue(tmp_path):
     assert catalogue.metadata["Language"] == "fr" and message.fuzzy and "%(name)s" in message.msgstr
     assert json.loads((tmp_path / "report.json").read_text())["written"] == 1
     assert "must end in .po" in mtkit("translate", MODEL, template, "-o", tmp_path / "fr.docx", status=2).err
-    assert "name it with -o" in mtkit("translate", MODEL, template, status=2).err
+    assert "needs -o" in mtkit("translate", MODEL, template, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "draft", "confirmed"),
+    [("a.po", CATALOGUE, "fuzzy, ", ""), ("a.xlf", XLIFF_2, "mtkit:needs-review", "tool:done")],
+    ids=["po", "xliff"],
+)
+def test_a_second_run_replaces_drafts_but_not_a_review(tmp_path, name, content, draft, confirmed):
+    (tmp_path / "source").mkdir()
+    write(tmp_path / "source" / name, content)
+    command, output = ["translate", MODEL, tmp_path / "source", "-o", tmp_path / "fr"], tmp_path / "fr" / name
+    mtkit(*command)
+    first = output.read_text()
+    mtkit(*command)
+    assert output.read_text() == first and draft in first
+    write(output, reviewed := first.replace(draft, confirmed))
+    assert "confirmed translation" in mtkit(*command, status=2).err and output.read_text() == reviewed
+
+
+def test_a_memory_leaves_no_accelerator_of_its_own(tmp_path):
+    memory = write(tmp_path / "memory.tsv", "en\tfr\n_Date/time\tDate/_heure\n_Email address:\tAdresse courri_el :\n")
+    found = mtkit("translate", MODEL, "--tm", memory, stdin="Date/time\nEmail address:\n").lines
+    assert found == ["Date/heure", "Adresse courriel :"]
+
+
+def test_a_phrase_model_keeps_runs_of_symbols_together():
+    assert {"::", "**"} <= set(mtkit("translate", MODEL, stdin="one :: two ** three\n").out.split())
 
 
 def test_translate_file_in_python(tmp_path):

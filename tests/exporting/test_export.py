@@ -290,6 +290,14 @@ def test_only_an_earlier_export_is_replaced(stored, tmp_path):
     assert content(model) == before
 
 
+def test_an_export_is_not_taken_for_a_model(tmp_path):
+    run("export", ROOT / "tests/format-1/transformer", "--format", "ctranslate2", "-o", tmp_path / "export")
+    assert "is an export" in run("translate", tmp_path / "export", stdin="one\n", status=1).err
+    translator = runpy.run_path(str(tmp_path / "export/translate.py"))["Translator"]()
+    translator.search = lambda sources: [["▁un", "▁X1", "▁X2", "."]]  # as a weak model may write
+    assert translator.translate(["one X2."]) == ["un X2."]
+
+
 def test_only_an_earlier_package_is_replaced(stored, tmp_path):
     pytest.importorskip("onnx")
     package = export(stored / "transformer", "argos", tmp_path)

@@ -111,7 +111,7 @@ def test_the_report_lists_doubtful_lines_and_counts_the_last_resort(untrained, t
     details = json.loads((tmp_path / "r").read_text())["details"]
     assert (details["copied"], details["last_resort"], details["doubtful"]) == (1, 1, 1)
     assert details["doubtful_lines"][0]["line"] == 2 and details["doubtful_lines"][0]["confidence"] < 0.3
-    assert "needed the last resort" in result.err and result.lines[1].count("%s") == 1
+    assert "in the wrong place" in result.err and result.lines[1].count("%s") == 1
 
 
 def test_the_options_of_the_command():

@@ -11,7 +11,7 @@ SPANS = {
     "address": "first.last+tag@mail.example.org",
     "path": r"/usr/bin ~/.config/app ../a.b C:\Users\me \\server\share report.pdf src/main.py *.txt",
     "code": "`ls` ``None`` :func:`print`",
-    "identifier": "@anna #topic --dry-run user_id __init__ os.getcwd()",
+    "identifier": "@anna #topic --dry-run user_id __init__ os.getcwd() std::vector",
     "emoji": "😀 👍🏽 👨‍👩‍👧 🇫🇷 ❤️ 1️⃣",
     "entity": "&lt; &amp;amp; &#160;",
     "tag": "<br> <x/> </g> <!--note-->",

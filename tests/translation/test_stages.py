@@ -108,11 +108,12 @@ def test_faults_of_an_output(output, faults):
         ("It is $15 or £12.", "15 dollars ou 12 £.", "15 livres ou 12 livres.", "lost_numbers"),
         ("Come at 2:15 pm.", "Viens à 14 h 15.", "Viens à 2 :15.", "lost_numbers"),
         ("Add 1/4 cup.", "Ajoutez 1/4 de tasse.", "Ajoutez un/quatre tasse.", "lost_numbers"),
+        ("Use Python 3.11 or 2.5 GB.", "Python 3.11 ou 2,5 Go.", "Python 3,11 ou 2,5 Go.", "lost_numbers"),
         ("See two hundred in 5.", "Voir 200 dans 5.", "Voir 5. 5.", "extra_numbers"),
         ("No.", "Non.", "No. 2001/108", "extra_numbers"),
         ("It is " + "long, " * 40 + 'he said."', "x" * 200 + ". »", "x" * 200 + ")", "cut_short"),
     ],
-    ids=["currency", "time", "fraction", "repeated", "added", "unfinished"],
+    ids=["currency", "time", "fraction", "version", "repeated", "added", "unfinished"],
 )
 def test_outputs_that_change_the_meaning(line, sound, wrong, fault):
     assert not getattr(check(masked(line), Hypothesis(sound, 0)), fault)

@@ -1,5 +1,6 @@
 """Put a source's tags and accelerator into a translation that lacks them, such as one from a memory."""
 
+import re
 from collections.abc import Sequence
 
 from mtkit.inference.decoder import Decoder, Hypothesis
@@ -21,6 +22,14 @@ def markup_of(text: str, finder: SpanFinder) -> list[str]:
 def without_markup(text: str, finder: SpanFinder) -> str:
     bare = without_spans(text, (span for span in finder.find(text) if span.kind in _MARKUP), "")
     return " ".join(filter(None, bare.split(" ")))
+
+
+def without_accelerator_of(source: str, target: str, finder: SpanFinder) -> str:
+    """A translator may put it where it cannot be recognised without the source, as in courri_el."""
+    for span in finder.find(source):
+        if span.kind == "accelerator" and source.count(span.text) == target.count(span.text) == 1:
+            return re.sub(rf"\({span.text}\w\)|{span.text}(?=\w)", "", target)
+    return target
 
 
 def with_markup(

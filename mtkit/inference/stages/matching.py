@@ -9,7 +9,7 @@ from mtkit.inference.options import SearchOptions
 from mtkit.inference.stages import segmenting
 from mtkit.inference.stages.joining import Line, join
 from mtkit.inference.stages.marking import Marked, mark
-from mtkit.inference.stages.markup_transfer import markup_of, with_markup, without_markup
+from mtkit.inference.stages.markup_transfer import markup_of, with_markup, without_accelerator_of, without_markup
 from mtkit.inference.stages.masking import Sentence
 from mtkit.terminology.adapting import keeps_format
 from mtkit.terminology.glossary import Glossary
@@ -119,7 +119,8 @@ class Matcher:
 
     def _repaired(self, segment: _Segment, match: Match, old_output: str) -> str | None:
         """Without markup."""
-        texts = match.source, match.target, old_output, segment.text, segment.hypotheses[0].text
+        target = without_accelerator_of(match.source, match.target, self._finder)
+        texts = match.source, target, old_output, segment.text, segment.hypotheses[0].text
         return repaired(*(without_markup(text, self._finder) for text in texts))
 
     def _passes(self, source: str, candidate: str, output: str) -> bool:

@@ -109,7 +109,8 @@ class StudentVerdict:
             quality = f"The student is {state} than its teacher ({first.change:+.1f} {metric})."
         else:
             quality = f"The student does not differ significantly from its teacher ({first.change:+.1f} {metric})."
-        return f"{quality} It is {self.speedup:.1f} times as fast, and its folder has {self.folder_megabytes:.1f} MB."
+        speed = f"{self.speedup:.1f} times as fast" if self.speedup >= 1 else f"{1 / self.speedup:.1f} times slower"
+        return f"{quality} It is {speed}, and its folder has {self.folder_megabytes:.1f} MB."
 
     def as_text(self) -> str:
         costs = self.teacher, self.student
@@ -148,9 +149,9 @@ class StudentVerdict:
             notes.append(f"* marks p < {LEVEL} in a paired bootstrap. The dev set also chose the student's checkpoint.")
         metric = METRIC_NAMES[self.comparisons[0].metric]
         default = "greedy search" if self.student.beam == 1 else f"a beam of {self.student.beam}"
+        loss = f"{self.greedy_loss:.1f} {metric}" if self.greedy_loss >= 0.05 else "nothing"
         notes.append(
-            f"Greedy search costs the student {self.greedy_loss:.1f} {metric}, so its default is {default}; "
-            "--beam overrides that."
+            f"The student loses {loss} with greedy search, so its default is {default}; --beam overrides that."
         )
         return notes
 

@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mtkit.errors import UsageError
-from mtkit.models.folder import files_in
+from mtkit.models.folder import EXPORT_FILE, files_in
 from mtkit.streams.files import atomic, errors_named, is_special, scratch
 
-CHECKSUMS = ".mtkit-export.json"  # in an exported folder; it shows which files may be replaced
 ARCHIVE_SUFFIX = ".argosmodel"
 _ARCHIVE_COMMENT = b"Exported by mtkit"
 
@@ -49,7 +48,7 @@ def writing(path: Path, is_archive: bool) -> Iterator[Path]:
             draft.mkdir()
             yield draft
             checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files_in(draft)}
-            write_json(draft / CHECKSUMS, checksums)
+            write_json(draft / EXPORT_FILE, checksums)
         check(path, is_archive)  # something may have been put there in the meantime
 
 
@@ -80,12 +79,12 @@ def _is_exported_archive(path: Path) -> bool:
 def _first_foreign_file(folder: Path) -> str | None:
     """The first file that is not as an export left it."""
     try:
-        checksums = dict(json.loads((folder / CHECKSUMS).read_bytes()))
+        checksums = dict(json.loads((folder / EXPORT_FILE).read_bytes()))
     except (OSError, ValueError, TypeError):
         checksums = {}
     for file in files_in(folder):
         name = file.relative_to(folder).as_posix()
-        if checksums and (name == CHECKSUMS or name.startswith("__pycache__/translate.")):
+        if checksums and (name == EXPORT_FILE or name.startswith("__pycache__/translate.")):
             continue
         if name not in checksums or not file.is_file() or checksums[name] != _checksum(file):
             return name

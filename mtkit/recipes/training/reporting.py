@@ -55,14 +55,12 @@ def summarize(report: Report, folder: ModelFolder, history: MetricsLog) -> Repor
     report.details |= {"model": str(folder.path), "steps": last.step, "seconds": last.seconds}
     report.details |= {"dev_score": result.dev_score, "device": result.device}
     score = "not validated" if result.dev_score is None else f"dev {metric_name(folder)} {result.dev_score:.1f}"
+    if result.dev_lines and result.dev_lines < report.details.get("dev_pairs", 0):
+        score += f" on a sample of {result.dev_lines:,} pairs, to leave the time for training"
     report.notes.append(
         f"{folder.path}: {last.step:,} steps in {last.seconds / 60:.1f} minutes on {result.device}; {score}"
     )
     auto.describe_choice(report, folder)
-    if result.dev_lines and result.dev_lines < report.details.get("dev_pairs", 0):
-        report.notes.append(
-            f"to leave the time for training, the dev score is that of a sample of {result.dev_lines:,} pairs"
-        )
     _add_provenance(report, manifest.provenance)
     if result.sampled_pairs:
         report.details["sampled"] = result.sampled_pairs

@@ -9,7 +9,7 @@ from mtkit.text.spans import icu, tags
 
 # Every built-in span has one of these, so most lines need no other test.
 SIGN = re.compile(
-    r"[<`@\\{$#&_~\x1b\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\.[A-Za-z]{2}|--[a-z]|\(\)|\]\]>"
+    r"[<`@\\{$#&_~\x1b\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\.[A-Za-z]{2}|--[a-z]|\(\)|::\w|\]\]>"
     r"|/(?<!\w/)|%(?![\s,;)]|\.?$|\.\s)"  # but not 95/46/EC or 50%
 )
 _ACCELERATOR = re.compile(

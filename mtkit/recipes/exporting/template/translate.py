@@ -17,6 +17,7 @@ SETTINGS = json.loads((FOLDER / "settings.json").read_bytes())
 SPECIAL_TOKENS = set(SETTINGS["special_tokens"])
 USES_BPE = (FOLDER / "bpe.codes").exists()
 REPLACEABLE = re.compile("|".join(map(re.escape, sorted(SETTINGS["replacements"], key=len, reverse=True))))
+MASK_TOKEN = re.compile(r" ?\b(X\d+)\b")  # training teaches these, and a weak model may invent one
 SENTENCE_END = re.compile(r"[.!?…؟۔।॥።։။។](?: »|[\"'”’»)\]])? (?=(?:« |[\"'“‘„«(\[¿¡])?([^\W\d]))|[。！？]+[”」』）]?")
 
 
@@ -35,6 +36,7 @@ class Translator:
         translations = []
         for line, sources in zip(lines, parts, strict=True):
             text = " ".join(self.restore_case(sentence, decode(next(outputs))) for sentence, _ in sources)
+            text = MASK_TOKEN.sub(lambda token, line=line: token[0] if token[1] in line.upper() else "", text)
             translations.append(re.sub("(?<=[。！？]) ", "", text) or " ".join(line.split()))
         return translations
 
