@@ -164,7 +164,7 @@ def cluster():
     }
     names = os.environ.get("MTKIT_COMMANDS", " ".join(jobs)).split()
     pairs = round(3_300_000 * SCALE)  # so that the parts have their full size
-    seconds = {}
+    seconds, serial_and_alone = {}, np.zeros(2)
     with scratch() as folder, Cluster("local:1") as pool:
         large, small = Source(write_pairs(folder / "large", pairs)), Source(write_pairs(folder / "small", 100))
         for name in names:
@@ -182,6 +182,9 @@ def cluster():
             )
             show(f"{name}: client and scheduler, % of one process's time", share, at_most=3, note=note)
             seconds[name] = np.array([client + scheduler, worker]) * PROJECTED_PAIRS / pairs
+            if name != "shuffle":
+                serial_and_alone += client + scheduler, alone
+    show("these filters together: the same share", 100 * np.divide(*serial_and_alone), at_most=3)
     line = [seconds[name] for name in names if name != "shuffle"]
     for cores in 16, 256:
         total = sum(max(serial, work / cores) for serial, work in line)

@@ -3,6 +3,7 @@
 python benchmarks/simultaneous.py [published] [multi-path] [pretrained] [speed] [live] [bare-talk]
 
 MTKIT_STEPS  the length of each training; by default 10,000, or about 40 epochs, which takes 20 minutes on one core
+LANGUAGES    the target languages of `multi-path`; by default "fr de"
 SIMULEVAL    the simuleval command of an environment that also has mtkit and torch, for `speed`
 RUNTIMES     which of torch, mtkit and ctranslate2 its agent is timed on; by default all
 SLICE        use only the first lines of newstest2014 in `pretrained`, or for SimulEval in `speed`
@@ -79,7 +80,7 @@ def published():
 
 
 def multi_path():
-    for language in ("fr", "de"):
+    for language in os.environ.get("LANGUAGES", "fr de").split():
         models = [trained(kind, language) for kind in KINDS]
         for model in models:
             show(f"{model}: CPU seconds of training", float((WORK / f"{model}.cpu").read_text()))
@@ -95,6 +96,8 @@ def multi_path():
             100 * ours[7] / ordinary[None],
             at_least=95,
         )
+        print("Without catch-up (--gamma 1):")
+        curve(stream_eval(f"{models[0]} {test} --compare {models[1]} --gamma 1 --k 1,3,5")[0])
 
 
 def pretrained():

@@ -30,11 +30,7 @@ def warm_up(model: Translator, options: SearchOptions) -> None:
 
 
 def _start_decoders(model: Translator, options: SearchOptions) -> None:
-    """Send one batch for each core, so that the runtime gives each core its own decoder, and keeps to that.
-
-    After a single batch, all cores would share one decoder. Its threads wait for each other at every step, which is
-    many times slower when the machine is busy.
-    """
+    """Send one batch for each core, so that the runtime gives each core its own decoder, and keeps to that."""
     uses_shortlist = options.shortlist is not False and Feature.SHORTLIST in model.runtime.features
     texts = [f"a {number}" for number in range(model.options.threads or cores())]
     model.decoder.decode(texts, replace(options, batch_size=1, shortlist=uses_shortlist))

@@ -32,6 +32,8 @@ from mtkit.streams.parallel import cores
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
 CPU_BATCH_TOKENS = 2048
 GPU_BATCH_TOKENS_PER_GIB = 1024
+# Threads that share a batch wait for each other after every operation. That makes a small model many times slower.
+MODEL_BYTES_PER_THREAD = 100 << 20
 MIN_SHORTLIST_TOKENS = 256  # source subwords in a batch; the list of a smaller one misses too many rare words
 
 _SEED_LOCK = threading.Lock()  # CTranslate2 has one seed for the whole process
@@ -134,11 +136,16 @@ class CTranslate2Runtime:
                 device_index=self._gpus or 0,
                 compute_type=self.precision,
                 inter_threads=parallel_batches,  # on each device
-                # Threads that share a matrix product add in another order, which changes all but integer results.
-                intra_threads=self.threads // parallel_batches if self.precision == "int8" else 1,
+                intra_threads=self._threads_per_batch(parallel_batches),
                 max_queued_batches=1,  # a queued batch is decoded even after Ctrl-C
                 files=files,
             )
+
+    def _threads_per_batch(self, parallel_batches: int) -> int:
+        if self.precision != "int8":  # threads that share a matrix product add in another order, which changes floats
+            return 1
+        useful = (self.path / "model.bin").stat().st_size // MODEL_BYTES_PER_THREAD
+        return max(1, min(useful, self.threads // parallel_batches))
 
     def _loaded(self, batches: int, shortlist: bool = False, attention: bool = False) -> Any:
         parallel = 1 if self.device == "cuda" else max(1, min(self.threads, batches))
