@@ -186,8 +186,9 @@ def test_bf16_is_not_chosen_when_torch_is_held_to_avx2():
 def test_auto_trains_on_the_cpu_if_the_gpu_that_the_driver_shows_does_not_work():
     pytest.importorskip("torch")
     code = "import torch; torch.cuda.is_available = lambda: True; from mtkit.training.hardware import Hardware; "
+    code += "torch.ones = lambda *_, **__: torch.empty(-1); "  # it raises RuntimeError, as a broken GPU does
     no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(
         [sys.executable, "-c", code + "print(Hardware.detect().gpu)"], env=no_gpu, capture_output=True
     )
-    assert done.stdout == b"False\n" and b"Traceback" not in done.stderr
+    assert done.stdout == b"False\n" and b"torch cannot use the GPU" in done.stderr

@@ -127,9 +127,9 @@ class CTranslate2Runtime:
 
     def open_model(self, parallel_batches: int, files: dict[str, bytes] | None = None) -> Any:
         """A new `ctranslate2.Translator`. `files` are read in place of the artifact's own, or in addition."""
-        if files:
-            files = {file.name: file.read_bytes() for file in self.path.iterdir() if file.name not in files} | files
         with self._loading():
+            if files:
+                files = {file.name: file.read_bytes() for file in self.path.iterdir() if file.name not in files} | files
             return ctranslate2.Translator(
                 library_path(self.path),
                 self.device,
@@ -158,11 +158,12 @@ class CTranslate2Runtime:
                 self._has_shortlist |= shortlist
                 self._has_attention |= attention
                 files = {}
-                # The shortlist is stored outside the export, as CTranslate2 would read it even when it is not used.
-                if self._shortlist and self._has_shortlist:
-                    files["vmap.txt"] = self._shortlist.read_bytes()
-                if self._has_attention:
-                    files["model.bin"] = _with_alignment_heads(self.path / "model.bin")
+                with self._loading():
+                    # The shortlist is stored outside the export, as CTranslate2 would read it even when it is not used.
+                    if self._shortlist and self._has_shortlist:
+                        files["vmap.txt"] = self._shortlist.read_bytes()
+                    if self._has_attention:
+                        files["model.bin"] = _with_alignment_heads(self.path / "model.bin")
                 self._model = self.open_model(parallel, files or None)
             return self._model
 

@@ -17,7 +17,6 @@ SETTINGS = json.loads((FOLDER / "settings.json").read_bytes())
 SPECIAL_TOKENS = set(SETTINGS["special_tokens"])
 USES_BPE = (FOLDER / "bpe.codes").exists()
 REPLACEABLE = re.compile("|".join(map(re.escape, sorted(SETTINGS["replacements"], key=len, reverse=True))))
-MASK_TOKEN = re.compile(r" ?\b(X\d+)\b")  # training teaches these, and a weak model may invent one
 SENTENCE_END = re.compile(r"[.!?…؟۔।॥።։။។](?: »|[\"'”’»)\]])? (?=(?:« |[\"'“‘„«(\[¿¡])?([^\W\d]))|[。！？]+[”」』）]?")
 
 
@@ -36,7 +35,7 @@ class Translator:
         translations = []
         for line, sources in zip(lines, parts, strict=True):
             text = " ".join(self.restore_case(sentence, decode(next(outputs))) for sentence, _ in sources)
-            text = MASK_TOKEN.sub(lambda token, line=line: token[0] if token[1] in line.upper() else "", text)
+            text = without_mask_tokens(text, line)
             translations.append(re.sub("(?<=[。！？]) ", "", text) or " ".join(line.split()))
         return translations
 
@@ -88,6 +87,11 @@ class Translator:
 def penalised_score(hypothesis: tuple[list[str], float]) -> float:
     tokens, log_probability = hypothesis
     return log_probability / len(tokens) ** SETTINGS["length_penalty"]
+
+
+def without_mask_tokens(translation: str, source: str) -> str:
+    """Training teaches the model to copy tokens such as X1, and a weak model may invent one."""
+    return re.sub(r" ?\b(X\d+)\b", lambda token: token[0] if token[1] in source.upper() else "", translation)
 
 
 def split_sentences(text: str) -> Iterator[str]:
