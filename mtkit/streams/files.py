@@ -65,6 +65,11 @@ def scratch(parent: FilePath | None = None) -> Iterator[Path]:
         yield folder
 
 
+def delete_scratch(folder: Path) -> None:
+    """For a child process, once the owner of this `scratch` folder has been killed."""
+    _delete_drafts(folder.with_name(folder.name.removesuffix("mtkit")), [folder])
+
+
 def remove(path: Path) -> None:
     """Delete a file, a link or a folder, if it exists. A folder is renamed first, so it is never seen half deleted."""
     if path.is_dir() and not _LOCK.match(path.name):

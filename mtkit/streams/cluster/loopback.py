@@ -6,17 +6,17 @@ is closed.
 
 import asyncio
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 from mtkit.errors import JobError
-from mtkit.streams.files import raise_if_disk_is_full, scratch
+from mtkit.streams.files import delete_scratch, raise_if_disk_is_full, scratch
 
 HOST = "127.0.0.1"
 _NETWORK: dict[str, Any] = {"host": HOST, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{HOST}:0"}
@@ -87,7 +87,7 @@ def _serve(count: int, folder: str) -> NoReturn:
     def exit_with_parent() -> None:
         while os.read(0, 1):
             pass
-        shutil.rmtree(folder, ignore_errors=True)
+        delete_scratch(Path(folder))
         os.killpg(0, signal.SIGKILL)
 
     # Forked before there is any thread, so that Dask is imported only once.
