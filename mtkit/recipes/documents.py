@@ -200,7 +200,7 @@ def _refuse_to_erase_reviews(file: _File, direction: Direction, encoding: str | 
         return
     languages = tuple(filter(None, direction))
     confirmed = _confirmed_pairs(file.output, Choices(languages))
-    if lost := confirmed - _confirmed_pairs(file.input, Choices(languages, encoding=encoding)):
+    if confirmed and (lost := confirmed - _confirmed_pairs(file.input, Choices(languages, encoding=encoding))):
         raise UsageError(
             f"{file.output} has {len(lost):,} confirmed translation(s) that {file.input} lacks, and they would be "
             "lost; add them to your memory with `mtkit convert` and delete the file, or choose another output"

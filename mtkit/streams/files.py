@@ -20,6 +20,7 @@ from mtkit.streams.locks import try_flock
 
 FilePath = str | os.PathLike[str]
 
+_SCRATCH_NAME = "mtkit"
 _LOCK = re.compile(r"\.part-[0-9a-f]{8}-")  # the name of a lock file; a draft has the same name plus a suffix
 _DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ABANDONED_SECONDS = 7 * 24 * 3600
@@ -60,14 +61,14 @@ def _replace_folder(draft: Path, final: Path, shown: FilePath) -> None:
 def scratch(parent: FilePath | None = None) -> Iterator[Path]:
     """A private temporary folder, by default in $TMPDIR. If `kill -9` leaves it behind, the next call deletes it."""
     parent = parent or tempfile.gettempdir()
-    with _draft(Path(parent, "mtkit").absolute(), parent) as folder:
+    with _draft(Path(parent, _SCRATCH_NAME).absolute(), parent) as folder:
         folder.mkdir(0o700)
         yield folder
 
 
 def delete_scratch(folder: Path) -> None:
     """For a child process, once the owner of this `scratch` folder has been killed."""
-    _delete_drafts(folder.with_name(folder.name.removesuffix("mtkit")), [folder])
+    _delete_drafts(folder.with_name(folder.name.removesuffix(_SCRATCH_NAME)), [folder])
 
 
 def remove(path: Path) -> None:

@@ -191,7 +191,7 @@ class Trials:
             if any(part.startswith(".") for part in parts):
                 if must_clean_up and not name.endswith(".journal"):
                     self.faults[f"{cause} leaves {_plain(name)}"] += 1
-            elif not (self.resumable or name.endswith(".jsonl")) and content != self.expected.get(name):
+            elif not (self.resumable or name.startswith("cache/journal/")) and content != self.expected.get(name):
                 self.faults[f"{cause} leaves {name} damaged"] += 1
         if (manifest := self.work_dir / "model/model.json").exists() and json.loads(manifest.read_bytes())["finished"]:
             try:

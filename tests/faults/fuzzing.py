@@ -65,9 +65,10 @@ def translated_document(file):
 
 
 def terminology(file):
+    glossary, memory = open_glossary(file, ("en", "fr")), open_memory(file, ("en", "fr"))
     for line in (*LINES, "A river"):
-        open_glossary(file, ("en", "fr")).find(line)
-        open_memory(file, ("en", "fr")).find(line)
+        glossary.find(line)
+        memory.find(line)
 
 
 def pieces(file):
