@@ -39,6 +39,7 @@ def snapshot():
     }
 
 torch.manual_seed(7)
+torch.set_num_threads(3)  # not a number that mtkit would choose, on any machine
 before, fractions, settings = snapshot(), [], json.loads(sys.argv[1])
 
 import mtkit

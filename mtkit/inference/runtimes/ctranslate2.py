@@ -11,11 +11,10 @@ from typing import Any
 
 import ctranslate2
 
-from mtkit.cache import library_path
 from mtkit.errors import DataError, JobError
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.cuda import gpu_memories
-from mtkit.inference.runtimes.devices import choose_device
+from mtkit.inference.runtimes.devices import choose_device, open_translator
 from mtkit.inference.runtimes.interface import (
     NETWORK_FEATURES,
     Feature,
@@ -130,8 +129,8 @@ class CTranslate2Runtime:
         with self._loading():
             if files:
                 files = {file.name: file.read_bytes() for file in self.path.iterdir() if file.name not in files} | files
-            return ctranslate2.Translator(
-                library_path(self.path),
+            return open_translator(
+                self.path,
                 self.device,
                 device_index=self._gpus or 0,
                 compute_type=self.precision,

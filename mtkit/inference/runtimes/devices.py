@@ -4,7 +4,9 @@ A GPU that the driver shows may still not work: CTranslate2 loads cuBLAS 12 only
 and torch may have brought another version. So a GPU is taken only after it has decoded a token.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
 
@@ -41,12 +43,18 @@ def choose_device(options: RuntimeOptions, model: Path) -> tuple[list[int], str]
     return [], _precision(options.precision, "cpu", 0)
 
 
+def open_translator(model: Path, device: str, **options: Any) -> Any:
+    """A `ctranslate2.Translator`. It changes the OpenMP thread count of the thread that loads it, which torch reads."""
+    with ThreadPoolExecutor(1) as loader:
+        return loader.submit(ctranslate2.Translator, library_path(model), device, **options).result()
+
+
 def _try_gpu(gpu: int, precision: str, model: Path) -> str | None:
     """The error that decoding one token gives, if any."""
     try:
         load_cublas()
         compute_type = _precision(precision, "cuda", gpu)
-        translator = ctranslate2.Translator(library_path(model), "cuda", device_index=gpu, compute_type=compute_type)
+        translator = open_translator(model, "cuda", device_index=gpu, compute_type=compute_type)
         translator.translate_batch([["<unk>"]], beam_size=1, max_decoding_length=1)
     except (OSError, RuntimeError, ValueError) as error:
         return str(error)
