@@ -9,6 +9,7 @@ from typing import Any
 
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.shape import require_pairs
+from mtkit.models.config import Settings
 from mtkit.recipes.training.column_order import check_column_order
 from mtkit.recipes.training.copies import CorpusCopy, UsablePairs, Written, write
 from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
@@ -16,6 +17,7 @@ from mtkit.recipes.training.request import Request
 from mtkit.streams import Block, Report, Source
 from mtkit.streams.files import errors_named
 from mtkit.text.preprocessor import Direction, untagged
+from mtkit.text.quotes import QuoteStyle, dominant_style
 
 HELD_OUT_SHARE = 0.03
 MAX_HELD_OUT = 1000
@@ -78,6 +80,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     other_devs: dict[Direction, list[Pair]] = {}
     given = {"in-dev": [*dev, *general_dev], "in-test": list(request.excluded)}
     without_given = WithoutHeldOut({} if request.legacy else given)
+    quote_style = _quote_style(request, dev)
     all_held_out: list[Pair] = []
     copies: list[CorpusCopy] = []
     for part in request.parts:
@@ -89,7 +92,8 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
             direction=request.direction(part),
             both_directions=request.uses_both_directions(part),
         )
-        written = _copy_usable(copy, without_given, request, report, progress)
+        follows_dev = copy.direction == main and not part.general
+        written = _copy_usable(copy, without_given, quote_style if follows_dev else None, request, report, progress)
         if not written.counts.written:
             continue
         copies.append(replace(copy, sha256=written.sha256))
@@ -114,6 +118,11 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
         without = WithoutHeldOut({"in-dev": all_held_out})
     if without:
         copies = [_remove_overlap(without, copy, request, report, progress) for copy in copies]
+    if quote_style and report.repaired["quotes"]:
+        report.notes.append(
+            f"the model learns the dev set's quotation marks, {'...'.join(quote_style)}; "
+            "--set match_quotes=false keeps those of the corpus"
+        )
     report.dropped["held-out"] = len(all_held_out)
     report.dropped["in-dev"] -= len(all_held_out)
     report.dropped = +report.dropped  # without the reasons whose count is zero
@@ -125,14 +134,26 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     return TrainingData(copies, dev, general_dev, report, directions, other_devs)
 
 
+def _quote_style(request: Request, dev: Sequence[Pair]) -> QuoteStyle | None:
+    """A dev set that the user gives shows how translations should look."""
+    if request.legacy or not request.settings.get("match_quotes", Settings.match_quotes):
+        return None
+    return dominant_style(target for _, target in dev)
+
+
 def _copy_usable(
-    copy: CorpusCopy, without: WithoutHeldOut, request: Request, report: Report, progress: Callable[[str], None]
+    copy: CorpusCopy,
+    without: WithoutHeldOut,
+    quote_style: QuoteStyle | None,
+    request: Request,
+    report: Report,
+    progress: Callable[[str], None],
 ) -> Written:
     """Write the copy's file. Only an empty standard input may have no usable pair."""
     part = copy.part
     needs_ids = bool(request.settings.get("history"))
     written = write(
-        UsablePairs(part, copy.columns, needs_ids, without, request.seed),
+        UsablePairs(part, copy.columns, needs_ids, without, request.seed, quote_style),
         part.source,
         copy.file,
         workers=request.settings.get("threads"),

@@ -1,4 +1,4 @@
-"""Training sources get the normalisation that `translate` gives its input. Targets are left as they are."""
+"""Training sources get the normalisation that `translate` gives its input."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence

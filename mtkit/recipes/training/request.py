@@ -23,7 +23,8 @@ from mtkit.training.distributed import ranks
 from mtkit.training.presets import Resources, check_preset, required_capabilities
 
 MAX_WEIGHT = 1000
-PHRASE_SETTINGS = ("max_length", "metric", "threads", "device")  # every other setting asks for a neural model
+# Every other setting asks for a neural model.
+PHRASE_SETTINGS = ("max_length", "match_quotes", "metric", "threads", "device")
 
 
 @dataclass(frozen=True)
