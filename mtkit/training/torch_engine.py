@@ -17,6 +17,7 @@ from mtkit.models.manifest import TrainResult
 from mtkit.models.networks import lora
 from mtkit.models.networks.base import PairIds
 from mtkit.models.networks.shapes import RowShape
+from mtkit.models.networks.wait_k import MultiPathWaitK
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
 from mtkit.streams.files import try_remove
 from mtkit.streams.parallel import cores
@@ -33,11 +34,13 @@ from mtkit.training.job import Job, OnEvent
 from mtkit.training.learner import Learner
 from mtkit.training.online_backtranslation import REFRESH_STEPS, OnlineBackTranslator
 from mtkit.training.presets import MIN_COMPILED_SECONDS, step_tokens
+from mtkit.training.wrong_guesses import add_wrong_guesses
 
 GPU_BATCH_WORKERS = 8
 GPU_LOG_EVERY = 50  # steps; the host waits for the GPU only at a log line
 SHAPE_SAMPLE = 100_000  # pairs
-# BPE-dropout and online back-translation change the pairs after their rows are planned, so some rows are kept spare.
+# BPE-dropout, online back-translation and wrong guesses change the pairs after their rows are planned,
+# so some rows are kept spare.
 PLANNED_ROW_SHARE = 0.75
 
 
@@ -93,13 +96,16 @@ class TorchEngine:
         if job.settings.online_backtranslation or job.settings.denoising:
             self.tensors["teacher"] = self.tensors["weights"].clone()  # saved too, so that resuming is exact
             self._back_translator = OnlineBackTranslator(job, self._open_teacher, checkpoints.dir / "teacher")
+        self._wait_k = None
+        if job.settings.simultaneous:
+            self._wait_k = MultiPathWaitK(job.tokenizer.vocabulary, job.settings.subwords, 1, job.seed)
         self.state = (
             checkpoint.load(checkpoints.resumed, self.tensors) if checkpoints.resumed else checkpoint.EngineState()
         )
         if learner.optimizer.loss_scale is not None and self.state.loss_scale != 1:
             learner.optimizer.loss_scale.fill_(self.state.loss_scale)
         self._batches_per_step = 1 if row_shape else job.settings.accumulate
-        if row_shape and (job.settings.subword_dropout or self._back_translator):
+        if row_shape and (job.settings.subword_dropout or self._back_translator or self._wait_k):
             row_shape = row_shape._replace(rows=math.ceil(PLANNED_ROW_SHARE * row_shape.rows))
         # A fast machine would otherwise wait for each window to be augmented.
         threads = job.settings.threads or cores()
@@ -216,7 +222,9 @@ class TorchEngine:
         else:
             ids = corpus.take(pairs), corpus.lengths(pairs)
         if self._back_translator:
-            return self._back_translator.replace_sources(ids, corpus.part_of(pairs), step, [job.seed, 6, *position])
+            ids = self._back_translator.replace_sources(ids, corpus.part_of(pairs), step, [job.seed, 6, *position])
+        if self._wait_k:
+            ids = add_wrong_guesses(ids, self._wait_k, step, [job.seed, 8, *position])
         return ids
 
     def _encode_with_dropout(self, corpus: EncodedCorpus, pairs: np.ndarray, seed: int) -> PairIds:

@@ -1,5 +1,6 @@
 """The fast operations, against plain torch and against CTranslate2."""
 
+import itertools
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +21,7 @@ from mtkit.models.networks.wait_k import MultiPathWaitK
 from mtkit.training.dataset import flatten
 from mtkit.training.learner import Learner
 from mtkit.training.optimizer import Optimizer
+from mtkit.training.wrong_guesses import add_wrong_guesses
 
 torch.set_num_threads(1)
 CPU, WORDS = torch.device("cpu"), 50
@@ -138,8 +140,35 @@ def test_dropout_keeps_the_mean_and_depends_on_the_step_alone():
 def test_the_wait_of_a_sentence_does_not_depend_on_its_batch(longest):
     paths = MultiPathWaitK(["<unk>", "<s>", "</s>", "<pad>", "▁a", "<sep>"], "spm-bpe", 1.0, 1)
     pairs = flatten([([4] * 10, [4])] * 1000 + [([4] * longest, [4])])
-    waits = paths.path(PackedBatch.build(*pairs, CPU).grid)[1][:-1, 0]
+    grid = PackedBatch.build(*pairs, CPU).grid
+    paths.reseed(next(step for step in range(99) if not paths.has_guesses(grid, step)[0]))
+    waits = paths.path(grid)[1][:-1, 0]
     assert waits.min() == 1 and np.mean(waits <= 10) == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("step", range(3))
+def test_wrong_guesses_are_whole_words_of_other_targets_and_come_with_k_1(step):
+    vocabulary = ["<unk>", "<s>", "</s>", "<pad>", "<sep>", "ing", *(f"▁w{number}" for number in range(20))]
+    paths, draw = MultiPathWaitK(vocabulary, "spm-bpe", 1.0, 1), np.random.default_rng(step)
+
+    def sentence():
+        """A word of history, and then words of which the even ones have a second subword."""
+        words = draw.integers(6, 26, draw.integers(3, 12)).tolist()
+        return [7, 4, *(piece for word in words for piece in ([word] if word % 2 else [word, 5]))]
+
+    pairs = [(sentence(), sentence()) for _ in range(400)]
+    ids, lengths = add_wrong_guesses(flatten(pairs), paths, step, [step])
+    cells = [cell.tolist() for cell in np.split(ids, lengths.cumsum()[:-1])]
+    assert cells[::2] == [source for source, _ in pairs]
+    changed = np.array([new != old for new, (_, old) in zip(cells[1::2], pairs, strict=True)])
+    assert 0.05 < changed.mean() < 0.35
+    for new, (_, old) in zip(cells[1::2], pairs, strict=True):
+        assert new[:2] == old[:2] and new[-1] == old[-1] and new.count(4) == 1
+        assert all((second == 5) == (first % 2 == 0) for first, second in itertools.pairwise(new[2:]))
+        remaining = iter(new)
+        assert all(piece in remaining for piece in old)
+    paths.reseed(step)
+    assert (paths.path(PackedBatch.build(ids, lengths, CPU).grid)[1][changed, 2] == 1).all()
 
 
 def test_wait_k_paths_follow_whole_words_and_hide_what_is_unread():

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtkit.models.tokens import EOS
+from mtkit.models.tokens import EOS, PAD
 from mtkit.text.preprocessor import SEPARATOR, TAGS
 from mtkit.text.scripts import script_of
+
+GUESSING_SHARE = 0.2  # of the pairs; see training.wrong_guesses
+_HASH_BUCKETS = 1024
 
 
 class MultiPathWaitK:
@@ -22,6 +25,7 @@ class MultiPathWaitK:
         self.reseed(0)
 
     def reseed(self, step: int) -> None:
+        self._step = step
         self._random = np.random.default_rng([self.seed, 5, step])
 
     def visible(self, grid: np.ndarray) -> np.ndarray:
@@ -31,13 +35,20 @@ class MultiPathWaitK:
 
     def path(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The word number of each source piece, and how many source words have been read before each label."""
-        words = self._words(grid)
-        # Half of the draws show the whole source. Training on small k more often teaches the model to invent words.
+        words = self.word_numbers(grid)
+        # Half of the draws show the whole source. A small k without wrong guesses teaches the model to trust its own.
         k = self._random.integers(1, 2 * words[:, 0].max(axis=1, keepdims=True, initial=1) + 1)
+        k[self.has_guesses(grid, self._step)] = 1
         read = np.where(words[:, 1] > 0, np.floor(k + (words[:, 1] - 1) / self.gamma + 1e-9), 0)
         return words[:, 0], read
 
-    def _words(self, grid: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def has_guesses(grid: np.ndarray, step: int) -> np.ndarray:
+        """Which pairs get wrong guesses, and k = 1. Only the source and the step decide, so all replicas agree."""
+        hashes = np.where(grid[:, 0] > PAD, grid[:, 0], 0).sum(axis=1) % _HASH_BUCKETS
+        return np.random.default_rng(step).random(_HASH_BUCKETS)[hashes] < GUESSING_SHARE
+
+    def word_numbers(self, grid: np.ndarray) -> np.ndarray:
         """Each piece's word number in its sentence, from 1; history and tags have 0."""
         current = (grid == self._separator)[..., ::-1].cumsum(-1)[..., ::-1] == 0
         current &= ~self._tag[grid]
