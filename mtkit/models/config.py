@@ -73,6 +73,7 @@ class Settings:
     language_embeddings: bool = False  # the target language is also added to every input of the decoder
     sampling_temperature: Scale = 5.0  # directions are sampled in proportion to size ** (1 / this)
     online_backtranslation: Share = 0.0  # the share of pairs whose source the model writes itself
+    backtranslation_top_k: Count = 1  # it samples each subword from the k most probable; 1 is greedy search
     denoising: Share = 0.0  # the share of pairs whose source is a noisy copy of their target
     # Adaptation
     trains: Literal["all", "lora", "adapter"] = "all"

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ class OnlineBackTranslator:
             for index in chosen:
                 tag, pivots = random.choice(self._routes[parts[index]])
                 inputs.append(np.append(tag, sources[index][1:] if pivots else targets[index]))
-            for index, found in zip(chosen, self._translate(inputs), strict=True):
+            for index, found in zip(chosen, self._translate(inputs, seed), strict=True):
                 if len(found):
                     noisy = add_noise(found, random) if settings.denoising else found
                     sources[index] = np.append(sources[index][0], noisy)
@@ -74,14 +75,15 @@ class OnlineBackTranslator:
         planned = self.job.folder.manifest.job.planned_steps
         return float(np.clip((step / planned - DELAY) / RAMP, 0, 1))
 
-    def _translate(self, sources: list[np.ndarray]) -> list[np.ndarray]:
-        """Greedy translations; none where the model loops, or merely copies."""
+    def _translate(self, sources: list[np.ndarray], seed: Sequence[int]) -> list[np.ndarray]:
+        """A translation is empty where the model loops, or merely copies."""
         if self._runtime is None:
             self.invalidate()
             self._runtime = self._open_teacher(self._export_dir)
-        options = SearchOptions(
-            beam=1, max_length=min(self.job.settings.max_length, 4 + max(map(len, sources)) * 3 // 2)
-        )
+        settings = self.job.settings
+        options = SearchOptions(beam=1, max_length=min(settings.max_length, 4 + max(map(len, sources)) * 3 // 2))
+        if settings.backtranslation_top_k > 1:
+            options = replace(options, sample=True, top_k=settings.backtranslation_top_k).reseeded(*map(int, seed))
         prompts = [Prompt(tuple(self._pieces[ids])) for ids in sources]
         found = [best for best, *_ in self._runtime.generate(prompts, options)]
         translations = []

@@ -24,7 +24,12 @@ PIECES = safe_pieces(["<unk>", "<s>", "</s>", "<pad>", *(f"é{number}" for numbe
 # These act in mtkit itself, on any backend's data or between a toolkit's steps.
 IN_MTKIT = {"subwords", "vocab_size", "tokenize", "truecase", "max_length", "warmup_steps", "weight_decay", "device"}
 IN_MTKIT |= {"threads", "metric", "validate_every", "patience", "average_checkpoints"}
-IN_MTKIT |= {"domain_tags", "blend", "keep_gain", "history", "lora_rank"}  # the last two need refused settings
+IN_MTKIT |= {
+    "domain_tags",
+    "blend",
+    "keep_gain",
+}
+IN_MTKIT |= {"history", "lora_rank", "backtranslation_top_k"}  # these need refused settings
 IN_MTKIT |= {"lowercase", "match_quotes", "sampling_temperature", "freeze_embeddings"}
 IN_MTKIT |= {"batching", "compile"}  # each has one value that is refused, and the toolkits always follow the others
 RECURRENT_ONLY = {"attention", "input_feeding", "bidirectional_encoder", "embedding_width"}

@@ -113,9 +113,10 @@ def test_corpora_alone_need_no_standard_input_and_the_option_beats_a_config(tmp_
     assert "such as langs=en-de" in mtkit(*command, f"{pairs},langs=pt-BR", status=2).err
 
 
-def test_online_back_translation_resumes_exactly(tmp_path, small):
+@pytest.mark.parametrize("top_k", [1, 20])
+def test_online_back_translation_resumes_exactly(tmp_path, small, top_k):
     settings = small | {"schedule": "constant", "online_backtranslation": 0.5, "denoising": 0.2, "batch_tokens": 64}
-    settings["subword_dropout"] = 0.1
+    settings |= {"subword_dropout": 0.1, "backtranslation_top_k": top_k}
     for name, steps in ("whole", 130), ("parts", 110), ("parts", 130):
         train(three_languages(tmp_path / name, settings, steps=steps))
     whole, parts = ((tmp_path / name / "weights/model.safetensors").read_bytes() for name in ("whole", "parts"))

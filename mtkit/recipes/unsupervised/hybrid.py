@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mtkit.models.capabilities import Capability
 from mtkit.recipes.backtranslation.noise import add_noise
+from mtkit.recipes.training import Request
 from mtkit.recipes.unsupervised import phrases
 from mtkit.recipes.unsupervised.resources import Models
 from mtkit.recipes.unsupervised.stages import Stage, StageRunner, Synthetic
@@ -17,7 +18,7 @@ from mtkit.streams.files import write_text
 REFINEMENTS = 3  # before a neural student
 MAX_REFINEMENTS = 10  # without a student, unless --steps is given
 PHRASE_SHARE = 0.3  # of the time, at most, if a student follows
-SHARES = (0.4, 0.2, 0.2, 0.2)  # of the remaining budget: for the student, and for each later round
+SHARES = (0.25, 0.25, 0.25, 0.25)  # of the remaining budget: for the student, and for each later round
 TRANSLATING_SHARE = 0.2  # of a stage's time, at most
 # A neural stage needs at least these seconds, and at least the time to translate this many sentences word by word.
 MIN_STAGE_SECONDS = 30
@@ -26,7 +27,9 @@ MIN_STUDENT_SCORE = 0.8  # to replace the phrase model, as a share of its score,
 DEFAULT_STEPS = 10_000  # for every 30,000 sentences, up to ten times this number
 # Each stage sees the same targets again, so dropout cannot be fitted to the budget of one stage.
 SMALL_CORPUS = 200_000  # sentences
-SMALL_CORPUS_SETTINGS = {"dropout": 0.1}
+STUDENT_DROPOUT, ONLINE_DROPOUT = 0.1, 0.2
+# Sampling, because greedy search never writes a rarer synonym, and so the student would never learn to translate it.
+ONLINE_SETTINGS = {"online_backtranslation": 0.8, "backtranslation_top_k": 20}
 
 
 def run(runner: StageRunner) -> None:
@@ -92,11 +95,20 @@ def _train_student(runner: StageRunner, teacher: Stage, parent: Stage | None, nu
     end = runner.elapsed() + max(seconds, _min_seconds(runner))
     synthetic = _with_noise(runner.synthesize(teacher, path, TRANSLATING_SHARE * seconds), path, request.seed + number)
     stage_steps = steps and max(1, round(steps * SHARES[number]))
-    settings = SMALL_CORPUS_SETTINGS if sentences < SMALL_CORPUS else {}
+    is_online = teacher is parent and _can_backtranslate_online(request)
+    settings = dict(ONLINE_SETTINGS) if is_online else {}
+    if sentences < SMALL_CORPUS:
+        settings["dropout"] = ONLINE_DROPOUT if is_online else STUDENT_DROPOUT
     # The stages of a job that mtkit 0.1.0 began had no vectors, and must stay the same to be resumed.
     takes_vectors = Capability.EMBEDDINGS in request.checked_backend().capabilities and not (parent or request.legacy)
     vectors = runner.resources.vector_files if takes_vectors else ()
     return runner.train(path, synthetic, end - runner.elapsed(), stage_steps, parent, settings, embeddings=vectors)
+
+
+def _can_backtranslate_online(request: Request) -> bool:
+    """The user's own share of denoising may leave no room for it. A job that mtkit 0.1.0 began must stay the same."""
+    supported = Capability.ONLINE_BACKTRANSLATION in request.checked_backend().capabilities
+    return supported and "denoising" not in request.settings and not request.legacy
 
 
 def _with_noise(synthetic: Synthetic, path: Path, seed: int) -> Synthetic:
