@@ -10,9 +10,9 @@ import regex
 MIN_QUOTATIONS = 20  # fewer do not show a style
 MIN_STYLE_SHARE = 0.9
 
-_PAIRS = ('""', "''", "“”", "‘’", "„“", "„”", "«»", "»«", "「」")
+_PAIRS = ('""', "''", "“”", "‘’", "„“", "„”", "””", "«»", "»«", "「」")
 _APOSTROPHES = "'’"
-_MARKS = "".join(sorted(set("".join(_PAIRS))))
+_MARKS = "".join(sorted(set("".join(_PAIRS) + "『』‹›")))  # the last four are inner marks
 _INSIDE_WORD = rf"(?<=\w)[{_APOSTROPHES}](?=\w)"
 
 
@@ -21,15 +21,18 @@ def _pattern(opening: str, closing: str) -> str:
     quoted = rf"((?!\s)(?:[^{_MARKS}]|{_INSIDE_WORD})+?(?<!\s))"
     if opening == "«":
         return rf"(«\s?){quoted}(\s?»)"
-    if opening == closing or closing in _APOSTROPHES:  # only their position shows what these marks are
-        return rf"(?<![^\s(\[–—-])({opening}){quoted}({closing})(?!\w)"
+    # Only its position shows what one of the next marks is. A single letter is no quotation, as in rock 'n' roll.
+    if closing in _APOSTROPHES:
+        return rf"(?<![^\s(\[–—-])({opening})(?!.{closing}){quoted}({closing})(?!\w)"
+    if opening == closing:
+        return rf"(?<![^\s(\[–—{_APOSTROPHES}-])({opening}){quoted}({closing})"
     return rf"({opening}){quoted}({closing})"
 
 
 _QUOTATION = regex.compile(f"(?|{'|'.join(_pattern(pair[0], pair[1]) for pair in _PAIRS)})")
 # It starts with a character class, which `re` scans for quickly.
 _MARK = re.compile(rf"[{_MARKS}](?!(?<=\w[{_APOSTROPHES}])\w)")
-_CODE = re.compile(r"[=<>{}`\\]|\w[(\[]['\"]")  # its quotation marks are syntax
+_CODE = re.compile(r"[=<>{}`\\]|\w[(\[]['\"]|['\"]\$|»«")  # its quotation marks are syntax
 
 
 class QuoteStyle(NamedTuple):
@@ -48,12 +51,18 @@ def dominant_style(texts: Iterable[str]) -> QuoteStyle | None:
     """The style that nearly all quotations have, if there is one."""
     quotations = (match for text in filter(has_plain_quotations, texts) for match in _QUOTATION.finditer(text))
     counts = Counter(QuoteStyle(match[1], match[3]) for match in quotations)
-    for style, count in counts.items():
-        if count >= max(MIN_QUOTATIONS, MIN_STYLE_SHARE * counts.total()):
-            return style
-    return None
+    if not counts:
+        return None
+    style = counts.most_common(1)[0][0]
+    # Kinds of space look the same, and so are often mixed.
+    same_marks = sum(count for other, count in counts.items() if _without_spaces(other) == _without_spaces(style))
+    return style if same_marks >= max(MIN_QUOTATIONS, MIN_STYLE_SHARE * counts.total()) else None
+
+
+def _without_spaces(style: QuoteStyle) -> str:
+    return style.opening.strip() + style.closing.strip()
 
 
 def has_plain_quotations(text: str) -> bool:
     """Are there quotation marks, all in pairs, none nested, and none in code?"""
-    return bool(_MARK.search(text)) and not _CODE.search(text) and not _MARK.search(_QUOTATION.sub("", text))
+    return bool(_MARK.search(text)) and not _CODE.search(text) and not _MARK.search(_QUOTATION.sub("x", text))

@@ -8,7 +8,7 @@ import mtkit
 from mtkit.text.quotes import QuoteStyle, dominant_style
 
 STRAIGHT, FRENCH = QuoteStyle('"', '"'), QuoteStyle("«\xa0", "\xa0»")
-STYLES = [STRAIGHT, FRENCH, *(QuoteStyle(*marks) for marks in ("''", "“”", "‘’", "„“", "»«", "「」"))]
+STYLES = [STRAIGHT, FRENCH, *(QuoteStyle(*marks) for marks in ("''", "“”", "‘’", "„“", "””", "»«", "「」"))]
 
 
 @pytest.mark.parametrize("old", STYLES)
@@ -29,10 +29,22 @@ def test_any_style_becomes_any_other(old, new):
         'A board of 5" by 3"',
         'Click <a href="x">"here"</a>',
         'Call print("hello") now',
+        'Type echo "$HOME"',
+        "Rock 'n' roll",
+        "“a 『b』 c”",
     ],
 )
 def test_marks_that_are_not_plain_quotations_stay(text):
     assert FRENCH.apply(text) == text
+
+
+def test_a_quotation_may_follow_an_elision_or_have_a_particle():
+    assert FRENCH.apply('l\'"effet de serre" ici') == "l'«\xa0effet de serre\xa0» ici"
+    assert QuoteStyle("“", "”").apply('"물론입니다."라고') == "“물론입니다.”라고"
+
+
+def test_kinds_of_space_are_one_style():
+    assert dominant_style(["«\xa0a\xa0»"] * 15 + ["« a »"] * 10) == FRENCH
 
 
 def test_few_or_mixed_quotations_show_no_style():

@@ -120,7 +120,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
         copies = [_remove_overlap(without, copy, request, report, progress) for copy in copies]
     if quote_style and report.repaired["quotes"]:
         report.notes.append(
-            f"the model learns the dev set's quotation marks, {'...'.join(quote_style)}; "
+            f"{report.repaired['quotes']:,} targets got the dev set's quotation marks, {'...'.join(quote_style)}; "
             "--set match_quotes=false keeps those of the corpus"
         )
     report.dropped["held-out"] = len(all_held_out)
