@@ -112,16 +112,27 @@ def test_the_student_takes_over_only_once_it_matches_its_teacher(tmp_path, monke
     assert column(train_unsupervised(asked, MONO), "stage")[-2:] == ["student 1", last]
 
 
-@pytest.mark.parametrize(("student_score", "kept"), [(55, "word by word"), (65, "student 1")])
-def test_a_student_is_kept_once_its_score_is_near_the_phrase_models(tmp_path, monkeypatch, student_score, kept):
+@pytest.mark.parametrize(
+    ("neural_scores", "kept"),
+    [
+        ([55], "word by word"),
+        ([65], "student 1"),
+        ([58, 58], "round 1"),
+        ([66, 61], "round 1"),
+        ([66, 55], "student 1"),
+    ],
+)
+def test_a_student_is_kept_once_its_score_is_near_the_phrase_models(tmp_path, monkeypatch, neural_scores, kept):
     pytest.importorskip("torch")
-    scores = iter([70, student_score])
+    scores = iter([70, *neural_scores])
     scored = RoundTripScorer.__call__
     monkeypatch.setattr(RoundTripScorer, "__call__", lambda *given: scored(*given)._replace(score=next(scores)))
-    monkeypatch.setattr(hybrid, "SHARES", (1,))
+    monkeypatch.setattr(hybrid, "SHARES", [1] * len(neural_scores))
     monkeypatch.setattr(hybrid, "_phrase_stages", lambda *given: None)
     settings = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "feed_forward": 32, "heads": 2, "threads": 1}
-    asked = request(tmp_path / "m", backend="native", settings=settings | {"max_length": 30})
+    settings |= {"max_length": 30, "batch_tokens": 512, "warmup_steps": 10}
+    steps = 90 if len(neural_scores) > 1 else 1  # a second stage needs translations from the first
+    asked = request(tmp_path / "m", backend="native", steps=steps, settings=settings)
     assert train_unsupervised(asked, MONO).details["stage"] == kept
 
 

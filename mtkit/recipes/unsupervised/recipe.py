@@ -30,7 +30,9 @@ from mtkit.streams.files import try_remove
 
 METHODS = ("hybrid", "denoise")  # modules of this package, each with run(runner) and perhaps check(request)
 # A phrase model is more literal, so a neural model that translates as well reaches only this share of its score.
-EQUAL_NEURAL_SCORE = 0.85
+# One that was trained on sampled back-translations is freer still.
+EQUAL_NEURAL_SCORE, EQUAL_SAMPLED_SCORE = 0.85, 0.8
+SCORE_NOISE = 0.03  # as a share of the score; between neural stages that are this close, the longer training wins
 
 
 def train_unsupervised(
@@ -123,14 +125,29 @@ def _identity(request: Request, method: str, text: texts.Texts) -> dict[str, Any
     return request_identity(request) | own
 
 
-def comparable_score(score: float, model: Path) -> float:
-    backend = get_backend(ModelFolder.open(model).manifest.trained_by)
-    return score / EQUAL_NEURAL_SCORE if Capability.NEURAL in backend.capabilities else score
+def _best_stage(stages: list[StageRecord], work: Path) -> StageRecord:
+    """The neural stages come last, and each continues the one before it."""
+    manifests = [ModelFolder.open(work / stage.models[0]).manifest for stage in stages]
+    scores = [stage.score / _equal_score(manifest) for stage, manifest in zip(stages, manifests, strict=True)]
+    best = scores.index(max(scores))
+    if _is_neural(manifests[best]):
+        best = max(index for index, score in enumerate(scores) if score >= (1 - SCORE_NOISE) * scores[best])
+    return stages[best]
+
+
+def _equal_score(manifest: Manifest) -> float:
+    if not _is_neural(manifest):
+        return 1.0
+    return EQUAL_SAMPLED_SCORE if manifest.config.backtranslation_top_k > 1 else EQUAL_NEURAL_SCORE
+
+
+def _is_neural(manifest: Manifest) -> bool:
+    return Capability.NEURAL in get_backend(manifest.trained_by).capabilities
 
 
 def _keep_best_stage(job: ResumableJob, folder: ModelFolder) -> ModelFolder:
     stages = list(job.stage_results(StageRecord).values())
-    best = max(stages, key=lambda stage: comparable_score(stage.score, job.work / stage.models[0]))
+    best = _best_stage(stages, job.work)
     manifest = job.promote(job.work / best.models[0])
     manifest.job.recipe, manifest.job.identity = "unsupervised", folder.manifest.job.identity
     # The stage's own scores are those of synthetic dev pairs, and its ancestors are deleted with the work folder.
