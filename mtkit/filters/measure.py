@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
+from mtkit.properties import cached_property
 from mtkit.streams import Block
 from mtkit.text.points import code_points
 from mtkit.text.scripts import script_of

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
@@ -22,6 +22,7 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.loading import choose_direction, open_for_translation
 from mtkit.models.manifest import Artifact
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer, open_tokenizer, prompt_template
+from mtkit.properties import cached_property
 from mtkit.streams import ShippedFiles
 from mtkit.text.typography import Typography
 

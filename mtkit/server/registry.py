@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import product
 
 from mtkit.errors import UsageError
@@ -10,6 +10,7 @@ from mtkit.inference.options import RuntimeOptions
 from mtkit.inference.translator import Translator
 from mtkit.models.loading import open_for_translation
 from mtkit.models.pretrained.languages import stated_directions
+from mtkit.properties import cached_property
 from mtkit.server.errors import HttpError
 from mtkit.server.languages import base_language, tags_for
 from mtkit.text.languages import known_code, normalized_tag

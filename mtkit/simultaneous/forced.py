@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from mtkit.errors import JobError
 from mtkit.inference.runtimes.ctranslate2 import CTranslate2Runtime
 from mtkit.models.tokens import PromptTemplate
+from mtkit.properties import cached_property
 from mtkit.simultaneous.drafts import Draft, History, Pieces, WordBoundaries
 
 BATCH_SIZE = 128

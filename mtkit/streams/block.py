@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from mtkit.properties import cached_property
 
 TAB, LF = 9, 10
 Spans = tuple[np.ndarray, np.ndarray]  # byte offsets: starts, ends

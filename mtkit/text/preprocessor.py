@@ -11,7 +11,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from mtkit.errors import DataError, UsageError
+from mtkit.properties import cached_property
 from mtkit.streams import Block, Source, stored
 from mtkit.streams.files import write_text
 from mtkit.streams.stored import COPY_AGAIN

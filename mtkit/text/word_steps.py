@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
+from mtkit.properties import cached_property
 from mtkit.text.cache_lock import CACHE_LOCK
 
 Rewrite = Callable[[Sequence[str]], list[str]]

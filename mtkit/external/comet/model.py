@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -13,6 +12,7 @@ from mtkit.errors import JobError, UsageError
 from mtkit.external.comet import checkpoints
 from mtkit.external.comet.cache import Cache, Key
 from mtkit.external.comet.environment import ENVIRONMENT, CometProcess
+from mtkit.properties import cached_property
 
 DEFAULT_MODEL = "Unbabel/wmt22-comet-da"
 PRECISIONS = ("float16", "float32")  # comet-score uses the first on every device

@@ -5,7 +5,6 @@ So each pair is assigned to a fold by a hash of its source, and is scored with t
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from numba import njit
 
 from mtkit.filters.pairs.words import NUMBER, Words
 from mtkit.lexicon.alignment import RaggedIds, intersected_links
+from mtkit.properties import cached_property
 
 FOLDS = 8
 _MAX_TRANSLATIONS = 40  # for each source word

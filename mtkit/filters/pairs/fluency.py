@@ -1,12 +1,12 @@
 """A fluency feature: a class bigram model over each language's most frequent words, counted by fold."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mtkit.filters.pairs.dictionary import FOLDS
 from mtkit.filters.pairs.words import SYMBOL, Words, totals
+from mtkit.properties import cached_property
 
 CLASSES = 160  # each frequent word has its own class; any other word gets the class of its kind
 _BOS = SYMBOL + 1

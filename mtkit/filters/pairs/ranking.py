@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import IO, Protocol, runtime_checkable
 
 import numpy as np
@@ -22,6 +22,7 @@ from mtkit.filters.pairs.steps import (
     report_rescoring,
 )
 from mtkit.filters.shape import require_pairs
+from mtkit.properties import cached_property
 from mtkit.streams import Block, Report, Source, Step, Workers, ordered_map
 from mtkit.streams.files import errors_named
 

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 
 from mtkit.inference.stages.marking import INLINE, MARKERS, WORD, Marked
+from mtkit.properties import cached_property
 
 _SUBWORD_SYNTAX = re.compile(r"^<.+>$|@@$|</w>$", re.MULTILINE)  # special tokens, bytes, and the marks of BPE
 _NO_BREAK_SPACES = "\xa0\u2007\u202f"

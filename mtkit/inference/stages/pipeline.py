@@ -1,7 +1,6 @@
 """The stages in their order, for one model in one direction."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from mtkit.inference.decoder import Decoder, Hypothesis
 from mtkit.inference.options import SearchOptions
@@ -12,6 +11,7 @@ from mtkit.inference.stages.marking import Marked, mark
 from mtkit.inference.stages.masking import Sentence
 from mtkit.inference.stages.normalising import Alphabet, normalize_characters, normalize_spaces
 from mtkit.inference.stages.restoring import restore
+from mtkit.properties import cached_property
 from mtkit.text.spans import SpanFinder
 
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import sentencepiece
@@ -12,6 +11,7 @@ from mtkit.errors import DataError, require
 from mtkit.models.artifacts import CTRANSLATE2
 from mtkit.models.folder import ModelFolder
 from mtkit.models.pretrained.languages import EOS_TOKEN, pretrained_spec, prompt_template
+from mtkit.properties import cached_property
 
 TOKENIZER, SENTENCEPIECE = "tokenizer.json", "source.model"  # a folder has one or the other
 Splitter = Callable[[list[str]], list[list[str]]]

@@ -4,7 +4,6 @@ import json
 import shlex
 import shutil
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from mtkit.models.manifest import Manifest, PretrainedSpec
 from mtkit.models.pretrained.tokenizer import SENTENCEPIECE
 from mtkit.models.tokenizer import SOURCE, Tokenizer, open_tokenizer, prompt_template
 from mtkit.models.tokens import PromptTemplate
+from mtkit.properties import cached_property
 from mtkit.text.preprocessor import Preprocessor, Steps
 
 UNKNOWN_LANGUAGE = "und"  # of a pretrained model that does not state its languages

@@ -1,7 +1,6 @@
 """What all stages share: the tokenizer, each language's text as ids, its language model, and its word vectors."""
 
 import json
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from mtkit.lexicon.vectors import Vectors
 from mtkit.models import artifacts
 from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import Manifest, Provenance
+from mtkit.properties import cached_property
 from mtkit.recipes.unsupervised.texts import Texts
 from mtkit.smt.model import LM_FILE, LM_ORDER, PhraseModel, language_model, load_arrays, save_arrays
 from mtkit.smt.tokenizer import WordTokenizer

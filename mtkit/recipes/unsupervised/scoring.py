@@ -6,12 +6,12 @@ the translations' perplexity is at most twice that of real text, and falls in pr
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mtkit.evaluation.metrics import corpus_score
+from mtkit.properties import cached_property
 from mtkit.recipes.unsupervised.resources import SharedResources
 
 MAX_DEV_PAIRS = 1000

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from mtkit.errors import DataError, UsageError
+from mtkit.properties import cached_property
 from mtkit.streams import Sink, Source
 from mtkit.streams.files import FilePath
 

@@ -4,10 +4,11 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
+from mtkit.properties import cached_property
 from mtkit.text.casing.model import CasingModel
 from mtkit.text.casing.spacing import normalize_spaces, protect_tags, restore_tags, single_spaces, split_off_tags
 from mtkit.text.casing.words import (

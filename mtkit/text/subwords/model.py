@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from operator import countOf
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from mtkit.errors import DataError, UsageError
+from mtkit.properties import cached_property
 from mtkit.streams import Block, Sink
 from mtkit.streams.chunks import COMPRESSED
 from mtkit.streams.files import FilePath

@@ -1,12 +1,12 @@
 """SentencePiece models, with the library's own output."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
+from mtkit.properties import cached_property
 from mtkit.streams import Block
 from mtkit.text.subwords.model import Subwords, has_outer_space
 

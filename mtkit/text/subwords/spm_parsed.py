@@ -1,11 +1,10 @@
 """What the library does not expose of a SentencePiece model: its settings, seeded dropout and score margins."""
 
-from functools import cached_property
-
 import numpy as np
 from sentencepiece import sentencepiece_model_pb2
 
 from mtkit.errors import UsageError
+from mtkit.properties import cached_property
 from mtkit.text.points import code_points
 from mtkit.text.subwords import loops
 from mtkit.text.subwords.symbols import FIRST, HELD, Pairs, alphabet, line_ends, restore_held, with_marks

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
+from mtkit.properties import cached_property
 from mtkit.text.languages import language_code
 from mtkit.text.points import code_points
 from mtkit.text.tokens import moses_data, rules

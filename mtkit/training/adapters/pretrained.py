@@ -1,7 +1,7 @@
 """The adapter with which the torch engine fine-tunes a pretrained Transformers model."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from mtkit.models.pretrained.characters import Extension, embedding_tables, exte
 from mtkit.models.pretrained.languages import pretrained_spec
 from mtkit.models.pretrained.tokenizer import PretrainedTokenizer
 from mtkit.models.tokenizer import SOURCE, TARGET
+from mtkit.properties import cached_property
 from mtkit.streams.files import atomic
 from mtkit.training.adapters.interface import ModelAdapter
 from mtkit.training.job import Job

@@ -1,7 +1,7 @@
 """Choose the augmentations of each pair, and encode the pairs that they change."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from random import Random
 
@@ -11,6 +11,7 @@ from mtkit.inference.decoder import Decoder
 from mtkit.inference.options import GREEDY, RuntimeOptions
 from mtkit.inference.translator import Translator
 from mtkit.models.tokenizer import SOURCE, TARGET, Tokenizer
+from mtkit.properties import cached_property
 from mtkit.text.preprocessor import TAGS
 from mtkit.training.augmentation import copying, noise
 from mtkit.training.augmentation.guidance import Guide

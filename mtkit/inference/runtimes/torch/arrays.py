@@ -1,12 +1,11 @@
 """The array operations of the search, in torch. Only `to_device` and `to_host` wait for the device."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from mtkit.inference.options import SearchOptions
+from mtkit.properties import cached_property
 
 BLOCK = 64  # the number of logits in a row is a multiple of this, which tensor cores need too
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-30, 1e30  # what float32 can divide by

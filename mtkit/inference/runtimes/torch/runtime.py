@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
-from functools import cached_property
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
@@ -39,6 +38,7 @@ from mtkit.models.config import Settings
 from mtkit.models.folder import WEIGHTS_FILE
 from mtkit.models.tokenizer import Tokenizer
 from mtkit.models.tokens import BOS, EOS, UNK, Prompt
+from mtkit.properties import cached_property
 from mtkit.streams.parallel import cores
 
 Result = TypeVar("Result")
