@@ -68,6 +68,20 @@ def test_tokens_and_back(language, text, tokens):
     assert Detokenizer(language)([tokens]) == [text]
 
 
+@pytest.mark.parametrize(
+    ("language", "tokens", "text"),
+    [
+        ("ga", "D ’ fhill sé", "D’fhill sé"),
+        ("ga", "an litir ‘ d ’ agus", "an litir ‘d’ agus"),
+        ("fr", "l ' homme qu ’ il voit", "l'homme qu’il voit"),
+        ("fr", "la lettre ' s ' est", "la lettre 's' est"),
+        ("fr", "il dit ' l ' eau ' ici", "il dit 'l'eau' ici"),
+    ],
+)
+def test_an_apostrophe_that_another_tokeniser_split_off_is_joined(language, tokens, text):
+    assert Detokenizer(language)([tokens]) == [text]
+
+
 @pytest.mark.parametrize(("language", "text"), TEXTS)
 def test_ordinary_text_comes_back(language, text):
     for aggressive in (False, True):

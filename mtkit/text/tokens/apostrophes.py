@@ -28,11 +28,12 @@ _INITIAL = {
     "nl": re.compile(r"[stnk]"),
     "af": re.compile(r"n"),
 }
-# Elided words, which the tokeniser leaves without their apostrophe before a number or a quotation mark.
+# Elided words. Our tokeniser splits their apostrophe off before a number or a quotation mark, and others always do.
 _ELIDED = {
     "fr": re.compile(r"[cdjlmnst]|\w*qu"),
     "it": re.compile(r"[cdl]|(?:a|da|de|ne|su|que)ll|un|quest"),
     "ca": re.compile(r"[dlmnst]"),
+    "ga": re.compile(r"[bdm]"),
 }
 _MAX_QUOTE_TOKENS = 8  # two marks with more tokens between them are two possessives, not one quotation
 
@@ -40,12 +41,15 @@ _MAX_QUOTE_TOKENS = 8  # two marks with more tokens between them are two possess
 def join_apostrophes(tokens: Joins, marks: Sequence[tuple[int, str]], language: str) -> list[tuple[int, str]]:
     """Join those of one line's marks that are apostrophes, and return the quotation marks."""
     quotes = []
-    for token, mark in marks:
+    for number, (token, mark) in enumerate(marks, 1):
         if mark not in APOSTROPHES:
             quotes.append((token, mark))
             continue
         before, after = tokens.word_before(token), tokens.word_after(token)
-        if _matches(_ELIDED, language, before) and (after[:1].isdigit() or after in ('"', "«", "“")):
+        # As in: the letter 's'. The later marks are in pairs, so this one must close the quotation.
+        is_quoted_word = quotes[-1:] in ([(token - 2, "'")], [(token - 2, "‘")]) and (len(marks) - number) % 2 == 0
+        goes_on = after[:1].isdigit() or after in ('"', "«", "“") or (after[:1].isalpha() and not is_quoted_word)
+        if _matches(_ELIDED, language, before) and goes_on:
             tokens.left[token] = tokens.right[token] = True
         elif _matches(_ALWAYS_FINAL, language, before) and not _is_open(quotes):
             tokens.left[token] = True
