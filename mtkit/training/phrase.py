@@ -10,6 +10,7 @@ from mtkit.lexicon.alignment import RaggedIds
 from mtkit.models import artifacts
 from mtkit.models.manifest import TrainResult
 from mtkit.smt import mert
+from mtkit.smt.aligner import align
 from mtkit.smt.decoder import decode
 from mtkit.smt.extraction import extract
 from mtkit.smt.model import (
@@ -24,7 +25,6 @@ from mtkit.smt.model import (
     save_arrays,
     save_weights,
 )
-from mtkit.smt.symmetrization import WordAlignment
 from mtkit.smt.table import MAX_PHRASE_LENGTH
 from mtkit.smt.tokenizer import WordTokenizer
 from mtkit.streams import stored
@@ -85,9 +85,8 @@ def _train_tables(job: Job) -> None:
         draft.mkdir()
         lm = language_model(target)
         save_arrays(draft / LM_FILE, {"entries": lm.entries()})
-        table = extract(
-            source, target, WordAlignment.learn(source, target), weights[rows], len(source.ids) > PRUNING_THRESHOLD
-        )
+        links = align(source, target, job.tokenizer.vocabulary, budget.seconds and budget.seconds / 4)
+        table = extract(source, target, links, weights[rows], len(source.ids) > PRUNING_THRESHOLD)
         if not len(table.sources):
             raise DataError("no word of these pairs can be aligned with another; train on more pairs")
         PhraseModel(table, lm, initial_weights()).save(draft)

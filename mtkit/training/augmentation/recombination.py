@@ -155,13 +155,13 @@ def rare_word_share(pairs: Source) -> float:
 
 def _align(pairs: Sequence[Pair]) -> Iterator[_AlignedPair]:
     from mtkit.lexicon.alignment import RaggedIds
-    from mtkit.smt.symmetrization import WordAlignment
+    from mtkit.smt.aligner import align
 
     tokens = [[list(TOKEN.finditer(text)) for text in pair] for pair in pairs]
     ids: dict[str, int] = {}
     rows = [[[ids.setdefault(token[0].lower(), len(ids)) for token in one[side]] for one in tokens] for side in (0, 1)]
     source, target = (RaggedIds.of(side, max(1, len(ids))) for side in rows)
-    alignment = WordAlignment.learn(source, target)
+    alignment = align(source, target, ids)
     numbers = np.searchsorted(source.bounds, alignment.sources, "right") - 1
     positions = alignment.sources - source.bounds[numbers], alignment.targets - target.bounds[numbers]
     links = defaultdict(list)
