@@ -14,12 +14,12 @@ from mtkit.filters.sample import lowest_ranked, ranks
 from mtkit.filters.shape import drop_missing_targets, require_pairs
 from mtkit.recipes.training.overlap import WithoutHeldOut
 from mtkit.recipes.training.request import Part
+from mtkit.recipes.training.target_style import TargetStyle
 from mtkit.streams import Block, Filter, Outcome, Report, Sink, Source
 from mtkit.streams.block import Range
 from mtkit.streams.chunks import read_range
 from mtkit.streams.runner import kept_records, outcomes
 from mtkit.text.preprocessor import TAGS, Direction, untagged
-from mtkit.text.quotes import QuoteStyle, has_plain_quotations
 
 BLOCK_BYTES = 1 << 20  # as lists of subwords, a block takes about 30 times its size
 
@@ -106,7 +106,7 @@ class UsablePairs(Filter):
     needs_ids: bool  # else a pair without a document id is trained on without context
     without_held_out: WithoutHeldOut
     seed: int  # of the ranks, by which the kept pairs are sampled
-    quote_style: QuoteStyle | None = None  # that the targets get
+    target_style: TargetStyle
 
     def start(self, columns: int) -> None:
         require_pairs(columns, f"training on {self.part.source.name}")
@@ -122,8 +122,7 @@ class UsablePairs(Filter):
         if self.part.reverse or self.part.tag or (pairs.widths[outcome.kept] != self.columns).any():
             pairs = self._rewritten(pairs)
         self.without_held_out.work(pairs, outcome)
-        if self.quote_style:
-            pairs = _with_quote_style(pairs, self.quote_style, outcome)
+        pairs = self.target_style.apply(pairs, outcome)
         if pairs is not block:  # most blocks need not be sent back
             outcome.data = pairs.data
         outcome.extra = ranks(pairs, self.seed)[outcome.kept]
@@ -139,16 +138,6 @@ class UsablePairs(Filter):
         if self.columns == 3:
             columns.append(["".join(record[2:3]).encode() for record in block.records()])
         return Block(b"\n".join(map(b"\t".join, zip(*columns, strict=True))) + b"\n", self.columns)
-
-
-def _with_quote_style(pairs: Block, style: QuoteStyle, outcome: Outcome) -> Block:
-    """A target changes only if its source has a quotation too, since two apostrophes can look like one."""
-    changed = {}
-    for index, (target, kept) in enumerate(zip(pairs.texts(1), outcome.kept.tolist(), strict=True)):
-        if kept and (new := style.apply(target)) != target and has_plain_quotations(pairs.cell_text(2 * index)):
-            changed[2 * index + 1] = new.encode()
-    outcome.repaired["quotes"] += len(changed)
-    return pairs.with_cells(changed)
 
 
 def _stripped(block: Block) -> Block:

@@ -14,10 +14,10 @@ from mtkit.recipes.training.column_order import check_column_order
 from mtkit.recipes.training.copies import CorpusCopy, UsablePairs, Written, write
 from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
 from mtkit.recipes.training.request import Request
+from mtkit.recipes.training.target_style import TargetStyle
 from mtkit.streams import Block, Report, Source
 from mtkit.streams.files import errors_named
 from mtkit.text.preprocessor import Direction, untagged
-from mtkit.text.quotes import QuoteStyle, dominant_style
 
 HELD_OUT_SHARE = 0.03
 MAX_HELD_OUT = 1000
@@ -80,7 +80,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     other_devs: dict[Direction, list[Pair]] = {}
     given = {"in-dev": [*dev, *general_dev], "in-test": list(request.excluded)}
     without_given = WithoutHeldOut({} if request.legacy else given)
-    quote_style = _quote_style(request, dev)
+    style = _target_style(request, dev)
     all_held_out: list[Pair] = []
     copies: list[CorpusCopy] = []
     for part in request.parts:
@@ -93,7 +93,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
             both_directions=request.uses_both_directions(part),
         )
         follows_dev = copy.direction == main and not part.general
-        written = _copy_usable(copy, without_given, quote_style if follows_dev else None, request, report, progress)
+        written = _copy_usable(copy, without_given, style if follows_dev else TargetStyle(), request, report, progress)
         if not written.counts.written:
             continue
         copies.append(replace(copy, sha256=written.sha256))
@@ -118,11 +118,7 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
         without = WithoutHeldOut({"in-dev": all_held_out})
     if without:
         copies = [_remove_overlap(without, copy, request, report, progress) for copy in copies]
-    if quote_style and report.repaired["quotes"]:
-        report.notes.append(
-            f"{report.repaired['quotes']:,} targets got the dev set's quotation marks, {'...'.join(quote_style)}; "
-            "--set match_quotes=false keeps those of the corpus"
-        )
+    report.notes += style.notes(report)
     report.dropped["held-out"] = len(all_held_out)
     report.dropped["in-dev"] -= len(all_held_out)
     report.dropped = +report.dropped  # without the reasons whose count is zero
@@ -134,17 +130,16 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     return TrainingData(copies, dev, general_dev, report, directions, other_devs)
 
 
-def _quote_style(request: Request, dev: Sequence[Pair]) -> QuoteStyle | None:
-    """A dev set that the user gives shows how translations should look."""
+def _target_style(request: Request, dev: Sequence[Pair]) -> TargetStyle:
     if request.legacy or not request.settings.get("match_quotes", Settings.match_quotes):
-        return None
-    return dominant_style(target for _, target in dev)
+        return TargetStyle()
+    return TargetStyle.of([target for _, target in dev])
 
 
 def _copy_usable(
     copy: CorpusCopy,
     without: WithoutHeldOut,
-    quote_style: QuoteStyle | None,
+    style: TargetStyle,
     request: Request,
     report: Report,
     progress: Callable[[str], None],
@@ -153,7 +148,7 @@ def _copy_usable(
     part = copy.part
     needs_ids = bool(request.settings.get("history"))
     written = write(
-        UsablePairs(part, copy.columns, needs_ids, without, request.seed, quote_style),
+        UsablePairs(part, copy.columns, needs_ids, without, request.seed, style),
         part.source,
         copy.file,
         workers=request.settings.get("threads"),

@@ -120,6 +120,7 @@ def dry_run(request: Request) -> str:
         return "\n".join(
             [
                 f"# Input: {text.report.summary()[0]}; {len(job.dev):,} dev pairs",
+                *(f"# Note: {note}" for note in text.report.notes),
                 f"# Budget: {limits.describe(limits.asked(request, folder))}",
                 *([auto.PLAN] if manifest.job.tries_phrase else []),
                 *(f"{name} = {json.dumps(value)}" for name, value in settings.items()),
