@@ -30,6 +30,7 @@ from mtkit.streams.parallel import cores
 
 # Source subwords times beams. A CPU does best with a batch that stays in its cache.
 CPU_BATCH_TOKENS = 2048
+CPU_SCORING_TOKENS = 512  # scoring holds the logits of all positions, and a large buffer is slow to allocate
 GPU_BATCH_TOKENS_PER_GIB = 1024
 # Threads that share a batch wait for each other after every operation. That makes a small model many times slower.
 MODEL_BYTES_PER_THREAD = 100 << 20
@@ -97,7 +98,7 @@ class CTranslate2Runtime:
             results = self._loaded(self.threads).score_batch(
                 [list(prompt.source) for prompt in prompts],
                 [[*prompt.target_prefix, *target] for prompt, target in pairs],
-                max_batch_size=self._batch_tokens,
+                max_batch_size=CPU_SCORING_TOKENS if self.device == "cpu" else self._batch_tokens,
                 batch_type="tokens",
                 max_input_length=0,
             )
