@@ -45,9 +45,10 @@ FALLBACKS: dict[Capability, dict[str, Any]] = {
 BYTES_PER_TOKEN = 8  # of a pair, for each target subword
 MIN_PLANNED_STEPS = 500  # steps; shorter jobs get the same settings, so that they can be continued exactly
 MIN_RECOMBINED_TOKENS, MAX_RECOMBINED_TOKENS = 25_000, 2_000_000  # less text cannot be aligned well
-TOKENS_PER_USEFUL_EPOCH, MAX_RECOMBINATION = 25_000, 0.9
+# Epochs over the pairs as they are. After these, a model learns more from new pairs.
+USEFUL_EPOCHS, MAX_RECOMBINATION = 5, 0.9
 # Shares of rare words. Recombination does harm on a corpus as repetitive as Multi30k, which has 5%.
-DENSE_CORPUS, SPARSE_CORPUS = 0.06, 0.11
+DENSE_CORPUS, SPARSE_CORPUS = 0.06, 0.09
 MIN_MEASURED_SECONDS = 30  # timing some steps would take too much of a shorter budget
 TRAINING_SHARE = 0.9  # of a time budget; the rest prepares the data and validates
 # On a GPU, compiling takes about 40 seconds, and then nearly doubles the speed.
@@ -198,7 +199,7 @@ def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:
 
 def _fitted_recombination(settings: Settings, resources: Resources, epochs: float) -> float:
     """On a small corpus with many rare words, new pairs take the place of the epochs that would overfit."""
-    spare_share = 1 - resources.tokens / TOKENS_PER_USEFUL_EPOCH / epochs
+    spare_share = 1 - USEFUL_EPOCHS / epochs
     if not (resources.can_recombine and settings.augmentation) or spare_share <= 0:
         return 0.0
     sparsity = (resources.rare_word_share() - DENSE_CORPUS) / (SPARSE_CORPUS - DENSE_CORPUS)

@@ -64,7 +64,7 @@ def test_recombination_takes_the_place_of_many_epochs_on_a_small_corpus():
     assert 0.8 < fitted(1.5e6, 20_000).recombination <= 0.9
     assert fitted(1.5e6, 20_000).dropout < fitted(1.5e6, 20_000, recombination=0.0).dropout
     assert fitted(1e9, 500, recombination=0.5).recombination == 0.5
-    others = fitted(1.5e6, 500), fitted(1e9, 20_000), fitted(2e4, 20_000), fitted(1.5e6, 20_000, augmentation=0.0)
+    others = fitted(15e6, 500), fitted(1e9, 20_000), fitted(2e4, 20_000), fitted(1.5e6, 20_000, augmentation=0.0)
     assert not any(settings.recombination for settings in others)
 
 
