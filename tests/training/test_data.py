@@ -129,3 +129,10 @@ def test_the_child_of_a_model_with_history_takes_two_columns(request_for, pairs)
     assert report.details["lineage"][0]["rows_kept"] == 1  # another region is no new language
     with pytest.raises(DataError, match="--history needs a document id"):
         dry_run(request_for("asked", settings=settings))
+
+
+def test_a_corpus_of_mostly_duplicates_keeps_most_distinct_pairs(tmp_path):
+    corpus = [("Click here", "Cliquez ici")] * 2000 + [(f"room {number}", f"salle {number}") for number in range(19)]
+    found = read(tmp_path, corpus)
+    assert len(found.dev) == 4
+    assert len(set(found.first_pairs())) == 16

@@ -21,6 +21,7 @@ from mtkit.text.preprocessor import Direction, untagged
 
 HELD_OUT_SHARE = 0.03
 MAX_HELD_OUT = 1000
+DISTINCT_PER_HELD_OUT = 5  # at least; a corpus of mostly duplicates would otherwise be held out whole
 MAX_OTHER_DEV = 300  # pairs held out of each further language pair; they are scored only once
 
 Pair = tuple[str, str]
@@ -153,7 +154,7 @@ def _copy_usable(
         copy.file,
         workers=request.settings.get("threads"),
         progress=lambda counts: progress(f"{counts.read:,} pairs read"),
-        sample_size=part.limit or MAX_HELD_OUT,
+        sample_size=part.limit or DISTINCT_PER_HELD_OUT * MAX_HELD_OUT,
     )
     counts = written.counts
     if not counts.read and part.source.files == ("-",) and len(request.parts) > 1:
@@ -261,7 +262,7 @@ def _require_pairs_left(copy: CorpusCopy, counts: Report, request: Request) -> N
     if counts.written:
         return
     option = "--test" if counts.dropped["in-test"] else "--dev"
-    remedy = "give more pairs"
+    remedy = "give more pairs that differ from each other"
     if request.dev or option == "--test":
         remedy = f"give a {option} that is not the training data"
     name = copy.part.source.name
@@ -283,6 +284,8 @@ def _pairs(block: Block) -> Iterator[Pair]:
 
 def _hold_out(copy: CorpusCopy, written: Written, request: Request, max_count: int = MAX_HELD_OUT) -> list[Pair]:
     """A sample to validate on. Test sentences have already left the copy, which matters as dev chooses the model."""
-    count = min(max_count, max(1, round(HELD_OUT_SHARE * _usable_count(written.counts))))
-    block = Block(b"".join(written.sample[:count]), copy.columns)
+    count = min(max_count, round(HELD_OUT_SHARE * _usable_count(written.counts)))
+    if not request.legacy:
+        count = min(count, len(written.sample) // DISTINCT_PER_HELD_OUT)
+    block = Block(b"".join(written.sample[: max(1, count)]), copy.columns)
     return _without_long(list(_pairs(untagged(block))), request)
