@@ -16,6 +16,14 @@ DEV = ["D’fhill sé", "qu'elle voit l'eau", "it's here", "they don't", "aujour
         ("D ’ fhéadfá agus d ’ ith", "D’fhéadfá agus d’ith"),
         ("qu ' on boive l ' eau", "qu'on boive l'eau"),
         ("he ' s sure it isn ' t", "he's sure it isn't"),
+        ("they don 't drink l' eau", "they don't drink l'eau"),
+        ("aujourd ' hui ou aujourd’ hui", "aujourd'hui ou aujourd’hui"),
+        ("he said ' it ' s late ' again", None),
+        ("' Go , ' he ' s told", None),
+        ("‘Go now,’ he ’s told", "‘Go now,’ he’s told"),
+        ("the ' s module ' is old", None),
+        ("the letters 's' and 'd' here", None),
+        ("the 1990s 'till now", None),
         ("tithe ‘ fliucha ’ dúnta", None),
         ("the letter ' s ' or ' d ' here", None),
         ("it ' seems ' so", None),
@@ -34,7 +42,9 @@ def test_a_tokenised_dev_set_or_one_without_clitics_changes_nothing():
 def test_only_spaces_are_removed():
     draw, clitics = random.Random(0), find_clitics(DEV)
     for _ in range(2000):
-        text = "".join(draw.choices([" ' ", " ’ ", "‘ ", "l", "s", "word", " ", "."], k=draw.randint(0, 10)))
+        text = "".join(
+            draw.choices([" ' ", " ’ ", "‘ ", " '", "' ", "l", "s", "word", " ", "."], k=draw.randint(0, 10))
+        )
         assert clitics.join(text).replace(" ", "") == text.replace(" ", "")
 
 
