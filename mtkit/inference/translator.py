@@ -273,7 +273,8 @@ class Translator:
         from mtkit.inference.combination import CombinedDecoder
 
         phrase = Translator(ModelFolder.open(folder.phrase), options=RuntimeOptions(threads=self.options.threads))
-        return CombinedDecoder(**vars(decoder), phrase=phrase.decoder, weights=manifest.combination or {})
+        member = replace(phrase.decoder, lowercase=False)  # the combination restores capitals itself
+        return CombinedDecoder(**vars(decoder), phrase=member, weights=manifest.combination or {})
 
     def _open_runtime(self, artifact: Artifact, tokenizer: Tokenizer) -> Runtime:
         folder = self.folder

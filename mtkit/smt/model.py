@@ -22,7 +22,7 @@ FEATURES = (*SCORES, *REORDERING, "words", "phrases", "lm", "distortion")
 _INITIAL_WEIGHTS = {"count_penalty": -0.1, "words": 0.6, "phrases": 0.1, "lm": 0.5, "distortion": -0.1}
 _MAX_WEIGHT = 1000
 _STORED_NAMES = {"lm": "fluency", "count_penalty": "doubt"}  # the keys of weights.json that differ
-_WEIGHT_KEYS = [_STORED_NAMES.get(name, name) for name in FEATURES]
+WEIGHT_KEYS = [_STORED_NAMES.get(name, name) for name in FEATURES]
 
 
 def initial_weights(**named: float) -> np.ndarray:
@@ -54,7 +54,7 @@ class PhraseModel(NamedTuple):
             stored = json.loads(file.read_bytes())
             if stored["format"] > FORMAT:
                 raise DataError(f"{file} has format {stored['format']}; upgrade mtkit to open it")
-            weights = np.array([float(stored["weights"][key]) for key in _WEIGHT_KEYS])
+            weights = np.array([float(stored["weights"][key]) for key in WEIGHT_KEYS])
             if not (abs(weights) <= _MAX_WEIGHT).all():
                 raise ValueError(f"weights must be from -{_MAX_WEIGHT} to {_MAX_WEIGHT}")
             arrays = load_arrays(file := folder / TABLE)
@@ -67,7 +67,7 @@ class PhraseModel(NamedTuple):
 
 
 def save_weights(folder: Path, weights: np.ndarray) -> None:
-    named = dict(zip(_WEIGHT_KEYS, weights.tolist(), strict=True))
+    named = dict(zip(WEIGHT_KEYS, weights.tolist(), strict=True))
     write_text(folder / WEIGHTS, json.dumps({"format": FORMAT, "weights": named}, indent=2) + "\n")
 
 

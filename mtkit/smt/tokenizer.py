@@ -11,6 +11,7 @@ from pathlib import Path
 
 import regex
 
+from mtkit.smt import quote_tokens
 from mtkit.streams.files import write_text
 from mtkit.streams.stored import load
 from mtkit.text.preprocessor import TAGS
@@ -45,6 +46,7 @@ class _Stored:
     capitals: tuple[bool, bool]
     vocabulary: str
     unspaced: tuple[bool, bool] = (False, False)  # format 1 has no space tokens
+    quote_suffixes: bool = False  # nor separate tokens for opening and closing quotation marks
 
 
 class WordTokenizer:
@@ -57,10 +59,12 @@ class WordTokenizer:
         capitals: Sequence[bool],
         vocabulary: list[str],
         unspaced: Sequence[bool] = (False, False),
+        quote_suffixes: bool = True,
     ) -> None:
         self.languages, self.vocabulary = list(languages), vocabulary
         self._capitals = list(capitals)  # does each side start its sentences with a capital?
         self._unspaced = list(unspaced)  # is each side mostly in a script without spaces?
+        self._quote_suffixes = quote_suffixes
         self._casings = [folder / f"truecase.{side}" for side in (0, 1)]
         self._steps = [WordSteps(language, True, file) for language, file in zip(languages, self._casings, strict=True)]
         self._ids = {word: number for number, word in enumerate(vocabulary)}
@@ -90,7 +94,8 @@ class WordTokenizer:
     @classmethod
     def load(cls, folder: Path) -> "WordTokenizer":
         stored = load(_Stored, folder / "words.json", FORMAT)
-        return cls(folder, stored.languages, stored.capitals, stored.vocabulary.split(" "), stored.unspaced)
+        vocabulary = stored.vocabulary.split(" ")
+        return cls(folder, stored.languages, stored.capitals, vocabulary, stored.unspaced, stored.quote_suffixes)
 
     def save(self, folder: Path, reverse: bool = False) -> None:
         """With `reverse`, as the preprocessing of the other direction."""
@@ -100,13 +105,20 @@ class WordTokenizer:
             if file.parent != folder:
                 shutil.copy(file, folder / f"truecase.{side}")
         stored = {"format": FORMAT, "languages": self.languages[order], "capitals": self._capitals[order]}
-        stored |= {"unspaced": self._unspaced[order], "vocabulary": " ".join(self.vocabulary)}
+        stored |= {"unspaced": self._unspaced[order], "quote_suffixes": self._quote_suffixes}
+        stored["vocabulary"] = " ".join(self.vocabulary)
         write_text(folder / "words.json", json.dumps(stored, ensure_ascii=False) + "\n")
 
     def pieces(self, lines: Sequence[str], side: int) -> list[list[str]]:
         texts = [(line.partition(" ")[2] if line.startswith(_TAGS) else line).replace("\n", " ") for line in lines]
         if self._unspaced[side]:
             texts = [_SPACES_AT_UNSPACED.sub(f" {SPACE} ", _WITHIN_CJK.sub("", text.strip())) for text in texts]
+        if not self._quote_suffixes:
+            return self._tokens(texts, side)
+        rows = self._tokens(list(map(quote_tokens.with_end_marks_split, texts)), side)
+        return list(map(quote_tokens.with_suffixes, rows, texts))
+
+    def _tokens(self, texts: list[str], side: int) -> list[list[str]]:
         texts = self._steps[side].do(texts)
         return [(_UNSPACED.sub(r" \g<0> ", text) if _has_unspaced_script(text) else text).split() for text in texts]
 
@@ -123,14 +135,20 @@ class WordTokenizer:
         return [[spellings[number] for number in row] for row in rows]
 
     def decode(self, piece_lists: Sequence[Sequence[str]], side: int) -> list[str]:
-        steps = self._steps[side] if self._capitals[side] else WordSteps(self.languages[side], True, None)
         if self._unspaced[side]:
-            texts = [_SPACES_AT_UNSPACED.sub("", text) for text in steps.undo(list(map(" ".join, piece_lists)))]
+            texts = [_SPACES_AT_UNSPACED.sub("", text) for text in self._undo(list(map(" ".join, piece_lists)), side)]
             return [_SPACE_TOKENS.sub(" ", text).strip() for text in texts]
         # A space token that has no translation is copied like any unknown word.
         texts = [" ".join(piece for piece in pieces if piece != SPACE) for pieces in piece_lists]
-        texts = steps.undo([_WITHIN_SYMBOL_RUN.sub(r"\1", text) for text in texts])
+        texts = self._undo([_WITHIN_SYMBOL_RUN.sub(r"\1", text) for text in texts], side)
         return [_ADDED_SPACES.sub("", text) if _has_unspaced_script(text) else text for text in texts]
+
+    def _undo(self, suffixed: list[str], side: int) -> list[str]:
+        steps, texts = self._steps[side], list(map(quote_tokens.without_suffixes, suffixed))
+        if self._capitals[side]:
+            texts = steps.detruecase(texts)
+        texts = steps.detokenize(list(map(quote_tokens.as_brackets, texts, suffixed)))
+        return list(map(quote_tokens.as_marks, texts, suffixed))
 
 
 def _is_mostly_unspaced(batches: Iterable[list[str]]) -> bool:

@@ -35,14 +35,20 @@ class WordSteps:
             return self._truecaser(tokens)
 
     def undo(self, lines: list[str]) -> list[str]:
-        if self.casing:
-            with CACHE_LOCK:
-                lines = self._detruecaser(lines)
-        if self.tokenize:
-            from mtkit.text.tokens import Detokenizer
+        return self.detokenize(self.detruecase(lines))
 
-            lines = Detokenizer(self.language)(lines)
-        return lines
+    def detruecase(self, lines: list[str]) -> list[str]:
+        if not self.casing:
+            return lines
+        with CACHE_LOCK:
+            return self._detruecaser(lines)
+
+    def detokenize(self, lines: list[str]) -> list[str]:
+        if not self.tokenize:
+            return lines
+        from mtkit.text.tokens import Detokenizer
+
+        return Detokenizer(self.language)(lines)
 
     def _tokens(self, lines: list[str]) -> list[str]:
         return self._tokenizer(lines) if self.tokenize else lines

@@ -14,10 +14,10 @@ from mtkit.smt.aligner import align
 from mtkit.smt.decoder import decode
 from mtkit.smt.extraction import extract
 from mtkit.smt.model import (
-    FEATURES,
     LM_FILE,
     LM_ORDER,
     PRUNING_THRESHOLD,
+    WEIGHT_KEYS,
     PhraseModel,
     initial_weights,
     language_model,
@@ -44,8 +44,8 @@ def describe(job: Job) -> str:
     return (
         f"# Phrases of up to {MAX_PHRASE_LENGTH} words and a {LM_ORDER}-gram language model, from "
         f"{job.corpus.distinct:,} pairs with {len(job.tokenizer.vocabulary):,} distinct words\n"
-        f"# Tuned on {min(len(job.dev), MAX_TUNING_PAIRS):,} dev pairs: {', '.join(FEATURES)}\n"
-        "# Of the settings above, only max_length, match_quotes, metric and threads apply"
+        f"# Tuned on {min(len(job.dev), MAX_TUNING_PAIRS):,} dev pairs: {', '.join(WEIGHT_KEYS)}\n"
+        "# Of the settings above, only max_length, lowercase, match_quotes, metric and threads apply"
     )
 
 

@@ -93,7 +93,7 @@ def test_words_keep_lower_case_and_scripts_without_spaces(tmp_path):
 
 
 def test_thai_keeps_its_own_spaces_and_gains_none(tmp_path):
-    clauses = {"it rains": "ฝนตก", "we eat": "เรากินข้าว", "I use Linux": "ฉันใช้Linux", "he has 3 cats": "เขามีแมว 3 ตัว"}
+    clauses = {"it rains": "ฝนตก", "we eat": "เรากิน", "I use Linux": "ฉันใช้Linux", "he has 3 cats": "เขามีแมว 3 ตัว"}
     pairs = [(f"{a} , {b}", f"{clauses[a]} {clauses[b]}") for a in clauses for b in clauses if a != b]
     data = write(tmp_path / "pairs.tsv", "".join(f"{source}\t{target}\n" for source, target in pairs[1:]))
     dev = write(tmp_path / "dev.tsv", "it rains\tฝนตก\n")
@@ -147,3 +147,13 @@ def test_what_a_phrase_model_cannot_do_is_refused(model, tmp_path, monkeypatch):
     with pytest.raises(DataError, match="trains in memory"):
         train(request(tmp_path / "m"))
     assert not (tmp_path / "m").exists()
+
+
+def test_copied_names_keep_their_capitals_after_training_on_lower_case(tmp_path):
+    data = [
+        (f"{source} {number}".lower(), f"{target} {number}".lower()) for source, target in TRAIN for number in range(8)
+    ]
+    train(request(tmp_path / "model", data, steps=1))
+    (output,) = translated(tmp_path / "model", ["the man sells a Zeppelin in the Louvre."])
+    assert output.lower() == "le homme vend un zeppelin dans le louvre."
+    assert "Zeppelin" in output and "Louvre" in output

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from mtkit.backends import Backend, Capability
+from mtkit.backends import Backend
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
 from mtkit.models.config import LOCAL, Settings
@@ -65,7 +65,7 @@ def new_manifest(
         settings = replace(settings, **{name: request.settings.get(name, 0.0) for name in directions.SYNTHETIC_SOURCES})
     else:
         chosen = directions.defaults(request, text, all_directions, backend) | dict(request.settings)
-        if not parent and not all_directions and Capability.NEURAL in backend.capabilities and _lacks_capitals(text):
+        if not parent and not all_directions and _lacks_capitals(text):
             chosen = {"lowercase": True} | chosen
         inherited = parent.manifest.config if parent else None
         # Transfer to other languages changes the weights much, so it takes the full learning rate.

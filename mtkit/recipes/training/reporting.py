@@ -57,9 +57,8 @@ def summarize(report: Report, folder: ModelFolder, history: MetricsLog) -> Repor
     score = "not validated" if result.dev_score is None else f"dev {metric_name(folder)} {result.dev_score:.1f}"
     if result.dev_lines and result.dev_lines < report.details.get("dev_pairs", 0):
         score += f" on a sample of {result.dev_lines:,} pairs, to leave the time for training"
-    report.notes.append(
-        f"{folder.path}: {last.step:,} steps in {last.seconds / 60:.1f} minutes on {result.device}; {score}"
-    )
+    steps = "1 step" if last.step == 1 else f"{last.step:,} steps"
+    report.notes.append(f"{folder.path}: {steps} in {last.seconds / 60:.1f} minutes on {result.device}; {score}")
     auto.describe_choice(report, folder)
     _add_provenance(report, manifest.provenance)
     if result.sampled_pairs:

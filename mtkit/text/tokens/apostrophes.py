@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mtkit.text.tokens.joins import Joins
 
 APOSTROPHES = "'’"
+_OPENING_MARKS = ('"', "«", "“", "(")
 
 # Words that always end in an apostrophe, and those that may. The second kind needs an unpaired mark.
 _ALWAYS_FINAL = {
@@ -48,7 +49,7 @@ def join_apostrophes(tokens: Joins, marks: Sequence[tuple[int, str]], language: 
         before, after = tokens.word_before(token), tokens.word_after(token)
         # As in: the letter 's'. The later marks are in pairs, so this one must close the quotation.
         is_quoted_word = quotes[-1:] in ([(token - 2, "'")], [(token - 2, "‘")]) and (len(marks) - number) % 2 == 0
-        goes_on = after[:1].isdigit() or after in ('"', "«", "“") or (after[:1].isalpha() and not is_quoted_word)
+        goes_on = after[:1].isdigit() or after in _OPENING_MARKS or (after[:1].isalpha() and not is_quoted_word)
         if _matches(_ELIDED, language, before) and goes_on:
             tokens.left[token] = tokens.right[token] = True
         elif _matches(_ALWAYS_FINAL, language, before) and not _is_open(quotes):
