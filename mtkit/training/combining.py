@@ -1,6 +1,7 @@
 """Compare a neural model, a phrase-based one and their combination on a dev set, and tune the combination by MERT."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ from mtkit.smt import mert
 from mtkit.training.validation import sample_within
 
 MIN_TUNING_PAIRS = 100
-# The combination is many times slower than either model, so it must gain this much; more on fewer dev pairs.
-MIN_GAIN, RELIABLE_PAIRS = 0.3, 300
-FOLDS = 3
+# The combination is many times slower than either model, so it must gain this share; more on fewer dev pairs.
+MIN_GAIN, RELIABLE_PAIRS = 0.01, 300
+FOLDS, REPEATS = 5, 3  # the score of one cross-validation can vary by more than MIN_GAIN
 SEARCH = SearchOptions(max_length_ratio=3)
 
 
@@ -55,18 +56,19 @@ def compare_models(decoder: Decoder, dev: Sequence[tuple[str, str]], manifest: M
     weights: dict[str, float] | None = None if scores["neural"] >= scores["phrase-based"] else {}
     if len(sentences) >= MIN_TUNING_PAIRS:
         best_alone = max(scores.values())
-        outputs, tuned = _cross_validate(sentences)
-        scores["combined"] = score(outputs)
-        if scores["combined"] >= best_alone + MIN_GAIN * max(1, RELIABLE_PAIRS / len(sentences)):
-            weights = dict(zip(FEATURES, tuned.tolist(), strict=True))
+        outputs, tuned = zip(*(_cross_validate(sentences, seed) for seed in range(REPEATS)), strict=True)
+        scores["combined"] = fmean(map(score, outputs))
+        if scores["combined"] > best_alone * (1 + MIN_GAIN * max(1, RELIABLE_PAIRS / len(sentences))):
+            weights = dict(zip(FEATURES, np.mean(tuned, axis=0).tolist(), strict=True))
     return Comparison(weights, scores, len(sentences) if len(sentences) < len(dev) else None)
 
 
-def _cross_validate(sentences: list[_Sentence]) -> tuple[list[str], np.ndarray]:
+def _cross_validate(sentences: list[_Sentence], seed: int) -> tuple[list[str], np.ndarray]:
     """Each sentence's best translation under weights that were tuned without it, and the mean of those weights."""
-    folds = [_tune([one for index, one in enumerate(sentences) if index % FOLDS != fold]) for fold in range(FOLDS)]
-    outputs = [one.texts[(one.features @ folds[index % FOLDS]).argmax()] for index, one in enumerate(sentences)]
-    return outputs, np.mean(folds, axis=0)
+    with_folds = list(zip(sentences, np.random.default_rng(seed).permutation(len(sentences)) % FOLDS, strict=True))
+    weights = [_tune([one for one, fold in with_folds if fold != held_out]) for held_out in range(FOLDS)]
+    outputs = [one.texts[(one.features @ weights[fold]).argmax()] for one, fold in with_folds]
+    return outputs, np.mean(weights, axis=0)
 
 
 def _tune(sentences: list[_Sentence]) -> np.ndarray:
