@@ -44,6 +44,7 @@ class Settings:
     truecase: bool = False
     lowercase: bool = False  # the source; words that the model copies get their capitals back
     match_quotes: bool = True  # training targets get the quotation marks and apostrophes of the dev set
+    restore_capitals: bool = True  # of names, if a part of the corpus is in lower case
     subword_dropout: Share = 0.0
     max_length: Length = 250  # in subwords, for each side
     augmentation: Scale = 0.0  # scales the rates of data augmentation; see presets.default_augmentation

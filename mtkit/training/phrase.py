@@ -45,7 +45,7 @@ def describe(job: Job) -> str:
         f"# Phrases of up to {MAX_PHRASE_LENGTH} words and a {LM_ORDER}-gram language model, from "
         f"{job.corpus.distinct:,} pairs with {len(job.tokenizer.vocabulary):,} distinct words\n"
         f"# Tuned on {min(len(job.dev), MAX_TUNING_PAIRS):,} dev pairs: {', '.join(WEIGHT_KEYS)}\n"
-        "# Of the settings above, only max_length, lowercase, match_quotes, metric and threads apply"
+        "# Of the settings above, only max_length, lowercase, match_quotes, restore_capitals, metric and threads apply"
     )
 
 

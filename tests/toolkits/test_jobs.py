@@ -30,7 +30,7 @@ IN_MTKIT |= {
     "keep_gain",
 }
 IN_MTKIT |= {"history", "lora_rank", "backtranslation_top_k"}  # these need refused settings
-IN_MTKIT |= {"lowercase", "match_quotes", "sampling_temperature", "freeze_embeddings"}
+IN_MTKIT |= {"lowercase", "match_quotes", "restore_capitals", "sampling_temperature", "freeze_embeddings"}
 IN_MTKIT |= {"batching", "compile"}  # each has one value that is refused, and the toolkits always follow the others
 RECURRENT_ONLY = {"attention", "input_feeding", "bidirectional_encoder", "embedding_width"}
 

@@ -10,12 +10,13 @@ from typing import Any
 from mtkit.errors import DataError, UsageError
 from mtkit.filters.shape import require_pairs
 from mtkit.models.config import Settings
+from mtkit.recipes.training.capitals import RestoreCapitals
 from mtkit.recipes.training.column_order import check_column_order
 from mtkit.recipes.training.copies import CorpusCopy, UsablePairs, Written, write
 from mtkit.recipes.training.overlap import WithoutHeldOut, WithoutWholePairs
 from mtkit.recipes.training.request import Request
 from mtkit.recipes.training.target_style import TargetStyle
-from mtkit.streams import Block, Report, Source
+from mtkit.streams import Block, Filter, Report, Source
 from mtkit.streams.files import errors_named
 from mtkit.text.preprocessor import Direction, untagged
 
@@ -93,8 +94,8 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
             direction=request.direction(part),
             both_directions=request.uses_both_directions(part),
         )
-        follows_dev = copy.direction == main and not part.general
-        written = _copy_usable(copy, without_given, style if follows_dev else TargetStyle(), request, report, progress)
+        own_style = style if _is_like_dev(copy, request) else TargetStyle()
+        written = _copy_usable(copy, without_given, own_style, request, report, progress)
         if not written.counts.written:
             continue
         copies.append(replace(copy, sha256=written.sha256))
@@ -120,6 +121,8 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
     if without:
         copies = [_remove_overlap(without, copy, request, report, progress) for copy in copies]
     report.notes += style.notes(report)
+    if not request.legacy and request.settings.get("restore_capitals", Settings.restore_capitals):
+        copies, dev = _with_capitals(copies, dev, request, report, progress)
     report.dropped["held-out"] = len(all_held_out)
     report.dropped["in-dev"] -= len(all_held_out)
     report.dropped = +report.dropped  # without the reasons whose count is zero
@@ -129,6 +132,29 @@ def read(request: Request, scratch: Path, progress: Callable[[str], None], needs
             copies[index] = replace(copy, weight=copy.weight * copies[0].size / copy.size)
     report.settings["weights"] = [copy.weight for copy in copies]
     return TrainingData(copies, dev, general_dev, report, directions, other_devs)
+
+
+def _is_like_dev(copy: CorpusCopy, request: Request) -> bool:
+    return copy.direction == request.direction() and not copy.part.general
+
+
+def _with_capitals(
+    copies: list[CorpusCopy], dev: list[Pair], request: Request, report: Report, progress: Callable[[str], None]
+) -> tuple[list[CorpusCopy], list[Pair]]:
+    """Dev pairs that were held out of the corpus are repaired with it."""
+    own = [copy for copy in copies if _is_like_dev(copy, request)]
+    step = RestoreCapitals.learn(own, dev if request.dev else [])
+    if not step:
+        return copies, dev
+    restored = {}
+    for copy in own:
+        restored[copy.file], counts = _filtered(step, copy, "cased", request, progress, "checked for capitals")
+        report.repaired += counts.repaired
+    report.notes.append(
+        f"{report.repaired['capitals']:,} pairs in lower case got the capitals that their names have in the other "
+        "pairs; --set restore_capitals=false keeps them as they are"
+    )
+    return [restored.get(copy.file, copy) for copy in copies], dev if request.dev else list(map(step.restore, dev))
 
 
 def _target_style(request: Request, dev: Sequence[Pair]) -> TargetStyle:
@@ -242,20 +268,28 @@ class _ChainedSource(Source):
 def _remove_overlap(
     without: WithoutHeldOut, copy: CorpusCopy, request: Request, report: Report, progress: Callable[[str], None]
 ) -> CorpusCopy:
-    file = copy.file.with_stem(copy.file.stem.replace("usable", "train"))
-    counts, sha256, _ = write(
-        without,
-        copy.source,
-        file,
-        workers=request.settings.get("threads"),
-        progress=lambda counts: progress(f"{counts.read:,} pairs compared with the dev set"),
-    )
-    copy.file.unlink()
+    copy, counts = _filtered(without, copy, "train", request, progress, "compared with the dev set")
     _require_pairs_left(copy, counts, request)
     report.written -= counts.dropped.total()
     report.dropped += counts.dropped
     report.warnings += counts.warnings
-    return replace(copy, file=file, sha256=sha256)
+    return copy
+
+
+def _filtered(
+    step: Filter, copy: CorpusCopy, prefix: str, request: Request, progress: Callable[[str], None], action: str
+) -> tuple[CorpusCopy, Report]:
+    """A new copy, whose file name has this prefix, in place of the old one."""
+    file = copy.file.with_stem(f"{prefix}-{copy.file.stem}")
+    counts, sha256, _ = write(
+        step,
+        copy.source,
+        file,
+        workers=request.settings.get("threads"),
+        progress=lambda counts: progress(f"{counts.read:,} pairs {action}"),
+    )
+    copy.file.unlink()
+    return replace(copy, file=file, sha256=sha256), counts
 
 
 def _require_pairs_left(copy: CorpusCopy, counts: Report, request: Request) -> None:

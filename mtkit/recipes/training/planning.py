@@ -5,8 +5,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import regex
-
 from mtkit.backends import Backend
 from mtkit.evaluation.latency import units
 from mtkit.evaluation.resegment import unit_of
@@ -15,10 +13,10 @@ from mtkit.models.folder import ModelFolder
 from mtkit.models.manifest import JobRecord, Manifest, Provenance
 from mtkit.recipes.training import data, directions, versions, vocabulary
 from mtkit.recipes.training.request import Request
+from mtkit.text.lost_capitals import has_inner_capital
 from mtkit.training.presets import resolve
 from mtkit.version import __version__
 
-_INNER_CAPITAL = regex.compile(r"\p{Ll},? \p{Lu}")
 MIN_CASED_LINES, MAX_CAPITALS_SHARE = 3000, 0.002
 
 
@@ -115,7 +113,7 @@ def _backend_config(request: Request, backend: Backend, parent: ModelFolder | No
 def _lacks_capitals(text: data.TrainingData) -> bool:
     """Are the sources in lower case, perhaps apart from their first letters? A model cannot learn capitals then."""
     sources = [source for source, _ in text.first_pairs() if source != source.upper()]
-    with_capitals = sum(bool(_INNER_CAPITAL.search(source)) for source in sources)
+    with_capitals = sum(map(has_inner_capital, sources))
     return len(sources) >= MIN_CASED_LINES and with_capitals < MAX_CAPITALS_SHARE * len(sources)
 
 

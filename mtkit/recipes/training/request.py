@@ -24,7 +24,7 @@ from mtkit.training.presets import Resources, check_preset, required_capabilitie
 
 MAX_WEIGHT = 1000
 # Every other setting asks for a neural model.
-PHRASE_SETTINGS = ("max_length", "match_quotes", "metric", "threads", "device")
+PHRASE_SETTINGS = ("max_length", "match_quotes", "restore_capitals", "metric", "threads", "device")
 
 
 @dataclass(frozen=True)
