@@ -49,7 +49,7 @@ def as_lines(text: str | os.PathLike[str] | Iterable[str], argument: str) -> lis
 
 def search_options(keywords: Mapping[str, Any]) -> SearchOptions:
     """The options that these keyword arguments name."""
-    annotations = {field.name: field.type for field in fields(SearchOptions)}
+    annotations = {field.name: field.type for field in fields(SearchOptions) if field.name != "patience"}
     for name, value in keywords.items():
         if name in _LOAD_ARGUMENTS:
             raise UsageError(f"`{name}` is fixed when the model is loaded; pass it to mtkit.load")

@@ -14,6 +14,7 @@ import numpy as np
 from mtkit.inference.decoder import Decoder, Hypothesis, Part
 from mtkit.inference.options import SearchOptions
 from mtkit.inference.runtimes.interface import OnProgress, Output, ScoringRuntime
+from mtkit.inference.runtimes.phrase import PhraseRuntime
 from mtkit.lexicon.alignment import RaggedIds
 from mtkit.models.tokenizer import TARGET
 from mtkit.models.tokens import Prompt
@@ -32,9 +33,13 @@ FEATURES = {
     "neural_ngrams": 0.1,
     "is_neural": -0.1,
     "neural_source_length": -0.03,  # with the one before, it stands in for a neural translation's phrase score
+    # The best phrase-based translation is mostly text of the corpus. Few dev pairs are, so tuning hardly changes this.
+    "is_memorized": 3.0,
 }
 PHRASE_CANDIDATES = 6  # for each unit of the beam
+PATIENCE = 3  # a small neural model leaves out words, and the hypotheses that end later are more complete
 ORDERS = 4
+MIN_SEEN_NGRAMS, MIN_SEEN_SHARE = 2, 0.5  # of a memorised translation, in the language model
 
 
 class Candidates(NamedTuple):
@@ -106,7 +111,7 @@ class CombinedDecoder(Decoder):
     def _candidates(
         self, parts: list[Part], options: SearchOptions, on_progress: OnProgress | None, word_ids: dict[str, int]
     ) -> Candidates:
-        super()._generate(parts, replace(options, nbest=options.width), on_progress)
+        super()._generate(parts, replace(options, nbest=options.width, patience=PATIENCE), on_progress)
         count = max(options.nbest, PHRASE_CANDIDATES * options.beam)
         phrase_lists = self.phrase.decode([part.text for part in parts], replace(options, nbest=count))
         scored = iter(self._neural_scores(parts, phrase_lists))
@@ -129,11 +134,19 @@ class CombinedDecoder(Decoder):
             "is_neural": is_neural,
             "neural_source_length": np.where(is_neural, [len(parts[number].pieces) for number in numbers], 0),
         }
+        firsts = np.flatnonzero(np.diff(sentences, prepend=-1))
+        columns["is_memorized"] = np.isin(np.arange(len(rows)), firsts[self._are_memorized(phrase_lists)])
         for name, members in (("phrase", ~is_neural), ("neural", is_neural)):
             matches = [_expected_matches(words, sentences, members, order) for order in range(1, ORDERS + 1)]
             columns |= {f"{name}_unigrams": matches[0], f"{name}_ngrams": np.sum(matches[1:], axis=0)}
         features = np.array([columns[name] for name in FEATURES], float).T
         return Candidates(sentences, list(texts), list(outputs), is_neural, words, features)
+
+    def _are_memorized(self, phrase_lists: list[list[Hypothesis]]) -> np.ndarray:
+        lm = cast(PhraseRuntime, self.phrase.runtime).lm
+        words = RaggedIds.of(self.phrase.tokenizer.ids([found[0].text for found in phrase_lists], TARGET), lm.end)
+        ngrams = words.lengths - lm.order + 1
+        return lm.seen_counts(words) >= np.maximum(MIN_SEEN_NGRAMS, MIN_SEEN_SHARE * ngrams)
 
     def _neural_scores(self, parts: list[Part], phrase_lists: list[list[Hypothesis]]) -> list[Output]:
         prompts = [Prompt(tuple(part.pieces)) for part, found in zip(parts, phrase_lists, strict=True) for _ in found]

@@ -14,7 +14,7 @@ RUNTIME_CHOICES = ("auto", "ctranslate2", "torch", "numpy")
 PRECISIONS = ("auto", "int8", "float32", "float16", "bfloat16")
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]{1,4}(,[0-9]{1,4})*)?")
 _EXTRA_LENGTH = 10  # subwords beyond the ratio, as a very short source may need a longer translation
-_UNREPORTED = ("max_length", "max_length_ratio", "no_repeat_ngram")
+_UNREPORTED = ("max_length", "max_length_ratio", "no_repeat_ngram", "patience")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class SearchOptions:
     # The stages set these two for the runtime.
     max_length_ratio: int = 0  # of an output to its source, in subwords; 0 is no limit
     no_repeat_ngram: int = 0  # no n-gram of this many subwords may occur twice; 0 allows all
+    # For reranking: beam search goes on until this many times as many hypotheses have ended, and returns them too.
+    patience: int = 1
 
     def __post_init__(self) -> None:
         patterns = (self.patterns,) if isinstance(self.patterns, str) else tuple(self.patterns)

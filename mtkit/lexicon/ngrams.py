@@ -84,6 +84,10 @@ class NGrams(NamedTuple):
         """The probability of each word of each phrase, without BOS or EOS."""
         return _probs(*self, phrases.ids, phrases.bounds, False)
 
+    def seen_counts(self, text: RaggedIds) -> np.ndarray:
+        """For each sentence, how many of its n-grams of the full order are in the model, without BOS or EOS."""
+        return _seen_counts(self.order, self.table, text.ids, text.bounds)
+
 
 def _levels(text: RaggedIds, order: int) -> list[_Level]:
     eos, bos = text.size, text.size + 1
@@ -139,6 +143,18 @@ def _fill_table(entries: np.ndarray, table: np.ndarray) -> np.ndarray:
     for entry in entries:
         table[_slot(table, entry.key)] = entry
     return table
+
+
+@njit(cache=True)
+def _seen_counts(order: int, table: np.ndarray, ids: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    counts = np.zeros(len(bounds) - 1, np.int64)
+    for row in range(len(counts)):
+        for last in range(bounds[row] + order - 1, bounds[row + 1]):
+            key = np.uint64(ids[last] + 1)
+            for back in range(1, order):
+                key = _extend_key(key, np.uint64(ids[last - back]))
+            counts[row] += table[_slot(table, key)].key != 0
+    return counts
 
 
 @njit(cache=True, forceinline=True)

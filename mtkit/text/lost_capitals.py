@@ -7,10 +7,10 @@ from typing import NamedTuple
 import regex
 
 # A name occurs this often in the sentences that have capitals, and has a capital in this share of them.
-MIN_COUNT, MIN_CAPITALIZED_SHARE = 5, 0.9
+MIN_COUNT, MIN_CAPITALIZED_SHARE = 3, 0.8
 # Ordinary text has a few names in lower case too. Damaged text has this many distinct ones, and they are this share of
 # all names, and this share of the words in the lines without capitals.
-MIN_LOST_NAMES, MIN_LOST_SHARE, MIN_LOST_DENSITY = 10, 0.1, 0.004
+MIN_LOST_NAMES, MIN_LOST_SHARE, MIN_LOST_DENSITY = 10, 0.1, 0.01
 MIN_PROSE_WORDS = 3  # in lower case
 
 _INNER_CAPITAL = regex.compile(r"\p{Ll},? \p{Lu}|\p{L}\p{Lu}")

@@ -123,3 +123,12 @@ def test_tuning_finds_the_feature_that_tells_good_translations():
     assert len(pool.merged(pool).sentences) == 240
     weights = mert.optimize(pool, np.array([1.0, -1.0, 0.2]), numbers)
     assert (pool.features @ weights).reshape(30, 8).argmax(axis=1).mean() < 0.2
+
+
+def test_seen_ngrams_are_those_of_the_training_text():
+    draw = random.Random(0)
+    text, queries = rows(draw, 60, 5, 12), rows(draw, 100, 6, 12)
+    known = {tuple(row[start : start + 5]) for row in text for start in range(len(row) - 4)}
+    expected = [sum(tuple(row[start : start + 5]) in known for start in range(len(row))) for row in queries]
+    found = language_model(RaggedIds.of(text, 6)).seen_counts(RaggedIds.of(queries, 6))
+    assert found.tolist() == expected and max(expected) > 1

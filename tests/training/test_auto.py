@@ -93,6 +93,13 @@ def test_phrase_based_translations_get_their_capitals_back_too(weights, combined
     assert best.text.split()[:3] == ["un", "DIX", "deux"]
 
 
+def test_a_sentence_of_the_corpus_gets_its_phrase_based_translation(combined, pairs):
+    ModelFolder.open(combined).changed(combination={"phrase_score": -1, "is_neural": -1, "is_memorized": 1000}).save()
+    model, (source, target) = Translator(combined), max(pairs[30:], key=lambda pair: len(pair[0].split()))
+    assert model.translate(source) == target
+    assert model.translate("one two") != "un deux"
+
+
 def test_a_missing_phrase_model_is_an_error(combined):
     shutil.rmtree(combined / "phrase")
     with pytest.raises(DataError, match="phrase"):

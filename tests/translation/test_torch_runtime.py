@@ -36,6 +36,7 @@ SMALL = Settings(encoder_layers=2, decoder_layers=3, width=16, feed_forward=24, 
 SEARCHES = [
     SearchOptions(beam=1, max_length=20),
     SearchOptions(beam=4, nbest=4, max_length=21),
+    SearchOptions(beam=2, nbest=2, patience=3, max_length=40),
     SearchOptions(beam=3, nbest=2, no_repeat_ngram=2, length_penalty=0.5, max_length=40),
 ]
 _random = random.Random(0)

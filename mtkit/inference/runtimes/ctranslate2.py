@@ -182,7 +182,8 @@ class CTranslate2Runtime:
             prefixes if any(prefixes) else None,
             asynchronous=True,
             beam_size=1 if options.sample else options.width,
-            num_hypotheses=options.width,
+            patience=options.patience,
+            num_hypotheses=options.width * options.patience,
             # With a penalty, CTranslate2 stops once enough hypotheses have ended, even if the best one goes on. With a
             # very confident model those are poor, short ones. Without a penalty it waits, so `ranked` applies it.
             length_penalty=0,

@@ -110,4 +110,4 @@ Scored = TypeVar("Scored", bound=_Scored)
 def ranked(outputs: list[Scored], options: SearchOptions) -> list[Scored]:
     """The n-best list, by log-probability with the length penalty."""
     outputs.sort(key=lambda output: -output.log_probability / output.length**options.length_penalty)
-    return outputs[: options.nbest]
+    return outputs[: options.nbest * options.patience]

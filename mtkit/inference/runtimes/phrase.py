@@ -24,6 +24,7 @@ class PhraseRuntime:
             raise DataError(f"cannot load {spec.path}: model.json names the wrong tokenizer; copy the model again")
         self._tokenizer, self._threads = spec.tokenizer, spec.options.threads
         self._model = PhraseModel.load(spec.path, len(spec.tokenizer.vocabulary))
+        self.lm = self._model.lm
 
     def generate(
         self, prompts: Sequence[Prompt], options: SearchOptions, on_progress: OnProgress | None = None

@@ -73,7 +73,7 @@ class BeamPath(NamedTuple):
 
 
 def search(state: DecoderState, count: int, options: SearchOptions, arrays: Arrays) -> list[list[BeamPath]]:
-    """For each of `count` sentences, up to `options.width` hypotheses."""
+    """For each of `count` sentences, up to `options.width * options.patience` hypotheses."""
     return (_sample if options.sample else _beam_search)(state, count, options, arrays)
 
 
@@ -119,6 +119,7 @@ class _Results:
 
 def _beam_search(state: DecoderState, count: int, options: SearchOptions, arrays: Arrays) -> list[list[BeamPath]]:
     beam, results = options.width, _Results(count, arrays)
+    wanted = beam * options.patience
     paths = arrays.to_device(np.full((count, 1), BOS))
     totals = arrays.to_device(np.zeros((count, 1), np.float32))
     ended_count = arrays.to_device(np.zeros(count, np.int64))
@@ -133,7 +134,7 @@ def _beam_search(state: DecoderState, count: int, options: SearchOptions, arrays
         results.add(ended, totals[:, :beam], paths[:, :beam])
         # With a very confident model, the first hypotheses to end are poor, short ones. So the best must end too.
         ended_count, best_has_ended = ended_count + ended.sum(1), best_has_ended | ends[:, 0]
-        done = best_has_ended & (ended_count >= beam)
+        done = best_has_ended & (ended_count >= wanted)
 
         totals, kept = arrays.top_k(arrays.where(~ends, totals, -inf), min(beam, totals.shape[1]))
         parents, paths = arrays.gather(parents, kept), paths[arrays.arange(len(kept))[:, None], kept]
@@ -147,7 +148,7 @@ def _beam_search(state: DecoderState, count: int, options: SearchOptions, arrays
                 ended_count, best_has_ended, done = ended_count[remaining], best_has_ended[remaining], done[remaining]
         paths = paths.reshape(-1, step + 1)
         state.reorder(parents.reshape(-1), sentences)
-    return [sorted(own, key=lambda path: -path.log_probability)[:beam] for own in results.paths]
+    return [sorted(own, key=lambda path: -path.log_probability)[:wanted] for own in results.paths]
 
 
 def _candidates(scores: Array, totals: Array, count: int, arrays: Arrays) -> tuple[Array, Array, Array]:
