@@ -35,6 +35,8 @@ RECURRENT_SIZES = {
     name: {"encoder_layers": layers, "decoder_layers": layers, "width": width}
     for name, (layers, width) in zip(PRESETS, [(1, 256), (2, 512), (2, 512), (2, 1024), (4, 1024)], strict=True)
 }
+# In place of `tiny`, which is too small for all that recombination offers. A shallow decoder pays for the width.
+RECOMBINED_SIZE: dict[str, Any] = {"encoder_layers": 4, "decoder_layers": 2, "width": 192, "feed_forward": 384}
 # For a backend that lacks a capability.
 FALLBACKS: dict[Capability, dict[str, Any]] = {
     Capability.MUON: {"optimizer": "adam"},
@@ -136,6 +138,8 @@ def resolve(
     machine = {name: chosen[name] for name in (*LOCAL, "precision") if name in chosen}
     size = {} if preset or parent else _fitted_size(resources, architecture, machine)
     given = {**size, **named, **chosen}
+    if size and not chosen.keys() & {"recombination", "heads", *RECOMBINED_SIZE} and _needs_width(given, resources):
+        given |= RECOMBINED_SIZE
     if chosen.get("optimizer") == "muon" and "learning_rate" not in chosen:
         given.pop("learning_rate", None)  # a preset's learning rate is for Adam
     given.setdefault("augmentation", default_augmentation(Settings(**given), resources))
@@ -183,6 +187,18 @@ def _fitted_size(resources: Resources, architecture: Any, machine: Mapping[str, 
         size = _preset(name, architecture)
     vocabulary = max(1000, 500 * round(resources.size**0.5 / 250))
     return size | {"vocab_size": min(vocabulary, max(8000, size["vocab_size"]))}
+
+
+def _needs_width(given: Mapping[str, Any], resources: Resources) -> bool:
+    """Would a model of RECOMBINED_SIZE be larger, have enough time, and learn mostly from recombined pairs?"""
+    settings = Settings(**{**given, **RECOMBINED_SIZE})
+    if settings.recurrent or given["width"] >= settings.width or not resources.can_recombine:
+        return False
+    settings = replace(settings, augmentation=given.get("augmentation", default_augmentation(settings, resources)))
+    settings.check(child=False)  # before a network is built with them, to time it
+    tokens = resources.planned_steps(settings) * step_tokens(settings)
+    has_time = tokens >= 2 * weight_count(settings)
+    return has_time and _fitted_recombination(settings, resources, tokens / resources.tokens) >= 0.5
 
 
 def _with_fitted_batch(settings: Settings, resources: Resources) -> Settings:

@@ -66,6 +66,9 @@ def test_recombination_takes_the_place_of_many_epochs_on_a_small_corpus():
     assert fitted(1e9, 500, recombination=0.5).recombination == 0.5
     others = fitted(15e6, 500), fitted(1e9, 20_000), fitted(2e4, 20_000), fitted(1.5e6, 20_000, augmentation=0.0)
     assert not any(settings.recombination for settings in others)
+    assert (fitted(1.5e6, 20_000).width, fitted(1.5e6, 20_000).decoder_layers) == (192, 2)
+    narrow = fitted(1.5e6, 1000), fitted(1.5e6, 20_000, rare=0.05), fitted(1.5e6, 20_000, decoder_layers=3)
+    assert {settings.width for settings in (*narrow, others[-1])} == {128}
 
 
 def test_the_plan_follows_the_measured_speed():

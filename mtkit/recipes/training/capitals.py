@@ -36,7 +36,7 @@ class RestoreCapitals(Filter):
         return self.names[0].restore(pair[0]), self.names[1].restore(pair[1])
 
     def work(self, block: Block, outcome: Outcome) -> None:
-        changed = {}
+        changed: dict[int, bytes] = {}
         for index, pair in enumerate(zip(block.texts(0), block.texts(1), strict=True)):
             if (new := self.restore(pair)) != pair:
                 changed |= {2 * index + side: text.encode() for side, text in enumerate(new)}
