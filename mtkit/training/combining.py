@@ -18,6 +18,8 @@ MIN_TUNING_PAIRS = 100
 # The combination is many times slower than either model, so it must gain this share; more on fewer dev pairs.
 MIN_GAIN, RELIABLE_PAIRS = 0.01, 300
 FOLDS, REPEATS = 5, 3  # the score of one cross-validation can vary by more than MIN_GAIN
+# MERT finds a local optimum, so tuning starts from weights that favour the better model.
+NEURAL_START = FEATURES | {"is_neural": 1.0, "neural_source_length": 0.0, "neural_score": 0.25, "words": 0.25}
 SEARCH = SearchOptions(max_length_ratio=3)
 
 
@@ -56,28 +58,29 @@ def compare_models(decoder: Decoder, dev: Sequence[tuple[str, str]], manifest: M
     weights: dict[str, float] | None = None if scores["neural"] >= scores["phrase-based"] else {}
     if len(sentences) >= MIN_TUNING_PAIRS:
         best_alone = max(scores.values())
-        outputs, tuned = zip(*(_cross_validate(sentences, seed) for seed in range(REPEATS)), strict=True)
+        start = NEURAL_START if weights is None else FEATURES
+        outputs, tuned = zip(*(_cross_validate(sentences, start, seed) for seed in range(REPEATS)), strict=True)
         scores["combined"] = fmean(map(score, outputs))
         if scores["combined"] > best_alone * (1 + MIN_GAIN * max(1, RELIABLE_PAIRS / len(sentences))):
             weights = dict(zip(FEATURES, np.mean(tuned, axis=0).tolist(), strict=True))
     return Comparison(weights, scores, len(sentences) if len(sentences) < len(dev) else None)
 
 
-def _cross_validate(sentences: list[_Sentence], seed: int) -> tuple[list[str], np.ndarray]:
+def _cross_validate(sentences: list[_Sentence], start: dict[str, float], seed: int) -> tuple[list[str], np.ndarray]:
     """Each sentence's best translation under weights that were tuned without it, and the mean of those weights."""
     with_folds = list(zip(sentences, np.random.default_rng(seed).permutation(len(sentences)) % FOLDS, strict=True))
-    weights = [_tune([one for one, fold in with_folds if fold != held_out]) for held_out in range(FOLDS)]
+    weights = [_tune([one for one, fold in with_folds if fold != held_out], start) for held_out in range(FOLDS)]
     outputs = [one.texts[(one.features @ weights[fold]).argmax()] for one, fold in with_folds]
     return outputs, np.mean(weights, axis=0)
 
 
-def _tune(sentences: list[_Sentence]) -> np.ndarray:
+def _tune(sentences: list[_Sentence], start: dict[str, float]) -> np.ndarray:
     numbers = np.repeat(np.arange(len(sentences)), [len(one.texts) for one in sentences])
     features, counts = np.vstack([one.features for one in sentences]), np.vstack([one.counts for one in sentences])
     # MERT takes steps of one size along every feature, so they get the same spread within a sentence.
     spread = np.sqrt(np.mean([one.features.var(axis=0) for one in sentences], axis=0)) + 1e-6
     pool, random = mert.NBestPool(numbers, features / spread, counts), np.random.default_rng(0)
-    weights = np.array(list(FEATURES.values())) * spread
+    weights = np.array(list(start.values())) * spread
     for _ in range(3):  # each call moves the weights only a little
         weights = mert.optimize(pool, weights, random)
     return weights / spread

@@ -185,5 +185,5 @@ def test_tuning_finds_the_feature_that_marks_good_translations():
         features[:, 1] = 30 * quality
         counts = np.column_stack([np.full((10, 2), 10), *[quality] * 4, np.full((10, 4), 10)]).astype(np.float32)
         sentences.append(combining._Sentence(list(quality == quality.max()), np.zeros(10, bool), features, counts))
-    is_best, _ = combining._cross_validate(sentences, seed=0)
+    is_best, _ = combining._cross_validate(sentences, FEATURES, seed=0)
     assert np.mean(is_best) > 0.9
