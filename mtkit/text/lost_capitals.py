@@ -14,9 +14,11 @@ MIN_LOST_NAMES, MIN_LOST_SHARE, MIN_LOST_DENSITY = 10, 0.1, 0.01
 MIN_PROSE_WORDS = 3  # in lower case
 
 _INNER_CAPITAL = regex.compile(r"\p{Ll},? \p{Lu}|\p{L}\p{Lu}")
-_WORD = r"\p{L}[\p{L}\p{M}]*+(?!\w|[.@/:=(]\w)"  # not the start of an address, a path or an identifier
-_INNER_WORD = regex.compile(rf"(?<=[\p{{Ll}},] ){_WORD}")
-_ANY_WORD = regex.compile(rf"(?<![^\s(\"“«‘]){_WORD}")
+# With its hyphens, but not an initial such as "M.", nor the start of an address, a path or an identifier.
+_WORD = r"(?!\p{L}\.)\p{L}[\p{L}\p{M}]*+(?:-\p{L}[\p{L}\p{M}]*+)*+(?!\w|[.@/:=(]\w)"
+_AFTER_ELISION = r"(?<=\p{L}['’])(?=\p{L}{2})"  # as in l'Europe
+_INNER_WORD = regex.compile(rf"(?:(?<=[\p{{Ll}},] )|{_AFTER_ELISION}){_WORD}")
+_ANY_WORD = regex.compile(rf"(?:(?<![^\s(\"“«‘])|{_AFTER_ELISION}){_WORD}")
 
 
 def has_inner_capital(line: str) -> bool:
@@ -30,6 +32,9 @@ class Names(NamedTuple):
         """A line that has a capital inside a sentence has not lost any."""
         if not self.forms or has_inner_capital(line):
             return line
+        capital = line[:1].upper()
+        if line.endswith((".", "!", "?")) and capital.lower() == line[0] and _ANY_WORD.match(line):
+            line = capital + line[1:]
         return _ANY_WORD.sub(lambda word: self.forms.get(word[0].lower(), word[0]), line)
 
 

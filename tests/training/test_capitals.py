@@ -28,12 +28,20 @@ SOURCES = [source for source, _ in pairs(120) + lowered(pairs(120, 120))]
         ("We like dublin, oslo and (peru).", "We like Dublin, Oslo and (Peru)."),
         ("Unesco has an iphone in tomás’s house", "UNESCO has an iPhone in Tomás’s house"),
         ("See dublin.ie, oslo@example.org, /srv/peru, kenya_id and lyon(x)", None),
+        ("they saw l’oslo and d'oslo.", "They saw l’Oslo and d'Oslo."),
+        ("iphone is short.", "iPhone is short."),
+        ("an item of a list, oslo-like", None),
         ("The dubliners and the kenyans", None),
         ("We asked Maeve about the peru module", None),
     ],
 )
 def test_only_whole_names_in_lines_without_capitals_change(line, expected):
     assert find_lost_names(SOURCES).restore(line) == (expected or line)
+
+
+def test_hyphens_belong_to_a_name_and_initials_are_no_names():
+    names = find_lost_names([*SOURCES, *["Il parle avec M. Roy aux États-Unis et dans l'Union"] * 5])
+    assert names.restore("Il m'a vu aux états-unis et dans l'union") == "Il m'a vu aux États-Unis et dans l'Union"
 
 
 def test_ordinary_text_and_headings_give_no_names():

@@ -151,8 +151,8 @@ def _with_capitals(
         restored[copy.file], counts = _filtered(step, copy, "cased", request, progress, "checked for capitals")
         report.repaired += counts.repaired
     report.notes.append(
-        f"{report.repaired['capitals']:,} pairs in lower case got the capitals that their names have in the other "
-        "pairs; --set restore_capitals=false keeps them as they are"
+        f"{report.repaired['capitals']:,} pairs got capitals, as a part of the corpus is in lower case; "
+        "--set restore_capitals=false keeps them as they are"
     )
     return [restored.get(copy.file, copy) for copy in copies], dev if request.dev else list(map(step.restore, dev))
 
