@@ -188,7 +188,7 @@ class Trials:
         """Every visible file must be complete, and a process that had the opportunity must have cleaned up."""
         for name, content in self.state().items():
             parts = Path(name).parts
-            if any(part.startswith(".") for part in parts):
+            if name not in self.expected and any(part.startswith(".") for part in parts):  # an export has one
                 if must_clean_up and not name.endswith(".journal"):
                     self.faults[f"{cause} leaves {_plain(name)}"] += 1
             elif not (self.resumable or name.startswith("cache/journal/")) and content != self.expected.get(name):
